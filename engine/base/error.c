@@ -1,0 +1,21 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static _Thread_local vg_status current;
+static _Thread_local char message[768];
+
+void *fail(vg_status status, const char *format, ...) {
+  if (current != VG_OK) return NULL;
+  current = status;
+  va_list args;
+  va_start(args, format);
+  vsnprintf(message, sizeof message, format, args);
+  va_end(args);
+  return NULL;
+}
+
+vg_status error_status(void) { return current; }
+const char *error_message(void) { return message; }
+void error_clear(void) { current = VG_OK; }

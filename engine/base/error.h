@@ -1,0 +1,15 @@
+// The calling thread's error. The first failure sticks until it is cleared, so that a chain of calls that pass NULL
+// along reports its cause.
+#pragma once
+#include "vgpu.h"
+
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+// Always returns NULL, which also serves as `false`.
+void *fail(vg_status status, const char *format, ...) PRINTF_LIKE(2);
+#define refuse(...) fail(VG_BAD_ARGUMENT, __VA_ARGS__)
+
+vg_status error_status(void);
+const char *error_message(void);
+void error_clear(void);
+static inline bool failed(void) { return error_status() != VG_OK; }

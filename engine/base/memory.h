@@ -1,0 +1,25 @@
+// Allocation. Every function here that returns NULL or false has already set an out-of-memory error.
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Bookkeeping memory.
+void *mem_alloc(size_t bytes);
+void *mem_zeroed(size_t count, size_t size);
+void mem_free(void *memory);
+#define mem_new(type, count) ((type *)mem_zeroed(count, sizeof(type)))
+
+// Makes room for `needed` items in a growing list. The list is untouched on failure.
+bool mem_reserve(void *items_address, int *capacity, int64_t needed, size_t size);
+#define list_reserve(items, capacity, needed) mem_reserve(&(items), &(capacity), needed, sizeof *(items))
+
+// Tensor data and large scratch: 64-byte aligned, and recycled through a bounded cache. Free with the same size.
+void *block_alloc(size_t bytes);
+void block_free(void *block, size_t bytes);
+// Returns the cached blocks to the system.
+void block_trim(void);
+
+// The machine's memory: no single block may be larger.
+size_t memory_limit(void);
+void *out_of_memory(size_t bytes);

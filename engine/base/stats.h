@@ -1,0 +1,29 @@
+// Process-wide counters, safe to update from any thread.
+#pragma once
+#include "vgpu.h"
+
+// compiles:     kernels built from source (shaders and generated C)
+// cache_hits:   kernels found already loaded; disk_hits: kernels loaded from the disk cache
+// kernels:      how many are loaded now
+// bytes_copied: bytes duplicated so that a write could go ahead, or a value be laid out in order
+#define STATS(X)                                                                                                       \
+  X(compiles)                                                                                                          \
+  X(cache_hits)                                                                                                        \
+  X(disk_hits) X(kernels) X(cpu_calls) X(gpu_calls) X(fallbacks) X(uploads) X(downloads) X(bytes_copied) X(peak_bytes)
+
+typedef struct {
+#define X(name) int64_t name;
+  STATS(X)
+#undef X
+} counters;
+
+extern counters stats;
+extern vg_gauges gauges;
+
+static inline int64_t gauge_add(int64_t *gauge, int64_t n) { return __atomic_add_fetch(gauge, n, __ATOMIC_RELAXED); }
+static inline int64_t gauge_read(const int64_t *gauge) { return __atomic_load_n(gauge, __ATOMIC_RELAXED); }
+#define stat_add(name, n) ((void)gauge_add(&stats.name, n))
+
+// Records tensor memory taken (or, when negative, given back) on any device.
+void stat_live_bytes(int64_t change);
+bool stat_by_name(const char *name, int64_t *value);

@@ -1,0 +1,18 @@
+// The OpenGL back end. Nothing is loaded until one of these is called.
+#pragma once
+#include "device/backend.h"
+
+extern const backend gl_backend;
+
+typedef struct {
+  const char *description; // renderer and version
+  bool hardware;
+  bool fast_float64; // worth sending float64 and int64 work to
+} gpu_info;
+
+// How many GPUs are usable, hardware first. Sets no error.
+int gl_device_count(void);
+// Starts GPU `device` (from 1) if need be. NULL, with an error that says why, when it cannot be used.
+const gpu_info *gl_open(int device);
+// False when the machine plainly has no hardware GPU. Loads no driver.
+bool gl_hardware_likely(void);

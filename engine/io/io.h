@@ -1,0 +1,9 @@
+// Reading and writing files. Arrays given are row-major; arrays returned are on the host, and owned by the caller.
+#pragma once
+#include "base/buffer.h"
+#include "base/text.h"
+
+bool npy_load(array *out, const char *path);
+bool npy_save(const char *path, const array *x);
+// Appends the header's names to `names`, each followed by a zero byte; nothing if there is no header.
+bool table_load(array *out, text *names, const char *path, const vg_text_options *options);

@@ -1,0 +1,41 @@
+#include "ir/op.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+const op_info ops[OP_COUNT] = {
+#define OP(name, arity, rule, floats, integers, derivative, summary)                                                   \
+  {#name, arity, RULE_##rule, #floats, #integers, derivative, summary},
+#include "ir/ops.def"
+#undef OP
+};
+
+const char *const reducer_names[] = {"sum", "prod", "max", "min", "argmax", "argmin", "set"};
+
+op_code op_find(const char *name, size_t length) {
+  int op = 0;
+  while (op < OP_COUNT && (strncmp(ops[op].name, name, length) != 0 || ops[op].name[length])) op++;
+  return op;
+}
+
+bool range_check_fail(const range_check *check, double value) {
+  number_text shown = show_number(value);
+  const char *x = shown.chars;
+  int64_t axis = check->axis + 1, size = check->wrap - 1;
+  if (check->purpose == CHECK_EXPONENT) return refuse("an integer cannot be raised to the negative power %s", x);
+  if (check->purpose == CHECK_FITS) {
+    return refuse("the number %s does not fit the integer dtype, which holds %" PRId64 " to %" PRId64, x, check->low,
+                  check->high);
+  }
+  if (value != floor(value)) return fail(VG_OUT_OF_RANGE, "position %s is not a whole number", x);
+  if (check->purpose == CHECK_CLASS) {
+    return fail(VG_OUT_OF_RANGE, "position %s is out of range 1 to %" PRId64, x, check->high);
+  }
+  if (value == 0) return fail(VG_OUT_OF_RANGE, "position 0 is out of range: positions start at 1");
+  return fail(VG_OUT_OF_RANGE, "%s %s is out of range for axis %" PRId64 " of size %" PRId64,
+              check->purpose == CHECK_WINDOW ? "the window that starts at" : "position", x, axis, size);
+}

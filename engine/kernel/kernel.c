@@ -1,0 +1,92 @@
+#include "kernel/kernel.h"
+
+#include "base/hash.h"
+
+#include <stdlib.h>
+
+int instruction_arity(const instruction *i) { return i->code == K_APPLY ? ops[i->op].arity : i->code >= K_GATHER; }
+
+kernel kernel_describe(const instruction *code, int length) {
+  kernel k = {.code = code, .length = length, .hash = hash_bytes(0, code, (size_t)length * sizeof *code)};
+  for (int i = 0; i < length; i++) {
+    k.operand_count += instruction_has_operand(&code[i]);
+    k.check_count += code[i].code == K_CHECK;
+    if (code[i].code == K_SPREAD) k.form = FORM_ROWS;
+    if (code[i].code == K_REDUCE) k.form = k.form == FORM_MAP ? FORM_FOLD : FORM_ROWS;
+  }
+  return k;
+}
+
+static int64_t axes_size(const shape *s, int first, int end) {
+  int64_t size = 1;
+  for (int d = first; d < end; d++) size *= s->dims[d];
+  return size;
+}
+
+int64_t launch_rows(const launch *l) { return axes_size(&l->space, 0, l->kept); }
+int64_t launch_row_length(const launch *l) { return axes_size(&l->space, l->kept, l->space.ndim); }
+
+static bool finds_position(const kernel *k) {
+  for (int i = 0; i < k->length; i++) {
+    if (k->code[i].code == K_REDUCE && reducer_finds_position(k->code[i].op)) return true;
+  }
+  return false;
+}
+
+// Whether every operand that moves along both axes moves less along `a` than along `b`.
+static bool belongs_inside(const launch *l, int a, int b) {
+  bool any = false;
+  for (int i = 0; i < l->kernel->operand_count; i++) {
+    const int64_t *strides = l->operands[i].layout.strides;
+    if (!l->operands[i].buffer || !strides[a] || !strides[b]) continue;
+    if (llabs(strides[a]) >= llabs(strides[b])) return false;
+    any = true;
+  }
+  return any;
+}
+
+static void sort_axes(const launch *l, int *axes, int count) {
+  for (int i = 1; i < count; i++) {
+    for (int j = i; j > 0 && belongs_inside(l, axes[j - 1], axes[j]); j--) {
+      int outer = axes[j];
+      axes[j] = axes[j - 1];
+      axes[j - 1] = outer;
+    }
+  }
+}
+
+static bool can_merge(const launch *l, int outer, int inner) {
+  for (int i = 0; i < l->kernel->operand_count; i++) {
+    const int64_t *strides = l->operands[i].layout.strides;
+    if (strides[outer] != strides[inner] * l->space.dims[inner]) return false;
+  }
+  return true;
+}
+
+void launch_normalise(launch *l, uint32_t row_axes) {
+  int axes[MAX_DIMS], count = 0, kept = 0;
+  for (uint32_t in_row = 0; in_row < 2; in_row++) {
+    kept = count;
+    for (int d = 0; d < l->space.ndim; d++) {
+      if (l->space.dims[d] != 1 && (row_axes >> d & 1) == in_row) axes[count++] = d;
+    }
+  }
+  sort_axes(l, axes, kept);
+  if (count - kept > 1 && !finds_position(l->kernel)) sort_axes(l, axes + kept, count - kept);
+
+  shape merged = {0};
+  int innermost[MAX_DIMS]; // of the axes that make up each merged one
+  l->kept = 0;
+  for (int i = 0; i < count; i++) {
+    if (i == 0 || i == kept || !can_merge(l, axes[i - 1], axes[i])) merged.dims[merged.ndim++] = 1;
+    merged.dims[merged.ndim - 1] *= l->space.dims[axes[i]];
+    innermost[merged.ndim - 1] = axes[i];
+    if (i < kept) l->kept = merged.ndim;
+  }
+  for (int i = 0; i < l->kernel->operand_count; i++) {
+    int64_t *strides = l->operands[i].layout.strides, moved[MAX_DIMS];
+    for (int d = 0; d < merged.ndim; d++) moved[d] = strides[innermost[d]];
+    for (int d = 0; d < merged.ndim; d++) strides[d] = moved[d];
+  }
+  l->space = merged;
+}
