@@ -26,6 +26,8 @@ $(BUILD)/objects/%.o: engine/%.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(ENGINE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
+include tools/lint.mk
+
 clean:
 	rm -rf $(BUILD)
 
