@@ -1,0 +1,138 @@
+// The m_ functions of ir/ops.def for the CPU, generic over the operands' type, with NumPy's special values.
+// This text is also the prelude of generated C, so it includes nothing. Results do not depend on the instruction set.
+#ifndef VGPU_MATHS_H
+#define VGPU_MATHS_H
+
+#define M_INLINE static inline __attribute__((always_inline, unused))
+
+// out[i] = f(a[i], b[i]). A function of one operand ignores b. `out` may be one of the inputs.
+typedef void (*maths_loop)(int count, void *out, const void *a, const void *b);
+
+// X(name): the functions that are too long to inline. A single value goes through the same loop as an array.
+#define M_UNARY_CALLS(X)                                                                                               \
+  X(exp)                                                                                                               \
+  X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(tanh) X(cbrt) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan)       \
+      X(sinh) X(cosh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc)
+#define M_BINARY_CALLS(X) X(power) X(atan2) X(hypot) X(fmod) X(remainder) X(floor_divide)
+
+#define M_MEMBERS(name) maths_loop name##_float, name##_double;
+typedef struct {
+  M_UNARY_CALLS(M_MEMBERS)
+  M_BINARY_CALLS(M_MEMBERS)
+} maths_table;
+
+// Generated C defines its own, which its loader sets to the engine's.
+extern const maths_table *maths_library;
+
+#define M_UNARY_CALL(name, type)                                                                                       \
+  M_INLINE type m_##name##_##type(type a) {                                                                            \
+    maths_library->name##_##type(1, &a, &a, &a);                                                                       \
+    return a;                                                                                                          \
+  }
+#define M_BINARY_CALL(name, type)                                                                                      \
+  M_INLINE type m_##name##_##type(type a, type b) {                                                                    \
+    maths_library->name##_##type(1, &a, &a, &b);                                                                       \
+    return a;                                                                                                          \
+  }
+#define M_UNARY_PAIR(name) M_UNARY_CALL(name, float) M_UNARY_CALL(name, double)
+#define M_BINARY_PAIR(name) M_BINARY_CALL(name, float) M_BINARY_CALL(name, double)
+M_UNARY_CALLS(M_UNARY_PAIR)
+M_BINARY_CALLS(M_BINARY_PAIR)
+
+// Dividing by 0 gives 0, the lowest value over -1 wraps, and a shift by a negative or oversized count shifts all out.
+#define M_INTEGER_FUNCTIONS(name, type, bits, is_signed)                                                               \
+  M_INLINE type m_fmod_##name(type a, type b) { return b == 0 || (is_signed && b == (type)-1) ? 0 : a % b; }           \
+  M_INLINE int m_rounded_up_##name(type rest, type b) { return is_signed && rest != 0 && (rest > 0) != (b > 0); }      \
+  M_INLINE type m_remainder_##name(type a, type b) {                                                                   \
+    type rest = m_fmod_##name(a, b);                                                                                   \
+    return m_rounded_up_##name(rest, b) ? rest + b : rest;                                                             \
+  }                                                                                                                    \
+  M_INLINE type m_floor_divide_##name(type a, type b) {                                                                \
+    if (is_signed && b == (type)-1) return (type)(0 - (unsigned long long)a);                                          \
+    return b == 0 ? 0 : a / b - m_rounded_up_##name(a % b, b);                                                         \
+  }                                                                                                                    \
+  M_INLINE type m_power_##name(type a, type b) {                                                                       \
+    unsigned long long result = 1, base = a;                                                                           \
+    for (; b > 0; b >>= 1, base *= base) result *= b & 1 ? base : 1;                                                   \
+    return (type)result;                                                                                               \
+  }                                                                                                                    \
+  M_INLINE type m_left_shift_##name(type a, type b) { return (bits)b < 8 * sizeof a ? (type)((bits)a << b) : 0; }      \
+  M_INLINE type m_right_shift_##name(type a, type b) {                                                                 \
+    return (bits)b < 8 * sizeof a ? a >> b : is_signed ? a >> (8 * sizeof a - 1) : 0;                                  \
+  }
+M_INTEGER_FUNCTIONS(int8, signed char, unsigned, 1)
+M_INTEGER_FUNCTIONS(int16, short, unsigned, 1)
+M_INTEGER_FUNCTIONS(int32, int, unsigned, 1)
+M_INTEGER_FUNCTIONS(int64, long long, unsigned long long, 1)
+M_INTEGER_FUNCTIONS(uint8, unsigned char, unsigned, 0)
+M_INTEGER_FUNCTIONS(uint16, unsigned short, unsigned, 0)
+M_INTEGER_FUNCTIONS(uint32, unsigned, unsigned, 0)
+M_INTEGER_FUNCTIONS(uint64, unsigned long long, unsigned long long, 0)
+
+// clang-format off
+#define M_FLOATS(name) float: m_##name##_float, double: m_##name##_double
+#define M_INTEGERS(name) \
+  signed char: m_##name##_int8, short: m_##name##_int16, int: m_##name##_int32, long: m_##name##_int64, \
+  long long: m_##name##_int64, unsigned char: m_##name##_uint8, unsigned short: m_##name##_uint16, \
+  unsigned: m_##name##_uint32, unsigned long: m_##name##_uint64, unsigned long long: m_##name##_uint64
+// clang-format on
+#define M_FLOAT(name, a) _Generic((a), M_FLOATS(name))
+#define M_INTEGER(name, a) _Generic((a), M_INTEGERS(name))
+#define M_NUMBER(name, a) _Generic((a), M_FLOATS(name), M_INTEGERS(name))
+
+#define M_BUILTIN(name, builtin)                                                                                       \
+  M_INLINE float m_##name##_float(float a) { return __builtin_##builtin##f(a); }                                       \
+  M_INLINE double m_##name##_double(double a) { return __builtin_##builtin(a); }
+M_BUILTIN(abs, fabs)
+M_BUILTIN(sqrt, sqrt)
+M_BUILTIN(floor, floor)
+M_BUILTIN(ceil, ceil)
+M_BUILTIN(trunc, trunc)
+M_BUILTIN(rint, rint)
+M_INLINE float m_copysign_float(float a, float b) { return __builtin_copysignf(a, b); }
+M_INLINE double m_copysign_double(double a, double b) { return __builtin_copysign(a, b); }
+
+#define m_divide(a, b) ((a) / (b))
+#define m_negate(a) (-(a))
+#define m_isnan(a) __builtin_isnan(a)
+#define m_isinf(a) (m_abs(a) == __builtin_inff())
+#define m_signbit(a) (m_copysign((__typeof__(a))1, a) < 0)
+#define m_pow(a, b) M_NUMBER(power, a)(a, b)
+#define m_fmod(a, b) M_NUMBER(fmod, a)(a, b)
+#define m_remainder(a, b) M_NUMBER(remainder, a)(a, b)
+#define m_floor_divide(a, b) M_NUMBER(floor_divide, a)(a, b)
+#define m_left_shift(a, b) M_INTEGER(left_shift, a)(a, b)
+#define m_right_shift(a, b) M_INTEGER(right_shift, a)(a, b)
+#define m_copysign(a, b) M_FLOAT(copysign, a)(a, b)
+#define m_atan2(a, b) M_FLOAT(atan2, a)(a, b)
+#define m_hypot(a, b) M_FLOAT(hypot, a)(a, b)
+#define m_abs(a) M_FLOAT(abs, a)(a)
+#define m_floor(a) M_FLOAT(floor, a)(a)
+#define m_ceil(a) M_FLOAT(ceil, a)(a)
+#define m_trunc(a) M_FLOAT(trunc, a)(a)
+#define m_rint(a) M_FLOAT(rint, a)(a)
+#define m_sqrt(a) M_FLOAT(sqrt, a)(a)
+#define m_cbrt(a) M_FLOAT(cbrt, a)(a)
+#define m_exp(a) M_FLOAT(exp, a)(a)
+#define m_exp2(a) M_FLOAT(exp2, a)(a)
+#define m_expm1(a) M_FLOAT(expm1, a)(a)
+#define m_log(a) M_FLOAT(log, a)(a)
+#define m_log2(a) M_FLOAT(log2, a)(a)
+#define m_log10(a) M_FLOAT(log10, a)(a)
+#define m_log1p(a) M_FLOAT(log1p, a)(a)
+#define m_sin(a) M_FLOAT(sin, a)(a)
+#define m_cos(a) M_FLOAT(cos, a)(a)
+#define m_tan(a) M_FLOAT(tan, a)(a)
+#define m_asin(a) M_FLOAT(asin, a)(a)
+#define m_acos(a) M_FLOAT(acos, a)(a)
+#define m_atan(a) M_FLOAT(atan, a)(a)
+#define m_sinh(a) M_FLOAT(sinh, a)(a)
+#define m_cosh(a) M_FLOAT(cosh, a)(a)
+#define m_tanh(a) M_FLOAT(tanh, a)(a)
+#define m_asinh(a) M_FLOAT(asinh, a)(a)
+#define m_acosh(a) M_FLOAT(acosh, a)(a)
+#define m_atanh(a) M_FLOAT(atanh, a)(a)
+#define m_erf(a) M_FLOAT(erf, a)(a)
+#define m_erfc(a) M_FLOAT(erfc, a)(a)
+
+#endif

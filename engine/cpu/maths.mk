@@ -1,0 +1,1 @@
+# Build rules for the maths functions and matmul.
