@@ -1,6 +1,6 @@
 std = "luajit"
 max_line_length = 120
 include_files = { "**/*.lua", "lua/bin/*", "rockspec/*.rockspec", ".busted", ".luacheckrc" }
-exclude_files = { "build" }
+exclude_files = { "build", ".tools" }
 
 files["spec"] = { std = "+busted" }

@@ -1,6 +1,18 @@
+# make           builds build/vgpu/libvgpu.so, and installs nothing (WERROR=1 makes warnings errors)
+# make demo      clusters data on the CPU and on GL (DATA=file.csv for your own)
+# make test      runs the specs (SPEC=spec/NAME_spec.lua for one file)
+# make bench     times vgpu against its peers (ROWS="word ..." picks rows, PYTHON=path supplies the peers)
+# make lint      runs the linters; `make format` lays out the C code
+# make install   copies the module and the command under PREFIX; `make rock` packs the latest commit
+# demo, test, bench and lint first install the Debian packages that they lack.
+
 BUILD ?= build
 CFLAGS ?= -O2 -g
 LUAJIT ?= luajit
+PREFIX ?= /usr/local
+LUADIR ?= $(PREFIX)/share/lua/5.1
+LIBDIR ?= $(PREFIX)/lib/lua/5.1
+BINDIR ?= $(PREFIX)/bin
 
 # -ffp-contract=off: fusing must never change a result.
 ENGINE_FLAGS = -std=c11 -D_GNU_SOURCE -Iengine -I$(BUILD)/generated -fPIC -fvisibility=hidden -pthread \
@@ -26,10 +38,48 @@ $(BUILD)/objects/%.o: engine/%.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(ENGINE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-include tools/lint.mk
+PACKAGES = CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' LUAJIT='$(LUAJIT)' sh tools/packages.sh
+RUN_LUA = LUA_PATH='lua/?.lua;lua/?/init.lua;./?.lua;./?/init.lua;;' LUA_CPATH='$(BUILD)/?.so;;' $(LUAJIT)
+SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+# One list of all that is missing, in place of the compiler's first complaint.
+$(OBJECTS) $(GENERATED): | $(BUILD)/packages.ok
+$(BUILD)/packages.ok: tools/packages.sh
+	@$(PACKAGES) check build
+	@mkdir -p $(@D) && touch $@
+
+# `all` on every core, unless -j says otherwise.
+parallel:
+	@$(MAKE) -q $(LIBRARY) --no-print-directory || echo "vgpu: building $(LIBRARY)"
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent all
+
+# The demo goes on without GL or OpenBLAS; the build stops it if more is missing.
+demo:
+	@$(PACKAGES) install build run || true
+	@$(MAKE) --no-print-directory parallel
+	@$(RUN_LUA) examples/kmeans.lua $(if $(DATA),"$$DATA")
+
+test:
+	@$(PACKAGES) install build run test
+	@$(MAKE) --no-print-directory parallel
+	busted --output=plainTerminal $(SPEC)
+
+install: all
+	for file in $$(cd lua && find vgpu -name '*.lua'); do \
+	  install -D -m 644 lua/$$file '$(DESTDIR)$(LUADIR)'/$$file || exit; \
+	done
+	install -D -m 755 $(LIBRARY) '$(DESTDIR)$(LIBDIR)/vgpu/libvgpu.so'
+	install -D -m 755 lua/bin/vgpu '$(DESTDIR)$(BINDIR)/vgpu'
+
+rock:
+	@mkdir -p $(BUILD)/rock
+	sed 's|git+file://[^"]*|git+file://$(CURDIR)|' rockspec/vgpu-scm-1.rockspec > $(BUILD)/rock/vgpu-scm-1.rockspec
+	cd $(BUILD)/rock && luarocks pack vgpu-scm-1.rockspec
+
+include tools/conda.mk tools/lint.mk spec/bench/rules.mk
 
 clean:
 	rm -rf $(BUILD)
 
 -include $(OBJECTS:.o=.d)
-.PHONY: all clean
+.PHONY: all parallel demo test install rock clean

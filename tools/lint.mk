@@ -1,12 +1,14 @@
 # `make lint` runs every linter, and `make format` lays out the C code.
 
-LUA_LANGUAGE_SERVER ?= lua-language-server
+LUA_LANGUAGE_SERVER ?= $(or $(shell command -v lua-language-server),$(CONDA_TOOLS)/types/bin/lua-language-server)
 
 FOLDER_FILES = $(shell find engine -mindepth 2 -name '*.[ch]')
 C_FILES = engine/vgpu.h $(FOLDER_FILES) $(shell find spec -name '*.[ch]')
 TIDY_STAMPS = $(patsubst engine/%.c,$(BUILD)/tidy/%.ok,$(wildcard engine/*/*.c))
 
-lint: lint-format lint-includes lint-lua lint-types lint-tidy
+lint:
+	@$(PACKAGES) install build lint
+	@$(MAKE) $(SUBMAKE_FLAGS) lint-format lint-includes lint-lua lint-types lint-tidy
 
 format:
 	clang-format -i $(C_FILES)
@@ -20,7 +22,10 @@ lint-includes:
 lint-lua:
 	@luacheck --quiet .
 
-lint-types:
+$(CONDA_TOOLS)/types/bin/lua-language-server:
+	$(call conda_create,types,lua-language-server=3.17,LUA_LANGUAGE_SERVER)
+
+lint-types: $(filter $(CONDA_TOOLS)/%,$(LUA_LANGUAGE_SERVER))
 	@$(LUA_LANGUAGE_SERVER) --check=lua --configpath=$(CURDIR)/.luarc.json --checklevel=Warning \
 	  --logpath=$(BUILD)/types/log --metapath=$(BUILD)/types/meta
 

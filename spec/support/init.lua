@@ -1,19 +1,19 @@
 -- What the specs share: scratch folders, subprocesses, seeded random numbers, and assertions about errors and counters.
 
-local assert = require "luassert"
 local ffi = require "ffi"
-local lfs = require "lfs"
 
 ffi.cdef [[
+char *getcwd(char *buffer, size_t size);
 char *mkdtemp(char *template);
 int setenv(const char *name, const char *value, int overwrite);
 int unsetenv(const char *name);
 ]]
 
 local support = {}
+local path_buffer = ffi.new("char[4096]")
 
 --- The checkout, as an absolute path.
-support.root = lfs.currentdir()
+support.root = ffi.string(ffi.C.getcwd(path_buffer, ffi.sizeof(path_buffer)))
 
 --- Quotes a word for the shell.
 function support.quote(word)
@@ -22,7 +22,7 @@ end
 
 --- Sets a variable for this process and its children; nil unsets it.
 function support.setenv(name, value)
-  assert.equal(0, value and ffi.C.setenv(name, value, 1) or ffi.C.unsetenv(name))
+  assert((value and ffi.C.setenv(name, value, 1) or ffi.C.unsetenv(name)) == 0, "cannot set " .. name)
 end
 
 function support.read_file(path)

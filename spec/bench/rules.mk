@@ -1,0 +1,13 @@
+# `make bench`. The peers are installed on first use, unless PYTHON names an interpreter that has them.
+
+PYTHON ?= $(CONDA_TOOLS)/peers/bin/python
+
+$(CONDA_TOOLS)/peers/bin/python:
+	$(call conda_create,peers,numpy jax numba numexpr,PYTHON)
+
+bench: $(filter $(CONDA_TOOLS)/%,$(PYTHON))
+	@$(PACKAGES) install build run || true
+	@$(MAKE) --no-print-directory parallel
+	@PYTHON='$(PYTHON)' $(RUN_LUA) spec/bench/run.lua $(ROWS)
+
+.PHONY: bench

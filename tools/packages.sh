@@ -1,0 +1,78 @@
+#!/bin/sh
+# Finds, and on request installs, the system packages that vgpu needs. Each is looked for by what it provides, so
+# a copy from another distribution or a private prefix counts.
+# usage: tools/packages.sh check|install GROUP...
+# shellcheck disable=SC2317 # the tests are called by name, from the table
+set -eu
+
+# group  Debian package       test         what it provides
+PACKAGES='
+build    gcc                  has_compiler C-compiler
+build    libc6-dev            has_header   stdio.h
+build    luajit               has_luajit   LuaJIT
+build    libsleef-dev         has_header   sleef.h
+build    libepoxy-dev         has_header   epoxy/egl.h
+build    zlib1g-dev           has_header   zlib.h
+run      libopenblas0-pthread has_library  libopenblas.so.0
+run      libegl1              has_library  libEGL.so.1
+run      libopengl0           has_library  libOpenGL.so.0
+run      libgles2             has_library  libGLESv2.so.2
+run      libegl-mesa0         has_library  libEGL_mesa.so.0
+run      libgl1-mesa-dri      has_driver   swrast_dri.so
+run      libedit2             has_library  libedit.so
+test     lua-busted           has_command  busted
+test     glslang-tools        has_command  glslangValidator
+lint     clang-format         has_command  clang-format
+lint     clang-tidy           has_command  clang-tidy
+lint     lua-check            has_command  luacheck
+rock     luarocks             has_command  luarocks
+rock     git                  has_command  git
+'
+
+has_command() { command -v "$1"; }
+has_luajit() { has_command "${LUAJIT:-luajit}"; }
+has_compiler() { ${CC:-cc} --version; }
+# shellcheck disable=SC2086 # the flags are several words
+has_header() { echo "#include <$1>" | ${CC:-cc} ${CPPFLAGS:-} -E -x c -; }
+has_library() { PATH="$PATH:/sbin:/usr/sbin" ldconfig -p | grep -F "$1"; }
+has_driver() { find /usr/lib*/dri /usr/lib/*/dri -name "$1" | grep .; }
+
+# Prints "package what-it-provides" for each one that is absent from the given groups.
+find_missing() {
+  echo "$PACKAGES" | while read -r group package test provides; do
+    case " $* " in *" $group "*) "$test" "$provides" >/dev/null 2>&1 </dev/null || echo "$package $provides" ;; esac
+  done
+}
+
+package_names() { echo "$1" | cut -d ' ' -f 1 | xargs; }
+
+install_missing() {
+  sudo=
+  [ "$(id -u)" = 0 ] || sudo=sudo
+  has_command apt-get >/dev/null && has_command "${sudo:-apt-get}" >/dev/null || return 0
+  echo "vgpu: installing missing Debian packages${sudo:+ with sudo}: $*"
+  # One unreachable source fails the update, though the others may hold all that is needed.
+  $sudo apt-get -qq update || true
+  $sudo env DEBIAN_FRONTEND=noninteractive apt-get -qq -y --no-install-recommends install "$@" >/dev/null || true
+}
+
+action=${1:-}
+case $action in
+  check | install) shift ;;
+  *) echo "usage: $0 check|install GROUP..." >&2 && exit 2 ;;
+esac
+
+missing=$(find_missing "$@")
+if [ -n "$missing" ] && [ "$action" = install ]; then
+  # shellcheck disable=SC2046 # one word for each package
+  install_missing $(package_names "$missing")
+  missing=$(find_missing "$@")
+fi
+[ -n "$missing" ] || exit 0
+
+{
+  echo "vgpu: this machine lacks:"
+  echo "$missing" | while read -r package provides; do printf '  %-20s (Debian: %s)\n' "$provides" "$package"; done
+  echo "On Debian or Ubuntu: sudo apt-get install $(package_names "$missing")"
+} >&2
+exit 1
