@@ -72,6 +72,7 @@ typedef struct {
   const int64_t *columns; // which to keep, or NULL for all
   int column_count;
   vg_dtype dtype;
+  char decimal; // a point or a comma, or 0 to detect it
 } vg_text_options;
 
 VG_API vg_status vg_load_npy(vg_value *out, const char *path);

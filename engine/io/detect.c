@@ -1,0 +1,320 @@
+#include "io/detect.h"
+
+#include "base/memory.h"
+#include "io/files.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// The sample is the first SAMPLE_ROWS rows, or fewer when they are long.
+enum { SAMPLE_ROWS = 1000, SAMPLE_BYTES = 128 << 10, FEWEST_SAMPLE_ROWS = 8 };
+
+typedef struct {
+  row_reader *rows;
+  table_format *format;
+  position top;
+  int usual_count;       // of cells in a row of values, padding included
+  position header, data; // header.at is NULL if there is none
+} survey;
+
+// How many cells there are of each kind.
+typedef struct {
+  int values, texts;
+} census;
+
+static void count_cell(census *c, span cell) {
+  cell_kind kind = cell_classify(cell);
+  c->values += kind == CELL_NUMBER || kind == CELL_MISSING;
+  c->texts += kind == CELL_TEXT;
+}
+
+static census count_row(const row_reader *r) {
+  census c = {0};
+  for (int i = 0; i < r->filled; i++) count_cell(&c, r->cells[i]);
+  return c;
+}
+
+static census count_kept(const row_reader *r, const table_format *f) {
+  census c = {0};
+  for (int i = 0; i < f->kept_count; i++) {
+    if (f->kept[i] < r->count) count_cell(&c, r->cells[f->kept[i]]);
+  }
+  return c;
+}
+
+static bool next_in_sample(row_reader *r, position top, int taken) {
+  if (!taken) r->next = top;
+  return taken < SAMPLE_ROWS && (taken < FEWEST_SAMPLE_ROWS || r->next.at - top.at < SAMPLE_BYTES) && rows_next(r);
+}
+
+static bool is_comma(const char *delimiter) { return delimiter && strcmp(delimiter, ",") == 0; }
+
+// ---- The delimiter and the width ----
+
+typedef struct {
+  int count, votes;
+} candidate;
+
+// Each row with a value in it votes for its number of cells, twice if it holds no text. The first to lead wins a tie.
+static candidate elect_count(row_reader *r, position top, int fewest) {
+  candidate seen[SAMPLE_ROWS], best = {0};
+  int seen_count = 0;
+  for (int taken = 0; next_in_sample(r, top, taken); taken++) {
+    census c = count_row(r);
+    if (!c.values || r->count < fewest) continue;
+    int i = 0;
+    while (i < seen_count && seen[i].count != r->count) i++;
+    if (i == seen_count) seen[seen_count++] = (candidate){r->count, 0};
+    seen[i].votes += c.texts ? 1 : 2;
+    if (seen[i].votes > best.votes) best = seen[i];
+  }
+  return best;
+}
+
+// One column counts as comma-separated. Otherwise "1,2" above a short row "3" would be read as 1.2 and 3.
+static int elect_delimiter(row_reader *r, position top, char mark) {
+  static const char *const delimiters[] = {"\t", ";", ",", "|", NULL};
+  const char *winner = NULL, *of_one_column = mark == ',' ? ";" : ",";
+  candidate best = {0};
+  for (size_t i = 0; i < sizeof delimiters / sizeof *delimiters; i++) {
+    r->delimiter = delimiters[i];
+    candidate c = elect_count(r, top, r->delimiter && *r->delimiter == *of_one_column ? 1 : 2);
+    if (c.votes <= best.votes) continue;
+    best = c;
+    winner = r->delimiter;
+  }
+  r->delimiter = winner;
+  return best.count;
+}
+
+// Empty columns at the right are padding, which only the whole file can show.
+static int filled_width(const survey *s) {
+  row_reader *r = s->rows;
+  int width = 0;
+  for (r->next = s->top; width < s->usual_count && rows_next(r);) {
+    if (r->count == s->usual_count && r->filled > width) width = r->filled;
+  }
+  return width;
+}
+
+static bool choose_columns(table_format *f, const vg_text_options *options, const char *path) {
+  f->kept_count = options->columns ? options->column_count : f->width;
+  f->kept = mem_new(int, (size_t)f->kept_count);
+  for (int i = 0; f->kept && i < f->kept_count; i++) {
+    int64_t column = options->columns ? options->columns[i] : i + 1;
+    if (column == 0) return refuse("usecols has column 0, but columns start at 1");
+    if (column > f->width || column < -f->width) {
+      return bad_file(path, "usecols has column %" PRId64 ", but the table has %d", column, f->width);
+    }
+    f->kept[i] = (int)(column > 0 ? column - 1 : f->width + column);
+  }
+  return f->kept;
+}
+
+// ---- Titles and the header ----
+
+typedef enum {
+  ROW_RULE,    // a line of dashes
+  ROW_TITLE,   // of another width, and mostly text
+  ROW_MIXED,   // of another width, and mostly values
+  ROW_CAPTION, // text in the first cell, padded to the table's width
+  ROW_HEADER,
+  ROW_SUSPECT, // must be data, unless a header follows
+  ROW_VALUES,
+} row_kind;
+
+static row_kind classify_row(const row_reader *r, const table_format *f) {
+  census all = count_row(r), kept = count_kept(r, f);
+  if (all.texts && r->start.at + strspn(r->start.at, "-=_+|*,; \t") >= r->cells[r->count - 1].end) return ROW_RULE;
+  if (!row_fits(r, f->width)) return !all.texts ? ROW_SUSPECT : all.values > all.texts ? ROW_MIXED : ROW_TITLE;
+  if (!kept.texts && (kept.values || !all.texts)) return ROW_VALUES;
+  if (!all.values && r->filled == 1 && f->width > 1) return ROW_CAPTION;
+  return !all.values && kept.texts ? ROW_HEADER : ROW_SUSPECT;
+}
+
+// The first row since the header that may be data, for each way in which it may be.
+typedef struct {
+  position suspect, caption, mixed;
+} doubts;
+
+static void note_row(survey *s, doubts *d, row_kind kind) {
+  const row_reader *r = s->rows;
+  if (kind == ROW_HEADER) {
+    s->header = r->start;
+    *d = (doubts){0};
+    return;
+  }
+  // Split at blanks, prose often has the table's width by chance; it is no header if more prose follows.
+  if (!r->delimiter && kind == ROW_TITLE && !count_row(r).values) s->header = (position){0};
+  if (!d->suspect.at && (kind == ROW_SUSPECT || (s->header.at && r->delimiter))) d->suspect = r->start;
+  if (!d->caption.at && kind == ROW_CAPTION) d->caption = r->start;
+  d->mixed = kind == ROW_MIXED || s->header.at ? r->start : (position){0};
+}
+
+// The header is the last row of names above the first row of values. Returns the row just above the data, if any.
+static position find_data(survey *s) {
+  row_reader *r = s->rows;
+  doubts d = {0};
+  position above = {0};
+  for (r->next = s->top; !s->data.at && rows_next(r);) {
+    row_kind kind = classify_row(r, s->format);
+    if (kind == ROW_VALUES) {
+      // Where the first column holds labels, a label alone is a row of empty cells.
+      if (!d.suspect.at && cell_classify(r->cells[0]) == CELL_TEXT) d.suspect = d.caption;
+      s->data = r->start;
+    } else if (kind != ROW_RULE) {
+      note_row(s, &d, kind);
+      above = r->start;
+    }
+  }
+  if (!d.suspect.at && !d.mixed.at) return above;
+  s->data = d.suspect.at ? d.suspect : d.mixed;
+  return (position){0};
+}
+
+// "value" above "1,5" is a name and a decimal comma, or else a title and two columns.
+static bool could_be_one_column(const survey *s) {
+  row_reader *r = s->rows;
+  if (!is_comma(r->delimiter) || s->usual_count != 2) return false;
+  for (int taken = 0; next_in_sample(r, s->data, taken); taken++) {
+    number ignored;
+    span line = {r->cells[0].start, r->cells[r->count - 1].end};
+    if (memchr(line.start, '.', (size_t)(line.end - line.start))) return false;
+    if (number_parse(&ignored, line, ',') == CELL_TEXT) return false;
+  }
+  return true;
+}
+
+// A row of text that touches the data, yet is not its header, may show that the data was split wrongly.
+static bool check_title(const survey *s, position above, const vg_text_options *options) {
+  row_reader *r = s->rows;
+  if (!above.at || s->header.at || !r->delimiter || above.line + 1 != s->data.line) return true;
+  r->next = above;
+  if (!rows_next(r)) return false;
+  if (r->filled > 1 && !count_row(r).values) {
+    return bad_file(r->path,
+                    "line %" PRId64 " ('%s') has %d names, but the rows below have %d columns; "
+                    "to pass over it, give skiprows = %" PRId64,
+                    above.line, show_line(above).chars, r->filled, s->format->width, above.line);
+  }
+  if (r->count > 1 || options->delimiter || options->decimal || !could_be_one_column(s)) return true;
+  return bad_file(r->path,
+                  "line %" PRId64 ": '%s' could be two columns, or one with a decimal comma; "
+                  "give delimiter = \",\" or decimal = \",\"",
+                  s->data.line, show_line(s->data).chars);
+}
+
+static bool is_header(const survey *s, position p) {
+  s->rows->next = p;
+  return rows_next(s->rows) && s->rows->start.line == p.line && classify_row(s->rows, s->format) == ROW_HEADER;
+}
+
+// In a table aligned with spaces, names such as "time (s)" are told apart by wider gaps.
+static bool is_aligned_header(const survey *s, position p) {
+  row_reader *r = s->rows;
+  r->next = p;
+  if (r->delimiter || !rows_next(r)) return false;
+  int joined = 0;
+  for (int i = 1; i < r->count; i++) {
+    if (r->cells[i].start - r->cells[joined].end == 1 && *r->cells[joined].end == ' ') {
+      r->cells[joined].end = r->cells[i].end;
+    } else {
+      r->cells[++joined] = r->cells[i];
+    }
+  }
+  r->count = r->filled = joined + 1;
+  return classify_row(r, s->format) == ROW_HEADER;
+}
+
+// NumPy's savetxt writes the header as a comment.
+static bool is_commented_header(const survey *s) {
+  position p = s->top;
+  while (p.line + 1 < s->data.line) p = next_line(p);
+  if (p.line == s->data.line || *p.at != '#' || s->format->width == 1) return false;
+  p.at++;
+  return is_header(s, p);
+}
+
+static void take_names(const survey *s, position above, text *names) {
+  table_format *f = s->format;
+  f->has_header =
+      s->header.at ? is_header(s, s->header) : (above.at && is_aligned_header(s, above)) || is_commented_header(s);
+  for (int i = 0; f->has_header && i < f->kept_count; i++) {
+    cell_text(names, s->rows->cells[f->kept[i]]);
+    text_add_bytes(names, "", 1);
+  }
+}
+
+// ---- The decimal mark ----
+
+// The mark with which alone the cell is a number, or 0.
+static char only_mark(span cell, bool *either) {
+  number ignored;
+  bool with_point = number_parse(&ignored, cell, '.') == CELL_NUMBER;
+  bool with_comma = number_parse(&ignored, cell, ',') == CELL_NUMBER;
+  *either = with_point && with_comma;
+  return (char)(with_point == with_comma ? 0 : with_point ? '.' : ',');
+}
+
+static bool holds(span cell, char c) { return memchr(cell.start, c, (size_t)(cell.end - cell.start)); }
+
+// The first cell that can be read in only one way decides. "1,234" and "1.234" can be read in two.
+static bool find_mark(const survey *s) {
+  row_reader *r = s->rows;
+  table_format *f = s->format;
+  f->mark = '.';
+  if (!strchr(s->data.at, is_comma(r->delimiter) ? '"' : ',')) return true;
+  span doubtful = {0};
+  int64_t doubtful_line = 0;
+  bool has_points = false, either;
+  for (r->next = s->data; rows_next(r);) {
+    for (int i = 0; i < f->kept_count && row_fits(r, f->width); i++) {
+      span cell = r->cells[f->kept[i]];
+      if (!holds(cell, ',') && !holds(cell, '.')) continue;
+      f->mark = only_mark(cell, &either);
+      if (f->mark) return true;
+      has_points |= either && holds(cell, '.');
+      if (doubtful_line || !either || !holds(cell, ',')) continue;
+      doubtful = cell;
+      doubtful_line = r->start.line;
+    }
+  }
+  f->mark = doubtful_line ? ',' : '.';
+  // Semicolons are used where the comma is taken.
+  if (!doubtful_line || (r->delimiter && *r->delimiter == ';' && !has_points)) return true;
+  return bad_file(r->path,
+                  "line %" PRId64 ": the comma in '%s' could mark decimals or thousands; "
+                  "give decimal = \",\" or decimal = \".\"",
+                  doubtful_line, show_text(doubtful).chars);
+}
+
+static bool no_numbers(const survey *s) {
+  row_reader *r = s->rows;
+  r->next = s->top;
+  if (!rows_next(r)) return bad_file(r->path, "it has no rows%s", s->top.line > 1 ? " after those skipped" : "");
+  if (r->next.at[0]) rows_next(r); // a header would tell the user little
+  position shown = r->filled ? r->start : s->top;
+  return bad_file(r->path, "found no numbers: line %" PRId64 " is '%s'; check the delimiter and usecols", shown.line,
+                  show_line(shown).chars);
+}
+
+bool detect_format(table_format *format, text *names, row_reader *r, const vg_text_options *options) {
+  survey s = {.rows = r, .format = format, .top = r->next};
+  if (options->delimiter) {
+    r->delimiter = strcmp(options->delimiter, " ") == 0 ? NULL : options->delimiter;
+    s.usual_count = elect_count(r, s.top, 1).count;
+  } else {
+    s.usual_count = elect_delimiter(r, s.top, options->decimal);
+  }
+  if (!s.usual_count) return no_numbers(&s);
+  format->width = filled_width(&s);
+  if (!choose_columns(format, options, r->path)) return false;
+  position above = find_data(&s);
+  if (!s.data.at) return no_numbers(&s);
+  if (!check_title(&s, above, options)) return false;
+  take_names(&s, above, names);
+  format->mark = options->decimal;
+  if (!format->mark && !find_mark(&s)) return false;
+  r->next = s.data;
+  return !failed();
+}

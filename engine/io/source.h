@@ -1,0 +1,17 @@
+// A text file's contents as UTF-8, however it was compressed and encoded.
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+
+// Bytes in a block that grows. Start from {0}.
+typedef struct {
+  char *start;
+  size_t count, capacity;
+} byte_list;
+
+// Makes room for `extra` more bytes.
+bool bytes_reserve(byte_list *list, size_t extra);
+void bytes_free(byte_list *list);
+
+// The text has no byte order mark and no zero byte, bar one that follows it. Free `out` even on failure.
+bool source_read(byte_list *out, const char *path);
