@@ -27,7 +27,7 @@ $(CONDA_TOOLS)/types/bin/lua-language-server:
 
 lint-types: $(filter $(CONDA_TOOLS)/%,$(LUA_LANGUAGE_SERVER))
 	@$(LUA_LANGUAGE_SERVER) --check=lua --configpath=$(CURDIR)/.luarc.json --checklevel=Warning \
-	  --logpath=$(BUILD)/types/log --metapath=$(BUILD)/types/meta
+	  --logpath=$(abspath $(BUILD))/types/log --metapath=$(abspath $(BUILD))/types/meta
 
 lint-tidy: $(TIDY_STAMPS)
 

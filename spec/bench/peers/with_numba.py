@@ -12,7 +12,8 @@ def version():
 
 
 def bind(work, inputs):
-    return with_numpy.bind(numba.njit(work, parallel=True, fastmath=True), inputs)
+    call, result = with_numpy.bind(numba.njit(work, parallel=True, fastmath=True), inputs)
+    return call, np.float32(result) if isinstance(result, float) else result  # Numba boxes a scalar as Python's float
 
 
 def add(a, b):
