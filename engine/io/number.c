@@ -165,21 +165,23 @@ static plain_text without_marks(const number *n) {
   return plain;
 }
 
-#ifdef __SIZEOF_INT128__
-enum { LARGEST_POWER_OF_FIVE = 27 }; // in 64 bits
-
-// Exact integer arithmetic, then one rounding. It covers the 17 to 19 digits with which doubles are saved.
-static double scale_wide(uint64_t digits, int power) {
-  uint64_t fives = 1, square = 5;
-  for (int left = abs(power); left; left >>= 1, square *= square) fives *= left & 1 ? square : 1;
-  if (power >= 0) return (double)((unsigned __int128)digits * fives) * (double)((uint64_t)1 << power);
-  int shift = 62 + __builtin_clzll(digits) - __builtin_clzll(fives); // leaves a quotient of 62 or 63 bits
-  unsigned __int128 shifted = (unsigned __int128)digits << shift;
-  uint64_t quotient = (uint64_t)(shifted / fives);
-  bool remainder = (unsigned __int128)quotient * fives != shifted;
-  return ldexp((double)(int64_t)(quotient | remainder), power - shift);
-}
+// A long double has enough spare bits to settle the rounding of all but a few numbers in a hundred. The margin covers
+// fifteen roundings to 64 bits and the dropped digits.
+static bool round_by_estimate(double *out, uint64_t digits, int64_t power) {
+#if LDBL_MANT_DIG >= 64 && LDBL_MAX_10_EXP >= 1024
+  static const long double squares[] = {1e1L, 1e2L, 1e4L, 1e8L, 1e16L, 1e32L, 1e64L, 1e128L, 1e256L}, margin = 2e-18L;
+  int64_t left = llabs(power);
+  if (left >> (sizeof squares / sizeof *squares)) return false;
+  long double scale = 1;
+  for (; left; left &= left - 1) scale *= squares[__builtin_ctzll((uint64_t)left)];
+  long double estimate = power < 0 ? digits / scale : digits * scale;
+  *out = (double)(estimate * (1 - margin));
+  return *out == (double)(estimate * (1 + margin));
+#else
+  (void)out, (void)digits, (void)power;
+  return false;
 #endif
+}
 
 static double magnitude(const number *n) {
   static const double exact_powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
@@ -190,10 +192,8 @@ static double magnitude(const number *n) {
   if (n->leading >> DBL_MANT_DIG == 0 && llabs(power) < (int64_t)(sizeof exact_powers / sizeof *exact_powers)) {
     return power < 0 ? (double)n->leading / exact_powers[-power] : (double)n->leading * exact_powers[power];
   }
-#ifdef __SIZEOF_INT128__
-  if (!n->inexact && llabs(power) <= LARGEST_POWER_OF_FIVE) return scale_wide(n->leading, (int)power);
-#endif
-  return strtod(without_marks(n).chars, NULL);
+  double value;
+  return round_by_estimate(&value, n->leading, power) ? value : strtod(without_marks(n).chars, NULL);
 }
 
 double number_to_double(const number *n) { return n->negative ? -magnitude(n) : magnitude(n); }
