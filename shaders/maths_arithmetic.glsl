@@ -15,7 +15,11 @@ T m_ceil(T x) { return m_has_fraction(x) ? m_copysign(ceil(x), x) : x; }
 T m_trunc(T x) { return m_has_fraction(x) ? m_copysign(trunc(x), x) : x; }
 
 //: m_rint
-T m_rint(T x) { return m_has_fraction(x) ? m_copysign(roundEven(x), x) : x; }
+// The sum has no digits after the point. Mesa's roundEven takes the double just below 1/2 to 1.
+T m_rint(T x) {
+  T whole = m_two_to(0.0, WIDE ? 52 : 23);
+  return m_has_fraction(x) ? m_copysign(m_keep(abs(x) + whole) - whole, x) : x;
+}
 
 //: m_is_tiny
 // Whether rounding errors of a number as small as x could underflow.

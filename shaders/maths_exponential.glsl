@@ -140,12 +140,13 @@ T m_pow(T a, T b) {
   T exponent = abs(b) < 1.0e20 ? b : m_copysign(1.0e20, b);
   PAIR logarithm = m_log_pair(a), product = m_product(logarithm.x, exponent);
   T power = m_exp_pair(PAIR(product.x, m_keep(product.y + logarithm.y * exponent)));
+  bool whole = m_rint(exponent) == exponent, odd = whole && m_rint(exponent * 0.5) != exponent * 0.5;
   if (a == 0.0 || m_isinf(a)) {
     power = (a == 0.0) == m_signbit(b) ? INFINITY : 0.0;
-  } else if (m_signbit(a) && floor(exponent) != exponent) {
+  } else if (m_signbit(a) && !whole) {
     power = NAN;
   }
-  if (m_signbit(a) && abs(m_keep(exponent * 0.5) - roundEven(exponent * 0.5)) == 0.5) power = m_negate(power);
+  if (m_signbit(a) && odd) power = m_negate(power);
   return a == 1.0 || b == 0.0 ? 1.0 : m_isnan(a) || m_isnan(b) ? NAN : power;
 }
 
