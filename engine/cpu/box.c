@@ -1,0 +1,95 @@
+#include "cpu/box.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// A constant size turns each memcpy of an element into one move, and lets the loops vectorise.
+#define SPECIALISED static inline __attribute__((always_inline))
+#define WITH_CONSTANT_SIZE(size, function, ...)                                                                        \
+  switch (size) {                                                                                                      \
+  case 1: function(1, __VA_ARGS__); break;                                                                             \
+  case 2: function(2, __VA_ARGS__); break;                                                                             \
+  case 4: function(4, __VA_ARGS__); break;                                                                             \
+  default: function(8, __VA_ARGS__); break;                                                                            \
+  }
+
+enum { WORTH_A_LOOP = 8 };
+
+typedef struct {
+  int64_t count, to, from; // the strides are in elements
+} walk;
+
+SPECIALISED void fill_sized(size_t size, char *to, const char *value, int64_t count) {
+  uint64_t word = 0;
+  memcpy(&word, value, size);
+  for (int64_t i = 0; i < count; i++) memcpy(to + i * size, &word, size);
+}
+
+void fill_elements(void *to, const void *value, int size,
+                   int64_t count){WITH_CONSTANT_SIZE(size, fill_sized, to, value, count)}
+
+SPECIALISED void gather_sized(int64_t size, char *restrict to, const char *from, const int64_t *addresses, int count) {
+  for (int i = 0; i < count; i++) memcpy(to + i * size, from + addresses[i] * size, size);
+}
+
+void gather_elements(void *to, const void *from, const int64_t *addresses, int size,
+                     int count){WITH_CONSTANT_SIZE(size, gather_sized, to, from, addresses, count)}
+
+SPECIALISED void copy_plane(int64_t size, char *restrict to, const char *from, walk inner, walk outer) {
+  for (int64_t j = 0; j < outer.count; j++, to += outer.to * size, from += outer.from * size) {
+    if (inner.to == 1 && inner.from == 1) {
+      memcpy(to, from, inner.count * size);
+    } else if (inner.to == 1 && inner.from == 0) {
+      fill_sized(size, to, from, inner.count);
+    } else {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < inner.count; i++) memcpy(to + i * inner.to * size, from + i * inner.from * size, size);
+    }
+  }
+}
+
+// walks[0] is the innermost.
+static void copy_walks(int size, char *to, const char *from, const walk *walks, int rank) {
+  if (rank <= 2) {
+    WITH_CONSTANT_SIZE(size, copy_plane, to, from, walks[0], walks[1])
+    return;
+  }
+  walk outer = walks[rank - 1];
+  for (int64_t i = 0; i < outer.count; i++) {
+    copy_walks(size, to + i * outer.to * size, from + i * outer.from * size, walks, rank - 1);
+  }
+}
+
+// Long walks go inside short ones, and among the long, those with the smallest steps.
+static bool goes_inside(walk a, walk b) {
+  if (a.count < WORTH_A_LOOP || b.count < WORTH_A_LOOP) return a.count > b.count;
+  return llabs(a.to) + llabs(a.from) < llabs(b.to) + llabs(b.from);
+}
+
+void box_copy(const box *b, int size, void *to, const int64_t *to_strides, const void *from,
+              const int64_t *from_strides) {
+  walk walks[MAX_DIMS];
+  walks[0] = walks[1] = (walk){.count = 1};
+  for (int d = 0; d < b->rank; d++) {
+    walk next = {b->sizes[d], to_strides[d], from_strides[d]};
+    int at = d;
+    for (; at > 0 && goes_inside(next, walks[at - 1]); at--) walks[at] = walks[at - 1];
+    walks[at] = next;
+  }
+  copy_walks(size, to, from, walks, b->rank);
+}
+
+void box_addresses(const box *b, int64_t *addresses, int64_t first, const int64_t *strides) {
+  addresses[0] = first;
+  for (int d = b->rank - 1; d >= 0; d--) {
+    int64_t done = b->packed[d], stride = strides[d], copies = b->sizes[d];
+    if (done == 1) {
+      for (int64_t j = 1; j < copies; j++) addresses[j] = first + j * stride;
+      continue;
+    }
+    for (int64_t j = 1; j < copies; j++) {
+      int64_t *restrict copy = addresses + j * done;
+      for (int64_t i = 0; i < done; i++) copy[i] = addresses[i] + j * stride;
+    }
+  }
+}

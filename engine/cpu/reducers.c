@@ -1,0 +1,191 @@
+// The reducers' loops. Along a row they keep a fixed number of lanes, whatever the width of the CPU's vectors, so the
+// order of operations, and with it every bit of the result, is the same at each level.
+#include "cpu/combine.h"
+#include "cpu/loops.h"
+
+#include <math.h>
+
+enum { LANES = 32 };
+#define UNUSED __attribute__((unused))
+#define FOLD_LOOP(name)                                                                                                \
+  static void name(int rows, void *totals, const void *values, int length, UNUSED int64_t position)
+#define HALVE_LANES(step) step(16) step(8) step(4) step(2) step(1)
+
+// ---- Reducers whose total is one value, of the type `wide` ----
+
+#define JOIN_LANES(half)                                                                                               \
+  for (int i = 0; i < (half); i++) lanes[i] = join(lanes[i], lanes[i + (half)]);
+
+#define PLAIN_REDUCER(name, type, wide, identity, COMBINE)                                                             \
+  static inline wide name##_join(wide total, wide x) { return (wide)COMBINE(total, x); }                               \
+  static inline wide name##_of(const type *x, int length) {                                                            \
+    wide (*const join)(wide, wide) = name##_join;                                                                      \
+    wide total = identity;                                                                                             \
+    long at = 0;                                                                                                       \
+    if (length >= LANES) {                                                                                             \
+      wide lanes[LANES];                                                                                               \
+      for (int i = 0; i < LANES; i++) lanes[i] = x[i];                                                                 \
+      for (at = LANES; at + LANES <= length; at += LANES) {                                                            \
+        for (long i = 0; i < LANES; i++) lanes[i] = join(lanes[i], x[at + i]);                                         \
+      }                                                                                                                \
+      HALVE_LANES(JOIN_LANES)                                                                                          \
+      total = lanes[0];                                                                                                \
+    }                                                                                                                  \
+    for (; at < length; at++) total = join(total, x[at]);                                                              \
+    return total;                                                                                                      \
+  }                                                                                                                    \
+  static void name##_start(int rows, void *totals) {                                                                   \
+    for (int r = 0; r < rows; r++) ((wide *)totals)[r] = identity;                                                     \
+  }                                                                                                                    \
+  FOLD_LOOP(name##_along) {                                                                                            \
+    wide *total = totals;                                                                                              \
+    const type *x = values;                                                                                            \
+    for (int r = 0; r < rows; r++, x += length) total[r] = name##_join(total[r], name##_of(x, length));                \
+  }                                                                                                                    \
+  FOLD_LOOP(name##_across) {                                                                                           \
+    wide *total = totals;                                                                                              \
+    const type *x = values;                                                                                            \
+    for (int at = 0; at < length; at++, x += rows) {                                                                   \
+      INDEPENDENT for (int r = 0; r < rows; r++) total[r] = name##_join(total[r], x[r]);                               \
+    }                                                                                                                  \
+  }                                                                                                                    \
+  static void name##_merge(int rows, void *totals, const void *later) {                                                \
+    wide *total = totals;                                                                                              \
+    INDEPENDENT for (int r = 0; r < rows; r++) total[r] = name##_join(total[r], ((const wide *)later)[r]);             \
+  }                                                                                                                    \
+  static void name##_finish(int rows, void *out, const void *totals) {                                                 \
+    INDEPENDENT for (int r = 0; r < rows; r++)((type *)out)[r] = (type)((const wide *)totals)[r];                      \
+  }
+
+// ---- Positions: the totals are the positions of every row, and then the best values ----
+
+#define BEATS(x, best, ORDER) (((x)ORDER(best)) | (is_nan(x) & !is_nan(best)))
+
+#define POSITION_REDUCER(name, type, extreme, identity, ORDER)                                                         \
+  static void name##_start(int rows, void *totals) {                                                                   \
+    for (int r = 0; r < rows; r++) ((int64_t *)totals)[r] = 0;                                                         \
+    extreme##_start(rows, (int64_t *)totals + rows);                                                                   \
+  }                                                                                                                    \
+  FOLD_LOOP(name##_along) {                                                                                            \
+    int64_t *where = totals;                                                                                           \
+    type *best = (type *)(where + rows);                                                                               \
+    const type *x = values;                                                                                            \
+    for (int r = 0; r < rows; r++, x += length) {                                                                      \
+      type found = identity;                                                                                           \
+      extreme##_along(1, &found, x, length, 0);                                                                        \
+      if (!BEATS(found, best[r], ORDER)) continue;                                                                     \
+      int first = length;                                                                                              \
+      for (int i = 0; i < length; i++) {                                                                               \
+        int here = (x[i] == found) | is_nan(x[i]) ? i : length;                                                        \
+        first = here < first ? here : first;                                                                           \
+      }                                                                                                                \
+      best[r] = found;                                                                                                 \
+      where[r] = position + first;                                                                                     \
+    }                                                                                                                  \
+  }                                                                                                                    \
+  FOLD_LOOP(name##_across) {                                                                                           \
+    int64_t *where = totals;                                                                                           \
+    type *best = (type *)(where + rows);                                                                               \
+    const type *x = values;                                                                                            \
+    for (int at = 0; at < length; at++, x += rows) {                                                                   \
+      INDEPENDENT for (int r = 0; r < rows; r++) {                                                                     \
+        type candidate = x[r], holder = best[r];                                                                       \
+        int64_t held = where[r];                                                                                       \
+        where[r] = BEATS(candidate, holder, ORDER) ? position + at : held;                                             \
+        best[r] = extreme##_join(holder, candidate);                                                                   \
+      }                                                                                                                \
+    }                                                                                                                  \
+  }                                                                                                                    \
+  static void name##_merge(int rows, void *totals, const void *later) {                                                \
+    int64_t *where = totals;                                                                                           \
+    type *best = (type *)(where + rows);                                                                               \
+    const type *rival = (const type *)((const int64_t *)later + rows);                                                 \
+    for (int r = 0; r < rows; r++) {                                                                                   \
+      if (!BEATS(rival[r], best[r], ORDER)) continue;                                                                  \
+      best[r] = rival[r];                                                                                              \
+      where[r] = ((const int64_t *)later)[r];                                                                          \
+    }                                                                                                                  \
+  }
+
+#define TOP_BIT(type) ((uint64_t)1 << (8 * sizeof(type) - 1))
+#define HIGHEST(type, kind)                                                                                            \
+  ((kind) == KIND_FLOAT ? (type)INFINITY : (type)(TOP_BIT(type) - 1 + ((kind) == KIND_SIGNED ? 0 : TOP_BIT(type))))
+#define LOWEST(type, kind) ((kind) == KIND_FLOAT ? (type)-INFINITY : (type)((kind) == KIND_SIGNED ? TOP_BIT(type) : 0))
+
+#define EXTREMES(t, name, type, kind)                                                                                  \
+  PLAIN_REDUCER(max_##name, type, type, LOWEST(type, kind), COMBINE_MAX)                                               \
+  PLAIN_REDUCER(min_##name, type, type, HIGHEST(type, kind), COMBINE_MIN)                                              \
+  POSITION_REDUCER(argmax_##name, type, max_##name, LOWEST(type, kind), >)                                             \
+  POSITION_REDUCER(argmin_##name, type, min_##name, HIGHEST(type, kind), <)
+#define SUM(t, name, type, kind) PLAIN_REDUCER(sum_##name, type, WIDE(type), 0, COMBINE_SUM)
+#define PRODUCT(t, name, type, kind) PLAIN_REDUCER(prod_##name, type, WIDE(type), 1, COMBINE_PROD)
+
+DTYPES(EXTREMES)
+INTEGER_DTYPES(SUM)
+SUM(VG_FLOAT32, float32, float, KIND_FLOAT)
+INTEGER_DTYPES(PRODUCT)
+FLOAT_DTYPES(PRODUCT)
+
+// ---- The sum of float64: the totals are the sums of every row, and then their errors ----
+
+static void sum_float64_start(int rows, void *totals) { sum_float32_start(2 * rows, totals); }
+
+#define JOIN_COMPENSATED_LANES(half)                                                                                   \
+  for (int i = 0; i < (half); i++) {                                                                                   \
+    errors[i] += errors[i + (half)];                                                                                   \
+    add_compensated(&sums[i], &errors[i], sums[i + (half)]);                                                           \
+  }
+
+static inline void add_row(double *total, double *total_error, const double *x, int length) {
+  double sum = *total, error = *total_error;
+  long at = 0;
+  if (length >= LANES) {
+    double sums[LANES], errors[LANES];
+    for (int i = 0; i < LANES; i++) sums[i] = x[i], errors[i] = 0;
+    for (at = LANES; at + LANES <= length; at += LANES) {
+      for (long i = 0; i < LANES; i++) add_compensated(&sums[i], &errors[i], x[at + i]);
+    }
+    HALVE_LANES(JOIN_COMPENSATED_LANES)
+    error += errors[0];
+    add_compensated(&sum, &error, sums[0]);
+  }
+  for (; at < length; at++) add_compensated(&sum, &error, x[at]);
+  *total = sum;
+  *total_error = error;
+}
+
+FOLD_LOOP(sum_float64_along) {
+  double *sums = totals;
+  const double *x = values;
+  for (int r = 0; r < rows; r++, x += length) add_row(&sums[r], &sums[rows + r], x, length);
+}
+
+FOLD_LOOP(sum_float64_across) {
+  double *sums = totals, *errors = sums + rows;
+  const double *x = values;
+  for (int at = 0; at < length; at++, x += rows) {
+    INDEPENDENT for (int r = 0; r < rows; r++) add_compensated(&sums[r], &errors[r], x[r]);
+  }
+}
+
+static void sum_float64_merge(int rows, void *totals, const void *later) {
+  sum_float32_merge(rows, (double *)totals + rows, (const double *)later + rows);
+  sum_float64_across(rows, totals, later, 1, 0);
+}
+
+static void sum_float64_finish(int rows, void *out, const void *totals) {
+  const double *sums = totals, *errors = sums + rows;
+  INDEPENDENT for (int r = 0; r < rows; r++)((double *)out)[r] = compensated_value(sums[r], errors[r]);
+}
+
+#define LOOPS(name, finish)                                                                                            \
+  { name##_start, name##_along, name##_across, name##_merge, finish }
+#define ARITHMETIC_ENTRIES(t, name, type, kind)                                                                        \
+  [REDUCE_SUM][t] = LOOPS(sum_##name, sum_##name##_finish), [REDUCE_PROD][t] = LOOPS(prod_##name, prod_##name##_finish),
+#define EXTREME_ENTRIES(t, name, type, kind)                                                                           \
+  [REDUCE_MAX][t] = LOOPS(max_##name, max_##name##_finish), [REDUCE_MIN][t] = LOOPS(min_##name, min_##name##_finish),  \
+  [REDUCE_ARGMAX][t] = LOOPS(argmax_##name, max_int64_finish),                                                         \
+  [REDUCE_ARGMIN][t] = LOOPS(argmin_##name, max_int64_finish),
+
+const reduction_loops NAME_AT(reduction_loops, LEVEL) = {
+    {INTEGER_DTYPES(ARITHMETIC_ENTRIES) FLOAT_DTYPES(ARITHMETIC_ENTRIES) DTYPES(EXTREME_ENTRIES)}};

@@ -1,0 +1,17 @@
+include engine/cpu/maths.mk
+
+# These sources are built once more for each instruction set; cpu/simd.c picks one at run time.
+LEVELLED = loops reducers
+VECTORISE = -O3 -fno-trapping-math
+FLAGS_avx2 = -mavx2 -mfma
+FLAGS_avx512 = $(FLAGS_avx2) -mavx512f -mavx512dq -mavx512vl -mavx512bw -mprefer-vector-width=512
+
+define level_rules
+OBJECTS += $(LEVELLED:%=$(BUILD)/objects/cpu/%.$1.o)
+$(LEVELLED:%=$(BUILD)/objects/cpu/%.$1.o): $(BUILD)/objects/cpu/%.$1.o: engine/cpu/%.c
+	@mkdir -p $$(@D)
+	$$(CC) $$(ENGINE_FLAGS) $$(CPPFLAGS) $$(CFLAGS) $(VECTORISE) -g0 -DLEVEL=$1 $(FLAGS_$1) -MMD -MP -c -o $$@ $$<
+endef
+$(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),$(foreach level,avx2 avx512,$(eval $(call level_rules,$(level)))))
+
+$(patsubst %,$(BUILD)/objects/cpu/%.o,$(LEVELLED) box cumulate scatter): override CFLAGS += $(VECTORISE) -g0

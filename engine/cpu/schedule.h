@@ -1,0 +1,46 @@
+// What one launch does at each tile: the order of its steps, and where each instruction's value lives.
+// Everything here is fixed before the first tile, and only read after that.
+#pragma once
+#include "cpu/simd.h"
+#include "cpu/tiling.h"
+
+typedef enum {
+  HOME_REGISTER, // a part of the worker's scratch, shared with values whose lives do not overlap
+  HOME_PINNED,   // a part of the scratch that is filled once, since it is the same for every tile
+  HOME_OPERAND,  // an operand's own memory: it is loaded or stored without a copy
+  HOME_NONE,     // a store, or a value that never leaves a fused loop
+} home_kind;
+
+typedef struct {
+  uint8_t home;
+  bool uniform;     // the same all over a tile, and kept as one BLOCK
+  uint16_t operand; // the load or store whose memory is the home
+  int last_use;     // the last step that reads it
+  size_t offset;    // in the scratch
+} placement;
+
+typedef struct {
+  uint16_t index;   // of the instruction
+  unsigned uniform; // a bit for each argument
+  op_loop loop;
+  maths_loop library;
+} step;
+
+typedef struct {
+  const launch *launch;
+  tiling tiling;
+  tile first;                       // a whole tile
+  char *bases[KERNEL_MAX_OPERANDS]; // the host address of each operand's buffer
+  placement places[KERNEL_MAX_LENGTH];
+  // In a fold, the steps before `row_steps` run for each tile, and the rest once a band is done.
+  step steps[KERNEL_MAX_LENGTH];
+  int step_count, row_steps;
+  int reduction; // a fold's K_REDUCE
+  uint16_t in_operands[KERNEL_MAX_OPERANDS];
+  int in_operand_count;
+  size_t spares[2], totals, scratch_bytes; // a spare holds a tile of int64
+  int64_t cost;                            // of a point, in cheap operations
+} schedule;
+
+// Brings the operands to the host too, which is all that can fail.
+bool schedule_make(schedule *s, const launch *l);

@@ -1,0 +1,33 @@
+#include "cpu/simd.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const instruction_set sets[] = {
+    {"baseline", 0, &element_loops_baseline, &reduction_loops_baseline},
+#ifdef __x86_64__
+    {"avx2", 1, &element_loops_avx2, &reduction_loops_avx2},
+    {"avx512", 2, &element_loops_avx512, &reduction_loops_avx512},
+#endif
+};
+
+const instruction_set *simd = sets;
+
+static int best_level(void) {
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
+  bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+              __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+  return wide ? 2 : 1;
+#else
+  return 0;
+#endif
+}
+
+// Early, so that other constructors may ask.
+__attribute__((constructor(101))) static void choose_instruction_set(void) {
+  const char *asked = getenv("VGPU_SIMD");
+  const instruction_set *best = &sets[best_level()];
+  while (simd != best && !(asked && strcmp(asked, simd->name) == 0)) simd++;
+}

@@ -1,0 +1,19 @@
+// The instruction set in use: the best that the CPU has, or a lower one named by VGPU_SIMD.
+#pragma once
+#include "cpu/loops.h"
+#include "cpu/maths_vector.h"
+
+typedef struct {
+  const char *name;
+  int level; // 0 baseline, 1 AVX2 and FMA, 2 AVX-512
+  const element_loops *elements;
+  const reduction_loops *reductions;
+} instruction_set;
+
+// Chosen when the library loads.
+extern const instruction_set *simd;
+
+// The loop to call in place of the op's formula, or NULL.
+static inline maths_loop library_loop(op_code op, dtype t) {
+  return is_float(t) ? maths_vector_loop(op, t, simd->level) : NULL;
+}

@@ -1,0 +1,148 @@
+#include "cpu/tiling.h"
+
+#include <stdlib.h>
+
+enum {
+  TILE_BYTES = 4096,     // of one value
+  ROOMY_FACTOR = 4,      // for kernels that keep next to nothing in registers, and for transposing
+  LONG_RUN = 256,        // from here on, a tile of one run read in place beats copying several
+  SHORT_ROW = 32,        // too short to fill a reducer's lanes
+  ENOUGH_ROWS = 16,      // to fill vectors across rows, and a cache line
+  TRANSPOSED_EXTENT = 32 // along the axis where a transposed operand is adjacent
+};
+
+static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+static int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
+
+// Gives the axes from `first` up to `end` the largest row-major run within `capacity`, and returns its size.
+static int64_t fill_axes(tiling *t, const shape *space, int first, int end, int64_t capacity) {
+  int64_t size = 1;
+  for (int d = end - 1; d >= first; d--) {
+    bool whole = space->dims[d] * size <= capacity;
+    t->extents[d] = whole ? space->dims[d] : larger(capacity / size, 1);
+    size *= t->extents[d];
+    if (!whole) capacity = 0;
+  }
+  return size;
+}
+
+// The axis along which some operand lies closer than along the last one, if the tiles are too thin there; or -1.
+static int transposed_axis(const tiling *t, const launch *l) {
+  int last = l->space.ndim - 1;
+  for (int i = 0; i < l->kernel->operand_count; i++) {
+    if (!l->operands[i].buffer) continue;
+    const int64_t *strides = l->operands[i].layout.strides;
+    int closest = last;
+    for (int d = 0; d < last; d++) {
+      if (strides[d] && llabs(strides[d]) < llabs(strides[closest])) closest = d;
+    }
+    if (closest != last && t->extents[closest] < smaller(l->space.dims[closest], ENOUGH_ROWS)) return closest;
+  }
+  return -1;
+}
+
+static void cut_map(tiling *t, const launch *l, int64_t capacity) {
+  const int64_t *dims = l->space.dims;
+  int last = l->space.ndim - 1;
+  bool long_runs = last > 0 && dims[last] >= LONG_RUN;
+  fill_axes(t, &l->space, 0, last + 1, long_runs ? smaller(capacity, dims[last]) : capacity);
+  int other = last > 0 ? transposed_axis(t, l) : -1;
+  if (other < 0) return;
+  capacity = ROOMY_FACTOR * TILE_BYTES / t->widest;
+  fill_axes(t, &l->space, 0, last, 1);
+  t->extents[last] = smaller(dims[last], capacity / smaller(dims[other], TRANSPOSED_EXTENT));
+  t->extents[other] = smaller(dims[other], capacity / t->extents[last]);
+}
+
+// Whether, in most operands, the next row is closer than the next element of a row.
+static bool rows_interleave(const launch *l) {
+  if (l->kept == 0 || l->kept == l->space.ndim) return false;
+  int votes = 0;
+  for (int i = 0; i < l->kernel->operand_count; i++) {
+    const int64_t *strides = l->operands[i].layout.strides;
+    int64_t down = llabs(strides[l->kept - 1]), along = llabs(strides[l->space.ndim - 1]);
+    if (l->operands[i].buffer && down && along) votes += down < along ? 1 : -1;
+  }
+  return votes > 0;
+}
+
+static void cut_rows(tiling *t, const launch *l, int64_t capacity) {
+  int64_t rows = launch_rows(l), length = launch_row_length(l);
+  bool interleaved = rows_interleave(l), whole_rows = l->kernel->form == FORM_ROWS;
+  t->across = rows >= ENOUGH_ROWS && (interleaved || length < SHORT_ROW);
+  int64_t wanted = length >= LONG_RUN ? 1 : capacity / length;
+  if (interleaved) wanted = whole_rows ? larger(capacity / length, ENOUGH_ROWS) : capacity;
+  int64_t taken = fill_axes(t, &l->space, 0, l->kept, wanted);
+  fill_axes(t, &l->space, l->kept, l->space.ndim, whole_rows ? length : capacity / taken);
+}
+
+void tiling_choose(tiling *t, const launch *l) {
+  int computed = 0;
+  t->widest = 1;
+  for (int i = 0; i < l->kernel->length; i++) {
+    const instruction *code = &l->kernel->code[i];
+    t->widest = (int)larger(t->widest, dtype_size(code->dtype));
+    computed += code->code != K_LOAD && code->code != K_SCALAR && code->code != K_STORE && !code->per_row;
+  }
+  int64_t capacity = (computed <= 1 ? ROOMY_FACTOR * TILE_BYTES : TILE_BYTES) >> __builtin_ctz(t->widest);
+  t->across = false;
+  if (l->kernel->form == FORM_MAP) {
+    cut_map(t, l, capacity);
+  } else {
+    cut_rows(t, l, capacity);
+  }
+  t->bands = t->band_length = 1;
+  for (int d = 0; d < l->space.ndim; d++) {
+    t->counts[d] = t->extents[d] == l->space.dims[d] ? 1 : (l->space.dims[d] - 1) / t->extents[d] + 1;
+    *(d < l->kept ? &t->bands : &t->band_length) *= t->counts[d];
+  }
+}
+
+static void add_axes(box *b, const tiling *t, int first, int end) {
+  for (int d = first; d < end; d++) {
+    if (t->extents[d] > 1) b->axes[b->rank++] = d;
+  }
+}
+
+static void measure(box *b, const int64_t *origin, const tiling *t, const shape *space) {
+  int count = 1;
+  for (int i = b->rank - 1; i >= 0; i--) {
+    int d = b->axes[i];
+    b->sizes[i] = (int)smaller(t->extents[d], space->dims[d] - origin[d]);
+    b->packed[i] = count;
+    count *= b->sizes[i];
+  }
+  b->count = count;
+}
+
+static void measure_tile(tile *at, const tiling *t, const launch *l) {
+  measure(&at->points, at->origin, t, &l->space);
+  measure(&at->rows, at->origin, t, &l->space);
+}
+
+void tile_seek(tile *at, const tiling *t, const launch *l, int64_t number) {
+  for (int d = l->space.ndim - 1; d >= 0; d--) {
+    at->origin[d] = number ? number % t->counts[d] * t->extents[d] : 0;
+    if (number) number /= t->counts[d];
+  }
+  at->points.rank = at->rows.rank = 0;
+  if (l->kernel->form != FORM_MAP) add_axes(&at->rows, t, 0, l->kept);
+  if (t->across) add_axes(&at->points, t, l->kept, l->space.ndim);
+  add_axes(&at->points, t, 0, t->across ? l->kept : l->space.ndim);
+  measure_tile(at, t, l);
+}
+
+void tile_advance(tile *at, const tiling *t, const launch *l) {
+  for (int d = l->space.ndim - 1; d >= 0; d--) {
+    at->origin[d] += t->extents[d];
+    if (at->origin[d] < l->space.dims[d]) break;
+    at->origin[d] = 0;
+  }
+  measure_tile(at, t, l);
+}
+
+int64_t point_position(const int64_t *point, const shape *space, int first_axis) {
+  int64_t position = 0;
+  for (int d = first_axis; d < space->ndim; d++) position = position * space->dims[d] + point[d];
+  return position;
+}
