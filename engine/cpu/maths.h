@@ -1,5 +1,6 @@
 // The m_ functions of ir/ops.def for the CPU, generic over the operands' type, with NumPy's special values.
-// This text is also the prelude of generated C, so it includes nothing. Results do not depend on the instruction set.
+// This text is also the prelude of generated C, so it includes no system header. Results do not depend on the
+// instruction set.
 #ifndef VGPU_MATHS_H
 #define VGPU_MATHS_H
 
@@ -10,15 +11,15 @@ typedef void (*maths_loop)(int count, void *out, const void *a, const void *b);
 
 // X(name): the functions that are too long to inline. A single value goes through the same loop as an array.
 #define M_UNARY_CALLS(X)                                                                                               \
-  X(exp)                                                                                                               \
-  X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(tanh) X(cbrt) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan)       \
-      X(sinh) X(cosh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc)
+  X(cbrt) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc)
 #define M_BINARY_CALLS(X) X(power) X(atan2) X(hypot) X(fmod) X(remainder) X(floor_divide)
+
+// exp is inline as well, but its loop can skip the care that most arrays do not need.
+#define M_LOOPS(X) M_UNARY_CALLS(X) M_BINARY_CALLS(X) X(exp)
 
 #define M_MEMBERS(name) maths_loop name##_float, name##_double;
 typedef struct {
-  M_UNARY_CALLS(M_MEMBERS)
-  M_BINARY_CALLS(M_MEMBERS)
+  M_LOOPS(M_MEMBERS)
 } maths_table;
 
 // Generated C defines its own, which its loader sets to the engine's.
@@ -40,6 +41,7 @@ M_UNARY_CALLS(M_UNARY_PAIR)
 M_BINARY_CALLS(M_BINARY_PAIR)
 
 // Dividing by 0 gives 0, the lowest value over -1 wraps, and a shift by a negative or oversized count shifts all out.
+// NOLINTBEGIN(bugprone-macro-parentheses, bugprone-signed-char-misuse, cert-str34-c): types, and int8 as a number
 #define M_INTEGER_FUNCTIONS(name, type, bits, is_signed)                                                               \
   M_INLINE type m_fmod_##name(type a, type b) { return b == 0 || (is_signed && b == (type)-1) ? 0 : a % b; }           \
   M_INLINE int m_rounded_up_##name(type rest, type b) { return is_signed && rest != 0 && (rest > 0) != (b > 0); }      \
@@ -68,6 +70,7 @@ M_INTEGER_FUNCTIONS(uint8, unsigned char, unsigned, 0)
 M_INTEGER_FUNCTIONS(uint16, unsigned short, unsigned, 0)
 M_INTEGER_FUNCTIONS(uint32, unsigned, unsigned, 0)
 M_INTEGER_FUNCTIONS(uint64, unsigned long long, unsigned long long, 0)
+// NOLINTEND(bugprone-macro-parentheses, bugprone-signed-char-misuse, cert-str34-c)
 
 // clang-format off
 #define M_FLOATS(name) float: m_##name##_float, double: m_##name##_double
@@ -80,17 +83,49 @@ M_INTEGER_FUNCTIONS(uint64, unsigned long long, unsigned long long, 0)
 #define M_INTEGER(name, a) _Generic((a), M_INTEGERS(name))
 #define M_NUMBER(name, a) _Generic((a), M_FLOATS(name), M_INTEGERS(name))
 
-#define M_BUILTIN(name, builtin)                                                                                       \
-  M_INLINE float m_##name##_float(float a) { return __builtin_##builtin##f(a); }                                       \
-  M_INLINE double m_##name##_double(double a) { return __builtin_##builtin(a); }
-M_BUILTIN(abs, fabs)
-M_BUILTIN(sqrt, sqrt)
-M_BUILTIN(floor, floor)
-M_BUILTIN(ceil, ceil)
-M_BUILTIN(trunc, trunc)
-M_BUILTIN(rint, rint)
-M_INLINE float m_copysign_float(float a, float b) { return __builtin_copysignf(a, b); }
-M_INLINE double m_copysign_double(double a, double b) { return __builtin_copysign(a, b); }
+// a * b + c. Float rounds once on every CPU, which makes exp and tanh a quarter faster where the hardware can do it.
+// Double rounds twice on every CPU, as there is no cheap way to do otherwise without that hardware.
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(__FP_FAST_FMAF)
+M_INLINE float m_multiply_add_float(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+#else
+// For finite operands. The product is exact in double. An inexact sum goes to its odd neighbour, from which rounding
+// again does no harm.
+M_INLINE float m_multiply_add_float(float a, float b, float c) {
+  double ab = (double)a * b, sum = ab + c, c_part = sum - ab;
+  union {
+    double real;
+    unsigned long long bits;
+  } odd = {sum}, lost = {(ab - (sum - c_part)) + (c - c_part)};
+  unsigned long long is_inexact = (0 - (lost.bits << 1 >> 1)) >> 63, went_past = (odd.bits ^ lost.bits) >> 63;
+  odd.bits = (odd.bits - (is_inexact & went_past)) | is_inexact;
+  return (float)odd.real;
+}
+#endif
+M_INLINE double m_multiply_add_double(double a, double b, double c) { return a * b + c; }
+#define M_FMA M_NAME(multiply_add)
+
+// c0 + c1 * x + ..., by Horner's rule. The long ones take two terms at a step, which halves their latency.
+#define M_POLY2(x, c0, c1) M_FMA(x, c1, c0)
+#define M_POLY3(x, c0, ...) M_FMA(x, M_POLY2(x, __VA_ARGS__), c0)
+#define M_POLY4(x, c0, ...) M_FMA(x, M_POLY3(x, __VA_ARGS__), c0)
+#define M_POLY5(x, c0, ...) M_FMA(x, M_POLY4(x, __VA_ARGS__), c0)
+#define M_POLY6(x, c0, c1, ...) M_FMA((x) * (x), M_POLY4(x, __VA_ARGS__), M_POLY2(x, c0, c1))
+#define M_POLY7(x, c0, c1, ...) M_FMA((x) * (x), M_POLY5(x, __VA_ARGS__), M_POLY2(x, c0, c1))
+#define M_POLY8(x, c0, c1, ...) M_FMA((x) * (x), M_POLY6(x, __VA_ARGS__), M_POLY2(x, c0, c1))
+#define M_POLY10(x, c0, c1, ...) M_FMA((x) * (x), M_POLY8(x, __VA_ARGS__), M_POLY2(x, c0, c1))
+
+// For code that is written once and included twice, each time with its own M_PICK.
+#define M_REAL M_PICK(float, double)
+#define M_BITS M_PICK(unsigned, unsigned long long)
+#define M_SIGNED M_PICK(int, long long)
+#define M_NAME(name) M_PICK(m_##name##_float, m_##name##_double)
+
+#define M_PICK(for_float, for_double) for_float
+#include "cpu/maths_inline.h"
+#undef M_PICK
+#define M_PICK(for_float, for_double) for_double
+#include "cpu/maths_inline.h"
+#undef M_PICK
 
 #define m_divide(a, b) ((a) / (b))
 #define m_negate(a) (-(a))

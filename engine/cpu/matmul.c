@@ -1,36 +1,216 @@
-// Batched matrix products over any strides.
+// Cuts a batch of matrix products into tasks for the pool, and picks the kernel that runs them.
+// The cuts depend on the shapes and the machine, never on the number of threads, so neither do the results.
 #include "cpu/matmul.h"
+#include "base/memory.h"
+#include "cpu/blas.h"
+#include "cpu/pool.h"
+#include "cpu/simd.h"
 
-static int64_t batch_offset(const array *x, int64_t batch) {
-  int64_t offset = 0;
-  for (int d = x->shape.ndim - 3; d >= 0; d--) {
-    offset += batch % x->shape.dims[d] * x->layout.strides[d];
-    batch /= x->shape.dims[d];
+#include <sched.h>
+
+// Work is counted in multiplications.
+enum {
+  TINY_WORK = 160,     // up to here, setting up costs more than vectors save
+  BLAS_WORK = 1 << 24, // from here, OpenBLAS repays its fixed costs
+  NARROW_COLUMNS = 16, // up to here, its copying of `a` is wasted
+  TASK_WORK = 1 << 18, // worth handing to another thread
+  ELEMENT_WORK = 8,    // what moving one element costs
+  CUT_MULTIPLE = 32,   // keeps the kernels' tiles whole
+  SLICE_TERMS = 8192,
+  MAX_PARTIAL_SUMS = 1 << 20,
+};
+
+typedef struct {
+  product first; // of the batch
+  int64_t element_size;
+  shape batch;
+  int64_t a_strides[MAX_DIMS], b_strides[MAX_DIMS];
+  // A task is one piece of each of `group` products in a row. A piece has at most these rows, columns and terms.
+  int64_t group, rows, columns, terms;
+  product_kernel kernel;
+  char *scratch; // SCRATCH_BYTES for each worker
+} job;
+
+static int64_t pieces(int64_t length, int64_t piece) { return (length + piece - 1) / piece; }
+
+// Matrices that share one b, and follow each other as their rows do, are one tall matrix.
+static void stack_rows(job *j) {
+  product *p = &j->first;
+  for (; j->batch.ndim > 0; j->batch.ndim--) {
+    int d = j->batch.ndim - 1;
+    if (j->batch.dims[d] == 1) continue;
+    if (j->b_strides[d] != 0 || (p->m > 1 && j->a_strides[d] != p->m * p->a_row)) return;
+    if (p->m == 1) p->a_row = j->a_strides[d];
+    p->m *= j->batch.dims[d];
   }
-  return offset;
+}
+
+// A row times a matrix is that matrix, transposed, times a column.
+static void transpose_row_product(job *j) {
+  product p = j->first;
+  j->first = (product){.a = p.b,
+                       .b = p.a,
+                       .out = p.out,
+                       .m = p.n,
+                       .n = 1,
+                       .k = p.k,
+                       .a_row = p.b_column,
+                       .a_column = p.b_row,
+                       .b_row = p.a_column,
+                       .out_row = 1};
+  for (int d = 0; d < j->batch.ndim; d++) {
+    int64_t stride = j->a_strides[d];
+    j->a_strides[d] = j->b_strides[d];
+    j->b_strides[d] = stride;
+  }
+}
+
+static bool describe(job *j, const array *out, const array *a, const array *b) {
+  int row = out->shape.ndim - 2, column = row + 1;
+  product *p = &j->first;
+  if (!(p->a = array_host(a)) || !(p->b = array_host(b)) || !(p->out = array_host_to_write(out))) return false;
+  p->m = out->shape.dims[row];
+  p->n = p->out_row = out->shape.dims[column];
+  p->k = a->shape.dims[column];
+  p->a_row = a->layout.strides[row];
+  p->a_column = a->layout.strides[column];
+  p->b_row = b->layout.strides[row];
+  p->b_column = b->layout.strides[column];
+  j->element_size = dtype_size(out->dtype);
+  j->batch.ndim = row;
+  for (int d = 0; d < row; d++) {
+    j->batch.dims[d] = out->shape.dims[d];
+    j->a_strides[d] = a->layout.strides[d];
+    j->b_strides[d] = b->layout.strides[d];
+  }
+  stack_rows(j);
+  if (p->m == 1 && p->n > 1) transpose_row_product(j);
+  return true;
+}
+
+static int64_t processors(void) {
+  static _Atomic int64_t count;
+  cpu_set_t allowed;
+  if (!count) count = sched_getaffinity(0, sizeof allowed, &allowed) ? MAX_THREADS : CPU_COUNT(&allowed);
+  return count;
+}
+
+static double piece_work(const job *j) {
+  double rows = (double)j->rows, columns = (double)j->columns, terms = (double)j->terms;
+  return rows * columns * terms + ELEMENT_WORK * (rows * terms + terms * columns + rows * columns);
+}
+
+static int64_t pieces_per_product(const job *j) {
+  return pieces(j->first.m, j->rows) * pieces(j->first.n, j->columns) * pieces(j->first.k, j->terms);
+}
+
+// Long sums are cut into slices, which are added up in double: that keeps them accurate, and gives even a dot product
+// to every thread. The result is cut no finer than the machine needs, as each piece reads its operands afresh.
+static void cut(job *j) {
+  const product *p = &j->first;
+  int64_t count = shape_size(&j->batch);
+  int64_t slices = least(p->k / SLICE_TERMS, MAX_PARTIAL_SUMS / (count * p->m * p->n));
+  j->terms = slices > 1 ? pieces(p->k, slices) : p->k;
+  j->rows = p->m;
+  j->columns = p->n;
+  for (int64_t down = 1, across = 1; piece_work(j) > 2 * TASK_WORK;) {
+    int64_t tasks = count * pieces_per_product(j);
+    if (tasks % processors() == 0 || tasks >= 4 * processors() ||
+        (j->rows <= CUT_MULTIPLE && j->columns <= CUT_MULTIPLE))
+      break;
+    if (j->rows >= j->columns) {
+      j->rows = pieces(pieces(p->m, ++down), CUT_MULTIPLE) * CUT_MULTIPLE;
+    } else {
+      j->columns = pieces(pieces(p->n, ++across), CUT_MULTIPLE) * CUT_MULTIPLE;
+    }
+  }
+  j->group = 1 + (int64_t)(TASK_WORK / piece_work(j));
+}
+
+// Moves to the next product of the batch, whose position on each axis is in `at`.
+static void advance(const job *j, product *p, int64_t *at) {
+  int64_t a_move = 0, b_move = 0;
+  for (int d = j->batch.ndim - 1; d >= 0; d--) {
+    int64_t step = at[d] + 1 < j->batch.dims[d] ? 1 : -at[d];
+    at[d] += step;
+    a_move += step * j->a_strides[d];
+    b_move += step * j->b_strides[d];
+    if (step == 1) break;
+  }
+  p->a = (const char *)p->a + a_move * j->element_size;
+  p->b = (const char *)p->b + b_move * j->element_size;
+  p->out = (char *)p->out + j->first.m * j->first.n * j->element_size;
+}
+
+// Takes the next digit of a task's index.
+static span next_span(int64_t *index, int64_t length, int64_t piece) {
+  int64_t count = pieces(length, piece), position = *index % count;
+  *index /= count;
+  return (span){position * piece, piece};
+}
+
+static void run_task(void *context, int64_t index, int worker) {
+  const job *j = context;
+  int64_t count = shape_size(&j->batch), size = j->element_size, at[MAX_DIMS];
+  span columns = next_span(&index, j->first.n, j->columns), rows = next_span(&index, j->first.m, j->rows);
+  span terms = next_span(&index, j->first.k, j->terms), group = next_span(&index, count, j->group);
+  product p = product_part(&j->first, size, rows, columns, terms);
+  p.out = (char *)p.out + (terms.start / j->terms * count + group.start) * j->first.m * j->first.n * size;
+  int64_t rest = group.start;
+  for (int d = j->batch.ndim - 1; d >= 0; d--) {
+    at[d] = next_span(&rest, j->batch.dims[d], 1).start;
+    p.a = (const char *)p.a + at[d] * j->a_strides[d] * size;
+    p.b = (const char *)p.b + at[d] * j->b_strides[d] * size;
+  }
+  for (int64_t left = least(group.length, count - group.start); left > 0; left--) {
+    j->kernel(&p, j->scratch + (size_t)worker * SCRATCH_BYTES);
+    advance(j, &p, at);
+  }
+}
+
+static const product_kernels *own_kernels(dtype t) {
+#ifdef __x86_64__
+  if (simd->level > 0) return simd->level == 2 ? matmul_avx512[t] : matmul_avx2[t];
+#endif
+  return matmul_baseline[t];
+}
+
+static bool run(job *j, dtype t) {
+  const product *p = &j->first;
+  const product_kernels *own = own_kernels(t);
+  double work = (double)p->m * (double)p->n * (double)p->k;
+  product_kernel library = work >= BLAS_WORK && p->n > NARROW_COLUMNS ? blas_kernel(t, p) : NULL;
+  if (library) {
+    j->kernel = library;
+  } else if (p->n == 1) {
+    j->kernel = p->k < 8 && p->a_row != 1 ? own->tiny : own->column;
+  } else {
+    j->kernel = work <= TINY_WORK ? own->tiny : own->blocked;
+  }
+  int64_t tasks = pieces(shape_size(&j->batch), j->group) * pieces_per_product(j);
+  int64_t threads = least(least(settings.threads, tasks), library ? BLAS_MAX_THREADS : MAX_THREADS);
+  if (!(j->scratch = block_alloc(threads * SCRATCH_BYTES))) return false;
+  pool_run_on((int)threads, tasks, run_task, j);
+  block_free(j->scratch, threads * SCRATCH_BYTES);
+  return true;
+}
+
+static bool run_in_slices(job *j, const array *out) {
+  int64_t slices = pieces(j->first.k, j->terms);
+  size_t bytes = slices * array_bytes(out);
+  void *result = j->first.out, *parts = block_alloc(bytes);
+  if (!parts) return false;
+  j->first.out = parts;
+  bool ran = run(j, out->dtype);
+  if (ran) own_kernels(out->dtype)->add_parts(result, parts, shape_size(&out->shape), slices);
+  block_free(parts, bytes);
+  return ran;
 }
 
 outcome cpu_matmul(int device, const array *out, const array *a, const array *b) {
   (void)device;
-  const void *left = array_host(a), *right = array_host(b);
-  void *result = left && right ? array_host_to_write(out) : NULL;
-  if (!result) return FAILED;
-  int row = out->shape.ndim - 2;
-  int64_t m = out->shape.dims[row], n = out->shape.dims[row + 1], k = a->shape.dims[row + 1];
-  const int64_t *as = a->layout.strides + row, *bs = b->layout.strides + row;
-  for (int64_t at = 0; at < shape_size(&out->shape); at++) {
-    int64_t x = batch_offset(a, at / (m * n)) + at / n % m * as[0], y = batch_offset(b, at / (m * n)) + at % n * bs[1];
-    switch (out->dtype) {
-#define X(code, name, type, kind)                                                                                      \
-  case code: {                                                                                                         \
-    __typeof__(_Generic((type)0, float : 0.0, double : 0.0, default : 0ULL)) sum = 0;                                  \
-    for (int64_t p = 0; p < k; p++)                                                                                    \
-      sum += (__typeof__(sum))((const type *)left)[x + p * as[1]] * ((const type *)right)[y + p * bs[0]];              \
-    ((type *)result)[at] = (type)sum;                                                                                  \
-    break;                                                                                                             \
-  }
-      DTYPES(X)
-    }
-  }
-  return RAN;
+  job j;
+  if (!describe(&j, out, a, b)) return FAILED;
+  cut(&j);
+  return (j.terms < j.first.k ? run_in_slices(&j, out) : run(&j, out->dtype)) ? RAN : FAILED;
 }

@@ -1,0 +1,136 @@
+// The array loops, written once: maths_level.c includes this for float and again for double.
+// An element's result never depends on its neighbours: a fast path gives the bits of the general one.
+
+#if LANES > 1
+typedef M_REAL M_NAME(vector) __attribute__((vector_size(LANES * sizeof(M_REAL)), aligned(1), may_alias));
+#else
+typedef M_REAL M_NAME(vector);
+#endif
+#define VECTOR M_NAME(vector)
+#define LOOP(name) static void M_NAME(name##_loop)(int count, void *out, const void *a, const void *b)
+
+typedef VECTOR (*M_NAME(vector_function))(VECTOR a, VECTOR b);
+// Gives an element's final value from its operands and what the vector function made of them.
+typedef M_REAL (*M_NAME(finisher))(M_REAL a, M_REAL b, M_REAL result);
+
+M_INLINE void M_NAME(map_vector)(int lanes, M_REAL *out, const M_REAL *a, const M_REAL *b, M_NAME(vector_function) f,
+                                 M_NAME(finisher) finish) {
+  M_REAL results[LANES];
+  *(VECTOR *)results = f(*(const VECTOR *)a, *(const VECTOR *)b);
+  if (!finish && lanes == LANES)
+    *(VECTOR *)out = *(VECTOR *)results;
+  else
+    for (int i = 0; i < lanes; i++) out[i] = finish ? finish(a[i], b[i], results[i]) : results[i];
+}
+
+M_INLINE void M_NAME(map)(int count, M_REAL *out, const M_REAL *a, const M_REAL *b, M_NAME(vector_function) f,
+                          M_NAME(finisher) finish) {
+  for (; count >= LANES; count -= LANES, out += LANES, a += LANES, b += LANES)
+    M_NAME(map_vector)(LANES, out, a, b, f, finish);
+  if (count == 0) return;
+  M_REAL last_a[LANES], last_b[LANES];
+  for (int i = 0; i < LANES; i++) last_a[i] = a[i < count ? i : 0], last_b[i] = b[i < count ? i : 0];
+  M_NAME(map_vector)(count, out, last_a, last_b, f, finish);
+}
+
+#define UNARY(name, accuracy, finish)                                                                                  \
+  VECTOR SLEEF(name, accuracy)(VECTOR a);                                                                              \
+  M_INLINE VECTOR M_NAME(name##_vector)(VECTOR a, VECTOR b) { return (void)b, SLEEF(name, accuracy)(a); }              \
+  LOOP(name) { (void)b, M_NAME(map)(count, out, a, a, M_NAME(name##_vector), finish); }
+#define BINARY(name, function, accuracy, finish)                                                                       \
+  VECTOR SLEEF(function, accuracy)(VECTOR a, VECTOR b);                                                                \
+  LOOP(name) { M_NAME(map)(count, out, a, b, SLEEF(function, accuracy), finish); }
+// For the functions that overflow too soon in SLEEF 3.5: the C library decides every result that is not finite.
+#define UNARY_CHECKED(name)                                                                                            \
+  M_INLINE M_REAL M_NAME(name##_finish)(M_REAL a, M_REAL b, M_REAL result) {                                           \
+    return (void)b, isfinite(result) ? result : (M_REAL)name((double)a);                                               \
+  }                                                                                                                    \
+  UNARY(name, _u10, M_NAME(name##_finish))
+
+UNARY(cbrt, _u10, NULL)
+UNARY(sin, _u10, NULL)
+UNARY(cos, _u10, NULL)
+UNARY(tan, _u10, NULL)
+UNARY(asin, _u10, NULL)
+UNARY(acos, _u10, NULL)
+UNARY(atan, _u10, NULL)
+UNARY(atanh, _u10, NULL)
+UNARY(erf, _u10, NULL)
+UNARY(erfc, _u15, NULL)
+UNARY_CHECKED(sinh)
+UNARY_CHECKED(cosh)
+UNARY_CHECKED(asinh)
+UNARY_CHECKED(acosh)
+BINARY(atan2, atan2, _u10, NULL)
+BINARY(hypot, hypot, _u05, NULL)
+
+// SLEEF's fmod is undefined for huge quotients.
+M_INLINE M_REAL M_NAME(fmod_finish)(M_REAL a, M_REAL b, M_REAL rest) {
+  return m_abs(a) * (M_REAL)0x1p-60 < m_abs(b) ? rest : (M_REAL)fmod((double)a, (double)b);
+}
+
+M_INLINE bool M_NAME(rounded_up)(M_REAL rest, M_REAL b) { return (rest != 0) & ((rest < 0) != (b < 0)); }
+
+M_INLINE M_REAL M_NAME(remainder_finish)(M_REAL a, M_REAL b, M_REAL rest) {
+  rest = M_NAME(fmod_finish)(a, b, rest);
+  return m_copysign(M_NAME(rounded_up)(rest, b) ? rest + b : rest, b);
+}
+
+// a - rest is all but a multiple of b, so the nearest whole number to their quotient is the right one.
+M_INLINE M_REAL M_NAME(floor_divide_finish)(M_REAL a, M_REAL b, M_REAL rest) {
+  if (b == 0) return a / b;
+  rest = M_NAME(fmod_finish)(a, b, rest);
+  M_REAL quotient = (a - rest) / b - (M_REAL)M_NAME(rounded_up)(rest, b), below = m_floor(quotient);
+  return m_copysign(quotient - below > (M_REAL)0.5 ? below + 1 : below, a / b);
+}
+
+BINARY(fmod, fmod, _, M_NAME(fmod_finish))
+BINARY(remainder, fmod, _, M_NAME(remainder_finish))
+BINARY(floor_divide, fmod, _, M_NAME(floor_divide_finish))
+
+// X(exponent, the power of x): the common powers, which need no logarithm.
+#define PLAIN_POWERS(X)                                                                                                \
+  X(2, x *x) X(3, x *x *x) X(1, x) X(-1, 1 / x) X(0.5F, x == -M_INFINITY ? M_INFINITY : m_sqrt(x) + 0)
+
+M_INLINE M_REAL M_NAME(power_finish)(M_REAL x, M_REAL exponent, M_REAL result) {
+#define X(plain, value)                                                                                                \
+  if (exponent == (plain)) return value;
+  PLAIN_POWERS(X)
+#undef X
+  return result;
+}
+
+BINARY(general_power, pow, _u10, M_NAME(power_finish))
+
+LOOP(power) {
+  const M_REAL *bases = a, *exponents = b;
+  M_BITS differences = 0;
+  for (int i = 0; i < count; i++) differences |= M_NAME(bits)(exponents[i]) ^ M_NAME(bits)(exponents[0]);
+#define X(plain, value)                                                                                                \
+  if (count > 0 && !differences && exponents[0] == (plain)) {                                                          \
+    for (int i = 0; i < count; i++) {                                                                                  \
+      M_REAL x = bases[i];                                                                                             \
+      ((M_REAL *)out)[i] = value;                                                                                      \
+    }                                                                                                                  \
+    return;                                                                                                            \
+  }
+  PLAIN_POWERS(X)
+#undef X
+  M_NAME(general_power_loop)(count, out, a, b);
+}
+
+// Unrolled so that the compiler can interleave the long chains of dependent operations.
+LOOP(exp) {
+  (void)b;
+  const M_REAL *x = a;
+  M_BITS room = 0; // negative if some result may not be a normal number
+#pragma GCC unroll 4
+  for (int i = 0; i < count; i++) room |= M_NAME(bits)(M_PICK(87.0F, 708.0)) - M_NAME(bits)(m_abs(x[i]));
+  if ((M_SIGNED)room < 0) {
+#pragma GCC unroll 4
+    for (int i = 0; i < count; i++) ((M_REAL *)out)[i] = m_exp(x[i]);
+  } else {
+#pragma GCC unroll 4
+    for (int i = 0; i < count; i++) ((M_REAL *)out)[i] = M_NAME(exp_normal)(x[i]);
+  }
+}

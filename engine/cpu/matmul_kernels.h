@@ -1,0 +1,47 @@
+// The engine's own single-threaded matrix products. Each takes any strides.
+#pragma once
+#include "base/dtype.h"
+
+// out[m, n] = a[m, k] times b[k, n]. Strides count elements, and out's rows are contiguous.
+typedef struct {
+  const void *a, *b;
+  void *out;
+  int64_t m, n, k;
+  int64_t a_row, a_column, b_row, b_column, out_row;
+} product;
+
+typedef struct {
+  int64_t start, length;
+} span;
+
+static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+
+// The product of some rows, columns and terms of p, whose elements have `size` bytes. A span may run past the end.
+static inline product product_part(const product *p, int64_t size, span rows, span columns, span terms) {
+  product part = *p;
+  part.a = (const char *)p->a + (rows.start * p->a_row + terms.start * p->a_column) * size;
+  part.b = (const char *)p->b + (terms.start * p->b_row + columns.start * p->b_column) * size;
+  part.out = (char *)p->out + (rows.start * p->out_row + columns.start) * size;
+  part.m = least(rows.length, p->m - rows.start);
+  part.n = least(columns.length, p->n - columns.start);
+  part.k = least(terms.length, p->k - terms.start);
+  return part;
+}
+
+// The blocked kernel copies this much of `a` at a time to its scratch, with some bytes of padding after each line.
+enum { BLOCK_ROWS = 192, BLOCK_DEPTH = 256, LINE_PADDING = 64 };
+enum { SCRATCH_BYTES = BLOCK_DEPTH * (BLOCK_ROWS * sizeof(double) + LINE_PADDING) };
+
+typedef void (*product_kernel)(const product *p, void *scratch);
+
+typedef struct {
+  product_kernel tiny;   // plain loops, with nothing to set up
+  product_kernel column; // for n = 1, with a contiguous `out`
+  product_kernel blocked;
+  // out[i] = the sum of parts[i], parts[i + size], ..., with `count` terms
+  void (*add_parts)(void *out, const void *parts, int64_t size, int64_t count);
+} product_kernels;
+
+// By dtype, for each build of matmul_level.c.
+extern const product_kernels *const matmul_baseline[DTYPE_COUNT], *const matmul_avx2[DTYPE_COUNT],
+                                                                      *const matmul_avx512[DTYPE_COUNT];

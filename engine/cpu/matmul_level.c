@@ -1,0 +1,47 @@
+// The product kernels for one instruction set. This file is built once for each, with FMA where there is one.
+#include "cpu/loops.h"
+#include "cpu/matmul_kernels.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+// A tile of the result is two vectors wide, and as tall as the registers allow.
+#if defined(__AVX512F__)
+enum { VECTOR_BYTES = 64, TILE_ROWS = 8 };
+#elif defined(__AVX__)
+enum { VECTOR_BYTES = 32, TILE_ROWS = 6 };
+#else
+enum { VECTOR_BYTES = 16, TILE_ROWS = 6 };
+#endif
+
+// Unrolled, so that the tile lives in registers.
+#define EACH_TILE_ROW(i)                                                                                               \
+  _Pragma("GCC unroll 8") for (int i = 0; i < TILE_ROWS; i++) // NOLINT(bugprone-macro-parentheses)
+
+// Integers wrap, so the unsigned kernels serve the signed dtypes too. WIDE is what long sums are kept in.
+// NOLINTBEGIN(readability-duplicate-include)
+#define WIDE ELEMENT
+#define ELEMENT uint8_t
+#include "cpu/matmul_loops.h"
+#define ELEMENT uint16_t
+#include "cpu/matmul_loops.h"
+#define ELEMENT uint32_t
+#include "cpu/matmul_loops.h"
+#define ELEMENT uint64_t
+#include "cpu/matmul_loops.h"
+#undef WIDE
+#define WIDE double
+#define ELEMENT float
+#include "cpu/matmul_loops.h"
+#define ELEMENT double
+#include "cpu/matmul_loops.h"
+// NOLINTEND(readability-duplicate-include)
+
+const product_kernels *const NAME_AT(matmul, LEVEL)[DTYPE_COUNT] = {
+    [VG_INT8] = &kernels_uint8_t,    [VG_UINT8] = &kernels_uint8_t,   [VG_INT16] = &kernels_uint16_t,
+    [VG_UINT16] = &kernels_uint16_t, [VG_INT32] = &kernels_uint32_t,  [VG_UINT32] = &kernels_uint32_t,
+    [VG_INT64] = &kernels_uint64_t,  [VG_UINT64] = &kernels_uint64_t, [VG_FLOAT32] = &kernels_float,
+    [VG_FLOAT64] = &kernels_double,
+};

@@ -1,0 +1,185 @@
+// The product kernels, written once: matmul_level.c includes this for each ELEMENT type.
+
+#define NAME(name) NAME_AT(name, ELEMENT)
+#define VECTOR NAME(vector)
+#define LANES ((int64_t)(VECTOR_BYTES / sizeof(ELEMENT)))
+#define TILE_COLUMNS (2 * LANES)
+
+typedef ELEMENT VECTOR __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+
+// `width` columns of the result, from column `first`.
+INLINE void NAME(tiny_columns)(const product *p, int64_t first, int width) {
+  const ELEMENT *a = p->a, *b = (const ELEMENT *)p->b + first * p->b_column;
+  for (int64_t i = 0; i < p->m; i++) {
+    ELEMENT sums[4] = {0}, *out = (ELEMENT *)p->out + i * p->out_row + first;
+    for (int64_t t = 0; t < p->k; t++) {
+      for (int j = 0; j < width; j++) sums[j] += a[i * p->a_row + t * p->a_column] * b[t * p->b_row + j * p->b_column];
+    }
+    for (int j = 0; j < width; j++) out[j] = sums[j];
+  }
+}
+
+static void NAME(tiny)(const product *p, void *scratch) {
+  (void)scratch;
+  int64_t j = 0;
+  for (; j + 4 <= p->n; j += 4) NAME(tiny_columns)(p, j, 4);
+  if (p->n - j == 3) NAME(tiny_columns)(p, j, 3);
+  if (p->n - j == 2) NAME(tiny_columns)(p, j, 2);
+  if (p->n - j == 1) NAME(tiny_columns)(p, j, 1);
+}
+
+static WIDE NAME(dot)(int64_t k, const ELEMENT *a, int64_t a_step, const ELEMENT *b, int64_t b_step) {
+  WIDE total = 0;
+  int64_t t = 0;
+  while (a_step == 1 && b_step == 1 && t + LANES <= k) {
+    VECTOR sums[4] = {{0}};
+    int64_t end = least(k, t + LANES * BLOCK_DEPTH);
+    for (; t + 4 * LANES <= end; t += 4 * LANES) {
+      for (int v = 0; v < 4; v++) sums[v] += ((const VECTOR *)(a + t))[v] * ((const VECTOR *)(b + t))[v];
+    }
+    for (; t + LANES <= end; t += LANES) sums[0] += *(const VECTOR *)(a + t) * *(const VECTOR *)(b + t);
+    VECTOR sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (int lane = 0; lane < LANES / 2; lane++) total += sum[lane] + sum[lane + LANES / 2];
+  }
+  for (; t < k; t++) total += (WIDE)a[t * a_step] * b[t * b_step];
+  return total;
+}
+
+// Adds `count` contiguous columns of `a`, each times its element of b, to `sums`.
+INLINE void NAME(add_columns)(const product *p, ELEMENT *restrict sums, int64_t rows, const ELEMENT *a,
+                              const ELEMENT *b, int count) {
+  for (int64_t i = 0; i < rows; i++) {
+    for (int t = 0; t < count; t++) sums[i] += a[i + t * p->a_column] * b[t * p->b_row];
+  }
+}
+
+// For a column-major `a`. The scratch holds a strip of partial sums.
+static void NAME(sum_of_columns)(const product *p, ELEMENT *sums) {
+  enum { STRIP = 2048 };
+  for (int64_t first = 0; first < p->m; first += STRIP) {
+    int64_t rows = least(STRIP, p->m - first);
+    const ELEMENT *a = (const ELEMENT *)p->a + first, *b = p->b;
+    ELEMENT *out = (ELEMENT *)p->out + first;
+    memset(out, 0, rows * sizeof *out);
+    for (int64_t t = 0; t < p->k;) {
+      int64_t end = least(p->k, t + BLOCK_DEPTH);
+      memset(sums, 0, rows * sizeof *sums);
+      for (; t + 4 <= end; t += 4) NAME(add_columns)(p, sums, rows, a + t * p->a_column, b + t * p->b_row, 4);
+      for (; t < end; t++) NAME(add_columns)(p, sums, rows, a + t * p->a_column, b + t * p->b_row, 1);
+      for (int64_t i = 0; i < rows; i++) out[i] += sums[i];
+    }
+  }
+}
+
+static void NAME(column)(const product *p, void *scratch) {
+  if (p->a_row == 1 && p->a_column != 1 && p->m >= LANES) {
+    NAME(sum_of_columns)(p, scratch);
+    return;
+  }
+  for (int64_t i = 0; i < p->m; i++) {
+    ((ELEMENT *)p->out)[i] =
+        (ELEMENT)NAME(dot)(p->k, (const ELEMENT *)p->a + i * p->a_row, p->a_column, p->b, p->b_row);
+  }
+}
+
+// Points `a` at a compact copy, made in the order in which it lies, so that its lines do not evict each other.
+static void NAME(pack_block)(product *p, ELEMENT *restrict copy) {
+  bool by_rows = llabs(p->a_column) <= llabs(p->a_row);
+  int64_t lines = by_rows ? p->m : p->k, line_step = by_rows ? p->a_row : p->a_column;
+  int64_t length = by_rows ? p->k : p->m, step = by_rows ? p->a_column : p->a_row;
+  int64_t pitch = length + LINE_PADDING / (int64_t)sizeof *copy;
+  for (int64_t line = 0; line < lines; line++) {
+    const ELEMENT *from = (const ELEMENT *)p->a + line * line_step;
+    for (int64_t i = 0; i < length; i++) copy[line * pitch + i] = from[i * step];
+  }
+  p->a = copy;
+  p->a_row = by_rows ? pitch : 1;
+  p->a_column = by_rows ? 1 : pitch;
+}
+
+// Copies `width` columns of b, from column `first`, into rows of two vectors padded with zeros.
+static void NAME(pack_panel)(const product *p, VECTOR *restrict panel, int64_t first, int64_t width) {
+  const ELEMENT *b = (const ELEMENT *)p->b + first * p->b_column;
+  if (width == TILE_COLUMNS && p->b_column == 1) {
+    for (int64_t t = 0; t < p->k; t++) {
+      for (int v = 0; v < 2; v++) panel[2 * t + v] = ((const VECTOR *)(b + t * p->b_row))[v];
+    }
+    return;
+  }
+  if (width < TILE_COLUMNS) memset(panel, 0, 2 * p->k * sizeof *panel);
+  for (int64_t j = 0; j < width; j++) {
+#pragma GCC unroll 4
+    for (int64_t t = 0; t < p->k; t++) ((ELEMENT *)panel)[t * TILE_COLUMNS + j] = b[t * p->b_row + j * p->b_column];
+  }
+}
+
+// The tile that starts at `row`. Rows past the end repeat the last. This needs every vector register, and compilers
+// spill some when it is inlined.
+__attribute__((noinline)) static void NAME(multiply_tile)(const product *p, const VECTOR *panel, int64_t row,
+                                                          VECTOR tile[][2]) {
+  const ELEMENT *a[TILE_ROWS];
+  VECTOR left[TILE_ROWS], right[TILE_ROWS];
+  EACH_TILE_ROW(i) {
+    a[i] = (const ELEMENT *)p->a + least(row + i, p->m - 1) * p->a_row;
+    left[i] = right[i] = (VECTOR){0};
+  }
+  int64_t t = 0, at = 0;
+  do {
+    EACH_TILE_ROW(i) {
+      left[i] += a[i][at] * panel[2 * t];
+      right[i] += a[i][at] * panel[2 * t + 1];
+    }
+    at += p->a_column;
+  } while (++t < p->k);
+  EACH_TILE_ROW(i) {
+    tile[i][0] = left[i];
+    tile[i][1] = right[i];
+  }
+}
+
+INLINE void NAME(store_row)(ELEMENT *out, const VECTOR *row, int64_t width, bool add) {
+  int64_t j = 0;
+  for (; j + LANES <= width; j += LANES) {
+    VECTOR sum = row[j / LANES];
+    if (add) sum += *(VECTOR *)(out + j);
+    *(VECTOR *)(out + j) = sum;
+  }
+  for (; j < width; j++) out[j] = (add ? out[j] : 0) + ((const ELEMENT *)row)[j];
+}
+
+// A panel of b stays in the first cache while the block of `a` streams past it from the second.
+static void NAME(block)(product *p, ELEMENT *scratch, bool add) {
+  _Alignas(VECTOR_BYTES) VECTOR panel[2 * BLOCK_DEPTH], tile[TILE_ROWS][2];
+  if (p->n > 4 * TILE_COLUMNS) NAME(pack_block)(p, scratch);
+  for (int64_t column = 0; column < p->n; column += TILE_COLUMNS) {
+    int64_t width = least(TILE_COLUMNS, p->n - column);
+    NAME(pack_panel)(p, panel, column, width);
+    for (int64_t row = 0; row < p->m; row += TILE_ROWS) {
+      ELEMENT *out = (ELEMENT *)p->out + row * p->out_row + column;
+      NAME(multiply_tile)(p, panel, row, tile);
+      for (int64_t i = 0; i < least(TILE_ROWS, p->m - row); i++)
+        NAME(store_row)(out + i * p->out_row, tile[i], width, add);
+    }
+  }
+}
+
+static void NAME(blocked)(const product *p, void *scratch) {
+  for (int64_t row = 0; row < p->m; row += BLOCK_ROWS) {
+    for (int64_t t = 0; t < p->k; t += BLOCK_DEPTH) {
+      product part = product_part(p, sizeof(ELEMENT), (span){row, BLOCK_ROWS}, (span){0, p->n}, (span){t, BLOCK_DEPTH});
+      NAME(block)(&part, scratch, t > 0);
+    }
+  }
+}
+
+static void NAME(add_parts)(void *out, const void *parts, int64_t size, int64_t count) {
+  for (int64_t i = 0; i < size; i++) {
+    WIDE total = 0;
+    for (int64_t part = 0; part < count; part++) total += ((const ELEMENT *)parts)[part * size + i];
+    ((ELEMENT *)out)[i] = (ELEMENT)total;
+  }
+}
+
+static const product_kernels NAME(kernels) = {NAME(tiny), NAME(column), NAME(blocked), NAME(add_parts)};
+
+#undef ELEMENT
