@@ -1,8 +1,9 @@
 // The table of array loops for one instruction set. This file is built once for each.
 //
-// They call SLEEF's "cinz" functions, which use no FMA and give the same bits at every width. Those with FMA take about
+// Most call SLEEF's "cinz" functions, which use no FMA and give the same bits at every width. Those with FMA take about
 // a third less time, but have no counterpart for older CPUs.
 #include "cpu/loops.h"
+#include "cpu/maths_single.h"
 #include "cpu/maths_vector.h"
 
 #include <math.h>

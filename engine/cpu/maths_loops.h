@@ -33,10 +33,21 @@ M_INLINE void M_NAME(map)(int count, M_REAL *out, const M_REAL *a, const M_REAL 
   M_NAME(map_vector)(count, out, last_a, last_b, f, finish);
 }
 
-#define UNARY(name, accuracy, finish)                                                                                  \
-  VECTOR SLEEF(name, accuracy)(VECTOR a);                                                                              \
-  M_INLINE VECTOR M_NAME(name##_vector)(VECTOR a, VECTOR b) { return (void)b, SLEEF(name, accuracy)(a); }              \
+M_INLINE bool M_NAME(all_within)(int count, const M_REAL *a, M_REAL limit) {
+  M_BITS room = 0;
+#pragma GCC unroll 4
+  for (int i = 0; i < count; i++) room |= M_NAME(bits)(limit) - M_NAME(bits)(m_abs(a[i]));
+  return (M_SIGNED)room >= 0;
+}
+
+// Unrolled, so that the compiler can interleave the long chains of dependent operations.
+#define EACH(f) _Pragma("GCC unroll 4") for (int i = 0; i < count; i++)((M_REAL *)out)[i] = f(((const M_REAL *)a)[i]);
+
+#define UNARY_AS(name, function, accuracy, finish)                                                                     \
+  VECTOR SLEEF(function, accuracy)(VECTOR a);                                                                          \
+  M_INLINE VECTOR M_NAME(name##_vector)(VECTOR a, VECTOR b) { return (void)b, SLEEF(function, accuracy)(a); }          \
   LOOP(name) { (void)b, M_NAME(map)(count, out, a, a, M_NAME(name##_vector), finish); }
+#define UNARY(name, accuracy, finish) UNARY_AS(name, name, accuracy, finish)
 #define BINARY(name, function, accuracy, finish)                                                                       \
   VECTOR SLEEF(function, accuracy)(VECTOR a, VECTOR b);                                                                \
   LOOP(name) { M_NAME(map)(count, out, a, b, SLEEF(function, accuracy), finish); }
@@ -48,14 +59,11 @@ M_INLINE void M_NAME(map)(int count, M_REAL *out, const M_REAL *a, const M_REAL 
   UNARY(name, _u10, M_NAME(name##_finish))
 
 UNARY(cbrt, _u10, NULL)
-UNARY(sin, _u10, NULL)
-UNARY(cos, _u10, NULL)
 UNARY(tan, _u10, NULL)
 UNARY(asin, _u10, NULL)
 UNARY(acos, _u10, NULL)
 UNARY(atan, _u10, NULL)
 UNARY(atanh, _u10, NULL)
-UNARY(erf, _u10, NULL)
 UNARY(erfc, _u15, NULL)
 UNARY_CHECKED(sinh)
 UNARY_CHECKED(cosh)
@@ -100,7 +108,52 @@ M_INLINE M_REAL M_NAME(power_finish)(M_REAL x, M_REAL exponent, M_REAL result) {
   return result;
 }
 
+#if M_PICK(1, 0)
+#define NEAR_OR_FAR(name)                                                                                              \
+  M_INLINE float name##_finish(float a, float b, float far) {                                                          \
+    return (void)b, m_abs(a) <= NEAR_ANGLE ? near_##name(a) : far;                                                     \
+  }                                                                                                                    \
+  UNARY_AS(far_##name, name, _u10, name##_finish)                                                                      \
+  LOOP(name) {                                                                                                         \
+    if (m_all_within_float(count, a, NEAR_ANGLE)) {                                                                    \
+      EACH(near_##name)                                                                                                \
+    } else {                                                                                                           \
+      M_NAME(far_##name##_loop)(count, out, a, b);                                                                     \
+    }                                                                                                                  \
+  }
+NEAR_OR_FAR(sin)
+NEAR_OR_FAR(cos)
+
+LOOP(erf) {
+  (void)b;
+  EACH(single_erf)
+}
+
+// In passes, as one loop would be too long for the registers.
+LOOP(general_power) {
+  enum { STRIP = 64 };
+  for (int first = 0; first < count; first += STRIP) {
+    const float *x = (const float *)a + first, *y = (const float *)b + first;
+    int length = count - first < STRIP ? count - first : STRIP;
+    double logarithms[STRIP];
+    float results[STRIP];
+    for (int i = 0; i < length; i++) logarithms[i] = power_logarithm(x[i], y[i]);
+    for (int i = 0; i < length; i++) results[i] = power_from_logarithm(x[i], y[i], logarithms[i]);
+    int any_plain = 0;
+#define X(plain, value) | (y[i] == (plain))
+    for (int i = 0; i < length; i++) any_plain = any_plain PLAIN_POWERS(X);
+#undef X
+    for (int i = 0; i < length; i++) {
+      ((float *)out)[first + i] = any_plain ? m_power_finish_float(x[i], y[i], results[i]) : results[i];
+    }
+  }
+}
+#else
+UNARY(sin, _u10, NULL)
+UNARY(cos, _u10, NULL)
+UNARY(erf, _u10, NULL)
 BINARY(general_power, pow, _u10, M_NAME(power_finish))
+#endif
 
 LOOP(power) {
   const M_REAL *bases = a, *exponents = b;
@@ -119,18 +172,11 @@ LOOP(power) {
   M_NAME(general_power_loop)(count, out, a, b);
 }
 
-// Unrolled so that the compiler can interleave the long chains of dependent operations.
 LOOP(exp) {
   (void)b;
-  const M_REAL *x = a;
-  M_BITS room = 0; // negative if some result may not be a normal number
-#pragma GCC unroll 4
-  for (int i = 0; i < count; i++) room |= M_NAME(bits)(M_PICK(87.0F, 708.0)) - M_NAME(bits)(m_abs(x[i]));
-  if ((M_SIGNED)room < 0) {
-#pragma GCC unroll 4
-    for (int i = 0; i < count; i++) ((M_REAL *)out)[i] = m_exp(x[i]);
+  if (M_NAME(all_within)(count, a, M_PICK(87.0F, 708.0))) {
+    EACH(M_NAME(exp_normal))
   } else {
-#pragma GCC unroll 4
-    for (int i = 0; i < count; i++) ((M_REAL *)out)[i] = M_NAME(exp_normal)(x[i]);
+    EACH(M_NAME(exp))
   }
 }
