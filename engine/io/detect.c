@@ -135,13 +135,20 @@ static row_kind classify_row(const row_reader *r, const table_format *f) {
 // The first row since the header that may be data, for each way in which it may be.
 typedef struct {
   position suspect, caption, mixed;
+  int64_t units_line; // where a second row of names would be the first one's units
 } doubts;
+
+static bool is_prose(const row_reader *r) {
+  return !r->delimiter || (is_comma(r->delimiter) && r->count > 1 && r->cells[1].start[-1] == ' ');
+}
 
 static void note_row(survey *s, doubts *d, row_kind kind) {
   const row_reader *r = s->rows;
+  if (r->start.line == d->units_line && kind == ROW_HEADER) return;
   if (kind == ROW_HEADER) {
     s->header = r->start;
-    *d = (doubts){0};
+    *d = (doubts){.units_line =
+                      r->count > 1 && count_row(r).texts == s->format->width && !is_prose(r) ? r->next.line : 0};
     return;
   }
   // Split at blanks, prose often has the table's width by chance; it is no header if more prose follows.
@@ -151,7 +158,7 @@ static void note_row(survey *s, doubts *d, row_kind kind) {
   d->mixed = kind == ROW_MIXED || s->header.at ? r->start : (position){0};
 }
 
-// The header is the last row of names above the first row of values. Returns the row just above the data, if any.
+// The header is the last row of names, bar units, above the first row of values. Returns the row above the data.
 static position find_data(survey *s) {
   row_reader *r = s->rows;
   doubts d = {0};

@@ -103,12 +103,11 @@ static bool is_one_of(span s, const char *words) {
   return false;
 }
 
-// Case matters: a column headed "Na" is sodium.
+// Case matters: a column headed "Na" is sodium. A dash is left as text, since accounts use it for zero.
 static cell_kind parse_word(number *n, span cell, span unsigned_part) {
   *n = (number){.negative = n->negative};
   if (is_one_of(unsigned_part, "nan NaN NAN Nan ")) return CELL_MISSING;
-  if (is_one_of(cell,
-                "NA na N/A n/a N.A. n.a. #N/A #NV <NA> null NULL Null None none nil \\N ? . - -- \u2013 \u2014 ")) {
+  if (is_one_of(cell, "NA na N/A n/a N.A. n.a. #N/A #NV <NA> null NULL Null None none nil \\N ? . ")) {
     return CELL_MISSING;
   }
   n->infinite = is_one_of(unsigned_part, "inf Inf INF infinity Infinity INFINITY \u221e ");

@@ -1,0 +1,146 @@
+-- Reads lines from the terminal: with editing, history and completion where libedit is installed, plainly elsewhere.
+
+local ffi = require "ffi"
+local history = require "vgpu.cli.history"
+local pretty = require "vgpu.cli.pretty"
+local system = require "vgpu.cli.system"
+
+ffi.cdef [[
+typedef struct { const char *start, *cursor, *end; } vgpu_line_info;
+typedef struct { int number; const char *text; } vgpu_history_event;
+void *vgpu_el_init(const char *program, void *input, void *output, void *errors) asm("el_init");
+int vgpu_el_set(void *editor, int setting, ...) asm("el_set");
+int vgpu_el_source(void *editor, const char *path) asm("el_source");
+const char *vgpu_el_gets(void *editor, int *count) asm("el_gets");
+const vgpu_line_info *vgpu_el_line(void *editor) asm("el_line");
+int vgpu_el_insertstr(void *editor, const char *text) asm("el_insertstr");
+void *vgpu_history_init(void) asm("history_init");
+int vgpu_history(void *history, vgpu_history_event *event, int action, ...) asm("history");
+]]
+
+-- From histedit.h.
+local EL_PROMPT, EL_EDITOR, EL_SIGNAL, EL_BIND, EL_ADDFN, EL_HIST = 0, 2, 3, 4, 9, 10
+local H_SETSIZE, H_ENTER, H_SETUNIQUE = 1, 10, 20
+local CC_REFRESH, CC_ERROR, CC_REDISPLAY = 4, 6, 8
+
+local MOST_LISTED = 200
+local KEYS = {
+  ["^I"] = "complete",
+  ["^R"] = "em-inc-search-prev",
+  ["^W"] = "ed-delete-prev-word",
+  ["\\e[3~"] = "ed-delete-next-char",
+  ["\\e[1~"] = "ed-move-to-beg",
+  ["\\e[4~"] = "ed-move-to-end",
+  ["\\e[1;5C"] = "em-next-word",
+  ["\\e[1;5D"] = "ed-prev-word",
+}
+
+--- Returns a line; or nil at the end of the input; or nil and true after Ctrl-C.
+---@alias vgpu.cli.Reader fun(prompt: string): string?, boolean?
+---@alias vgpu.cli.Completer fun(line: string): string[], string
+
+local editor = {}
+
+---@param value integer
+local function int(value) return ffi.new("int", value) end
+
+local function load_libedit()
+  for _, name in ipairs { "libedit.so.2", "libedit.so.0", "libedit.so" } do
+    local found, library = pcall(ffi.load, name)
+    if found then return library end
+  end
+end
+
+---@param words string[]
+local function common_start(words)
+  local first, length = words[1], #words[1]
+  for _, word in ipairs(words) do
+    while word:sub(1, length) ~= first:sub(1, length) do length = length - 1 end
+  end
+  return first:sub(1, length)
+end
+
+-- What TAB inserts. Where there is nothing to insert, it lists the choices and returns "".
+---@param complete vgpu.cli.Completer
+---@param line string
+---@return string?
+local function on_tab(complete, line)
+  if line:find("^%s*$") then return "  " end
+  local ok, matches, typed = pcall(complete, line)
+  if not ok or #matches == 0 then return nil end
+  local addition = common_start(matches):sub(#typed + 1)
+  if addition ~= "" then return addition end
+  if #matches == 1 then return nil end
+  local listed = { unpack(matches, 1, math.min(#matches, MOST_LISTED)) }
+  if #matches > #listed then listed[#listed + 1] = ("... %d more"):format(#matches - #listed) end
+  io.stdout:write("\n", pretty.fill(listed, "  ", ""), "\n")
+  io.stdout:flush()
+  return ""
+end
+
+---@param libedit any
+---@param state ffi.cdata*
+---@param complete vgpu.cli.Completer
+local function bind_keys(libedit, state, complete)
+  local callback = ffi.cast("unsigned char (*)(void *, int)", function()
+    local info = libedit.vgpu_el_line(state)
+    local addition = on_tab(complete, ffi.string(info.start, info.cursor - info.start))
+    if addition == "" then return CC_REDISPLAY end
+    return addition and libedit.vgpu_el_insertstr(state, addition) == 0 and CC_REFRESH or CC_ERROR
+  end)
+  libedit.vgpu_el_set(state, EL_EDITOR, "emacs")
+  libedit.vgpu_el_set(state, EL_ADDFN, "complete", "Complete a name", callback)
+  for key, action in pairs(KEYS) do libedit.vgpu_el_set(state, EL_BIND, key, action, nil) end
+  libedit.vgpu_el_source(state, nil) -- the user's ~/.editrc
+end
+
+-- Returns the function that remembers a line.
+---@param libedit any
+---@param state ffi.cdata*
+local function attach_history(libedit, state)
+  local lines, event = libedit.vgpu_history_init(), ffi.new("vgpu_history_event")
+  libedit.vgpu_history(lines, event, H_SETSIZE, int(history.LENGTH))
+  libedit.vgpu_history(lines, event, H_SETUNIQUE, int(1))
+  libedit.vgpu_el_set(state, EL_HIST, libedit.vgpu_history, lines)
+  for _, line in ipairs(history.load()) do libedit.vgpu_history(lines, event, H_ENTER, line) end
+  return function(line)
+    if line:find("%S") and libedit.vgpu_history(lines, event, H_ENTER, line) > 0 then history.append(line) end
+  end
+end
+
+--- A reader that edits, or nil without libedit.
+---@param complete vgpu.cli.Completer
+---@return vgpu.cli.Reader?
+function editor.with_libedit(complete)
+  local libedit = load_libedit()
+  if not libedit then return nil end
+  -- In the C locale libedit drops all but ASCII.
+  if (os.setlocale("", "ctype") or "C") == "C" then os.setlocale("C.UTF-8", "ctype") end
+  local state = libedit.vgpu_el_init("vgpu", io.stdin, io.stdout, io.stderr)
+  if state == nil then return nil end
+  local current_prompt = ""
+  libedit.vgpu_el_set(state, EL_PROMPT, ffi.cast("const char *(*)(void *)", function() return current_prompt end))
+  libedit.vgpu_el_set(state, EL_SIGNAL, int(1))
+  bind_keys(libedit, state, complete)
+  local remember, count = attach_history(libedit, state), ffi.new("int[1]")
+  local function read(prompt)
+    current_prompt = prompt
+    local typed = libedit.vgpu_el_gets(state, count)
+    if typed == nil then return nil, count[0] < 0 and ffi.errno() == system.EINTR end
+    local line = ffi.string(typed):gsub("\n$", "")
+    remember(line)
+    return line
+  end
+  jit.off(read) -- compiled code cannot be called back
+  return read
+end
+
+---@type vgpu.cli.Reader
+function editor.plain(prompt)
+  io.stdout:write(prompt)
+  io.stdout:flush()
+  local line, _, code = io.stdin:read("*l")
+  return line, code == system.EINTR
+end
+
+return editor
