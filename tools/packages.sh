@@ -22,6 +22,7 @@ run      libgl1-mesa-dri      has_driver   swrast_dri.so
 run      libedit2             has_library  libedit.so
 test     lua-busted           has_command  busted
 test     glslang-tools        has_command  glslangValidator
+test     lua5.1               has_command  lua5.1
 lint     clang-format         has_command  clang-format
 lint     clang-tidy           has_command  clang-tidy
 lint     lua-check            has_command  luacheck

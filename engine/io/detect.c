@@ -142,6 +142,12 @@ static bool is_prose(const row_reader *r) {
   return !r->delimiter || (is_comma(r->delimiter) && r->count > 1 && r->cells[1].start[-1] == ' ');
 }
 
+// Settings such as "rate,100" may come before a header, but a longer row with values, or one led by a value, is data.
+static bool is_flawed_data(const row_reader *r, const table_format *f) {
+  if (is_prose(r) || !row_fits(r, f->width) || !count_row(r).values) return false;
+  return r->filled > 2 || cell_classify(r->cells[0]) == CELL_NUMBER;
+}
+
 static void note_row(survey *s, doubts *d, row_kind kind) {
   const row_reader *r = s->rows;
   if (r->start.line == d->units_line && kind == ROW_HEADER) return;
@@ -165,7 +171,7 @@ static position find_data(survey *s) {
   position above = {0};
   for (r->next = s->top; !s->data.at && rows_next(r);) {
     row_kind kind = classify_row(r, s->format);
-    if (kind == ROW_VALUES) {
+    if (kind == ROW_VALUES || is_flawed_data(r, s->format)) {
       // Where the first column holds labels, a label alone is a row of empty cells.
       if (!d.suspect.at && cell_classify(r->cells[0]) == CELL_TEXT) d.suspect = d.caption;
       s->data = r->start;

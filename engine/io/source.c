@@ -19,7 +19,7 @@ bool bytes_reserve(byte_list *list, size_t extra) {
   size_t capacity = list->count + (extra > list->count ? extra : list->count);
   char *start = block_alloc(capacity);
   if (!start) return false;
-  if (list->count) memcpy(start, list->start, list->count);
+  if (list->start) memcpy(start, list->start, list->count);
   block_free(list->start, list->capacity);
   list->start = start;
   list->capacity = capacity;

@@ -31,7 +31,7 @@ local function describe(problem)
       frames[#frames + 1] = place:sub(1, -2) .. (named and (" in '%s'"):format(frame.name) or "")
     end
   end
-  if message:find("interrupted!$") then return "interrupted" end
+  if message:find("interrupted!$") then return "\ninterrupted" end -- below the terminal's ^C
   if #frames == 1 and message:sub(1, #frames[1]) == frames[1] then return message end
   local lines = { message }
   for i = 1, math.min(#frames, MOST_FRAMES) do lines[i + 1] = "  at " .. frames[i] end

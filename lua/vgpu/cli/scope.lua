@@ -60,7 +60,7 @@ end
 local function pass(...) return ... end
 
 ---@param code string
----@param kind "expression"|"statements"
+---@param kind string?
 ---@param names string[]
 local function body_of(code, kind, names)
   if kind == "expression" then return "return __pass(" .. code .. "\n)" end

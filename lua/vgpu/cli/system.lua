@@ -55,7 +55,11 @@ end
 ---@return file*?
 function system.open_private(path, mode)
   local mask = C.vgpu_umask(tonumber("077", 8))
-  for slash in path:gmatch("()/") do C.vgpu_mkdir(path:sub(1, slash), tonumber("700", 8)) end
+  local folder = ""
+  for part in path:gmatch("[^/]*/") do
+    folder = folder .. part
+    C.vgpu_mkdir(folder, tonumber("700", 8))
+  end
   local file = io.open(path, mode)
   C.vgpu_umask(mask)
   return file
