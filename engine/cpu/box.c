@@ -13,7 +13,7 @@
   default: function(8, __VA_ARGS__); break;                                                                            \
   }
 
-enum { WORTH_A_LOOP = 8 };
+enum { WORTH_A_LOOP = 8, VECTOR = 16, LONGEST_INLINE_COPY = 128 };
 
 typedef struct {
   int64_t count, to, from; // the strides are in elements
@@ -35,10 +35,58 @@ SPECIALISED void gather_sized(int64_t size, char *restrict to, const char *from,
 void gather_elements(void *to, const void *from, const int64_t *addresses, int size,
                      int count){WITH_CONSTANT_SIZE(size, gather_sized, to, from, addresses, count)}
 
+// For short runs, a call of memcpy would take longer than the copy.
+SPECIALISED void copy_bytes(char *restrict to, const char *from, int64_t bytes) {
+  if (bytes < VECTOR || bytes > LONGEST_INLINE_COPY) {
+    memcpy(to, from, bytes);
+    return;
+  }
+  for (int64_t next = 0; next < bytes; next += VECTOR) {
+    int64_t at = next < bytes - VECTOR ? next : bytes - VECTOR;
+    memcpy(to + at, from + at, VECTOR);
+  }
+}
+
+// Transposes a square of VECTOR bytes a side. The strides are in bytes.
+SPECIALISED void transpose_square(int64_t size, char *to, int64_t to_stride, const char *from, int64_t from_stride) {
+  typedef uint32_t four __attribute__((vector_size(VECTOR)));
+  typedef uint64_t two __attribute__((vector_size(VECTOR)));
+  two rows[4];
+  for (int i = 0; i < VECTOR / size; i++) memcpy(&rows[i], from + i * from_stride, VECTOR);
+  for (int i = 0; size == 4 && i < 4; i += 2) {
+    four a = (four)rows[i], b = (four)rows[i + 1];
+    rows[i] = (two)(four){a[0], b[0], a[1], b[1]};
+    rows[i + 1] = (two)(four){a[2], b[2], a[3], b[3]};
+  }
+  int half = size == 4 ? 2 : 1;
+  for (int i = 0; i < VECTOR / size; i++) {
+    two column = {rows[i / 2][i % 2], rows[i / 2 + half][i % 2]};
+    memcpy(to + i * to_stride, &column, VECTOR);
+  }
+}
+
+// `reading` is adjacent in the source and `writing` in the destination. The last squares overlap their neighbours.
+SPECIALISED void transpose_plane(int64_t size, char *to, const char *from, walk reading, walk writing) {
+  int64_t side = VECTOR / size, to_stride = reading.to * size, from_stride = writing.from * size;
+  for (int64_t next_j = 0; next_j < writing.count; next_j += side) {
+    int64_t j = next_j < writing.count - side ? next_j : writing.count - side;
+    for (int64_t next_i = 0; next_i < reading.count; next_i += side) {
+      int64_t i = next_i < reading.count - side ? next_i : reading.count - side;
+      transpose_square(size, to + j * size + i * to_stride, to_stride, from + i * size + j * from_stride, from_stride);
+    }
+  }
+}
+
 SPECIALISED void copy_plane(int64_t size, char *restrict to, const char *from, walk inner, walk outer) {
+  walk reading = inner.from == 1 ? inner : outer, writing = inner.from == 1 ? outer : inner;
+  if (size >= 4 && reading.from == 1 && writing.to == 1 && inner.count * size >= VECTOR &&
+      outer.count * size >= VECTOR) {
+    transpose_plane(size, to, from, reading, writing);
+    return;
+  }
   for (int64_t j = 0; j < outer.count; j++, to += outer.to * size, from += outer.from * size) {
     if (inner.to == 1 && inner.from == 1) {
-      memcpy(to, from, inner.count * size);
+      copy_bytes(to, from, inner.count * size);
     } else if (inner.to == 1 && inner.from == 0) {
       fill_sized(size, to, from, inner.count);
     } else {

@@ -8,7 +8,8 @@
 #define COMBINE_MIN(total, x) (((x) < (total)) | is_nan(x) ? (x) : (total))
 #define COMBINE_LAST(total, x) (x)
 
-#define is_nan(x) _Generic((x), float : __builtin_isnan((float)(x)), double : __builtin_isnan((double)(x)), default : 0)
+#define IS_FLOAT(type) ((type)0.5 != 0)
+#define is_nan(x) (IS_FLOAT(__typeof__(x)) && (x) != (x))
 // The type in which sums and products of `type` accumulate.
 #define WIDE(type) __typeof__(_Generic((type)0, float : 0.0, default : (type)0))
 

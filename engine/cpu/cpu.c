@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "cpu/box.h"
+#include "cpu/compiler.h"
 #include "cpu/cumulate.h"
 #include "cpu/launch.h"
 #include "cpu/matmul.h"
@@ -18,7 +19,12 @@ static outcome upload(int device, buffer *b) {
   return buffer_host(b) ? RAN : FAILED;
 }
 
-const backend cpu_backend = {run_kernel, cpu_matmul, cpu_cumulate, cpu_scatter, upload, block_trim};
+static void clear(void) {
+  native_clear();
+  block_trim();
+}
+
+const backend cpu_backend = {run_kernel, cpu_matmul, cpu_cumulate, cpu_scatter, upload, clear};
 
 const char *cpu_simd_level(void) { return simd->name; }
 

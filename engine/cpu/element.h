@@ -42,11 +42,7 @@ static inline __attribute__((always_inline, unused)) unsigned long long whole_bi
   return (high.bits << 32) + (low.bits - shift.bits);
 }
 
-#define BITS_AS(type, from_type, x)                                                                                    \
-  ((union {                                                                                                            \
-     from_type before;                                                                                                 \
-     type after;                                                                                                       \
-   }){x}                                                                                                               \
-       .after)
+// The T of ir/ops.def. Whoever uses a formula names its type `element`.
+#define T(x) ((element)(x))
 
 #endif

@@ -3,7 +3,8 @@
 
 #include "cpu/maths.h"
 
-// Formulas are written once for every dtype, so some compare an unsigned value with 0.
+// Formulas are written once for every dtype, so some make comparisons whose result a dtype already decides.
+#pragma GCC diagnostic ignored "-Wsign-compare"
 #pragma GCC diagnostic ignored "-Wtype-limits"
 
 // X(dtype, C type, formula, ...) for each dtype of a rule.
@@ -31,7 +32,6 @@
 #define LOOP(name)                                                                                                     \
   static void name(int count, void *out, const void *first, UNUSED const void *second, UNUSED const void *third,       \
                    UNUSED unsigned uniform)
-#define T(x) ((element)(x))
 
 #define APPLY(t, type, formula, name, arity, rule)                                                                     \
   LOOP(name##_##t) {                                                                                                   \
@@ -42,8 +42,7 @@
       UNUSED condition a = INPUT(condition, first, (arity) > 1 ? MASK(0) : -1);                                        \
       UNUSED element b = (arity) > 1 ? INPUT(type, second, MASK(1)) : 0;                                               \
       UNUSED element c = (arity) > 2 ? INPUT(type, third, MASK(2)) : 0;                                                \
-      result value = (result)(formula);                                                                                \
-      OUTPUT(result, out) = (t) == VG_BOOL ? value != 0 : value;                                                       \
+      OUTPUT(result, out) = (result) __builtin_choose_expr((t) == VG_BOOL, (formula) != 0, formula);                   \
     })                                                                                                                 \
   }
 #define OP(name, arity, rule, floats, integers, ...) FOR_##rule(APPLY, floats, integers, name, arity, RULE_##rule)

@@ -9,30 +9,48 @@ enum { LANES = 32 };
 #define UNUSED __attribute__((unused))
 #define FOLD_LOOP(name)                                                                                                \
   static void name(int rows, void *totals, const void *values, int length, UNUSED int64_t position)
-#define HALVE_LANES(step) step(16) step(8) step(4) step(2) step(1)
+
+// Unrolled early, these short loops would never become vectors.
+#define EACH_LANE_BELOW(count) _Pragma("GCC unroll 1") for (int i = 0; i < (count); i++)
+#define HALVE_LANES(step)                                                                                              \
+  EACH_LANE_BELOW(16)                                                                                                  \
+  step(16) EACH_LANE_BELOW(8) step(8) EACH_LANE_BELOW(4) step(4) EACH_LANE_BELOW(2) step(2) EACH_LANE_BELOW(1) step(1)
+
+// Gives each lane its share of a row of at least LANES values. The last block ends with the row, and `identity` stands
+// in for the values that it would repeat.
+#define FEED_LANES(type, identity, TAKE)                                                                               \
+  long at = 0;                                                                                                         \
+  for (; at + LANES <= length; at += LANES) {                                                                          \
+    for (long i = 0; i < LANES; i++) TAKE(x[at + i]);                                                                  \
+  }                                                                                                                    \
+  if (at < length) {                                                                                                   \
+    const type *last = x + length - LANES;                                                                             \
+    int repeated = (int)at + LANES - length;                                                                           \
+    for (int i = 0; i < LANES; i++) {                                                                                  \
+      type value = last[i];                                                                                            \
+      TAKE(i < repeated ? (type)(identity) : value);                                                                   \
+    }                                                                                                                  \
+  }
 
 // ---- Reducers whose total is one value, of the type `wide` ----
 
-#define JOIN_LANES(half)                                                                                               \
-  for (int i = 0; i < (half); i++) lanes[i] = join(lanes[i], lanes[i + (half)]);
+#define TAKE_INTO_LANE(value) lanes[i] = join(lanes[i], value)
+#define JOIN_LANES(half) TAKE_INTO_LANE(lanes[i + (half)]);
 
+// Integers give the same total in any order, so the compiler may choose one.
 #define PLAIN_REDUCER(name, type, wide, identity, COMBINE)                                                             \
   static inline wide name##_join(wide total, wide x) { return (wide)COMBINE(total, x); }                               \
   static inline wide name##_of(const type *x, int length) {                                                            \
     wide (*const join)(wide, wide) = name##_join;                                                                      \
-    wide total = identity;                                                                                             \
-    long at = 0;                                                                                                       \
-    if (length >= LANES) {                                                                                             \
-      wide lanes[LANES];                                                                                               \
-      for (int i = 0; i < LANES; i++) lanes[i] = x[i];                                                                 \
-      for (at = LANES; at + LANES <= length; at += LANES) {                                                            \
-        for (long i = 0; i < LANES; i++) lanes[i] = join(lanes[i], x[at + i]);                                         \
-      }                                                                                                                \
-      HALVE_LANES(JOIN_LANES)                                                                                          \
-      total = lanes[0];                                                                                                \
+    wide total = identity, lanes[LANES];                                                                               \
+    if (!IS_FLOAT(type) || length < LANES) {                                                                           \
+      for (int i = 0; i < length; i++) total = join(total, x[i]);                                                      \
+      return total;                                                                                                    \
     }                                                                                                                  \
-    for (; at < length; at++) total = join(total, x[at]);                                                              \
-    return total;                                                                                                      \
+    for (int i = 0; i < LANES; i++) lanes[i] = identity;                                                               \
+    FEED_LANES(type, identity, TAKE_INTO_LANE)                                                                         \
+    HALVE_LANES(JOIN_LANES)                                                                                            \
+    return lanes[0];                                                                                                   \
   }                                                                                                                    \
   static void name##_start(int rows, void *totals) {                                                                   \
     for (int r = 0; r < rows; r++) ((wide *)totals)[r] = identity;                                                     \
@@ -130,28 +148,20 @@ FLOAT_DTYPES(PRODUCT)
 
 static void sum_float64_start(int rows, void *totals) { sum_float32_start(2 * rows, totals); }
 
-#define JOIN_COMPENSATED_LANES(half)                                                                                   \
-  for (int i = 0; i < (half); i++) {                                                                                   \
-    errors[i] += errors[i + (half)];                                                                                   \
-    add_compensated(&sums[i], &errors[i], sums[i + (half)]);                                                           \
-  }
+#define ADD_TO_LANE(value) add_compensated(&sums[i], &errors[i], value)
+#define JOIN_COMPENSATED_LANES(half) errors[i] += errors[i + (half)], ADD_TO_LANE(sums[i + (half)]);
 
-static inline void add_row(double *total, double *total_error, const double *x, int length) {
-  double sum = *total, error = *total_error;
-  long at = 0;
-  if (length >= LANES) {
-    double sums[LANES], errors[LANES];
-    for (int i = 0; i < LANES; i++) sums[i] = x[i], errors[i] = 0;
-    for (at = LANES; at + LANES <= length; at += LANES) {
-      for (long i = 0; i < LANES; i++) add_compensated(&sums[i], &errors[i], x[at + i]);
-    }
-    HALVE_LANES(JOIN_COMPENSATED_LANES)
-    error += errors[0];
-    add_compensated(&sum, &error, sums[0]);
+static void add_row(double *restrict sum, double *restrict error, const double *x, int length) {
+  if (length < LANES) {
+    for (int i = 0; i < length; i++) add_compensated(sum, error, x[i]);
+    return;
   }
-  for (; at < length; at++) add_compensated(&sum, &error, x[at]);
-  *total = sum;
-  *total_error = error;
+  double sums[LANES], errors[LANES];
+  EACH_LANE_BELOW(LANES) sums[i] = errors[i] = 0;
+  FEED_LANES(double, 0, ADD_TO_LANE)
+  HALVE_LANES(JOIN_COMPENSATED_LANES)
+  *error += errors[0];
+  add_compensated(sum, error, sums[0]);
 }
 
 FOLD_LOOP(sum_float64_along) {

@@ -15,3 +15,7 @@ endef
 $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),$(foreach level,avx2 avx512,$(eval $(call level_rules,$(level)))))
 
 $(patsubst %,$(BUILD)/objects/cpu/%.o,$(LEVELLED) box cumulate scatter): override CFLAGS += $(VECTORISE) -g0
+
+GENERATED += $(BUILD)/generated/cpu_prelude.h
+$(BUILD)/generated/cpu_prelude.h: $(MATHS_PRELUDE) engine/cpu/element.h tools/embed.lua
+	$(LUAJIT) tools/embed.lua $@ $(MATHS_PRELUDE) engine/cpu/element.h

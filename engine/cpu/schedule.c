@@ -75,12 +75,16 @@ static void house_in_operand(schedule *s, int value, int owner) {
 }
 
 // A buffer that is also stored is always copied out, and never written before its last load.
-static void choose_home(schedule *s, int index) {
+static void choose_home(schedule *s, const staging *stages, int index) {
   const launch *l = s->launch;
   const instruction *i = &l->kernel->code[index];
   placement *place = &s->places[index];
-  *place = (placement){.home = HOME_REGISTER, .uniform = is_uniform(s, i), .last_use = -1};
-  if (i->code == K_SCALAR) {
+  bool fused = stages && stages->fused[index];
+  *place = (placement){.home = HOME_REGISTER, .uniform = !fused && is_uniform(s, i), .last_use = -1};
+  s->masks[index] = place->uniform ? 0 : -1;
+  if (fused) {
+    if (!stages->escapes[index]) place->home = HOME_NONE;
+  } else if (i->code == K_SCALAR) {
     place->home = HOME_PINNED;
   } else if (i->code == K_LOAD) {
     if (!place->uniform && is_packed(s, i) && !shares_buffer(l, i, K_STORE, index)) {
@@ -105,41 +109,49 @@ static bool needs_step(const schedule *s, int index) {
   return s->places[index].home != HOME_PINNED;
 }
 
-static void add_step(schedule *s, int index) {
-  if (!needs_step(s, index)) return;
-  const instruction *code = s->launch->kernel->code, *i = &code[index];
-  step *next = &s->steps[s->step_count];
-  *next = (step){.index = (uint16_t)index};
-  int arity = instruction_arity(i);
-  for (int k = 0; k < arity; k++) {
-    next->uniform |= (unsigned)s->places[i->args[k]].uniform << k;
-    s->places[i->args[k]].last_use = s->step_count;
-  }
-  s->step_count++;
-  int cost = 1;
+// Returns the cost.
+static int choose_loop(step *next, const kernel *k) {
+  const instruction *i = &k->code[next->index];
   if (i->code == K_APPLY) {
-    dtype t = code[i->args[arity - 1]].dtype;
-    next->loop = simd->elements->apply[i->op][t];
-    next->library = library_loop(i->op, t);
-    if (next->library || ops[i->op].rule == RULE_FLOAT) cost = COST_OF_FLOAT_FUNCTION;
-  } else if (i->code == K_CAST || i->code == K_BITCAST) {
-    next->loop = simd->elements->cast[i->code == K_CAST ? code[i->args[0]].dtype : i->dtype][i->dtype];
-  } else {
-    cost = COST_OF_COPY;
+    next->loop = simd->elements->apply[i->op][operand_dtype(k, i)];
+    next->library = library_loop(i->op, operand_dtype(k, i));
+    return next->library || ops[i->op].rule == RULE_FLOAT ? COST_OF_FLOAT_FUNCTION : 1;
   }
+  if (i->code != K_CAST && i->code != K_BITCAST) return COST_OF_COPY;
+  next->loop = simd->elements->cast[i->code == K_CAST ? operand_dtype(k, i) : i->dtype][i->dtype];
+  return 1;
+}
+
+// `stage` is 0 unless the instruction is part of a fused loop. `head` is the step that does the work of the last one.
+static void add_step(schedule *s, int index, int stage, int *head) {
+  if (!needs_step(s, index)) return;
+  const instruction *i = &s->launch->kernel->code[index];
+  step *next = &s->steps[s->step_count];
+  *next = (step){.index = (uint16_t)index, .stage = (uint16_t)stage};
+  if (!stage || s->steps[*head].stage != stage) *head = s->step_count;
+  s->steps[*head].span++;
+  s->step_count++;
+  for (int k = instruction_arity(i) - 1; k >= 0; k--) {
+    next->uniform |= s->places[i->args[k]].uniform << k;
+    s->places[i->args[k]].last_use = *head;
+  }
+  int cost = choose_loop(next, s->launch->kernel);
   if (!i->per_row || i->code == K_REDUCE) s->cost += cost;
 }
 
-static void order_steps(schedule *s) {
+static void order_steps(schedule *s, const staging *stages) {
   const kernel *k = s->launch->kernel;
+  int head = 0;
   s->step_count = 0;
-  for (int i = 0; i < k->length; i++) {
+  for (int at = 0; at < k->length; at++) {
+    int i = stages ? stages->order[at] : at;
     if (k->code[i].code == K_REDUCE) s->reduction = i;
-    if (k->form != FORM_FOLD || !k->code[i].per_row || k->code[i].code == K_REDUCE) add_step(s, i);
+    if (k->form == FORM_FOLD && k->code[i].per_row && k->code[i].code != K_REDUCE) continue;
+    add_step(s, i, stages && stages->fused[i] ? stages->stage[i] : 0, &head);
   }
   s->row_steps = s->step_count;
   for (int i = 0; k->form == FORM_FOLD && i < k->length; i++) {
-    if (k->code[i].per_row && i != s->reduction) add_step(s, i);
+    if (k->code[i].per_row && i != s->reduction) add_step(s, i, 0, &head);
   }
 }
 
@@ -149,27 +161,41 @@ static size_t reserve(schedule *s, size_t bytes) {
   return offset;
 }
 
-// A step's result never shares a register with its arguments. The register freed last is reused first: it is in cache.
+// The register freed last is reused first, since it is in cache.
+typedef struct {
+  size_t offsets[KERNEL_MAX_LENGTH];
+  int count;
+} free_registers;
+
+static void free_arguments(schedule *s, const instruction *i, int head, free_registers *unused) {
+  for (int a = instruction_arity(i) - 1; a >= 0; a--) {
+    placement *argument = &s->places[i->args[a]];
+    if (argument->home != HOME_REGISTER || argument->last_use != head) continue;
+    unused->offsets[unused->count++] = argument->offset;
+    argument->last_use = -1;
+  }
+}
+
+// A step's results never share a register with its arguments.
 static void assign_registers(schedule *s) {
   const kernel *k = s->launch->kernel;
   size_t count = s->first.points.count < BLOCK ? BLOCK : (size_t)s->first.points.count;
-  size_t unused[KERNEL_MAX_LENGTH], bytes = count * s->tiling.widest;
-  int unused_count = 0;
+  size_t bytes = count * s->tiling.widest;
   s->scratch_bytes = 0;
   for (int i = 0; i < k->length; i++) {
     placement *place = &s->places[i];
     if (place->home == HOME_PINNED) place->offset = reserve(s, place->uniform ? BLOCK * sizeof(scalar) : bytes);
   }
-  for (int at = 0; at < s->step_count; at++) {
-    const instruction *i = &k->code[s->steps[at].index];
-    placement *place = &s->places[s->steps[at].index];
-    if (place->home == HOME_REGISTER) place->offset = unused_count ? unused[--unused_count] : reserve(s, bytes);
-    for (int a = instruction_arity(i) - 1; a >= 0; a--) {
-      placement *argument = &s->places[i->args[a]];
-      if (argument->home != HOME_REGISTER || argument->last_use != at) continue;
-      unused[unused_count++] = argument->offset;
-      argument->last_use = -1;
+  free_registers unused;
+  unused.count = 0;
+  for (int head = 0, end = 0; head < s->step_count; head = end) {
+    end += s->steps[head].span;
+    for (int at = head; at < end; at++) {
+      placement *place = &s->places[s->steps[at].index];
+      if (place->home == HOME_REGISTER)
+        place->offset = unused.count ? unused.offsets[--unused.count] : reserve(s, bytes);
     }
+    for (int at = head; at < end; at++) free_arguments(s, &k->code[s->steps[at].index], head, &unused);
   }
   s->totals = reserve(s, (size_t)s->first.rows.count * TOTAL_BYTES);
   for (int i = 0; i < 2; i++) s->spares[i] = reserve(s, count * sizeof(int64_t));
@@ -191,9 +217,11 @@ bool schedule_make(schedule *s, const launch *l) {
   tiling_choose(&s->tiling, l);
   tile_seek(&s->first, &s->tiling, l, 0);
   s->in_operand_count = 0;
-  for (int i = 0; i < l->kernel->length; i++) choose_home(s, i);
+  staging stages;
+  if (l->native) staging_make(&stages, l->kernel);
+  for (int i = 0; i < l->kernel->length; i++) choose_home(s, l->native ? &stages : NULL, i);
   s->cost = s->in_operand_count;
-  order_steps(s);
+  order_steps(s, l->native ? &stages : NULL);
   assign_registers(s);
   return true;
 }

@@ -1,6 +1,7 @@
 // What one launch does at each tile: the order of its steps, and where each instruction's value lives.
 // Everything here is fixed before the first tile, and only read after that.
 #pragma once
+#include "cpu/fused.h"
 #include "cpu/simd.h"
 #include "cpu/tiling.h"
 
@@ -20,8 +21,10 @@ typedef struct {
 } placement;
 
 typedef struct {
-  uint16_t index;   // of the instruction
-  unsigned uniform; // a bit for each argument
+  uint16_t index;  // of the instruction
+  uint16_t span;   // this step does the work of so many, itself included: several if it is a fused loop
+  uint16_t stage;  // of a fused loop
+  uint8_t uniform; // a bit for each argument
   op_loop loop;
   maths_loop library;
 } step;
@@ -32,6 +35,7 @@ typedef struct {
   tile first;                       // a whole tile
   char *bases[KERNEL_MAX_OPERANDS]; // the host address of each operand's buffer
   placement places[KERNEL_MAX_LENGTH];
+  signed char masks[KERNEL_MAX_LENGTH]; // for fused loops
   // In a fold, the steps before `row_steps` run for each tile, and the rest once a band is done.
   step steps[KERNEL_MAX_LENGTH];
   int step_count, row_steps;

@@ -4,8 +4,8 @@
 #include "cpu/maths_vector.h"
 
 typedef struct {
-  const char *name;
-  int level; // 0 baseline, 1 AVX2 and FMA, 2 AVX-512
+  const char *name, *flags; // the flags are for the compiler of generated C
+  int level;                // 0 baseline, 1 AVX2 and FMA, 2 AVX-512
   const element_loops *elements;
   const reduction_loops *reductions;
 } instruction_set;

@@ -1,5 +1,7 @@
 #include "cpu/tiling.h"
 
+#include "cpu/element.h"
+
 #include <stdlib.h>
 
 enum {
@@ -71,7 +73,7 @@ static void cut_rows(tiling *t, const launch *l, int64_t capacity) {
   bool interleaved = rows_interleave(l), whole_rows = l->kernel->form == FORM_ROWS;
   t->across = rows >= ENOUGH_ROWS && (interleaved || length < SHORT_ROW);
   int64_t wanted = length >= LONG_RUN ? 1 : capacity / length;
-  if (interleaved) wanted = whole_rows ? larger(capacity / length, ENOUGH_ROWS) : capacity;
+  if (interleaved) wanted = whole_rows ? larger(capacity / length, BLOCK) : capacity;
   int64_t taken = fill_axes(t, &l->space, 0, l->kept, wanted);
   fill_axes(t, &l->space, l->kept, l->space.ndim, whole_rows ? length : capacity / taken);
 }

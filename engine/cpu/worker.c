@@ -194,7 +194,14 @@ static void run_step(worker *w, const step *s, void *totals) {
 // ---- Tiles and bands ----
 
 static void run_steps(worker *w, int first, int end, void *totals) {
-  for (int at = first; at < end; at++) run_step(w, &w->schedule->steps[at], totals);
+  const schedule *s = w->schedule;
+  for (const step *next = s->steps + first; next < s->steps + end; next += next->span) {
+    if (next->stage) {
+      ((fused_loops)s->launch->native)(next->stage, w->tile.points.count, w->values, s->masks);
+    } else {
+      run_step(w, next, totals);
+    }
+  }
 }
 
 static void point_into_operands(worker *w) {

@@ -1,0 +1,115 @@
+#include "cpu/fused.h"
+
+#include "cpu/simd.h"
+#include "cpu/spell.h"
+
+#include <stdio.h>
+
+static bool is_elementwise(const instruction *i) {
+  return i->code == K_APPLY || i->code == K_CAST || i->code == K_BITCAST;
+}
+
+// Library functions are quickest over a whole tile.
+static bool can_fuse(const kernel *k, const instruction *i) {
+  return is_elementwise(i) && !i->per_row && !(i->code == K_APPLY && library_loop(i->op, operand_dtype(k, i)));
+}
+
+// Odd stages hold what can be fused and even ones the rest, and each instruction takes the first that it can.
+static int number_stages(staging *s, const kernel *k) {
+  int last = 0;
+  for (int index = 0; index < k->length; index++) {
+    const instruction *i = &k->code[index];
+    int stage = 0;
+    s->constant[index] = i->code == K_SCALAR || is_elementwise(i);
+    for (int a = instruction_arity(i) - 1; a >= 0; a--) {
+      if (s->stage[i->args[a]] > stage) stage = s->stage[i->args[a]];
+      s->constant[index] &= s->constant[i->args[a]];
+    }
+    stage += stage % 2 != (!s->constant[index] && can_fuse(k, i));
+    s->stage[index] = (uint16_t)stage;
+    s->escapes[index] = false;
+    for (int a = instruction_arity(i) - 1; a >= 0; a--) s->escapes[i->args[a]] |= s->stage[i->args[a]] != stage;
+    if (stage > last) last = stage;
+  }
+  return last + 1;
+}
+
+void staging_make(staging *s, const kernel *k) {
+  int stages = number_stages(s, k), placed = 0;
+  for (int stage = 0; stage < stages; stage++) {
+    int first = placed;
+    for (int index = 0; index < k->length; index++) {
+      if (s->stage[index] == stage) s->order[placed++] = (uint16_t)index;
+    }
+    for (int at = first; at < placed; at++) s->fused[s->order[at]] = stage % 2 && placed - first > 1;
+  }
+}
+
+typedef struct {
+  char chars[8];
+} variable;
+
+static variable variable_of(int index) {
+  variable v;
+  snprintf(v.chars, sizeof v.chars, "v%d", (uint16_t)index);
+  return v;
+}
+
+static void spell_instruction(text *out, const kernel *k, int index) {
+  const instruction *i = &k->code[index];
+  variable name = variable_of(index), a = variable_of(i->args[0]), b = variable_of(i->args[1]);
+  variable c = variable_of(i->args[2]);
+  if (i->code == K_APPLY) {
+    spell_apply(out, name.chars, i->op, operand_dtype(k, i), (const char *[]){a.chars, b.chars, c.chars});
+  } else {
+    (i->code == K_CAST ? spell_cast : spell_bitcast)(out, name.chars, i->dtype, operand_dtype(k, i), a.chars);
+  }
+}
+
+// What a loop does with a value: it has the first part before it, and the second inside it.
+static void spell_input(text *before, text *inside, const kernel *k, const staging *s, int index) {
+  const char *type = dtypes[k->code[index].dtype].c_type;
+  if (s->constant[index]) {
+    text_format(before, "const %s v%d = *(const %s *)values[%d];\n", type, index, type, index);
+  } else {
+    text_format(before, "const void *p%d = values[%d]; long m%d = masks[%d];\n", index, index, index, index);
+    text_format(inside, "%s v%d = INPUT(%s, p%d, m%d);\n", type, index, type, index, index);
+  }
+}
+
+static void spell_loop(text *out, const kernel *k, const staging *s, int stage) {
+  bool declared[KERNEL_MAX_LENGTH] = {0};
+  text inside = {0};
+  text_format(out, "if (stage == %d) {\n", stage);
+  for (int index = 0; index < k->length; index++) {
+    if (s->stage[index] != stage) continue;
+    const instruction *i = &k->code[index];
+    for (int a = 0; a < instruction_arity(i); a++) {
+      if (!declared[i->args[a]]) spell_input(out, &inside, k, s, i->args[a]);
+      declared[i->args[a]] = true;
+    }
+    spell_instruction(&inside, k, index);
+    declared[index] = true;
+    if (!s->escapes[index]) continue;
+    text_format(out, "void *p%d = values[%d];\n", index, index);
+    text_format(&inside, "OUTPUT(%s, p%d) = v%d;\n", dtypes[i->dtype].c_type, index, index);
+  }
+  out->broken |= inside.broken;
+  if (!out->broken) text_format(out, "EACH_ELEMENT(count, {\n%s})\n}\n", inside.chars);
+  text_free(&inside);
+}
+
+bool fused_source(text *out, const kernel *k) {
+  staging s;
+  staging_make(&s, k);
+  int written = 0;
+  for (int at = 0; at < k->length; at++) {
+    int index = s.order[at];
+    if (!s.fused[index] || s.stage[index] == written) continue;
+    if (!written) text_add(out, "void ENTRY(int stage, int count, void *const *values, const signed char *masks) {\n");
+    written = s.stage[index];
+    spell_loop(out, k, &s, written);
+  }
+  if (written) text_add(out, "}\n");
+  return written;
+}

@@ -1,0 +1,28 @@
+// A kernel's compiled form: loops that each do the work of several elementwise instructions, in the CPU's registers.
+// The tile interpreter does all the rest as usual, so the code holds no shape, and results keep their bits.
+#pragma once
+#include "base/text.h"
+#include "kernel/kernel.h"
+
+// Writes a source for cpu/compiler.h, whose entry goes in launch.native. False, with nothing written, for a kernel
+// that would gain nothing.
+bool fused_source(text *out, const kernel *k);
+
+// The dtype that an instruction with arguments computes in.
+static inline dtype operand_dtype(const kernel *k, const instruction *i) {
+  return k->code[i->args[i->code == K_APPLY && ops[i->op].rule == RULE_SELECT]].dtype;
+}
+
+// The entry. `values` and `masks` (see cpu/element.h) are indexed by instruction.
+typedef void (*fused_loops)(int stage, int count, void *const *values, const signed char *masks);
+
+// The instructions in an order that puts those of one loop together.
+typedef struct {
+  uint16_t order[KERNEL_MAX_LENGTH];
+  uint16_t stage[KERNEL_MAX_LENGTH]; // of each instruction; it never falls along `order`
+  bool fused[KERNEL_MAX_LENGTH];     // whether its stage is a loop
+  bool escapes[KERNEL_MAX_LENGTH];   // whether another stage reads it
+  bool constant[KERNEL_MAX_LENGTH];  // whether it follows from scalars alone
+} staging;
+
+void staging_make(staging *s, const kernel *k);
