@@ -12,9 +12,12 @@ enum { LANES = 32 };
 
 // Unrolled early, these short loops would never become vectors.
 #define EACH_LANE_BELOW(count) _Pragma("GCC unroll 1") for (int i = 0; i < (count); i++)
-#define HALVE_LANES(step)                                                                                              \
-  EACH_LANE_BELOW(16)                                                                                                  \
-  step(16) EACH_LANE_BELOW(8) step(8) EACH_LANE_BELOW(4) step(4) EACH_LANE_BELOW(2) step(2) EACH_LANE_BELOW(1) step(1)
+#define HALVE_LANES(JOIN)                                                                                              \
+  EACH_LANE_BELOW(16) { JOIN(16); }                                                                                    \
+  EACH_LANE_BELOW(8) { JOIN(8); }                                                                                      \
+  EACH_LANE_BELOW(4) { JOIN(4); }                                                                                      \
+  EACH_LANE_BELOW(2) { JOIN(2); }                                                                                      \
+  EACH_LANE_BELOW(1) { JOIN(1); }
 
 // Gives each lane its share of a row of at least LANES values. The last block ends with the row, and `identity` stands
 // in for the values that it would repeat.
@@ -35,7 +38,7 @@ enum { LANES = 32 };
 // ---- Reducers whose total is one value, of the type `wide` ----
 
 #define TAKE_INTO_LANE(value) lanes[i] = join(lanes[i], value)
-#define JOIN_LANES(half) TAKE_INTO_LANE(lanes[i + (half)]);
+#define JOIN_LANES(half) TAKE_INTO_LANE(lanes[i + (half)])
 
 // Integers give the same total in any order, so the compiler may choose one.
 #define PLAIN_REDUCER(name, type, wide, identity, COMBINE)                                                             \
@@ -149,7 +152,7 @@ FLOAT_DTYPES(PRODUCT)
 static void sum_float64_start(int rows, void *totals) { sum_float32_start(2 * rows, totals); }
 
 #define ADD_TO_LANE(value) add_compensated(&sums[i], &errors[i], value)
-#define JOIN_COMPENSATED_LANES(half) errors[i] += errors[i + (half)], ADD_TO_LANE(sums[i + (half)]);
+#define JOIN_COMPENSATED_LANES(half) errors[i] += errors[i + (half)], ADD_TO_LANE(sums[i + (half)])
 
 static void add_row(double *restrict sum, double *restrict error, const double *x, int length) {
   if (length < LANES) {
