@@ -1,12 +1,109 @@
-// The OpenGL back end's entry points.
+// The OpenGL back end's entry points: each lists the buffers that it uses, and records its work in one batch.
 #include "gl/gl.h"
 
-#include "base/error.h"
+#include "gl/launch.h"
+#include "gl/routines.h"
 
-static void clear(void) {}
+#include <glob.h>
+#include <unistd.h>
 
-const backend gl_backend = {.clear = clear};
+// No two points share an address, so writing as many as the buffer has elements leaves nothing of what it held.
+static use use_for_writing(buffer *target, int64_t points, dtype t) {
+  return (use){.buffer = target, .kind = (size_t)points * dtype_size(t) == target->bytes ? USE_OVERWRITE : USE_UPDATE};
+}
 
-int gl_device_count(void) { return 0; }
-const gpu_info *gl_open(int device) { return fail(VG_DEVICE_ERROR, "there is no GPU %d", device); }
-bool gl_hardware_likely(void) { return false; }
+static bool record_kernel(batch *b, const void *work) {
+  const launch *l = work;
+  if (l->kernel->check_count) b->first_check = checks_reserve(b->gpu, l->checks, l->kernel->check_count, &b->verdict);
+  return b->first_check >= 0 && launch_record(b, l, BEST_LAYOUT);
+}
+
+static outcome run_kernel(int device, const launch *l) {
+  const instruction *code = l->kernel->code, *end = code + l->kernel->length;
+  use uses[KERNEL_MAX_OPERANDS];
+  int count = 0;
+  for (const instruction *i = code; i < end; i++) {
+    if (i->code == K_LOAD || i->code == K_GATHER) uses[count++] = (use){.buffer = l->operands[i->slot].buffer};
+  }
+  for (const instruction *i = code; i < end; i++) {
+    if (i->code != K_STORE) continue;
+    int64_t points = i->per_row ? launch_rows(l) : shape_size(&l->space);
+    uses[count++] = use_for_writing(l->operands[i->slot].buffer, points, i->dtype);
+  }
+  return batch_run(device, uses, count, record_kernel, l);
+}
+
+typedef struct {
+  const array *out, *first, *second;
+  int axis;
+  reducer how;
+} arguments;
+
+static bool record_matmul(batch *b, const void *work) {
+  const arguments *a = work;
+  return matmul_record(b, a->out, a->first, a->second);
+}
+
+static outcome matmul(int device, const array *out, const array *a, const array *b) {
+  use uses[] = {
+      {.buffer = a->buffer}, {.buffer = b->buffer}, use_for_writing(out->buffer, shape_size(&out->shape), out->dtype)};
+  return batch_run(device, uses, 3, record_matmul, &(arguments){.out = out, .first = a, .second = b});
+}
+
+static bool record_cumulate(batch *b, const void *work) {
+  const arguments *a = work;
+  return cumulate_record(b, a->out, a->first, a->axis, a->how);
+}
+
+static outcome cumulate(int device, const array *out, const array *in, int axis, reducer how) {
+  use uses[] = {{.buffer = in->buffer}, use_for_writing(out->buffer, shape_size(&out->shape), out->dtype)};
+  return batch_run(device, uses, 2, record_cumulate, &(arguments){out, in, NULL, axis, how});
+}
+
+static bool record_scatter(batch *b, const void *work) {
+  const arguments *a = work;
+  return scatter_record(b, a->out, a->first, a->second, a->how);
+}
+
+static outcome scatter(int device, const array *target, const array *offsets, const array *values, reducer how) {
+  use uses[] = {
+      {.buffer = offsets->buffer}, {.buffer = values->buffer}, {.buffer = target->buffer, .kind = USE_UPDATE}};
+  return batch_run(device, uses, 3, record_scatter, &(arguments){target, offsets, values, 0, how});
+}
+
+static outcome upload(int device, buffer *b) { return batch_run(device, &(use){.buffer = b}, 1, NULL, NULL); }
+
+static void clear(void) {
+  gpu *g = NULL;
+  for (int number = 1; (g = gpu_if_started(number)) && gpu_lock(g); number++) {
+    programs_forget(g);
+    storage_trim(g);
+    gpu_unlock(g);
+  }
+}
+
+const backend gl_backend = {run_kernel, matmul, cumulate, scatter, upload, clear};
+
+int gl_device_count(void) {
+  const char *why = NULL;
+  int count = 0;
+  while (gpu_get(count + 1, &why)) count++;
+  return count;
+}
+
+const gpu_info *gl_open(int device) {
+  const char *why = NULL;
+  const gpu *g = gpu_get(device, &why);
+  return g ? &g->info : fail(VG_DEVICE_ERROR, "the device gl:%d cannot be used: %s", device, why);
+}
+
+bool gl_hardware_likely(void) {
+  static const char *const nodes[] = {"/dev/nvidiactl", "/dev/dxg", "/dev/mali0"};
+  for (size_t i = 0; i < sizeof nodes / sizeof *nodes; i++) {
+    if (access(nodes[i], R_OK | W_OK) == 0) return true;
+  }
+  glob_t found;
+  bool any = glob("/dev/dri/renderD*", GLOB_NOSORT, NULL, &found) == 0;
+  globfree(&found);
+  return any;
+}

@@ -1,0 +1,113 @@
+// Creates contexts and asks for their limits. A display is never terminated, since the host may be using it too.
+#include "gl/context.h"
+
+#include "gl/knobs.h"
+
+#include <stdio.h>
+#include <string.h>
+
+// llvmpipe silently ends a shader's loops after 65535 turns in all. Hardware gets the same budget, which keeps each
+// dispatch well short of a watchdog's patience.
+enum { LOOP_BUDGET = 60000 };
+
+static void *create(void *display, bool es) {
+  if (!egl.BindAPI(es ? EGL_OPENGL_ES_API : EGL_OPENGL_API)) return NULL;
+  const int wanted[] = {EGL_SURFACE_TYPE, 0, EGL_RENDERABLE_TYPE, es ? EGL_OPENGL_ES3_BIT : EGL_OPENGL_BIT, EGL_NONE};
+  void *config = NULL;
+  int count = 0;
+  if (!egl.ChooseConfig(display, wanted, &config, 1, &count) || !count) config = NULL;
+
+  int on_reset =
+      es ? EGL_CONTEXT_OPENGL_RESET_NOTIFICATION_STRATEGY_EXT : EGL_CONTEXT_OPENGL_RESET_NOTIFICATION_STRATEGY;
+  const int attributes[] = {on_reset,   EGL_LOSE_CONTEXT_ON_RESET, EGL_CONTEXT_MAJOR_VERSION,
+                            es ? 3 : 4, EGL_CONTEXT_MINOR_VERSION, es ? 1 : 3,
+                            EGL_NONE};
+  void *handle = egl.CreateContext(display, config, NULL, attributes);
+  if (!handle) handle = egl.CreateContext(display, config, NULL, attributes + 2); // it cannot report resets
+  if (!handle || egl.MakeCurrent(display, NULL, NULL, handle)) return handle;
+  egl.DestroyContext(display, handle);
+  return NULL;
+}
+
+static int64_t query(unsigned name) {
+  int64_t value = 0;
+  gl.GetInteger64v(name, &value);
+  return value;
+}
+
+static int64_t query_first_axis(unsigned name) {
+  int64_t value = 0;
+  gl.GetInteger64i_v(name, 0, &value);
+  return value;
+}
+
+static bool has_extension(const char *name) {
+  for (int64_t i = query(GL_NUM_EXTENSIONS); i-- > 0;) {
+    const char *extension = gl.GetStringi(GL_EXTENSIONS, (unsigned)i);
+    if (extension && strcmp(extension, name) == 0) return true;
+  }
+  return false;
+}
+
+static bool mentions(const char *renderer, const char *const *names) {
+  while (*names && !strstr(renderer, *names)) names++;
+  return *names;
+}
+
+static int64_t lowered(int64_t limit, int64_t to) { return to > 0 && to < limit ? to : limit; }
+
+static void query_limits(abilities *can) {
+  int64_t invocations = query(GL_MAX_COMPUTE_WORK_GROUP_INVOCATIONS);
+  invocations = lowered(invocations, query_first_axis(GL_MAX_COMPUTE_WORK_GROUP_SIZE));
+  can->group = lowered(invocations, knobs.invocations) >= 256 ? 256 : 128;
+  can->groups = (int)lowered(lowered(1 << 22, query_first_axis(GL_MAX_COMPUTE_WORK_GROUP_COUNT)), knobs.groups);
+  int64_t bindings = lowered(query(GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS), query(GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS));
+  can->bindings = (int)lowered(lowered(bindings, MOST_BINDINGS), knobs.bindings);
+  can->words = (int)lowered(4096, query(GL_MAX_COMPUTE_UNIFORM_COMPONENTS)) - 16;
+  can->loops = (int)lowered(LOOP_BUDGET, knobs.loops);
+  can->block = lowered(lowered(1 << 30, query(GL_MAX_SHADER_STORAGE_BLOCK_SIZE)), knobs.block) & ~(int64_t)255;
+  can->alignment = query(GL_SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT);
+  if (can->alignment < 32) can->alignment = 32;
+  can->binaries = query(GL_NUM_PROGRAM_BINARY_FORMATS) > 0;
+}
+
+static bool describe(context *c, bool es) {
+  static const char *const software[] = {"llvmpipe", "softpipe", "SwiftShader", "SWR", "Basic Render", NULL};
+  // Other GPUs run doubles at a sixteenth of their float rate or less.
+  static const char *const full_rate[] = {"P100", "V100",     "A100",       "H100", "H200",
+                                          "B200", "Instinct", "Radeon VII", NULL};
+  const char *renderer = gl.GetString(GL_RENDERER), *version = gl.GetString(GL_VERSION);
+  if (!renderer || !version) return false;
+  snprintf(c->description, sizeof c->description, "%s, %s%s", renderer, es ? "" : "OpenGL ", version);
+  c->hardware = !mentions(renderer, software);
+  c->can = (abilities){.es = es, .float64 = !es, .wide = c->hardware || knobs.as_hardware};
+  c->can.int64 = !es && has_extension("GL_ARB_gpu_shader_int64");
+  c->fast_float64 = c->can.int64 && (!c->hardware || mentions(renderer, full_rate));
+  query_limits(&c->can);
+  c->reset_status = NULL;
+  if (has_extension(es ? "GL_EXT_robustness" : "GL_ARB_robustness")) {
+    c->reset_status = egl.GetProcAddress(es ? "glGetGraphicsResetStatusEXT" : "glGetGraphicsResetStatusARB");
+  }
+  return c->can.bindings >= 4 && context_is_sound(c);
+}
+
+static void stop(context *c) {
+  if (!c->handle) return;
+  egl.MakeCurrent(c->display, NULL, NULL, NULL);
+  egl.DestroyContext(c->display, c->handle);
+  c->handle = NULL;
+}
+
+bool context_start(context *c) {
+  stop(c);
+  c->display = egl.GetPlatformDisplayEXT(c->adapter.platform, c->adapter.device, NULL);
+  if (!c->display || !egl.Initialize(c->display, NULL, NULL)) return false;
+  for (int es = knobs.es || !gl.GetBufferSubData; es < 2; es++) {
+    c->handle = create(c->display, es);
+    if (c->handle && describe(c, es)) return true;
+    stop(c);
+  }
+  return false;
+}
+
+bool context_is_sound(const context *c) { return !gl.GetError() && !(c->reset_status && c->reset_status()); }

@@ -1,0 +1,33 @@
+// A headless GL context, and what it can do. These calls belong to the one thread on which it is current.
+#pragma once
+#include "gl/driver.h"
+
+// Everything about a driver that shapes a shader's text or a dispatch.
+typedef struct {
+  bool es, float64, int64; // without int64, shaders hold 64-bit integers as pairs of words
+  bool wide;               // plan for thousands of lanes, not for a few CPU cores
+  bool binaries;           // whether programs can be saved
+  int group;               // invocations in a work group
+  int groups;              // work groups in a dispatch
+  int bindings;            // storage blocks in a shader
+  int words;               // uniform words in a shader
+  int loops;               // turns that all the loops of an invocation may take together
+  int64_t block;           // bytes in a storage block
+  int64_t alignment;       // of a block's start; a multiple of four 64-bit elements
+} abilities;
+
+enum { MOST_BINDINGS = 32 };
+
+typedef struct {
+  adapter adapter;
+  void *display, *handle;
+  unsigned (*reset_status)(void);
+  abilities can;
+  bool hardware, fast_float64;
+  char description[256];
+} context;
+
+// Makes a context on c->adapter current, in place of any that `c` had: GL 4.3 core if possible, or else GLES 3.1.
+bool context_start(context *c);
+// False once the device has been reset, or a command has failed.
+bool context_is_sound(const context *c);

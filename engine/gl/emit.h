@@ -1,0 +1,8 @@
+// Fused kernels as GLSL.
+#pragma once
+#include "gl/program.h"
+
+// The recipe for a kernel's shader. It borrows the kernel's code.
+recipe kernel_recipe(const kernel *k, const variant *v);
+// The most quads that one invocation can take before its loops would be cut short; 0 if not even one.
+int64_t kernel_quads_allowed(const kernel *k, const abilities *can);

@@ -1,0 +1,45 @@
+// One started GPU: its queue, and the state that callers share under its lock.
+#pragma once
+#include "gl/gl.h"
+#include "gl/queue.h"
+
+enum { POOL_SLOTS = 256, PROGRAM_BUCKETS = 512, CHECK_SLOTS = 256 };
+
+typedef struct {
+  queue queue;
+  gpu_info info;
+  int number; // from 1
+  pthread_mutex_t lock;
+  int generation; // counts contexts; what an earlier one held is lost
+  bool dead;      // a lost context could not be replaced
+
+  struct {
+    struct storage *idle[POOL_SLOTS]; // oldest first
+    int count;
+    int64_t idle_bytes, allocated_bytes;
+  } pool;
+  struct {
+    struct program *buckets[PROGRAM_BUCKETS];
+    int count;
+    bool unused; // one has been loaded since the last dispatch
+  } programs;
+  struct {
+    struct storage *table;
+    range_check slots[CHECK_SLOTS];
+    int used;
+    struct verdict *open;
+  } checks;
+} gpu;
+
+static inline const abilities *abilities_of(const gpu *g) { return &g->queue.context.can; }
+
+// Starts GPU `number` if need be. NULL when it cannot be used, with the reason in `*why` and no error set.
+gpu *gpu_get(int number, const char **why);
+// The same, but it starts nothing.
+gpu *gpu_if_started(int number);
+
+// Takes the lock, which a thread may hold more than once. Fails in a forked child, which must not touch the driver.
+bool gpu_lock(gpu *g);
+void gpu_unlock(gpu *g);
+// Replaces a lost context. Whatever was made in it must have been let go.
+bool gpu_restart(gpu *g);

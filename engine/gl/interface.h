@@ -1,0 +1,46 @@
+// Where a fused kernel's shader finds each operand: the agreement between the emitter and the launcher.
+#pragma once
+#include "gl/program.h"
+
+// Divides numbers below 2^31 by `size` with a multiplication and a shift.
+typedef struct {
+  int32_t size, multiplier, shift;
+} divider;
+divider divider_for(int64_t size);
+
+// The first uniform words of every kernel; shaders/kernel.glsl names them.
+typedef struct {
+  int32_t rows, row_length;
+  int32_t lane_bits, lanes_adjacent;
+  int32_t part_quads;
+  divider parts;
+  int32_t partial_pitch;          // totals kept for each row
+  int32_t partial_out;            // where the first part's goes, or -1 to finish the row
+  int32_t merge_first, merge_end; // which to merge in
+  int32_t first_check;
+} header;
+
+enum { HEADER_WORDS = sizeof(header) / 4, DIVIDER_WORDS = sizeof(divider) / 4, CHECK_WORDS = 8, NO_BINDING = -1 };
+
+// An operand's words are a 64-bit offset or value, and then, unless it is flat or a scalar, a stride for each kept
+// axis and each row axis. Axes go from the innermost outwards, here and among the dividers.
+typedef struct {
+  const instruction *instruction;
+  int word, binding;
+} port;
+
+typedef struct {
+  port ports[KERNEL_MAX_OPERANDS];
+  int kept_dividers, row_dividers; // the outermost axis of each group needs none
+  int position_word;               // the words of an operand that counts along the row, for ARG reducers
+  int check_words;                 // the bounds of each check, in the order of the code
+  int word_count;
+  // Operands that get no binding of their own are copied into one buffer, the pack.
+  int partials_binding, checks_binding, pack_binding, binding_count;
+} interface;
+
+// Bindings do not depend on the variant.
+void interface_plan(interface *io, const kernel *k, const variant *v, const abilities *can);
+static inline bool port_is_packed(const interface *io, const port *p) {
+  return p->binding != NO_BINDING && p->binding == io->pack_binding;
+}

@@ -1,0 +1,15 @@
+// The settings of VGPU_GL, which lower the driver's limits and inject faults. docs/devices.md describes them.
+#pragma once
+#include "vgpu.h"
+
+// 0 leaves a setting alone.
+typedef struct {
+  int64_t es, twins, as_hardware;
+  int64_t groups, invocations, block, bindings, loops, memory;
+  int64_t fail_compile, lose_context;
+} gl_knobs;
+
+extern gl_knobs knobs;
+
+// Returns NULL, or what is wrong with the variable.
+const char *knobs_read(void);

@@ -1,0 +1,349 @@
+// Fits a launch to the device's limits, picks its program, and records a dispatch or two for each of its tiles.
+#include "gl/launch.h"
+
+#include "base/memory.h"
+#include "gl/emit.h"
+#include "gl/schedule.h"
+#include "gl/tiling.h"
+
+#include <string.h>
+
+enum {
+  MOST_POINTS = 1 << 28,     // in one dispatch, so that indices fit a word and no watchdog fires
+  WORTH_COMPILING = 1 << 20, // points from which a better variant of a loaded program pays
+  TOTAL_BYTES = 16,
+  MOST_WORDS = 4096,
+};
+
+typedef struct {
+  batch *batch;
+  const launch *launch;
+  launch_style style;
+  tiling tiles;
+  schedule schedule;
+  int64_t quads_allowed;
+  const buffer *pack, *partials;
+  int64_t pack_share; // bytes of the pack that each packed load or store may take
+
+  // The current tile's.
+  const program *program;
+  interface io;
+  window windows[MOST_BINDINGS], packed[KERNEL_MAX_OPERANDS], unpacked[KERNEL_MAX_OPERANDS];
+  int32_t words[MOST_WORDS];
+} job;
+
+static int64_t points_between(const shape *s, int first, int end) {
+  int64_t points = 1;
+  for (int d = first; d < end; d++) points *= s->dims[d];
+  return points;
+}
+
+static int element_size(const port *p) { return dtype_size(p->instruction->dtype); }
+static const operand *operand_at(const job *j, const port *p) { return &j->launch->operands[p->instruction->slot]; }
+static const port *ports_end(const job *j) { return j->io.ports + j->launch->kernel->operand_count; }
+
+// The axes that an operand moves along in the shader. A per-row operand's other strides mean nothing.
+static layout layout_at(const job *j, const port *p) {
+  layout l = operand_at(j, p)->layout;
+  for (int d = j->launch->kept; p->instruction->per_row && d < j->launch->space.ndim; d++) l.strides[d] = 0;
+  return l;
+}
+
+// ---- Fitting ----
+
+// A gather that cannot see its whole table at once, or NULL. Packed tables may take half of the pack.
+static const port *share_pack(job *j) {
+  int64_t room = j->batch->can->block, sharers = 0;
+  for (const port *p = j->io.ports; p < ports_end(j); p++) {
+    bool packed = port_is_packed(&j->io, p);
+    if (p->instruction->code != K_GATHER) {
+      sharers += packed;
+      continue;
+    }
+    int64_t bytes = round_up((int64_t)operand_at(j, p)->buffer->bytes, 32);
+    if (bytes > (packed ? room - j->batch->can->block / 2 : j->batch->can->block)) return p;
+    if (packed) room -= bytes;
+  }
+  j->pack_share = room / larger(sharers, 1);
+  return NULL;
+}
+
+// Marks the operands that do not fit however the tiles shrink, and says whether there are any.
+static bool fit_windows(job *j, bool *misfits) {
+  const launch *l = j->launch;
+  int axes = l->kernel->form == FORM_ROWS ? l->kept : l->space.ndim;
+  bool any = !tiling_limit_points(&j->tiles, axes, MOST_POINTS);
+  for (const port *p = j->io.ports; p < ports_end(j); p++) {
+    if (p->instruction->code == K_SCALAR || p->instruction->code == K_GATHER) continue;
+    int64_t bytes = port_is_packed(&j->io, p) ? j->pack_share : j->batch->can->block;
+    int64_t room = p->instruction->code == K_INDEX ? INT32_MAX : window_room(j->batch, bytes, element_size(p));
+    layout moves = layout_at(j, p);
+    any |= misfits[p->instruction->slot] = !tiling_limit_span(&j->tiles, axes, &moves, room);
+  }
+  return any;
+}
+
+// A packed store is copied back over all of its window, and would undo another store to the same buffer.
+static bool mark_clashing_stores(const job *j, bool *clashing) {
+  bool any = false;
+  for (const port *p = j->io.ports; p < ports_end(j); p++) {
+    if (p->instruction->code != K_STORE || !port_is_packed(&j->io, p)) continue;
+    for (const port *other = j->io.ports; other < ports_end(j); other++) {
+      if (other == p || other->instruction->code != K_STORE) continue;
+      if (operand_at(j, other)->buffer == operand_at(j, p)->buffer) any = clashing[p->instruction->slot] = true;
+    }
+  }
+  return any;
+}
+
+// Whether staging would help: it leaves a row contiguous, which is all that it can do.
+static bool can_stage(const job *j, const bool *misfits) {
+  const launch *l = j->launch;
+  bool any = false;
+  for (const port *p = j->io.ports; p < ports_end(j); p++) {
+    if (!misfits[p->instruction->slot]) continue;
+    const operand *o = operand_at(j, p);
+    if (!o->buffer || p->instruction->per_row || layout_is_row_major(&o->layout, &l->space)) return false;
+    any = true;
+  }
+  return any;
+}
+
+static int row_start_axis(const launch *l) { return l->kernel->form == FORM_MAP ? 0 : l->kept; }
+
+// Rows start anywhere in a quad.
+static int64_t quads_of(int64_t rows, int64_t length) {
+  return divide_up(length + (rows > 1 && length % 4 ? 3 : 0), 4);
+}
+
+static bool needs_partials(const job *j) {
+  const launch *l = j->launch;
+  bool whole_rows = points_between(&j->tiles.size, l->kept, l->space.ndim) == launch_row_length(l);
+  return l->kernel->form == FORM_FOLD && (j->schedule.parts > 1 || !whole_rows);
+}
+
+// Each row of a fold has a total for each part, after one that carries the earlier tiles'.
+static bool fit_schedule(job *j) {
+  const launch *l = j->launch;
+  const abilities *can = j->batch->can;
+  j->quads_allowed = kernel_quads_allowed(l->kernel, can);
+  if (!j->quads_allowed) return false;
+  do {
+    int64_t rows = points_between(&j->tiles.size, 0, row_start_axis(l)), length = shape_size(&j->tiles.size) / rows;
+    // A shorter tile of the same rows may start them off a quad's boundary.
+    int64_t quads = quads_of(rows, length) + (length != launch_row_length(l) && l->kernel->form == FORM_FOLD);
+    j->schedule = schedule_for(can, l->kernel->form, rows, quads, j->quads_allowed, runs_along_rows(l));
+    if (!needs_partials(j)) return j->schedule.part_quads >> j->schedule.lane_bits <= j->quads_allowed;
+    int64_t bytes = rows * (j->schedule.parts + 1) * TOTAL_BYTES;
+    if (bytes > can->block || j->schedule.parts >= (int64_t)can->group * j->quads_allowed) continue;
+    j->partials = batch_temporary(j->batch, bytes);
+    return j->partials;
+  } while (tiling_halve(&j->tiles, l->space.ndim));
+  return false;
+}
+
+// ---- One tile ----
+
+// Few classes, so that few shapes need a program of their own.
+static int rank_class(int axes, int least) { return axes <= least ? least : axes <= 3 ? 3 : axes <= 6 ? 6 : MAX_DIMS; }
+
+static variant variant_for(kernel_form form, int kept_axes, int row_axes) {
+  if (form == FORM_MAP) return (variant){.row_rank = rank_class(row_axes, 3)};
+  return (variant){.kept_rank = rank_class(kept_axes, 3), .row_rank = rank_class(row_axes, 1)};
+}
+
+static bool lies_flat(const job *j, const port *p, const shape *tile) {
+  const instruction *i = p->instruction;
+  if ((i->code != K_LOAD && i->code != K_STORE) || i->per_row || port_is_packed(&j->io, p)) return false;
+  const layout *l = &operand_at(j, p)->layout;
+  return layout_is_row_major(l, tile) && tile_offset(&j->tiles, l) % 4 == 0;
+}
+
+static bool choose_program(job *j, const shape *tile) {
+  const launch *l = j->launch;
+  variant v = variant_for(l->kernel->form, row_start_axis(l), l->space.ndim - row_start_axis(l));
+  for (int slot = 0; slot < l->kernel->operand_count && j->style == BEST_LAYOUT; slot++) {
+    if (lies_flat(j, &j->io.ports[slot], tile)) v.flat[slot / 64] |= (uint64_t)1 << slot % 64;
+  }
+  recipe r = kernel_recipe(l->kernel, &v);
+  r.make_do = shape_size(tile) < WORTH_COMPILING;
+  j->program = program_get(j->batch->gpu, &r);
+  if (!j->program) return false;
+  interface_plan(&j->io, l->kernel, &j->program->recipe.variant, j->batch->can);
+  memset(j->words, 0, (size_t)j->io.word_count * sizeof *j->words);
+  return true;
+}
+
+static void put_pair(int32_t *words, int64_t value) {
+  words[0] = (int32_t)value;
+  words[1] = (int32_t)(value >> 32);
+}
+
+static void put_dividers(int32_t *words, const shape *tile, int first, int end, int rank) {
+  for (int d = 0; d < rank - 1; d++, words += DIVIDER_WORDS) {
+    divider by = divider_for(end - 1 - d >= first ? tile->dims[end - 1 - d] : 1);
+    memcpy(words, &by, sizeof by);
+  }
+}
+
+static void put_strides(job *j, int word, const layout *l) {
+  int32_t *kept = j->words + word + 2, *along = kept + j->program->recipe.variant.kept_rank;
+  int split = row_start_axis(j->launch), ndim = j->launch->space.ndim;
+  for (int d = 0; d < ndim; d++)
+    *(d < split ? kept + split - 1 - d : along + ndim - 1 - d) = tile_stride(&j->tiles, l, d);
+}
+
+static layout position_layout(const launch *l) {
+  layout positions = layout_row_major(&l->space);
+  for (int d = 0; d < l->kept; d++) positions.strides[d] = 0;
+  return positions;
+}
+
+static void put_shared_words(job *j, const shape *tile) {
+  const launch *l = j->launch;
+  const variant *v = &j->program->recipe.variant;
+  put_dividers(j->words + j->io.kept_dividers, tile, 0, row_start_axis(l), v->kept_rank);
+  put_dividers(j->words + j->io.row_dividers, tile, row_start_axis(l), tile->ndim, v->row_rank);
+  if (l->kernel->form != FORM_MAP) {
+    layout positions = position_layout(l);
+    put_pair(j->words + j->io.position_word, tile_offset(&j->tiles, &positions));
+    put_strides(j, j->io.position_word, &positions);
+  }
+  int32_t *words = j->words + j->io.check_words;
+  for (const instruction *i = l->kernel->code; i < l->kernel->code + l->kernel->length; i++) {
+    if (i->code != K_CHECK) continue;
+    const range_check *check = &l->checks[i->slot];
+    const int64_t bounds[] = {check->wrap, check->low, check->high, check->origin};
+    for (int b = 0; b < CHECK_WORDS / 2; b++, words += 2) put_pair(words, bounds[b]);
+  }
+}
+
+// Returns how many bytes of the pack the tile takes.
+static int64_t put_operands(job *j) {
+  int64_t pack_used = 0;
+  for (const port *p = j->io.ports; p < ports_end(j); p++) {
+    const operand *o = operand_at(j, p);
+    int slot = p->instruction->slot;
+    if (p->instruction->code == K_SCALAR) {
+      put_pair(j->words + p->word, o->value.int64);
+      continue;
+    }
+    layout moves = layout_at(j, p);
+    put_pair(j->words + p->word, tile_offset(&j->tiles, &moves));
+    if (!variant_is_flat(&j->program->recipe.variant, slot)) put_strides(j, p->word, &moves);
+    if (p->binding == NO_BINDING) continue;
+    window w = p->instruction->code == K_GATHER
+                   ? batch_whole(j->batch, o->buffer)
+                   : tile_window(j->batch, &j->tiles, o->buffer, element_size(p), &moves, &j->words[p->word]);
+    j->windows[p->binding] = j->unpacked[slot] = w;
+    if (!port_is_packed(&j->io, p)) continue;
+    j->packed[slot] = (window){.start = pack_used, .bytes = w.bytes};
+    j->words[p->word] += (int32_t)(pack_used / element_size(p));
+    pack_used += w.bytes;
+  }
+  return pack_used;
+}
+
+static bool bind_own_buffers(job *j, int64_t pack_bytes) {
+  if (j->io.pack_binding != NO_BINDING) {
+    if (!j->pack || (int64_t)j->pack->bytes < pack_bytes) j->pack = batch_temporary(j->batch, pack_bytes);
+    if (!j->pack) return false;
+    j->windows[j->io.pack_binding] = batch_whole(j->batch, j->pack);
+  }
+  if (j->io.partials_binding == NO_BINDING && j->io.checks_binding == NO_BINDING) return true;
+  const storage *table = checks_table(j->batch->gpu);
+  if (!table) return false;
+  window checks = {table->name, 0, table->capacity};
+  if (j->io.checks_binding != NO_BINDING) j->windows[j->io.checks_binding] = checks;
+  // A block that the shader will not touch must still be bound to something.
+  if (j->io.partials_binding != NO_BINDING) {
+    j->windows[j->io.partials_binding] = j->partials ? batch_whole(j->batch, j->partials) : checks;
+  }
+  return true;
+}
+
+static bool copy_packed(job *j, bool back) {
+  for (const port *p = j->io.ports; p < ports_end(j); p++) {
+    if (!port_is_packed(&j->io, p) || (back && p->instruction->code != K_STORE)) continue;
+    window packed = j->packed[p->instruction->slot], own = j->unpacked[p->instruction->slot];
+    packed.name = j->windows[j->io.pack_binding].name;
+    if (!batch_copy(j->batch, back ? own : packed, back ? packed : own)) return false;
+  }
+  return true;
+}
+
+static bool dispatch_with(job *j, header h, const schedule *s) {
+  int64_t groups = schedule_apply(s, j->batch->can, &h);
+  memcpy(j->words, &h, sizeof h);
+  return batch_dispatch(j->batch,
+                        &(dispatch){j->program, groups, j->windows, j->io.binding_count, j->words, j->io.word_count});
+}
+
+static bool dispatch_in_stages(job *j, header h) {
+  int kept = j->launch->kept;
+  h.partial_pitch = (int32_t)j->schedule.parts + 1;
+  h.partial_out = 1;
+  if (!dispatch_with(j, h, &j->schedule)) return false;
+  schedule merging = schedule_for(j->batch->can, FORM_ROWS, h.rows, h.partial_pitch, j->quads_allowed, true);
+  merging.part_quads = 0;
+  h.merge_first = tile_is_first(&j->tiles, kept);
+  h.merge_end = h.partial_pitch;
+  h.partial_out = tile_is_last(&j->tiles, kept) ? -1 : 0;
+  return dispatch_with(j, h, &merging);
+}
+
+static bool record_tile(job *j) {
+  shape tile = tile_shape(&j->tiles);
+  if (!choose_program(j, &tile)) return false;
+  put_shared_words(j, &tile);
+  if (!bind_own_buffers(j, put_operands(j)) || !copy_packed(j, false)) return false;
+  header h = {.partial_out = -1, .first_check = j->batch->first_check};
+  h.rows = (int32_t)points_between(&tile, 0, row_start_axis(j->launch));
+  h.row_length = (int32_t)(shape_size(&tile) / h.rows);
+  return (j->partials ? dispatch_in_stages(j, h) : dispatch_with(j, h, &j->schedule)) && copy_packed(j, true);
+}
+
+// ---- The whole launch ----
+
+static bool positions_fit(const launch *l) {
+  for (const instruction *i = l->kernel->code; i < l->kernel->code + l->kernel->length; i++) {
+    if (i->code == K_REDUCE && reducer_finds_position(i->op) && launch_row_length(l) > INT32_MAX) return false;
+  }
+  return true;
+}
+
+static bool record_job(job *j) {
+  const launch *l = j->launch;
+  variant any = variant_for(l->kernel->form, 0, 0);
+  interface_plan(&j->io, l->kernel, &any, j->batch->can);
+  const port *gather = share_pack(j);
+  if (gather) return record_gathering_apart(j->batch, l, (int)(gather->instruction - l->kernel->code));
+  bool staged[KERNEL_MAX_OPERANDS] = {0};
+  if (mark_clashing_stores(j, staged)) return record_staged(j->batch, l, staged);
+  if (fit_windows(j, staged)) return can_stage(j, staged) && record_staged(j->batch, l, staged);
+  if (!positions_fit(l) || !fit_schedule(j)) return false;
+  do {
+    if (!record_tile(j)) return false;
+  } while (tile_next(&j->tiles));
+  return true;
+}
+
+// A job is too large for a host's small stack, once rewrites nest.
+bool launch_record(batch *b, const launch *l, launch_style style) {
+  job *j = mem_alloc(sizeof *j);
+  if (!j) return false;
+  j->batch = b;
+  j->launch = l;
+  j->style = style;
+  j->tiles = tiling_of(&l->space);
+  j->pack = j->partials = NULL;
+  bool recorded = record_job(j);
+  mem_free(j);
+  return recorded;
+}
+
+bool launch_prepare(batch *b, const kernel *k) {
+  variant v = variant_for(k->form, 0, 0);
+  recipe r = kernel_recipe(k, &v);
+  return program_get(b->gpu, &r);
+}

@@ -1,0 +1,16 @@
+// Records fused kernels, the caller's and the back end's own. Every buffer must already have a copy on the device.
+#pragma once
+#include "gl/batch.h"
+
+// ANY_LAYOUT keeps to the one program that assumes nothing, for kernels whose layouts change with their sizes.
+typedef enum { BEST_LAYOUT, ANY_LAYOUT } launch_style;
+
+bool launch_record(batch *b, const launch *l, launch_style style);
+// Loads the program that ANY_LAYOUT would use for a launch with few axes.
+bool launch_prepare(batch *b, const kernel *k);
+
+// Rewrites of a launch that does not fit the device as it is (oversize.c). Each calls launch_record on the pieces.
+// Does the gather at code[n] apart, one window of its table at a time.
+bool record_gathering_apart(batch *b, const launch *l, int n);
+// Moves the operands that `staged` marks, by slot, through temporaries that lie in the order of the space.
+bool record_staged(batch *b, const launch *l, const bool *staged);

@@ -1,0 +1,35 @@
+// Compute programs: found in memory, loaded from the disk cache, or compiled. Every call here needs the GPU's lock.
+#pragma once
+#include "base/text.h"
+#include "gl/gpu.h"
+
+// What a fused kernel's shader assumes of a launch. None of it is a size.
+typedef struct {
+  uint64_t flat[KERNEL_MAX_OPERANDS / 64]; // operands that lie in the order of the space, from a multiple of 4
+  int32_t kept_rank, row_rank;             // how many axes there is room for
+} variant;
+
+static inline bool variant_is_flat(const variant *v, int slot) { return v->flat[slot / 64] >> slot % 64 & 1; }
+
+// `write`, the bytes of `subject` and `variant` decide a shader's text.
+typedef struct recipe {
+  const char *title; // for messages
+  // False if the device cannot express it.
+  bool (*write)(text *out, const abilities *can, const struct recipe *r);
+  const void *subject;
+  size_t subject_bytes;
+  variant variant;
+  bool make_do; // a loaded variant that assumes less is better than compiling this one
+} recipe;
+
+typedef struct program {
+  struct program *next;
+  unsigned name; // 0 if it could not be built, which is remembered too
+  recipe recipe;
+  _Alignas(8) char subject[];
+} program;
+
+// NULL if it cannot be had; an error is set only when the host is out of memory.
+const program *program_get(gpu *g, const recipe *r);
+// No unsent command may be using them.
+void programs_forget(gpu *g);

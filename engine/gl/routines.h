@@ -1,0 +1,20 @@
+// The work that has shaders of its own, with arguments as in device/backend.h. Every buffer must already have a copy
+// on the device. Each routine loads all the programs that any size could need, so a new size compiles nothing.
+#pragma once
+#include "gl/batch.h"
+
+bool matmul_record(batch *b, const array *out, const array *left, const array *right);
+bool cumulate_record(batch *b, const array *out, const array *in, int axis, reducer how);
+bool scatter_record(batch *b, const array *target, const array *offsets, const array *values, reducer how);
+
+// Sorts `count` pairs of words by the low `bits` bits of the first, stably. The pairs must fit one block.
+typedef struct {
+  buffer *pairs, *spare;   // swapped as it goes
+  buffer *counts, *totals; // scratch
+} sorter;
+bool sort_prepare(batch *b);
+// Gives a sorter whose `pairs` is set the rest of its buffers.
+bool sorter_equip(batch *b, sorter *s);
+bool sort_record(batch *b, sorter *s, int64_t count, int bits);
+
+const program *cumulate_program(batch *b, dtype t, reducer how);

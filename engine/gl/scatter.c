@@ -1,0 +1,130 @@
+// Indexed updates, in time that follows their number and not the target's size. They are listed with their addresses,
+// sorted by address unless they are few, and applied (see shaders/scatter.glsl). Tiles follow each other in the order
+// of the updates, so the last one still wins.
+#include "gl/glsl.h"
+#include "gl/launch.h"
+#include "gl/routines.h"
+#include "gl/tiling.h"
+#include "shaders.h"
+
+enum { APPLY_FEW, TOTAL_RUNS, APPLY_SORTED };
+enum { FEW = 256, PAIR_BYTES = 8, WORDS = 5 };
+
+typedef struct {
+  int32_t dtype, reducer;
+} subject;
+
+typedef struct {
+  batch *batch;
+  const array *target, *offsets, *values;
+  const program *program;
+  tiling tiles;
+  int32_t run; // a power of two
+  sorter updates;
+  buffer *listed_values, *runs;
+} job;
+
+static bool write_scatter(text *out, const abilities *can, const recipe *r) {
+  const subject *what = r->subject;
+  op_code op = reducer_op(what->reducer);
+  shader s = glsl_begin(out, can, WORDS);
+  glsl_need_element(&s, what->dtype);
+  if (what->reducer == REDUCE_LAST) {
+    text_add(out, "#define COMBINE(earlier, later) (later)\n");
+  } else {
+    glsl_need_op(&s, op, what->dtype);
+    text_format(out, "#define COMBINE %s_%s\n", ops[op].name, dtype_name(what->dtype));
+  }
+  glsl_need(&s, scatter_glsl, "main", what->dtype, op);
+  return !s.inexpressible;
+}
+
+static operand within_tile(const job *j, const array *a) {
+  operand o = {a->buffer, a->layout, {0}};
+  o.layout.offset = tile_offset(&j->tiles, &a->layout);
+  return o;
+}
+
+static bool record_listing(job *j, const shape *tile) {
+  enum { BASE, OFFSET, ADDRESS_OUT, INDEX, INDEX_OUT, VALUE, VALUE_OUT };
+  const instruction code[] = {
+      {K_INDEX, .dtype = VG_INT32, .slot = BASE},
+      {K_LOAD, .dtype = j->offsets->dtype, .slot = OFFSET},
+      {K_CAST, .dtype = VG_INT32, .args = {1}},
+      {K_APPLY, OP_add, VG_INT32, .args = {0, 2}},
+      {K_STORE, .dtype = VG_INT32, .slot = ADDRESS_OUT, .args = {3}},
+      {K_INDEX, .dtype = VG_INT32, .slot = INDEX},
+      {K_STORE, .dtype = VG_INT32, .slot = INDEX_OUT, .args = {5}},
+      {K_LOAD, .dtype = j->values->dtype, .slot = VALUE},
+      {K_STORE, .dtype = j->values->dtype, .slot = VALUE_OUT, .args = {7}},
+  };
+  layout in_order = layout_row_major(tile), in_pairs = in_order;
+  for (int d = 0; d < tile->ndim; d++) in_pairs.strides[d] *= 2;
+  operand operands[] = {[BASE] = {.layout = within_tile(j, j->target).layout},
+                        [OFFSET] = within_tile(j, j->offsets),
+                        [ADDRESS_OUT] = {.buffer = j->updates.pairs, .layout = in_pairs},
+                        [INDEX] = {.layout = in_order},
+                        [INDEX_OUT] = {.buffer = j->updates.pairs, .layout = in_pairs},
+                        [VALUE] = within_tile(j, j->values),
+                        [VALUE_OUT] = {.buffer = j->listed_values, .layout = in_order}};
+  operands[INDEX_OUT].layout.offset = 1;
+  kernel k = kernel_describe(code, sizeof code / sizeof *code);
+  launch l = {.kernel = &k, .space = *tile, .operands = operands};
+  launch_normalise(&l, 0);
+  return launch_record(j->batch, &l, ANY_LAYOUT);
+}
+
+static int64_t target_elements(const job *j) {
+  return (int64_t)j->target->buffer->bytes / dtype_size(j->target->dtype);
+}
+
+// Runs a step on the window of the target that has `size` elements from `start`.
+static bool record_step(job *j, int step, int64_t count, int64_t start, int64_t size) {
+  batch *b = j->batch;
+  int64_t origin, invocations = step == TOTAL_RUNS ? count / j->run : count;
+  const window windows[] = {
+      batch_whole(b, j->updates.pairs), batch_whole(b, j->listed_values), batch_whole(b, j->runs),
+      batch_window(b, j->target->buffer, dtype_size(j->target->dtype), start, start + size - 1, &origin)};
+  const int32_t words[WORDS] = {(int32_t)count, j->run, step, (int32_t)origin, (int32_t)size};
+  return !invocations ||
+         batch_dispatch(b, &(dispatch){j->program, divide_up(invocations, b->can->group), windows, 4, words, WORDS});
+}
+
+static bool record_tile(job *j) {
+  const abilities *can = j->batch->can;
+  shape tile = tile_shape(&j->tiles);
+  int64_t count = shape_size(&tile), elements = target_elements(j);
+  if (!record_listing(j, &tile)) return false;
+  if (count > FEW) {
+    int bits = 0;
+    while ((int64_t)1 << bits < elements) bits++;
+    if (!sort_record(j->batch, &j->updates, count, bits) || !record_step(j, TOTAL_RUNS, count, 0, 1)) return false;
+  }
+  int64_t room = can->block / can->alignment * can->alignment / dtype_size(j->target->dtype);
+  for (int64_t start = 0; start < elements; start += room) {
+    if (!record_step(j, count > FEW ? APPLY_SORTED : APPLY_FEW, count, start, smaller(room, elements - start)))
+      return false;
+  }
+  return true;
+}
+
+bool scatter_record(batch *b, const array *target, const array *offsets, const array *values, reducer how) {
+  subject what = {target->dtype, how};
+  recipe r = {.title = "scatter", .write = write_scatter, .subject = &what, .subject_bytes = sizeof what};
+  job j = {b, target, offsets, values, program_get(b->gpu, &r), tiling_of(&target->shape), .run = 1024};
+  if (!j.program || !sort_prepare(b) || target_elements(&j) > INT32_MAX) return false;
+
+  // An address's first update walks at most two runs one by one, and steps over the rest.
+  while (j.run > b->can->loops / 8) j.run /= 2;
+  tiling_limit_points(&j.tiles, target->shape.ndim,
+                      smaller(b->can->block / PAIR_BYTES, (int64_t)j.run * b->can->loops / 4));
+  int64_t most = shape_size(&j.tiles.size);
+  j.updates.pairs = batch_temporary(b, most * PAIR_BYTES);
+  j.listed_values = j.updates.pairs ? batch_temporary(b, most * dtype_size(target->dtype)) : NULL;
+  j.runs = j.listed_values ? batch_temporary(b, divide_up(most, j.run) * PAIR_BYTES) : NULL;
+  if (!j.runs || (most > FEW && !sorter_equip(b, &j.updates))) return false;
+  do {
+    if (!record_tile(&j)) return false;
+  } while (tile_next(&j.tiles));
+  return true;
+}

@@ -1,0 +1,108 @@
+// The frame of a fused kernel, around the code from engine/gl/emit.c. common.glsl describes the sections.
+//
+// Points are numbered in row-major order and taken four at a time, in "quads" that start at multiples of 4, so that
+// contiguous data is read as vectors whatever a row's length. A row is cut into parts, one to a work group, and a
+// part's quads are dealt to its lanes. A group holds as many rows as it has room for. A map is one long row.
+
+//: frame
+// The uniforms that every kernel has: `header` in engine/gl/interface.h.
+#define ROWS WORD(0)
+#define ROW_LENGTH WORD(1)
+#define LANE_BITS WORD(2)
+#define LANES_ADJACENT (WORD(3) != 0)
+#define PART_QUADS WORD(4)
+#define PARTS WORD(5)
+#define PARTIAL_PITCH WORD(8)
+#define PARTIAL_OUT WORD(9)
+#define MERGE_FIRST WORD(10)
+#define MERGE_END WORD(11)
+#define FIRST_CHECK WORD(12)
+
+// Returns rest % size and leaves rest / size, by the multiplier and shift that the host worked out for that size.
+int peel(inout int rest, int size, int multiplier, int shift) {
+  uint high, low;
+  umulExtended(uint(rest), uint(multiplier), high, low);
+  int before = rest;
+  rest = int((high + uint(rest)) >> shift);
+  return before - rest * size;
+}
+#define PEEL(rest, word) peel(rest, WORD(word), WORD(word + 1), WORD(word + 2))
+
+int row, row_start, lanes, first_quad, end_quad;
+
+// The places along the row of a quad's points, and which of them are in it.
+ivec4 places_of(int quad) { return ivec4(0, 1, 2, 3) + (4 * quad - row_start); }
+bvec4 within_row(ivec4 places) { return lessThan(uvec4(places), uvec4(ROW_LENGTH)); }
+
+//: map
+void take_place() {
+  row = row_start = 0;
+  lanes = GROUP;
+  first_quad = GROUP_ID * PART_QUADS + LOCAL_ID;
+  end_quad = min((GROUP_ID + 1) * PART_QUADS, (ROW_LENGTH + 3) >> 2);
+}
+
+//: rows
+int lane, lane_pitch, part;
+bool live; // invocations beyond the last row only keep the others company at barriers
+
+// Adjacent invocations share a row when rows are contiguous, and take adjacent rows when columns are.
+void take_place() {
+  int group = GROUP_ID, rows_each = GROUP >> LANE_BITS;
+  part = PEEL(group, 5);
+  lanes = 1 << LANE_BITS;
+  lane = LANES_ADJACENT ? LOCAL_ID & (lanes - 1) : (LOCAL_ID << LANE_BITS) / GROUP;
+  lane_pitch = LANES_ADJACENT ? 1 : rows_each;
+  row = group * rows_each + (LANES_ADJACENT ? LOCAL_ID >> LANE_BITS : LOCAL_ID & (rows_each - 1));
+  live = row < ROWS;
+  row = min(row, ROWS - 1);
+  row_start = row * ROW_LENGTH;
+  int start = (row_start >> 2) + part * PART_QUADS;
+  first_quad = start + lane;
+  end_quad = live ? min(start + PART_QUADS, (row_start + ROW_LENGTH + 3) >> 2) : 0;
+}
+
+// Merges the totals of a row's lanes in a tree, and gives each lane the result.
+shared uvec4 totals[GROUP];
+#define ACROSS_LANES(total, merge) \
+  for (int gap = lanes >> 1; gap > 0; gap >>= 1) { \
+    totals[LOCAL_ID] = total; \
+    SYNC(); \
+    uvec4 other = totals[LOCAL_ID ^ gap * lane_pitch]; \
+    SYNC(); \
+    total = merge((lane & gap) == 0 ? total : other, (lane & gap) == 0 ? other : total); \
+  }
+
+//: fold
+// A long row takes two dispatches of one program: the first leaves a total for each part, and the second merges them.
+layout(std430, binding = PARTIALS_BINDING) buffer partials_block { uvec4 partials[]; };
+#define MERGE_PARTIALS(total, merge) \
+  for (int i = MERGE_FIRST + lane; live && i < MERGE_END; i += lanes) { \
+    total = merge(total, partials[row * PARTIAL_PITCH + i]); \
+  }
+#define SAVE_PARTIAL(total) if (live && lane == 0 && PARTIAL_OUT >= 0) partials[row * PARTIAL_PITCH + PARTIAL_OUT + part] = total
+
+//: check
+// The table that engine/gl/checks.c reads: for each slot, 1 + the dtype of a value that failed, then its bits.
+layout(std430, binding = CHECKS_BINDING) buffer checks_block { uint checks[]; };
+int failed_slot = -1;
+uvec3 failure = uvec3(0u);
+
+// x as range_check in engine/ir/op.h has it. `culprit` is what the table gets if it fails.
+uvec2 check(uvec2 x, bool whole, uvec2 wrap, uvec2 low, uvec2 high, uvec2 origin, bool counts, int slot, uvec3 culprit) {
+  uvec2 v = int(x.y) < 0 ? pair_add(x, wrap) : x;
+  bool good = whole && !pair_less(v, low, true) && !pair_less(high, v, true);
+  if (!good && counts && failed_slot < 0) {
+    failed_slot = FIRST_CHECK + slot;
+    failure = culprit;
+  }
+  return pair_add(good ? v : low, pair_negate(origin));
+}
+#define BOUNDS(word) WORD_PAIR(word), WORD_PAIR(word + 2), WORD_PAIR(word + 4), WORD_PAIR(word + 6)
+
+void report_failure() {
+  if (failed_slot < 0) return;
+  if (atomicCompSwap(checks[3 * failed_slot], 0u, failure.x) != 0u) return;
+  checks[3 * failed_slot + 1] = failure.y;
+  checks[3 * failed_slot + 2] = failure.z;
+}

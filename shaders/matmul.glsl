@@ -1,0 +1,108 @@
+// A matrix product in tiles. A work group computes one tile of the result, DEPTH steps of k at a time through shared
+// memory, while the next steps are already on their way; an invocation keeps EACH by EACH totals in registers.
+// engine/gl/matmul.c defines EACH and MULTIPLY_ADD. common.glsl describes the sections.
+
+//: main
+layout(std430, binding = 0) readonly buffer a_block { uint a[]; };
+layout(std430, binding = 1) readonly buffer b_block { uint b[]; };
+layout(std430, binding = 2) buffer c_block { uint c[]; };
+
+#define M WORD(0)
+#define N WORD(1)
+#define K WORD(2)
+#define ACCUMULATE (WORD(3) != 0)
+// Vectors of a, b and c.
+#define OFFSETS words[1].xyz
+#define BATCH_RANK words[1].w
+#define M_STRIDES words[2].xyz
+#define N_STRIDES words[3].xyz
+#define K_STRIDES words[4].xyz
+#define BATCH_AXIS(d) words[5 + d] // three strides and a size
+
+#define DEPTH 8
+#define ACROSS 16
+#define DOWN (GROUP / ACROSS)
+#define TILE_M (DOWN * EACH)
+#define TILE_N (ACROSS * EACH)
+#define A_LOADS (TILE_M * DEPTH / GROUP)
+#define B_LOADS (TILE_N * DEPTH / GROUP)
+#define ZERO to_$D(uvec2(0u))
+
+// The padding spreads a column over the banks.
+shared ELEMENT a_tile[DEPTH * (TILE_M + 4)];
+shared ELEMENT b_tile[DEPTH * (TILE_N + 4)];
+
+// The place in a tile, and the step, of this invocation's i-th load. Neighbours load what is adjacent in memory.
+ivec2 load_place(int i, int width, bool along_k) {
+  uint n = uint(LOCAL_ID + i * GROUP);
+  return along_k ? ivec2(n / uint(DEPTH), n % uint(DEPTH)) : ivec2(n % uint(width), n / uint(width));
+}
+
+// An invocation's rows and columns come in runs of 4, which shared memory serves as vectors.
+int own(int i, int position, int positions) { return i / 4 * positions * 4 + position * 4 + i % 4; }
+
+ivec3 batch_offsets(int batch) {
+  ivec3 offsets = OFFSETS;
+  for (int d = BATCH_RANK - 1; d >= 0; d--) {
+    offsets += batch % BATCH_AXIS(d).w * BATCH_AXIS(d).xyz;
+    batch /= BATCH_AXIS(d).w;
+  }
+  return offsets;
+}
+
+void main() {
+  int tiles_m = (M + TILE_M - 1) / TILE_M, tiles_n = (N + TILE_N - 1) / TILE_N;
+  int m0 = GROUP_ID / tiles_n % tiles_m * TILE_M, n0 = GROUP_ID % tiles_n * TILE_N;
+  ivec3 offsets = batch_offsets(GROUP_ID / tiles_n / tiles_m) + m0 * M_STRIDES + n0 * N_STRIDES;
+  bool a_along_k = abs(K_STRIDES.x) < abs(M_STRIDES.x), b_along_k = abs(K_STRIDES.y) < abs(N_STRIDES.y);
+  int x = LOCAL_ID % ACROSS, y = LOCAL_ID / ACROSS;
+
+  ELEMENT totals[EACH][EACH], a_next[A_LOADS], b_next[B_LOADS];
+  for (int i = 0; i < EACH; i++) {
+    for (int j = 0; j < EACH; j++) totals[i][j] = ZERO;
+  }
+  // Each turn fetches the steps from k0 on, and multiplies those that the turn before fetched.
+  for (int k0 = 0; k0 < K + DEPTH; k0 += DEPTH) {
+    for (int i = 0; i < A_LOADS; i++) {
+      ivec2 at = load_place(i, TILE_M, a_along_k);
+      int address = offsets.x + at.x * M_STRIDES.x + (k0 + at.y) * K_STRIDES.x;
+      a_next[i] = ZERO;
+      if (m0 + at.x < M && k0 + at.y < K) a_next[i] = to_$D(READ(a, address));
+    }
+    for (int i = 0; i < B_LOADS; i++) {
+      ivec2 at = load_place(i, TILE_N, b_along_k);
+      int address = offsets.y + at.x * N_STRIDES.y + (k0 + at.y) * K_STRIDES.y;
+      b_next[i] = ZERO;
+      if (n0 + at.x < N && k0 + at.y < K) b_next[i] = to_$D(READ(b, address));
+    }
+    for (int k = 0; k < (k0 > 0 ? DEPTH : 0); k++) {
+      ELEMENT column[EACH], row[EACH];
+      for (int i = 0; i < EACH; i++) column[i] = a_tile[k * (TILE_M + 4) + own(i, y, DOWN)];
+      for (int j = 0; j < EACH; j++) row[j] = b_tile[k * (TILE_N + 4) + own(j, x, ACROSS)];
+      for (int i = 0; i < EACH; i++) {
+        for (int j = 0; j < EACH; j++) totals[i][j] = MULTIPLY_ADD(column[i], row[j], totals[i][j]);
+      }
+    }
+    SYNC();
+    for (int i = 0; i < A_LOADS; i++) {
+      ivec2 at = load_place(i, TILE_M, a_along_k);
+      a_tile[at.y * (TILE_M + 4) + at.x] = a_next[i];
+    }
+    for (int i = 0; i < B_LOADS; i++) {
+      ivec2 at = load_place(i, TILE_N, b_along_k);
+      b_tile[at.y * (TILE_N + 4) + at.x] = b_next[i];
+    }
+    SYNC();
+  }
+
+  for (int i = 0; i < EACH; i++) {
+    for (int j = 0; j < EACH; j++) {
+      int m = own(i, y, DOWN), n = own(j, x, ACROSS), address = offsets.z + m * M_STRIDES.z + n * N_STRIDES.z;
+      if (m0 + m < M && n0 + n < N) {
+        ELEMENT total = totals[i][j];
+        if (ACCUMULATE) total = add_$D(total, to_$D(READ(c, address)));
+        WRITE(c, address, from_$D(total))
+      }
+    }
+  }
+}

@@ -1,0 +1,63 @@
+// Applies updates, given as (address, index of the value) pairs. The first update of each address applies all that
+// address's updates in order, so there are no races, and the result is the same on every run.
+// engine/gl/scatter.c defines COMBINE. common.glsl describes the sections.
+
+//: main
+layout(std430, binding = 0) readonly buffer updates_block { ivec2 updates[]; };
+layout(std430, binding = 1) readonly buffer values_block { uint values[]; };
+layout(std430, binding = 2) buffer runs_block { uvec2 runs[]; };
+layout(std430, binding = 3) buffer target_block { uint target[]; };
+
+#define COUNT WORD(0)
+#define RUN WORD(1)
+#define STEP WORD(2)
+#define WINDOW_START WORD(3) // the addresses that `target` holds
+#define WINDOW_SIZE WORD(4)
+const int APPLY_FEW = 0, TOTAL_RUNS = 1, APPLY_SORTED = 2;
+
+ELEMENT value_of(int i) {
+  int index = updates[i].y;
+  return to_$D(READ(values, index));
+}
+
+// Whether the RUN sorted updates from i on share an address.
+bool is_run(int i) { return i + RUN <= COUNT && updates[i].x == updates[min(i + RUN, COUNT) - 1].x; }
+
+// Lets one address have any number of updates without one invocation walking them all.
+void total_run(int run) {
+  if (run >= COUNT / RUN || !is_run(run * RUN)) return;
+  ELEMENT total = value_of(run * RUN);
+  for (int i = run * RUN + 1; i < (run + 1) * RUN; i++) total = COMBINE(total, value_of(i));
+  runs[run] = from_$D(total);
+}
+
+// A few updates are not worth sorting: each looks at all the others.
+void apply(int first, bool sorted) {
+  if (first >= COUNT) return;
+  int address = updates[first].x, at = address - WINDOW_START;
+  if (at < 0 || at >= WINDOW_SIZE) return;
+  for (int i = sorted ? max(first - 1, 0) : 0; i < first; i++) {
+    if (updates[i].x == address) return;
+  }
+  ELEMENT total = to_$D(READ(target, at));
+  for (int i = first; i < COUNT; i++) {
+    if (updates[i].x != address) {
+      if (sorted) break;
+    } else if (sorted && (i & (RUN - 1)) == 0 && is_run(i)) {
+      total = COMBINE(total, to_$D(runs[i >> findMSB(RUN)]));
+      i += RUN - 1;
+    } else {
+      total = COMBINE(total, value_of(i));
+    }
+  }
+  WRITE(target, at, from_$D(total))
+}
+
+void main() {
+  int id = GROUP_ID * GROUP + LOCAL_ID;
+  if (STEP == TOTAL_RUNS) {
+    total_run(id);
+  } else {
+    apply(id, STEP == APPLY_SORTED);
+  }
+}

@@ -1,0 +1,54 @@
+// Values to bits and back, and the conversions that GLSL leaves undefined. common.glsl describes the sections.
+// An integer's bits are its value extended to 64, so to_X(from_Y(v)) casts between integers, and wraps.
+
+//: narrow
+T to_$D(uvec2 bits) { return T(bits.x << (32 - $B)) >> (32 - $B); }
+uvec2 from_$D(T x) { return uvec2(uint(x), x < T(0) ? ~0u : 0u); }
+
+//: long
+T to_$D(uvec2 bits) { return T(packUint2x32(bits)); }
+uvec2 from_$D(T x) { return unpackUint2x32(uint64_t(x)); }
+
+//: paired
+uvec2 to_$D(uvec2 bits) { return bits; }
+uvec2 from_$D(uvec2 x) { return x; }
+
+//: float32
+T to_$D(uvec2 bits) { return uintBitsToFloat(bits.x); }
+uvec2 from_$D(T x) { return uvec2(floatBitsToUint(x), 0u); }
+
+//: float64
+T to_$D(uvec2 bits) { return packDouble2x32(bits); }
+uvec2 from_$D(T x) { return unpackDouble2x32(x); }
+
+//: truth
+uint truth_of_$D(T x) { return uint(from_$D(m_abs(x)) != uvec2(0u)); }
+
+//: truncate
+// The whole part of x as a 64-bit integer; 0 if it has none that fits. Each step is exact.
+uvec2 truncate_$D(T x) {
+  bool fits = !m_isnan(x) && x >= -9223372036854775808.0 && x < 18446744073709551616.0;
+  T size = fits ? m_abs(x) : 0.0;
+  uint high = uint(size * 2.3283064365386963e-10);
+  uvec2 bits = uvec2(uint(size - T(high) * 4294967296.0), high);
+  return m_signbit(x) ? pair_negate(bits) : bits;
+}
+
+bool is_whole_$D(T x) { return !m_isnan(x) && m_abs(x) < 9223372036854775808.0 && m_trunc(x) == x; }
+
+//: long to float32
+// Rounds once: the bits that are shifted out leave a trace in the lowest one kept.
+T long_to_$D(uvec2 bits, bool is_signed) {
+  bool negative = is_signed && int(bits.y) < 0;
+  uvec2 size = negative ? pair_negate(bits) : bits;
+  uint shift = uint(findMSB(size.y) + 1);
+  uint top = pair_shift_right(size, shift, false).x | uint(pair_shift_left(size, 32u - shift).x != 0u);
+  T x = T(top) * m_two_to(0.0, int(shift));
+  return negative ? -x : x;
+}
+
+//: long to float64
+T long_to_$D(uvec2 bits, bool is_signed) {
+  EXACT T x = (is_signed ? T(int(bits.y)) : T(bits.y)) * 4294967296.0 + T(bits.x);
+  return x;
+}
