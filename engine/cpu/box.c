@@ -13,7 +13,7 @@
   default: function(8, __VA_ARGS__); break;                                                                            \
   }
 
-enum { WORTH_A_LOOP = 8, VECTOR = 16, LONGEST_INLINE_COPY = 128 };
+enum { WORTH_A_LOOP = 8, VECTOR = 16, LONGEST_INLINE_COPY = 128, CACHE_LINE = 64, FAR_APART = 1024, RUNS_AHEAD = 8 };
 
 typedef struct {
   int64_t count, to, from; // the strides are in elements
@@ -47,6 +47,12 @@ SPECIALISED void copy_bytes(char *restrict to, const char *from, int64_t bytes) 
   }
 }
 
+// The hardware does not foresee short runs that lie far apart.
+SPECIALISED void prefetch_run(const char *start, int64_t stride, int64_t bytes) {
+  if (llabs(stride) < FAR_APART || bytes > FAR_APART) return;
+  for (int64_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch(start + RUNS_AHEAD * stride + at);
+}
+
 // Transposes a square of VECTOR bytes a side. The strides are in bytes.
 SPECIALISED void transpose_square(int64_t size, char *to, int64_t to_stride, const char *from, int64_t from_stride) {
   typedef uint32_t four __attribute__((vector_size(VECTOR)));
@@ -70,6 +76,7 @@ SPECIALISED void transpose_plane(int64_t size, char *to, const char *from, walk 
   int64_t side = VECTOR / size, to_stride = reading.to * size, from_stride = writing.from * size;
   for (int64_t next_j = 0; next_j < writing.count; next_j += side) {
     int64_t j = next_j < writing.count - side ? next_j : writing.count - side;
+    for (int k = 0; k < side; k++) prefetch_run(from + (j + k) * from_stride, from_stride, reading.count * size);
     for (int64_t next_i = 0; next_i < reading.count; next_i += side) {
       int64_t i = next_i < reading.count - side ? next_i : reading.count - side;
       transpose_square(size, to + j * size + i * to_stride, to_stride, from + i * size + j * from_stride, from_stride);
@@ -79,13 +86,15 @@ SPECIALISED void transpose_plane(int64_t size, char *to, const char *from, walk 
 
 SPECIALISED void copy_plane(int64_t size, char *restrict to, const char *from, walk inner, walk outer) {
   walk reading = inner.from == 1 ? inner : outer, writing = inner.from == 1 ? outer : inner;
-  if (size >= 4 && reading.from == 1 && writing.to == 1 && inner.count * size >= VECTOR &&
-      outer.count * size >= VECTOR) {
+  bool crossed = reading.from == 1 && writing.to == 1 && writing.from != 0;
+  if (crossed && size >= 4 && inner.count * size >= VECTOR && outer.count * size >= VECTOR) {
     transpose_plane(size, to, from, reading, writing);
     return;
   }
   for (int64_t j = 0; j < outer.count; j++, to += outer.to * size, from += outer.from * size) {
     if (inner.to == 1 && inner.from == 1) {
+      prefetch_run(from, outer.from * size, inner.count * size);
+      prefetch_run(to, outer.to * size, inner.count * size);
       copy_bytes(to, from, inner.count * size);
     } else if (inner.to == 1 && inner.from == 0) {
       fill_sized(size, to, from, inner.count);

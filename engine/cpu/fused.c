@@ -15,6 +15,7 @@ static bool can_fuse(const kernel *k, const instruction *i) {
 }
 
 // Odd stages hold what can be fused and even ones the rest, and each instruction takes the first that it can.
+// A long formula starts a new loop, since a CPU overlaps iterations only while their chains of results are short.
 static int number_stages(staging *s, const kernel *k) {
   int last = 0;
   for (int index = 0; index < k->length; index++) {
@@ -25,7 +26,8 @@ static int number_stages(staging *s, const kernel *k) {
       if (s->stage[i->args[a]] > stage) stage = s->stage[i->args[a]];
       s->constant[index] &= s->constant[i->args[a]];
     }
-    stage += stage % 2 != (!s->constant[index] && can_fuse(k, i));
+    bool fuses = !s->constant[index] && can_fuse(k, i);
+    stage += stage % 2 != fuses ? 1 : fuses && is_long_formula(i) ? 2 : 0;
     s->stage[index] = (uint16_t)stage;
     s->escapes[index] = false;
     for (int a = instruction_arity(i) - 1; a >= 0; a--) s->escapes[i->args[a]] |= s->stage[i->args[a]] != stage;

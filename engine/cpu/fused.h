@@ -13,6 +13,10 @@ static inline dtype operand_dtype(const kernel *k, const instruction *i) {
   return k->code[i->args[i->code == K_APPLY && ops[i->op].rule == RULE_SELECT]].dtype;
 }
 
+static inline bool is_long_formula(const instruction *i) {
+  return i->code == K_APPLY && ops[i->op].rule == RULE_FLOAT && ops[i->op].arity == 1;
+}
+
 // The entry. `values` and `masks` (see cpu/element.h) are indexed by instruction.
 typedef void (*fused_loops)(int stage, int count, void *const *values, const signed char *masks);
 

@@ -115,7 +115,7 @@ static int choose_loop(step *next, const kernel *k) {
   if (i->code == K_APPLY) {
     next->loop = simd->elements->apply[i->op][operand_dtype(k, i)];
     next->library = library_loop(i->op, operand_dtype(k, i));
-    return next->library || ops[i->op].rule == RULE_FLOAT ? COST_OF_FLOAT_FUNCTION : 1;
+    return next->library || is_long_formula(i) ? COST_OF_FLOAT_FUNCTION : 1;
   }
   if (i->code != K_CAST && i->code != K_BITCAST) return COST_OF_COPY;
   next->loop = simd->elements->cast[i->code == K_CAST ? operand_dtype(k, i) : i->dtype][i->dtype];

@@ -78,15 +78,21 @@ static void cut_rows(tiling *t, const launch *l, int64_t capacity) {
   fill_axes(t, &l->space, l->kept, l->space.ndim, whole_rows ? length : capacity / taken);
 }
 
-void tiling_choose(tiling *t, const launch *l) {
+// Also finds the widest dtype.
+static int64_t choose_capacity(tiling *t, const launch *l) {
   int computed = 0;
   t->widest = 1;
-  for (int i = 0; i < l->kernel->length; i++) {
-    const instruction *code = &l->kernel->code[i];
-    t->widest = (int)larger(t->widest, dtype_size(code->dtype));
-    computed += code->code != K_LOAD && code->code != K_SCALAR && code->code != K_STORE && !code->per_row;
+  for (int index = 0; index < l->kernel->length; index++) {
+    const instruction *i = &l->kernel->code[index];
+    t->widest = (int)larger(t->widest, dtype_size(i->dtype));
+    computed += i->code != K_LOAD && i->code != K_SCALAR && i->code != K_STORE && !i->per_row;
   }
-  int64_t capacity = (computed <= 1 ? ROOMY_FACTOR * TILE_BYTES : TILE_BYTES) >> __builtin_ctz(t->widest);
+  int bytes = computed <= 1 ? ROOMY_FACTOR * TILE_BYTES : TILE_BYTES;
+  return bytes >> __builtin_ctz(t->widest);
+}
+
+void tiling_choose(tiling *t, const launch *l) {
+  int64_t capacity = choose_capacity(t, l);
   t->across = false;
   if (l->kernel->form == FORM_MAP) {
     cut_map(t, l, capacity);

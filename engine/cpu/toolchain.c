@@ -28,8 +28,9 @@
 enum { DEFAULT_SECONDS = 60, MOST_WORDS = 48, FLAGS_SIZE = 512, REASON_SIZE = 256 };
 
 // The engine's own flags for exact results: see the Makefile.
-static const char COMMON_FLAGS[] = "-std=c11 -O3 -w -pipe -shared -fPIC -nostartfiles -ffp-contract=off -fwrapv "
-                                   "-fno-math-errno -fno-trapping-math -fno-strict-aliasing";
+static const char COMMON_FLAGS[] =
+    "-std=c11 -O3 -funroll-loops -w -pipe -shared -fPIC -nostartfiles -ffp-contract=off -fwrapv "
+    "-fno-math-errno -fno-trapping-math -fno-strict-aliasing";
 
 static const char DEFINITIONS[] = "typedef __INT8_TYPE__ int8_t; typedef __UINT8_TYPE__ uint8_t;\n"
                                   "typedef __INT16_TYPE__ int16_t; typedef __UINT16_TYPE__ uint16_t;\n"
