@@ -44,15 +44,26 @@ typedef enum {
   VG_FLOAT64,
 } vg_dtype;
 
-// A tensor, or a plain number that takes its dtype from the tensor beside it. The fields are private.
+// In place of a dtype: whichever the operands imply.
+enum { VG_INFER = -1 };
+
+typedef enum {
+  VG_NOTHING,   // zeroed or released
+  VG_TENSOR,    // computed, deferred or traced
+  VG_PREDICATE, // a tensor that is a 0-d bool, and not traced
+  VG_REF,
+  VG_NUMBER, // a plain number, which takes its dtype from the tensor beside it; it needs no release
+  VG_BOOLEAN,
+} vg_kind;
+
+// The fields are for bindings, and read-only.
 typedef struct vg_value {
-  void *const _node;
-  const double _number;
+  void *_node;
+  double _number;
+  vg_kind _kind;
 } vg_value;
 
 // ---- The process ----
-
-typedef enum { VG_DIAGNOSTIC, VG_OUTPUT } vg_notice_kind;
 
 // Figures that a host with a garbage collector can poll without a call.
 typedef struct {
@@ -60,9 +71,153 @@ typedef struct {
   int64_t notices;    // lines waiting for vg_next_notice
 } vg_gauges;
 
+typedef struct {
+  char name[16], description[256];
+  bool hardware;
+} vg_device_info;
+
 VG_API const char *vg_version(void);
+// This file's declarations, without the preprocessor's lines.
+VG_API const char *vg_declarations(void);
 // The message of this thread's latest failure.
 VG_API const char *vg_error_message(void);
+// Applies the VGPU_ environment variables, the first time it succeeds.
+VG_API vg_status vg_start(void);
+
+// The options are device, dtype, threads, cache_dir, gpu_threshold and software_gpu.
+VG_API vg_status vg_set_option(const char *name, const char *value);
+VG_API vg_status vg_get_option(char *value, size_t capacity, const char *name);
+
+// Devices count from 1, and the CPU is the first. Counting them loads the GL driver.
+VG_API int vg_device_count(void);
+VG_API vg_status vg_describe_device(vg_device_info *info, int number);
+
+// The counters are compiles, cache_hits, disk_hits, kernels, cpu_calls, gpu_calls, fallbacks, uploads, downloads,
+// bytes_copied, live_bytes and peak_bytes.
+VG_API vg_status vg_stat(int64_t *value, const char *name);
+VG_API const vg_gauges *vg_watch_gauges(void);
+// The oldest warning or log line, or NULL. It is valid until this thread asks for the next.
+VG_API const char *vg_next_notice(void);
+// Forgets loaded kernels and gives back pooled memory.
+VG_API void vg_clear(bool disk_cache_too);
+VG_API void vg_cache_usage(int64_t *entries, int64_t *bytes);
+
+// ---- Values ----
+// A `device` is "cpu", "gl" or "gl:N"; NULL is where new tensors live.
+
+typedef struct {
+  vg_dtype dtype;
+  int ndim;
+  int64_t dims[VG_MAX_DIMS];
+  char device[16];
+  bool traced;
+  bool weak; // a number: its dtype is the default float
+} vg_description;
+
+// `integer` is set as well for the integer dtypes, with uint64 as its bits.
+typedef struct {
+  vg_dtype dtype;
+  double real;
+  int64_t integer;
+} vg_element;
+
+VG_API vg_value vg_number(double number);
+VG_API vg_value vg_boolean(bool truth);
+// Another owned handle on the same value.
+VG_API vg_status vg_share(vg_value *out, const vg_value *x);
+// Leaves VG_NOTHING, so releasing twice is harmless.
+VG_API void vg_release(vg_value *x);
+VG_API vg_status vg_describe(vg_description *out, const vg_value *x);
+
+// NULL past the last dtype.
+VG_API const char *vg_dtype_name(int dtype);
+VG_API int vg_dtype_size(vg_dtype dtype);
+
+// Copies row-major elements.
+VG_API vg_status vg_from_host(vg_value *out, const void *data, vg_dtype dtype, int ndim, const int64_t *dims,
+                              const char *device);
+// A CPU tensor whose row-major elements the caller writes at `*data`, before any other use. Bools must be 0 or 1.
+VG_API vg_status vg_allocate(vg_value *out, void **data, vg_dtype dtype, int ndim, const int64_t *dims);
+// `value` is broadcast. `dtype` may be VG_INFER.
+VG_API vg_status vg_full(vg_value *out, const vg_value *value, int dtype, int ndim, const int64_t *dims,
+                         const char *device);
+// 0, 1, 2, ...
+VG_API vg_status vg_count_up(vg_value *out, int64_t size, vg_dtype dtype, const char *device);
+
+// The row-major elements, on the host, for as long as `keeper` is held. With `plain_nans` every NaN is the ordinary
+// one, which hosts that keep pointers inside NaNs need.
+VG_API vg_status vg_host_data(vg_value *keeper, const void **data, const vg_value *x, bool plain_nans);
+// The only element of x.
+VG_API vg_status vg_item(vg_element *out, const vg_value *x);
+// Computes deferred values, together. With `wait`, also waits for the device. Traced values are passed over.
+VG_API vg_status vg_evaluate(const vg_value *const *values, int count, bool wait);
+
+// ---- Operations ----
+// These follow NumPy in promotion and broadcasting. Elementwise results may be deferred, so that they fuse.
+
+typedef struct {
+  const char *name, *summary;
+  int arity;
+} vg_op_info;
+
+typedef enum { VG_SUM, VG_PROD, VG_MAX, VG_MIN, VG_ARGMAX, VG_ARGMIN, VG_ANY, VG_ALL } vg_reduction;
+enum {
+  VG_KEEP_AXES = 1,
+  VG_DEFER = 2, // leave it to fuse with what follows, and to hold its input until then
+};
+
+// Elementwise ops are numbered from 0, and the numbers may change between versions. NULL past the last.
+VG_API const vg_op_info *vg_describe_op(int op);
+// Operands past the op's arity are ignored.
+VG_API vg_status vg_apply(vg_value *out, int op, const vg_value *a, const vg_value *b, const vg_value *c);
+VG_API vg_status vg_cast(vg_value *out, const vg_value *x, vg_dtype dtype);
+// The same value, in row-major memory of its own.
+VG_API vg_status vg_copy(vg_value *out, const vg_value *x);
+VG_API vg_status vg_to_device(vg_value *out, const vg_value *x, const char *device);
+
+// One size may be -1.
+VG_API vg_status vg_reshape(vg_value *out, const vg_value *x, int ndim, const int64_t *dims);
+VG_API vg_status vg_permute(vg_value *out, const vg_value *x, int count, const int64_t *axes);
+// The same bytes as another dtype.
+VG_API vg_status vg_bitcast(vg_value *out, const vg_value *x, vg_dtype dtype);
+VG_API vg_status vg_broadcast(vg_value *out, const vg_value *x, int ndim, const int64_t *dims);
+VG_API vg_status vg_concatenate(vg_value *out, const vg_value *const *pieces, int count, int64_t axis);
+
+// NULL `axes` means all of them. `dtype`, which may be VG_INFER, is the one to work in.
+VG_API vg_status vg_reduce(vg_value *out, const vg_value *x, vg_reduction how, int count, const int64_t *axes,
+                           int dtype, int flags);
+// `how` is VG_SUM, VG_PROD, VG_MAX or VG_MIN.
+VG_API vg_status vg_cumulate(vg_value *out, const vg_value *x, vg_reduction how, int64_t axis, int dtype);
+VG_API vg_status vg_matmul(vg_value *out, const vg_value *a, const vg_value *b);
+
+// ---- Indexing ----
+
+typedef enum {
+  VG_AT,        // the position `first`
+  VG_WHOLE,     // the whole axis
+  VG_RANGE,     // from `first` to `last`, inclusive, by `step`
+  VG_WINDOW,    // `last` items, by `step`, from `value`, or from `first` if that is NULL
+  VG_POSITIONS, // `value` is a tensor of positions, or a mask
+  VG_ELLIPSIS,
+  VG_NEW_AXIS,
+} vg_index_kind;
+
+typedef struct {
+  vg_index_kind kind;
+  double first, last, step;
+  const vg_value *value;
+} vg_index_entry;
+
+typedef enum { VG_UPDATE_SET, VG_UPDATE_ADD, VG_UPDATE_MULTIPLY, VG_UPDATE_MAX, VG_UPDATE_MIN } vg_update_kind;
+
+VG_API vg_status vg_index(vg_value *out, const vg_value *x, int count, const vg_index_entry *index);
+// x, with `values` combined into the indexed part.
+VG_API vg_status vg_update(vg_value *out, const vg_value *x, int count, const vg_index_entry *index,
+                           const vg_value *values, vg_update_kind how);
+// x as int32 or int64, after a check that its elements are whole and from 1 to `limit`.
+VG_API vg_status vg_check_positions(vg_value *out, const vg_value *x, int64_t limit);
+// The int64 row-major positions of the elements that are not zero.
+VG_API vg_status vg_true_positions(vg_value *out, const vg_value *x);
 
 // ---- Files ----
 

@@ -13,6 +13,7 @@ buffer *buffer_new(size_t bytes) {
   buffer *b = mem_alloc(sizeof *b + sizeof(scalar));
   if (!b) return NULL;
   atomic_init(&b->references, 1);
+  b->pinned = false;
   b->bytes = bytes;
   b->host = NULL;
   b->remote = NULL;

@@ -25,6 +25,7 @@ struct remote {
 
 typedef struct buffer {
   atomic_int references;
+  bool pinned; // the host copy must not move: one reference is the pin's
   size_t bytes;
   void *host;
   remote *remote;
@@ -33,7 +34,7 @@ typedef struct buffer {
 buffer *buffer_new(size_t bytes);
 buffer *buffer_retain(buffer *b);
 void buffer_release(buffer *b);
-static inline bool buffer_is_shared(const buffer *b) { return b->references > 1; }
+static inline bool buffer_is_shared(const buffer *b) { return b->references > 1 + b->pinned; }
 
 // The host copy, downloaded or allocated if there is none.
 void *buffer_host(buffer *b);

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 static _Thread_local vg_status current;
 static _Thread_local char message[768];
@@ -14,6 +15,14 @@ void *fail(vg_status status, const char *format, ...) {
   vsnprintf(message, sizeof message, format, args);
   va_end(args);
   return NULL;
+}
+
+void error_prefix(const char *context) {
+  char cause[sizeof message];
+  memcpy(cause, message, sizeof message);
+  vg_status status = current;
+  current = VG_OK;
+  fail(status, "%s: %s", context, cause);
 }
 
 vg_status error_status(void) { return current; }

@@ -8,6 +8,8 @@
 // Always returns NULL, which also serves as `false`.
 void *fail(vg_status status, const char *format, ...) PRINTF_LIKE(2);
 #define refuse(...) fail(VG_BAD_ARGUMENT, __VA_ARGS__)
+// Puts "context: " before the message.
+void error_prefix(const char *context);
 
 vg_status error_status(void);
 const char *error_message(void);

@@ -8,8 +8,6 @@
 void warn_once(atomic_bool *given, const char *format, ...) PRINTF_LIKE(2);
 // Queues a line when VGPU_LOG is on: compiles, transfers and fallbacks.
 void log_event(const char *format, ...) PRINTF_LIKE(1);
-// Queues a line that a program asked to print. Only the calling thread receives it.
-bool notice_output(const char *line);
 
-// The oldest line for this thread, valid until the next call; NULL when there is none.
-const char *notice_next(vg_notice_kind *kind);
+// The oldest line, valid until this thread's next call; NULL when there is none.
+const char *notice_next(void);

@@ -44,8 +44,10 @@ static inline dtype op_result(op_code op, dtype t) { return ops[op].rule == RULE
 typedef enum { REDUCE_SUM, REDUCE_PROD, REDUCE_MAX, REDUCE_MIN, REDUCE_ARGMAX, REDUCE_ARGMIN, REDUCE_LAST } reducer;
 extern const char *const reducer_names[];
 static inline bool reducer_finds_position(reducer r) { return r == REDUCE_ARGMAX || r == REDUCE_ARGMIN; }
+// The op that combines two values as SUM, PROD, MAX or MIN does.
+static inline op_code reducer_op(reducer r) { return (op_code[]){OP_add, OP_multiply, OP_maximum, OP_minimum}[r]; }
 
-typedef enum { CHECK_POSITION, CHECK_WINDOW, CHECK_CLASS, CHECK_FITS, CHECK_EXPONENT } check_purpose;
+typedef enum { CHECK_POSITION, CHECK_WINDOW, CHECK_CLASS, CHECK_FITS, CHECK_EXPONENT, CHECK_BRANCH, CHECK_STEPS } check_purpose;
 
 // Turns a run-time value x of any dtype into an integer that is known to be in range:
 //   v = x < 0 ? x + wrap : x;   x must be whole, and low <= v <= high;   the result is v - origin.

@@ -38,7 +38,7 @@ static bool belongs_inside(const launch *l, int a, int b) {
   bool any = false;
   for (int i = 0; i < l->kernel->operand_count; i++) {
     const int64_t *strides = l->operands[i].layout.strides;
-    if (!l->operands[i].buffer || !strides[a] || !strides[b]) continue;
+    if (!strides[a] || !strides[b]) continue;
     if (llabs(strides[a]) >= llabs(strides[b])) return false;
     any = true;
   }

@@ -1,0 +1,155 @@
+// Entry points that make values, describe them and read them back.
+#include "api/call.h"
+
+#include "array/ops.h"
+#include "array/promote.h"
+#include "base/memory.h"
+#include "base/settings.h"
+#include "run/devices.h"
+#include "run/evaluate.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+vg_value vg_number(double number) { return (vg_value){NULL, number, VG_NUMBER}; }
+vg_value vg_boolean(bool truth) { return (vg_value){NULL, truth, VG_BOOLEAN}; }
+
+vg_status vg_share(vg_value *out, const vg_value *x) {
+  int scope = call_begin();
+  node *n = unwrap_any(x);
+  if (n) wrap(out, n);
+  return call_end(scope);
+}
+
+void vg_release(vg_value *x) {
+  node_release(x->_node);
+  *x = (vg_value){0};
+}
+
+vg_status vg_describe(vg_description *out, const vg_value *x) {
+  int scope = call_begin();
+  const node *n = x && x->_node ? x->_node : unwrap_any(x); // a stale traced value still has a type
+  if (!n) return call_end(scope);
+  out->weak = n->type.weak;
+  out->dtype = out->weak ? settings.default_float : n->type.dtype;
+  out->ndim = n->type.shape.ndim;
+  memcpy(out->dims, n->type.shape.dims, sizeof out->dims);
+  memcpy(out->device, device_name(n->type.device).chars, sizeof out->device);
+  out->traced = (n->prim == PRIM_REF_VIEW ? n->args[0] : n)->owner;
+  return call_end(scope);
+}
+
+const char *vg_dtype_name(int t) { return t >= 0 && t < DTYPE_COUNT ? dtype_name(t) : NULL; }
+int vg_dtype_size(vg_dtype t) { return vg_dtype_name(t) ? dtype_size(t) : 0; }
+
+static node *allocate(void **data, dtype t, int ndim, const int64_t *dims) {
+  shape s;
+  return check_dtype(t) && shape_make(&s, ndim, dims) ? ir_host_constant(t, &s, data) : NULL;
+}
+
+vg_status vg_allocate(vg_value *out, void **data, vg_dtype t, int ndim, const int64_t *dims) {
+  int scope = call_begin();
+  return call_return(scope, out, allocate(data, t, ndim, dims));
+}
+
+vg_status vg_from_host(vg_value *out, const void *data, vg_dtype t, int ndim, const int64_t *dims, const char *device) {
+  int scope = call_begin(), home;
+  void *elements;
+  node *n = device_by_name(device, &home) ? allocate(&elements, t, ndim, dims) : NULL;
+  if (!n) return call_end(scope);
+  size_t bytes = n->data.buffer->bytes;
+  if (bytes > 0) memcpy(elements, data, bytes);
+  for (size_t i = 0; t == VG_BOOL && i < bytes; i++) ((uint8_t *)elements)[i] = ((uint8_t *)elements)[i] != 0;
+  return call_return(scope, out, array_give_home(n, home));
+}
+
+// Making a tensor is deferred like any other op, but one that could never exist is refused at once.
+static bool could_exist(const shape *s, dtype t) {
+  size_t bytes = (size_t)shape_size(s) * dtype_size(t);
+  return bytes <= memory_limit() || out_of_memory(bytes);
+}
+
+vg_status vg_full(vg_value *out, const vg_value *value, int t, int ndim, const int64_t *dims, const char *device) {
+  int scope = call_begin(), home;
+  shape s;
+  node *n = unwrap_operand(value);
+  if (!n || !check_dtype_or_infer(t) || !shape_make(&s, ndim, dims) || !device_by_name(device, &home)) return call_end(scope);
+  n = t == VG_INFER ? as_tensor(n) : t == VG_BOOL ? array_cast(n, t) : convert_operand(n, t);
+  if (!n || !could_exist(&s, n->type.dtype)) return call_end(scope);
+  if (!device && home == DEVICE_CPU) home = n->type.device;
+  return call_return(scope, out, ir_full(array_broadcast(n, &s), &s, home));
+}
+
+vg_status vg_count_up(vg_value *out, int64_t size, vg_dtype t, const char *device) {
+  int scope = call_begin(), home;
+  shape s;
+  bool ok = check_dtype(t) && shape_make(&s, 1, &size) && could_exist(&s, t) && device_by_name(device, &home);
+  return call_return(scope, out, ok ? array_count_up(t, size, home) : NULL);
+}
+
+static node *unwrap_readable(const vg_value *x) {
+  node *n = unwrap_operand(x);
+  if (!n || !n->owner) return n;
+  return refuse("a traced value has no contents until the program runs: branch on it with vg.cond, loop with "
+                "vg.while_loop, or show it with vg.debug_print");
+}
+
+static node *with_plain_nans(node *n, const void *data) {
+  void *copy;
+  dtype t = n->type.dtype;
+  node *plain = ir_host_constant(t, &n->type.shape, &copy);
+  for (int64_t i = 0, size = plain ? node_size(n) : 0; i < size; i++) {
+    if (t == VG_FLOAT32) {
+      ((float *)copy)[i] = isnan(((const float *)data)[i]) ? NAN : ((const float *)data)[i];
+    } else {
+      ((double *)copy)[i] = isnan(((const double *)data)[i]) ? NAN : ((const double *)data)[i];
+    }
+  }
+  return plain;
+}
+
+static const void *host_elements(const node *n) {
+  array elements = node_array(n);
+  return array_host(&elements);
+}
+
+vg_status vg_host_data(vg_value *keeper, const void **data, const vg_value *x, bool plain_nans) {
+  int scope = call_begin();
+  node *n = evaluate_in_order(as_tensor(unwrap_readable(x)));
+  *data = n ? host_elements(n) : NULL;
+  if (*data && plain_nans && is_float(n->type.dtype)) {
+    n = with_plain_nans(n, *data);
+    *data = n ? host_elements(n) : NULL;
+  }
+  return call_return(scope, keeper, n);
+}
+
+vg_status vg_item(vg_element *out, const vg_value *x) {
+  int scope = call_begin();
+  node *n = unwrap_readable(x);
+  if (n && node_size(n) != 1) {
+    refuse("only a tensor of one element is an item, but the shape %s has %" PRId64, show_shape(&n->type.shape).chars,
+           node_size(n));
+  }
+  if (failed() || !evaluate(n)) return call_end(scope);
+  array only = node_array(n);
+  scalar value;
+  if (!array_first(&only, &value)) return call_end(scope);
+  double real = scalar_to_double(only.dtype, value);
+  *out = (vg_element){only.dtype, isnan(real) ? NAN : real, scalar_to_int(only.dtype, value)};
+  return call_end(scope);
+}
+
+vg_status vg_evaluate(const vg_value *const *values, int count, bool wait) {
+  int scope = call_begin();
+  node_list nodes = {0};
+  bool ok = unwrap_all(&nodes, values, count, unwrap_any) && evaluate_all(nodes.count, nodes.items);
+  for (int i = 0; ok && wait && i < nodes.count; i++) {
+    const node *n = nodes.items[i]->prim == PRIM_REF_VIEW ? nodes.items[i]->args[0] : nodes.items[i];
+    const buffer *b = n->prim == PRIM_CONST || n->prim == PRIM_CELL ? n->data.buffer : NULL;
+    if (b && !b->host && b->remote) ok = b->remote->calls->wait(b->remote);
+  }
+  node_list_free(&nodes);
+  return call_end(scope);
+}

@@ -1,0 +1,44 @@
+#include "base/arena.h"
+
+#include "base/memory.h"
+
+#include <stdalign.h>
+#include <string.h>
+
+enum { CHUNK_BYTES = 8000 };
+
+typedef struct arena_chunk {
+  struct arena_chunk *previous;
+  alignas(max_align_t) char bytes[];
+} arena_chunk;
+
+static void *take(arena *a, size_t bytes) {
+  bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+  if (!a->last || bytes > (size_t)(a->end - a->next)) {
+    size_t room = bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;
+    arena_chunk *chunk = mem_alloc(sizeof *chunk + room);
+    if (!chunk) return NULL;
+    chunk->previous = a->last;
+    *a = (arena){chunk, chunk->bytes, chunk->bytes + room};
+  }
+  a->next += bytes;
+  return a->next - bytes;
+}
+
+void *arena_alloc(arena *a, size_t count, size_t size) {
+  void *memory = take(a, count * size);
+  return memory ? memset(memory, 0, count * size) : NULL;
+}
+
+void *arena_copy(arena *a, const void *items, size_t count, size_t size) {
+  void *memory = take(a, count * size);
+  return memory && count ? memcpy(memory, items, count * size) : memory;
+}
+
+void arena_free(arena *a) {
+  while (a->last) {
+    arena_chunk *previous = a->last->previous;
+    mem_free(a->last);
+    a->last = previous;
+  }
+}

@@ -1,0 +1,205 @@
+#include "ir/build.h"
+
+#include "base/error.h"
+#include "base/settings.h"
+
+#include <math.h>
+#include <string.h>
+
+selection selection_whole(const shape *s) { return (selection){.shape = *s, .layout = layout_row_major(s)}; }
+
+selection selection_of(const node *n) {
+  bool has_values = n->prim == PRIM_UPDATE || n->prim == PRIM_SWAP || n->prim == PRIM_ADDUPDATE;
+  return (selection){(has_values ? n->args[1] : n)->type.shape, n->window.layout, node_offsets(n), n->window.repeats};
+}
+
+bool selection_is_whole(const selection *part, int64_t size) {
+  return !part->offsets && shape_size(&part->shape) == size && layout_is_row_major(&part->layout, &part->shape);
+}
+
+node *node_with_window(primitive prim, const value_type *type, node *target, node *values, const selection *part) {
+  node *args[3] = {target};
+  int count = 1;
+  if (values) args[count++] = values;
+  if (part->offsets) args[count++] = part->offsets;
+  node *n = node_new(prim, type, count, args);
+  if (!n) return NULL;
+  n->window.layout = part->layout;
+  n->window.repeats = part->repeats;
+  n->window.in_place = false;
+  return n;
+}
+
+dtype offset_dtype(int64_t size) { return size < INT32_MAX ? VG_INT32 : VG_INT64; }
+
+static value_type strong_type(dtype t, const shape *s, int device) {
+  return (value_type){.dtype = t, .device = (int16_t)device, .shape = *s};
+}
+
+// Work goes to a GPU if any operand is on one.
+static int joint_device(int device, const node *other) { return device == DEVICE_CPU ? other->type.device : device; }
+
+node *ir_constant(const array *value, int device) {
+  value_type type = strong_type(value->dtype, &value->shape, device);
+  node *n = node_new(PRIM_CONST, &type, 0, NULL);
+  if (!n) return NULL;
+  n->data.buffer = buffer_retain(value->buffer);
+  n->data.layout = value->layout;
+  return n;
+}
+
+node *ir_host_constant(dtype t, const shape *s, void **data) {
+  value_type type = strong_type(t, s, DEVICE_CPU);
+  node *n = node_new(PRIM_CONST, &type, 0, NULL);
+  if (!n || !(n->data.buffer = buffer_new((size_t)shape_size(s) * dtype_size(t)))) return NULL;
+  n->data.layout = layout_row_major(s);
+  *data = buffer_host(n->data.buffer);
+  return *data ? n : NULL;
+}
+
+node *ir_scalar(dtype t, scalar value) {
+  static const shape no_axes;
+  void *data;
+  node *n = ir_host_constant(t, &no_axes, &data);
+  if (n) memcpy(data, &value, sizeof value); // a single value has room for any dtype
+  return n;
+}
+
+node *ir_number(dtype t, double value) { return ir_scalar(t, scalar_from_double(t, value)); }
+node *ir_integer(dtype t, int64_t value) { return ir_scalar(t, scalar_from_int(t, value)); }
+
+node *ir_weak(double value) {
+  node *n = ir_number(VG_FLOAT64, value);
+  if (n) n->type.weak = isfinite(value) && value == floor(value) ? WEAK_WHOLE : WEAK_REAL;
+  return n;
+}
+
+node *ir_empty(const value_type *type) { return node_new(PRIM_EMPTY, type, 0, NULL); }
+
+node *ir_full(node *value, const shape *s, int device) {
+  node *spread = ir_broadcast(value, s);
+  if (!spread) return NULL;
+  value_type type = strong_type(value->type.dtype, s, device);
+  return node_new(PRIM_CAST, &type, 1, &spread);
+}
+
+node *ir_iota(dtype t, const shape *s, const layout *addresses, int device) {
+  value_type type = strong_type(t, s, device);
+  node *n = node_new(PRIM_IOTA, &type, 0, NULL);
+  if (n) n->window.layout = *addresses;
+  return n;
+}
+
+node *ir_apply(op_code op, node *a, node *b, node *c) {
+  node *args[3] = {a, b, c};
+  int arity = ops[op].arity;
+  value_type type = {0};
+  for (int i = 0; i < arity; i++) {
+    if (!args[i]) return NULL;
+    if (!shape_broadcast(&type.shape, &type.shape, &args[i]->type.shape)) {
+      return refuse("the shapes %s and %s do not broadcast together", show_shape(&type.shape).chars,
+                    show_shape(&args[i]->type.shape).chars);
+    }
+    type.dtype = op_result(op, args[i]->type.dtype);
+    type.device = (int16_t)joint_device(type.device, args[i]);
+  }
+  if (!shape_valid(&type.shape)) return NULL;
+  for (int i = 0; i < arity; i++) args[i] = ir_broadcast(args[i], &type.shape);
+  node *n = node_new(PRIM_APPLY, &type, arity, args);
+  if (n) n->op = op;
+  return n;
+}
+
+node *ir_with_number(op_code op, node *x, double number) {
+  return x ? ir_binary(op, x, ir_number(x->type.dtype, number)) : NULL;
+}
+
+static node *convert(primitive prim, node *x, dtype t) {
+  if (!x) return NULL;
+  value_type type = strong_type(t, &x->type.shape, x->type.device);
+  return node_new(prim, &type, 1, &x);
+}
+
+node *ir_cast(node *x, dtype t) {
+  if (!x || (x->type.dtype == t && !x->type.weak)) return x;
+  scalar value;
+  if (x->type.weak && is_float(t) && node_is_uniform(x, &value)) return ir_number(t, value.float64);
+  return convert(PRIM_CAST, x, t);
+}
+
+node *ir_weaken(node *x, weakness weak) {
+  node *n = convert(PRIM_CAST, ir_move(x, DEVICE_CPU), VG_FLOAT64);
+  if (n) n->type.weak = weak;
+  return n;
+}
+
+node *ir_copy(node *x) { return x ? convert(PRIM_CAST, x, x->type.dtype) : NULL; }
+
+node *ir_check(node *x, dtype t, const range_check *check) {
+  node *n = convert(PRIM_CHECK, x, t);
+  if (n) n->check = *check;
+  return n;
+}
+
+node *ir_gather(node *x, const selection *part) {
+  if (!x) return NULL;
+  if (selection_is_whole(part, node_size(x))) return ir_reshape(x, &part->shape);
+  int device = part->offsets ? joint_device(x->type.device, part->offsets) : x->type.device;
+  value_type type = strong_type(x->type.dtype, &part->shape, device);
+  return node_with_window(PRIM_GATHER, &type, x, NULL, part);
+}
+
+
+node *ir_update(node *x, const selection *part, node *values, reducer how) {
+  values = ir_broadcast(values, &part->shape);
+  if (!x || !values) return NULL;
+  if (shape_size(&part->shape) == 0) return x;
+  if (selection_is_whole(part, node_size(x))) {
+    values = ir_reshape(values, &x->type.shape);
+    return ir_move(how == REDUCE_LAST ? values : ir_binary(reducer_op(how), x, values), x->type.device);
+  }
+  value_type type = strong_type(x->type.dtype, &x->type.shape, x->type.device);
+  node *n = node_with_window(PRIM_UPDATE, &type, x, values, part);
+  if (!n) return NULL;
+  if (type.dtype == VG_BOOL && how <= REDUCE_PROD) how = how == REDUCE_SUM ? REDUCE_MAX : REDUCE_MIN;
+  n->op = how;
+  return n;
+}
+
+node *ir_reduce(node *x, uint32_t axes, reducer how) {
+  if (!x) return NULL;
+  value_type type = strong_type(reducer_finds_position(how) ? VG_INT64 : x->type.dtype, &x->type.shape, x->type.device);
+  int64_t length = 1;
+  for (int d = 0; d < type.shape.ndim; d++) {
+    if (type.shape.dims[d] == 1) axes &= ~(1U << d);
+    if (!(axes >> d & 1)) continue;
+    length *= type.shape.dims[d];
+    type.shape.dims[d] = 1;
+  }
+  if (length == 1 && !reducer_finds_position(how)) return x;
+  if (length <= 1) return ir_full(ir_number(type.dtype, how == REDUCE_PROD), &type.shape, type.device);
+  node *n = node_new(PRIM_REDUCE, &type, 1, &x);
+  if (!n) return NULL;
+  n->op = how;
+  n->axes = axes & ((1U << type.shape.ndim) - 1);
+  return n;
+}
+
+node *ir_cumulate(node *x, int axis, reducer how) {
+  if (!x || x->type.shape.dims[axis] <= 1) return x;
+  node *n = convert(PRIM_CUMULATE, x, x->type.dtype);
+  if (!n) return NULL;
+  n->op = how;
+  n->axis = axis;
+  return n;
+}
+
+node *ir_matmul(node *a, node *b) {
+  if (!a || !b) return NULL;
+  value_type type = strong_type(a->type.dtype, &a->type.shape, joint_device(a->type.device, b));
+  int last = type.shape.ndim - 1;
+  type.shape.dims[last] = b->type.shape.dims[last];
+  if (!shape_valid(&type.shape)) return NULL;
+  if (a->type.shape.dims[last] == 0) return ir_full(ir_number(type.dtype, 0), &type.shape, type.device);
+  return node_new(PRIM_MATMUL, &type, 2, (node *[]){a, b});
+}

@@ -1,0 +1,65 @@
+// Builders for the pure primitives. They trust their arguments: promotion and users' mistakes are the array layer's
+// business. Views of constants are made on the spot, and a call that would change nothing returns its argument.
+#pragma once
+#include "ir/node.h"
+
+// A part of a row-major value (see `window` in node.h).
+typedef struct {
+  shape shape;
+  layout layout;
+  node *offsets; // may be NULL
+  bool repeats;
+} selection;
+
+selection selection_whole(const shape *s);
+// What a GATHER, UPDATE, REF_VIEW, GET, SWAP or ADDUPDATE touches.
+selection selection_of(const node *n);
+// Whether it is all of a value of `size` elements, in order.
+bool selection_is_whole(const selection *part, int64_t size);
+// Makes a node whose arguments are `target`, then `values` and the offsets where there are any.
+node *node_with_window(primitive prim, const value_type *type, node *target, node *values, const selection *part);
+// The narrowest dtype that can address `size` elements. Every GPU has int32.
+dtype offset_dtype(int64_t size);
+
+// Shares the array's buffer.
+node *ir_constant(const array *value, int device);
+// A new row-major constant on the CPU, whose elements the caller is to write at `*data`.
+node *ir_host_constant(dtype t, const shape *s, void **data);
+node *ir_scalar(dtype t, scalar value);
+node *ir_number(dtype t, double value);
+node *ir_integer(dtype t, int64_t value);
+node *ir_weak(double value);
+node *ir_empty(const value_type *type);
+// The 0-d `value`, at every element of a tensor with memory of its own.
+node *ir_full(node *value, const shape *s, int device);
+node *ir_iota(dtype t, const shape *s, const layout *addresses, int device);
+
+// Operands share a dtype, and are broadcast. Unused ones are ignored.
+node *ir_apply(op_code op, node *a, node *b, node *c);
+static inline node *ir_unary(op_code op, node *a) { return ir_apply(op, a, NULL, NULL); }
+static inline node *ir_binary(op_code op, node *a, node *b) { return ir_apply(op, a, b, NULL); }
+// `op` of x and a number in x's dtype.
+node *ir_with_number(op_code op, node *x, double number);
+// The result is strong.
+node *ir_cast(node *x, dtype t);
+// A 0-d x as a Lua number.
+node *ir_weaken(node *x, weakness weak);
+node *ir_copy(node *x);
+node *ir_check(node *x, dtype t, const range_check *check);
+node *ir_move(node *x, int device);
+
+node *ir_reshape(node *x, const shape *to);
+node *ir_permute(node *x, const int *order);
+node *ir_broadcast(node *x, const shape *to);
+node *ir_slice(node *x, const shape *to, const int64_t *start, const int64_t *step);
+node *ir_bitcast(node *x, dtype t, const shape *to);
+// The layout of a view, given that of its argument. False when the argument must first be laid out in order.
+bool view_layout(const node *view, const layout *source, layout *result);
+
+node *ir_gather(node *x, const selection *part);
+// `values` has x's dtype and is broadcast. The result is on x's device.
+node *ir_update(node *x, const selection *part, node *values, reducer how);
+// Keeps the reduced axes at size 1. Over no elements, only SUM and PROD have a value.
+node *ir_reduce(node *x, uint32_t axes, reducer how);
+node *ir_cumulate(node *x, int axis, reducer how);
+node *ir_matmul(node *a, node *b);

@@ -1,0 +1,167 @@
+#include "ir/node.h"
+
+#include "base/memory.h"
+#include "ir/program.h"
+
+#include <string.h>
+
+const primitive_info primitives[PRIM_COUNT] = {
+#define X(id, name, family) {#name, FAMILY_##family},
+    PRIMITIVES(X)
+#undef X
+};
+
+// Most calls make a few nodes; only the overflow is on the heap, and only while it is in use.
+enum { USUAL_SCOPE = 64 };
+static _Thread_local struct {
+  node *first[USUAL_SCOPE];
+  node_list rest;
+  int count;
+} held;
+
+static _Atomic uint64_t last_serial;
+
+int scope_begin(void) { return held.count; }
+
+void scope_end(int scope) {
+  while (held.count > scope) {
+    held.count--;
+    node_release(held.count < USUAL_SCOPE ? held.first[held.count] : held.rest.items[--held.rest.count]);
+  }
+  if (held.rest.items && !held.rest.count) node_list_free(&held.rest);
+}
+
+node *scope_hold(node *n) {
+  if (!n) return NULL;
+  if (held.count < USUAL_SCOPE) {
+    held.first[held.count] = node_retain(n);
+  } else if (!node_list_add(&held.rest, n)) {
+    return NULL;
+  }
+  held.count++;
+  return n;
+}
+
+bool node_list_add(node_list *list, node *n) {
+  if (!n || !list_reserve(list->items, list->capacity, list->count + 1)) return false;
+  list->items[list->count++] = node_retain(n);
+  return true;
+}
+
+void node_list_free(node_list *list) {
+  for (int i = 0; i < list->count; i++) node_release(list->items[i]);
+  mem_free(list->items);
+  *list = (node_list){0};
+}
+
+static bool is_formula(primitive prim, const value_type *type, int count, node *const *args) {
+  if (prim == PRIM_CONST) return shape_size(&type->shape) == 1;
+  if (prim == PRIM_EMPTY) return true;
+  family kind = primitives[prim].family;
+  if ((kind != FAMILY_POINTWISE && kind != FAMILY_VIEW) || prim == PRIM_CHECK || prim == PRIM_GATHER) return false;
+  for (int i = 0; i < count; i++) {
+    if (!args[i]->formula) return false;
+  }
+  return true;
+}
+
+static node *allocate(primitive prim, const value_type *type, int count) {
+  size_t extra = count > 3 ? (size_t)count * sizeof(node *) : 0;
+  node *n = mem_alloc(sizeof *n + extra);
+  if (!n) return NULL;
+  memset(n, 0, offsetof(node, type));
+  n->references = 1;
+  n->prim = prim;
+  n->args = extra ? (node **)(n + 1) : n->few_args;
+  n->type = *type;
+  n->data.buffer = NULL; // and with it control.bodies: both are looked at when the node is freed
+  node *kept = scope_hold(n);
+  node_release(n);
+  return kept;
+}
+
+node *node_new(primitive prim, const value_type *type, int count, node *const *args) {
+  for (int i = 0; i < count; i++) {
+    if (!args[i]) return NULL;
+  }
+  bool formula = is_formula(prim, type, count, args);
+  program *home = trace_home(prim, formula, count, args);
+  node *n = allocate(prim, type, count);
+  if (!n) return NULL;
+  n->formula = formula;
+  for (; n->count < count; n->count++) {
+    node *arg = home ? program_import(home, args[n->count]) : args[n->count];
+    if (!arg) return NULL;
+    n->args[n->count] = node_retain(arg);
+  }
+  n->serial = atomic_fetch_add_explicit(&last_serial, 1, memory_order_relaxed);
+  return !home || program_adopt(home, n) ? n : NULL;
+}
+
+node *node_like(const node *model, node *const *args) {
+  node *n = node_new(model->prim, &model->type, model->count, args);
+  if (!n) return NULL;
+  n->op = model->op;
+  if (!node_has_bodies(model)) {
+    n->slice = model->slice; // the largest attribute, which covers them all
+    return n;
+  }
+  n->control.bodies = mem_new(program *, model->control.count);
+  if (!n->control.bodies) return NULL;
+  n->control.count = model->control.count;
+  for (int i = 0; i < n->control.count; i++) n->control.bodies[i] = program_retain(model->control.bodies[i]);
+  return n;
+}
+
+node *node_retain(node *n) {
+  n->references++;
+  return n;
+}
+
+static void release_attributes(node *n) {
+  if (n->prim == PRIM_CONST || n->prim == PRIM_CELL) buffer_release(n->data.buffer);
+  if (!node_has_bodies(n) || !n->control.bodies) return;
+  for (int i = 0; i < n->control.count; i++) program_release(n->control.bodies[i]);
+  mem_free(n->control.bodies);
+}
+
+// Chains can be far longer than the C stack is deep, so the dead wait in a list.
+void node_release(node *n) {
+  if (!n || --n->references > 0) return;
+  for (n->next_dead = NULL; n;) {
+    node *next = n->next_dead;
+    for (int i = 0; i < n->count; i++) {
+      node *arg = n->args[i];
+      if (--arg->references > 0) continue;
+      arg->next_dead = next;
+      next = arg;
+    }
+    release_attributes(n);
+    mem_free(n);
+    n = next;
+  }
+}
+
+void node_become_constant(node *n, const array *value) {
+  release_attributes(n);
+  while (n->count > 0) node_release(n->args[--n->count]);
+  n->prim = PRIM_CONST;
+  n->formula = node_size(n) == 1;
+  n->data.buffer = value->buffer;
+  n->data.layout = value->layout;
+}
+
+node *node_offsets(const node *n) {
+  int position = n->prim == PRIM_GATHER || n->prim == PRIM_GET || n->prim == PRIM_REF_VIEW ? 1 : 2;
+  return n->count > position ? n->args[position] : NULL;
+}
+
+bool node_is_uniform(const node *n, scalar *value) {
+  if (n->prim != PRIM_CONST || !n->data.buffer->host) return false;
+  for (int d = 0; d < n->type.shape.ndim; d++) {
+    if (n->type.shape.dims[d] == 0 || (n->type.shape.dims[d] > 1 && n->data.layout.strides[d])) return false;
+  }
+  const char *host = n->data.buffer->host;
+  *value = scalar_load(n->type.dtype, host + n->data.layout.offset * dtype_size(n->type.dtype));
+  return true;
+}

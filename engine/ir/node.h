@@ -1,0 +1,152 @@
+// Nodes: every tensor, deferred expression, traced value and Ref is one.
+//
+// A node is either free-standing or owned by the program that was being traced when it was made. A free-standing one
+// that is not a constant is deferred work, and turns into a constant, in place, once it is computed.
+//
+// Functions that return a node return a borrowed one, alive until the enclosing scope ends, or NULL with the error
+// set. They accept NULL and pass it on, so that calls nest like a formula and only the last result needs a test.
+#pragma once
+#include "base/buffer.h"
+#include "ir/op.h"
+
+// X(enum suffix, printed name, how it fuses)
+#define PRIMITIVES(X)                                                                                                  \
+  X(CONST, const, LEAF)           /* data */                                                                           \
+  X(INPUT, input, LEAF)           /* a program's argument */                                                           \
+  X(EMPTY, empty, ALONE)          /* memory that updates are about to fill */                                          \
+  X(IOTA, iota, POINTWISE)        /* each element's address under `window` */                                          \
+  X(APPLY, apply, POINTWISE)      /* (a, b, c) of one shape: an op of the table */                                     \
+  X(CAST, cast, POINTWISE)        /* (x); to its own dtype, it is a row-major copy */                                  \
+  X(CHECK, check, POINTWISE)      /* (x) */                                                                            \
+  X(GATHER, gather, POINTWISE)    /* (x, offsets?): see `window` */                                                    \
+  X(REDUCE, reduce, REDUCTION)    /* (x), keeping the reduced `axes` at size 1 */                                      \
+  X(RESHAPE, reshape, VIEW)       /* (x) */                                                                            \
+  X(PERMUTE, permute, VIEW)       /* (x): axis d of the result is axis order[d] of x */                                \
+  X(BROADCAST, broadcast, VIEW)   /* (x) of the same rank */                                                           \
+  X(SLICE, slice, VIEW)           /* (x) of the same rank */                                                           \
+  X(BITCAST, bitcast, VIEW)       /* (x): the same bytes, in row-major order */                                        \
+  X(MOVE, move, VIEW)             /* (x): the same value on another device */                                          \
+  X(UPDATE, update, ALONE)        /* (x, values, offsets?): x, with `values` combined into `window` */                 \
+  X(CUMULATE, cumulate, ALONE)    /* (x) along `axis` */                                                               \
+  X(MATMUL, matmul, ALONE)        /* (a, b) with equal leading axes */                                                 \
+  X(COND, cond, ALONE)            /* (branch, captures...): see ir/control.h */                                        \
+  X(LOOP, loop, ALONE)            /* (count, carries..., captures...) */                                               \
+  X(RESULT, result, ALONE)        /* (cond or loop): its output number `position` */                                   \
+  X(PRINT, print, ALONE)          /* (values...) */                                                                    \
+  X(CELL, cell, STATEFUL)         /* a Ref outside any trace: data that changes */                                     \
+  X(REF_VIEW, view, STATEFUL)     /* (ref, offsets?): a handle on `window`, never part of a program */                 \
+  X(NEW, new, STATEFUL)           /* (x): a Ref */                                                                     \
+  X(GET, get, STATEFUL)           /* (ref, offsets?) */                                                                \
+  X(SWAP, swap, STATEFUL)         /* (ref, values, offsets?) */                                                        \
+  X(ADDUPDATE, addupdate, STATEFUL) /* (ref, values, offsets?) */                                                      \
+  X(FREEZE, freeze, STATEFUL)     /* (ref) */
+
+typedef enum {
+#define X(id, name, family) PRIM_##id,
+  PRIMITIVES(X)
+#undef X
+      PRIM_COUNT
+} primitive;
+
+typedef enum { FAMILY_LEAF, FAMILY_POINTWISE, FAMILY_REDUCTION, FAMILY_VIEW, FAMILY_ALONE, FAMILY_STATEFUL } family;
+
+typedef struct {
+  const char *name;
+  family family;
+} primitive_info;
+extern const primitive_info primitives[PRIM_COUNT];
+
+// A weak value is a Lua number: a 0-d float64 on the CPU that gives way to the dtype of a tensor beside it.
+typedef enum { STRONG, WEAK_WHOLE, WEAK_REAL } weakness;
+
+typedef struct {
+  dtype dtype;
+  uint8_t weak, is_ref;
+  int16_t device;
+  shape shape;
+} value_type;
+
+typedef struct node node;
+typedef struct program program;
+
+struct node {
+  int references;
+  uint8_t prim;
+  uint8_t op;    // an op_code for APPLY; a reducer for REDUCE, CUMULATE and UPDATE
+  bool formula;  // free-standing, and a pointwise function of positions and single numbers: cheap to make again
+  bool consumed; // deferred, and already computed once inside something else
+  bool frozen;   // a Ref that may no longer be used
+  int index;     // its place in the owner's list
+  int count;
+  node **args;
+  node *few_args[3];
+  program *owner;
+  uint64_t serial; // later nodes have higher ones
+  union {          // scratch, for whoever is walking or freeing the graph
+    int mark;
+    node *next_dead;
+  };
+  value_type type;
+  union {
+    struct {
+      buffer *buffer;
+      layout layout;
+      bool spoiled; // a CELL that a compiled call failed in the middle of writing
+    } data;
+    // An element's address in the row-major elements of the first argument is its address under `layout` plus its
+    // offset. Offsets are int32 or int64, in bounds, and either 0-d or of the window's shape.
+    struct {
+      layout layout;
+      bool repeats;  // whether two elements may share an address
+      bool in_place; // an UPDATE that writes to its argument's own buffer
+    } window;
+    struct {
+      int64_t start[MAX_DIMS], step[MAX_DIMS];
+    } slice;
+    struct {
+      program **bodies;
+      int count;
+    } control;
+    int order[MAX_DIMS];
+    uint32_t axes;
+    int axis, position;
+    int64_t tag; // names a PRINT's format for the host
+    range_check check;
+  };
+};
+
+typedef struct {
+  node **items;
+  int count, capacity;
+} node_list;
+
+// A node with its attributes unset. It joins the open trace if it belongs there (see ir/program.h).
+node *node_new(primitive prim, const value_type *type, int count, node *const *args);
+// A node like `model`, of the same type and attributes, on other arguments.
+node *node_like(const node *model, node *const *args);
+node *node_retain(node *n);
+void node_release(node *n);
+// Gives a deferred node its value, taking over the array's reference.
+void node_become_constant(node *n, const array *value);
+
+static inline family node_family(const node *n) { return primitives[n->prim].family; }
+static inline int64_t node_size(const node *n) { return shape_size(&n->type.shape); }
+static inline bool node_has_bodies(const node *n) { return n->prim == PRIM_COND || n->prim == PRIM_LOOP; }
+// A constant's or cell's data, borrowed.
+static inline array node_array(const node *n) {
+  return (array){n->data.buffer, n->type.dtype, n->type.shape, n->data.layout};
+}
+// The optional last argument of a GATHER, UPDATE, REF_VIEW, GET, SWAP or ADDUPDATE.
+node *node_offsets(const node *n);
+// True for a constant whose elements are all one number that the host has at hand.
+bool node_is_uniform(const node *n, scalar *value);
+
+// Lists hold references.
+bool node_list_add(node_list *list, node *n);
+void node_list_free(node_list *list);
+
+// Scopes nest. Ending one drops its hold on every node made since it began.
+int scope_begin(void);
+void scope_end(int scope);
+// Keeps a node alive until the current scope ends.
+node *scope_hold(node *n);

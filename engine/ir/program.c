@@ -1,0 +1,125 @@
+#include "ir/program.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/memory.h"
+#include "ir/control.h"
+
+static _Thread_local program *current;
+
+// The owner of traced values that outlive their program.
+static program finished;
+
+program *trace_current(void) { return current; }
+
+program *trace_begin(trace_kind kind) {
+  if (current && current->depth == MAX_TRACE_DEPTH) {
+    return refuse("traced functions are nested too deeply: the limit is %d", MAX_TRACE_DEPTH);
+  }
+  program *p = mem_new(program, 1);
+  if (!p) return NULL;
+  p->references = 1;
+  p->kind = kind;
+  p->open = true;
+  p->conditional = kind == TRACE_BODY || (current && current->conditional);
+  p->depth = current ? current->depth + 1 : 1;
+  p->parent = current;
+  return current = p;
+}
+
+bool program_adopt(program *p, node *n) {
+  if (!node_list_add(&p->nodes, n)) return false;
+  n->owner = p;
+  n->index = p->nodes.count - 1;
+  n->formula = false;
+  return true;
+}
+
+static node *add_input(program *p, const value_type *type) {
+  node *input = node_new(PRIM_INPUT, type, 0, NULL);
+  return input && program_adopt(p, input) && node_list_add(&p->inputs, input) ? input : NULL;
+}
+
+node *trace_input(const value_type *type) { return add_input(current, type); }
+
+// Slots hold a position in `captures` plus one, and the table is never more than half full.
+static int *capture_slot(const program *p, const node *n) {
+  size_t mask = (size_t)p->capture_table.size - 1;
+  for (size_t i = hash_word(0, (uintptr_t)n) & mask;; i = (i + 1) & mask) {
+    int *slot = &p->capture_table.slots[i];
+    if (!*slot || p->captures.items[*slot - 1] == n) return slot;
+  }
+}
+
+static bool grow_capture_table(program *p) {
+  int size = p->capture_table.size ? 2 * p->capture_table.size : 16;
+  int *slots = mem_new(int, size);
+  if (!slots) return false;
+  mem_free(p->capture_table.slots);
+  p->capture_table.slots = slots;
+  p->capture_table.size = size;
+  for (int i = 0; i < p->captures.count; i++) *capture_slot(p, p->captures.items[i]) = i + 1;
+  return true;
+}
+
+node *program_import(program *p, node *n) {
+  if (!n || n->owner == p) return n;
+  if (!n->owner && !n->type.is_ref && (n->formula || p->kind == TRACE_FUNCTION)) return n;
+  if (2 * p->captures.count >= p->capture_table.size && !grow_capture_table(p)) return NULL;
+  int *slot = capture_slot(p, n);
+  if (!*slot) {
+    // The two lists must stay in step, so the second gets its room before the first grows.
+    if (!list_reserve(p->captures.items, p->captures.capacity, p->captures.count + 1)) return NULL;
+    if (!add_input(p, &n->type) || !node_list_add(&p->captures, n)) return NULL;
+    *slot = p->captures.count;
+  }
+  return p->inputs.items[program_arity(p) + *slot - 1];
+}
+
+program *trace_home(primitive prim, bool formula, int count, node *const *args) {
+  if (!current || formula || primitives[prim].family == FAMILY_LEAF) return NULL;
+  if (prim == PRIM_CELL || prim == PRIM_REF_VIEW) return NULL;
+  bool has_effects = primitives[prim].family == FAMILY_STATEFUL || prim == PRIM_PRINT;
+  if (has_effects || prim == PRIM_COND || prim == PRIM_LOOP || current->conditional) return current;
+  for (int i = 0; i < count; i++) {
+    if (args[i]->owner) return current;
+  }
+  return NULL;
+}
+
+static program *close_trace(void) {
+  program *p = current;
+  current = p->parent;
+  p->parent = NULL;
+  p->open = false;
+  mem_free(p->capture_table.slots);
+  p->capture_table.slots = NULL;
+  return p;
+}
+
+void trace_abandon(void) { program_release(close_trace()); }
+
+program *trace_end(int count, node *const *outputs) {
+  bool ok = !failed();
+  for (int i = 0; ok && i < count; i++) ok = node_list_add(&current->outputs, program_import(current, outputs[i]));
+  for (int i = 0; ok && i < current->nodes.count; i++) current->prints |= node_prints(current->nodes.items[i]);
+  if (ok) return close_trace();
+  trace_abandon();
+  return NULL;
+}
+
+program *program_retain(program *p) {
+  p->references++;
+  return p;
+}
+
+void program_release(program *p) {
+  if (!p || --p->references > 0) return;
+  if (p->compiled) p->free_compiled(p->compiled);
+  for (int i = 0; i < p->nodes.count; i++) p->nodes.items[i]->owner = &finished;
+  node_list_free(&p->outputs);
+  node_list_free(&p->inputs);
+  node_list_free(&p->captures);
+  node_list_free(&p->nodes);
+  mem_free(p);
+}

@@ -1,0 +1,55 @@
+// Programs, and the tracing that records them.
+//
+// A program is a flat list of nodes in the order they take effect. Each thread has a stack of open traces; a new node
+// joins the innermost if it has an effect or a traced argument. What it uses from outside is captured: the program
+// gains a trailing input, and remembers the outer node that feeds it.
+#pragma once
+#include "ir/node.h"
+
+enum { MAX_TRACE_DEPTH = 100 };
+
+typedef enum {
+  // Constants stay in the program as they are, and work on them alone is done outside it, once.
+  TRACE_FUNCTION,
+  // A branch or a loop's body, which may never run. All work goes inside it, and constants are captured.
+  TRACE_BODY,
+} trace_kind;
+
+struct program {
+  int references;
+  trace_kind kind;
+  node_list nodes, inputs, outputs;
+  node_list captures;     // what feeds the last `captures.count` inputs
+  struct {                // finds a capture's position, while the trace is open
+    int *slots;
+    int size;
+  } capture_table;
+  bool open, conditional; // conditional: it is a body, or was traced inside one
+  bool prints;            // set when it is closed
+  int depth;
+  program *parent;
+  void *compiled; // what the run layer made of it
+  void (*free_compiled)(void *compiled);
+};
+
+// The innermost open trace, or NULL.
+program *trace_current(void);
+program *trace_begin(trace_kind kind);
+// Add every input before anything else is traced.
+node *trace_input(const value_type *type);
+// Closes the innermost trace and returns its program, which the caller owns. NULL, with the trace closed all the
+// same, if an output is NULL or an error is already set.
+program *trace_end(int count, node *const *outputs);
+void trace_abandon(void);
+
+// Where a new node belongs: a trace, or NULL for none.
+program *trace_home(primitive prim, bool formula, int count, node *const *args);
+// The node that stands for `n` inside an open program.
+node *program_import(program *p, node *n);
+bool program_adopt(program *p, node *n);
+
+program *program_retain(program *p);
+void program_release(program *p);
+static inline int program_arity(const program *p) { return p->inputs.count - p->captures.count; }
+// A traced value is of use only while its trace is open.
+static inline bool node_is_stale(const node *n) { return n->owner && !n->owner->open; }

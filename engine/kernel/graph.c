@@ -1,0 +1,62 @@
+#include "kernel/graph.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+typedef struct {
+  node **items;
+  int count, capacity;
+} found_nodes;
+
+// A mark left by an earlier walk is harmless: it counts only if it points back at the node.
+static bool visit(found_nodes *found, node *n) {
+  if (n->mark >= 0 && n->mark < found->count && found->items[n->mark] == n) return true;
+  if (!list_reserve(found->items, found->capacity, found->count + 1)) return false;
+  n->mark = found->count;
+  found->items[found->count++] = n;
+  return true;
+}
+
+static int by_serial(const void *a, const void *b) {
+  uint64_t first = (*(node *const *)a)->serial, second = (*(node *const *)b)->serial;
+  return (first > second) - (first < second);
+}
+
+static bool find_nodes(found_nodes *found, int count, node *const *roots) {
+  for (int i = 0; i < count; i++) {
+    if (!visit(found, roots[i])) return false;
+  }
+  for (int i = 0; i < found->count; i++) {
+    for (int k = 0; k < found->items[i]->count; k++) {
+      if (!visit(found, found->items[i]->args[k])) return false;
+    }
+  }
+  if (found->count > 1) qsort(found->items, (size_t)found->count, sizeof(node *), by_serial);
+  return true;
+}
+
+static vertex **vertices_of(const graph *g, arena *memory, int count, node *const *nodes) {
+  vertex **list = arena_new(memory, vertex *, count);
+  for (int i = 0; list && i < count; i++) list[i] = &g->vertices[nodes[i]->mark];
+  return list;
+}
+
+bool graph_collect(graph *g, arena *memory, int count, node *const *roots) {
+  found_nodes found = {0};
+  bool ok = find_nodes(&found, count, roots) && (g->vertices = arena_new(memory, vertex, found.count));
+  g->count = found.count;
+  for (int i = 0; ok && i < found.count; i++) {
+    vertex *v = &g->vertices[i];
+    v->node = found.items[i];
+    v->node->mark = i;
+    ok = (v->args = vertices_of(g, memory, v->node->count, v->node->args));
+    v->base = ok && node_family(v->node) == FAMILY_VIEW ? v->args[0]->base : v;
+  }
+  mem_free(found.items);
+  return ok;
+}
+
+vertex *graph_find(const graph *g, const node *n) {
+  return n->mark >= 0 && n->mark < g->count && g->vertices[n->mark].node == n ? &g->vertices[n->mark] : NULL;
+}

@@ -1,0 +1,29 @@
+// Where work runs: device names, automatic placement, and falling back to the CPU.
+#pragma once
+#include "device/backend.h"
+#include "ir/node.h"
+
+// "cpu", "gl" or "gl:N", opening the GPU if need be. NULL names where new tensors live.
+bool device_by_name(const char *name, int *device);
+typedef struct {
+  char chars[16];
+} device_text;
+device_text device_name(int device);
+
+// Under `auto`, moves an operand to a hardware GPU if that much work, in the dtype, is quicker there.
+// One unit of work is one addition.
+node *place_for_work(node *operand, dtype t, double work);
+
+// Each runs on the device if it can, and otherwise on the CPU.
+bool device_run_kernel(int device, const launch *l);
+bool device_matmul(int device, const array *out, const array *a, const array *b);
+bool device_cumulate(int device, const array *out, const array *in, int axis, reducer how);
+bool device_scatter(int device, const array *target, const array *offsets, const array *values, reducer how);
+// Writes `from` to `to`, which has its shape and dtype and does not overlap it.
+bool device_copy(int device, const array *to, const array *from);
+// A new row-major array with the same elements.
+bool device_duplicate(int device, array *copy, const array *from);
+
+// Makes the device the home of a buffer that nothing else refers to. If the device declines, it stays on the host.
+bool device_adopt(int device, buffer *b);
+void devices_clear(void);

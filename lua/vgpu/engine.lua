@@ -1,0 +1,123 @@
+-- Loads the C engine and calls it: statuses become errors, and tensor memory paces the collector.
+
+local ffi = require "ffi"
+local errors = require "vgpu.errors"
+
+local path, searched = package.searchpath("vgpu.libvgpu", package.cpath)
+if not path then error("vgpu: cannot find its compiled library; run make, and check LUA_CPATH" .. searched, 0) end
+
+---@type any
+local C = ffi.load(path)
+ffi.cdef "const char *vg_declarations(void);"
+if not pcall(ffi.typeof, "vg_value") then ffi.cdef(ffi.string(C.vg_declarations())) end
+
+---@class vgpu.Tensor: ffi.cdata*
+---@field _kind integer
+---@field _number number
+---@field _node ffi.cdata*
+---@field [any] any
+---@operator add(any): vgpu.Tensor
+---@operator sub(any): vgpu.Tensor
+---@operator mul(any): vgpu.Tensor
+---@operator div(any): vgpu.Tensor
+---@operator unm: vgpu.Tensor
+
+---Anything that an op accepts.
+---@alias vgpu.Operand vgpu.Tensor|number|boolean|table|ffi.cdata*
+
+---@type any
+local Value = ffi.typeof("vg_value")
+
+local engine = { C = C, Value = Value }
+
+-- The collector sees a handle's few bytes and not the tensor behind it, so it is run whenever the garbage could have
+-- grown by a budget. A cycle costs time in proportion to the Lua heap, and so the budget grows with that.
+local SMALLEST_BUDGET, BYTES_PER_HEAP_KB, BYTES_PER_NODE = 12 * 2 ^ 20, 4096, 512
+local gauges = C.vg_watch_gauges()
+local allowance = SMALLEST_BUDGET
+
+local function collect()
+  collectgarbage()
+  local live = tonumber(gauges.live_bytes)
+  allowance = live * 1.25 + SMALLEST_BUDGET + collectgarbage("count") * BYTES_PER_HEAP_KB
+end
+
+local function print_notices()
+  for _ = 1, tonumber(gauges.notices) do
+    local line = C.vg_next_notice()
+    if line ~= nil then io.stderr:write("vgpu: ", ffi.string(line), "\n") end
+  end
+end
+
+---Raises unless the status is VG_OK, and does the housekeeping that follows every call.
+---@param status integer
+local function check(status)
+  if status ~= 0 then
+    local message = ffi.string(C.vg_error_message())
+    print_notices()
+    errors.raise("%s", message)
+  end
+  allowance = allowance - BYTES_PER_NODE
+  if gauges.notices > 0 then print_notices() end
+  if tonumber(gauges.live_bytes) > allowance then collect() end
+end
+engine.check = check
+
+---Calls a function that changes nothing when it fails, and tries again if collecting might free the memory it lacked.
+---@param f function
+---@param ... any
+local function call(f, ...)
+  local status = f(...)
+  if status == C.VG_NO_MEMORY then
+    collect()
+    status = f(...)
+  end
+  check(status)
+end
+engine.call = call
+
+---The same, for a function whose first argument receives a value.
+---@param f function
+---@param ... any
+---@return vgpu.Tensor
+function engine.make(f, ...)
+  local out = Value()
+  call(f, out, ...)
+  return out
+end
+
+-- What a C array points to is kept here, or the collector could free it before the call.
+local anchors = setmetatable({}, { __mode = "k" })
+
+---Keeps `objects` alive for as long as `holder` is.
+---@generic T
+---@param holder T
+---@param objects any
+---@return T holder
+function engine.anchor(holder, objects)
+  anchors[holder] = objects
+  return holder
+end
+
+local Pointers = ffi.typeof("vg_value *[?]")
+
+---@param values vgpu.Tensor[]
+---@return ffi.cdata* pointers a C array of their addresses
+function engine.pointers(values)
+  ---@type any
+  local pointers = Pointers(#values)
+  for i = 1, #values do
+    pointers[i - 1] = values[i]
+  end
+  return engine.anchor(pointers, values)
+end
+
+---@param name string
+---@return string
+function engine.option(name)
+  local text = ffi.new("char[4096]")
+  check(C.vg_get_option(text, 4096, name))
+  return ffi.string(text)
+end
+
+return engine

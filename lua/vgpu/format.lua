@@ -1,0 +1,127 @@
+-- Tensors as text.
+
+local arguments = require "vgpu.arguments"
+local engine = require "vgpu.engine"
+local index = require "vgpu.index"
+local lists = require "vgpu.lists"
+local registry = require "vgpu.registry"
+local values = require "vgpu.values"
+
+local format = {}
+
+local ELIDE_PAST, LINE_WIDTH, MOST_SHOWN = 1000, 80, 20000
+
+local function show_exactly(element)
+  if type(element) ~= "number" then return (tostring(element):gsub("U?LL$", "")) end
+  if element ~= element then return "nan" end
+  return element * 0 == 0 and ("%.0f"):format(element) or tostring(element)
+end
+
+local function is_finite(element)
+  return type(element) == "number" and element * 0 == 0
+end
+
+-- Whether the text says all that there is to say of the number, to `digits` figures.
+local function suffices(text, number, digits)
+  return math.abs(tonumber(text) - number) <= math.abs(number) * 10 ^ -digits
+end
+
+-- One format for all the elements, with as few decimals as they need, so that their points line up.
+local function float_format(elements, digits)
+  local largest, smallest = 0, math.huge
+  for _, element in ipairs(elements) do
+    if is_finite(element) and element ~= 0 then
+      largest, smallest = math.max(largest, math.abs(element)), math.min(smallest, math.abs(element))
+    end
+  end
+  local letter, decimals = (largest >= 1e9 or smallest < 1e-4) and "e" or "f", 0
+  local most = letter == "e" and digits - 2 or digits - 1
+  for _, element in ipairs(elements) do
+    while is_finite(element) and decimals < most and not suffices(("%." .. decimals .. letter):format(element), element, digits) do
+      decimals = decimals + 1
+    end
+  end
+  return "%." .. decimals .. letter
+end
+
+local function show_elements(elements, dtype)
+  local pattern = dtype.kind == "float" and float_format(elements, dtype.size == 4 and 7 or 9)
+  local texts, width = {}, 0
+  for i, element in ipairs(elements) do
+    texts[i] = pattern and is_finite(element) and pattern:format(element) or show_exactly(element)
+    width = math.max(width, #texts[i])
+  end
+  for i, text in ipairs(texts) do
+    texts[i] = (" "):rep(width - #text) .. text
+  end
+  return texts
+end
+
+local function show_bare(x)
+  local element, dtype = values.item(x), values.dtype(x)
+  if dtype.kind ~= "float" or not is_finite(element) then return show_exactly(element) end
+  return dtype.size == 4 and ("%.7g"):format(element) or tostring(element)
+end
+
+-- Keeps only the ends of each long axis. Returns what is left, and after how many items each such axis is cut.
+local function elide(x)
+  local shape, cuts, ends, shown = x.shape, {}, 3, 1
+  for _, size in ipairs(shape) do
+    shown = shown * math.min(size, 2 * ends)
+  end
+  if shown > MOST_SHOWN then ends = 1 end
+  local key = {}
+  for d, size in ipairs(shape) do
+    local positions, column = {}, {}
+    cuts[d] = size > 2 * ends and ends or nil
+    for i = 1, math.min(size, 2 * ends) do
+      positions[i] = cuts[d] and i > ends and size - 2 * ends + i or i
+    end
+    for k = 1, #shape do
+      column[k] = k == d and #positions or 1
+    end
+    key[d] = registry.library.reshape(lists.to_tensor(positions, size < 2 ^ 31 and "int32" or "int64", "cpu"), column)
+  end
+  return index.read(x, key), cuts
+end
+
+local function wrap_row(items, indent)
+  local lines, per_line = {}, math.max(1, math.floor((LINE_WIDTH - indent) / (#items[1] + 1)))
+  for first = 1, #items, per_line do
+    lines[#lines + 1] = table.concat(items, " ", first, math.min(first + per_line - 1, #items))
+  end
+  return table.concat(lines, "\n" .. (" "):rep(indent))
+end
+
+local function nest(texts, shape, cuts, axis, position)
+  local items = {}
+  for i = 1, shape[axis] do
+    local at = position * shape[axis] + i - 1
+    items[#items + 1] = axis == #shape and texts[at + 1] or nest(texts, shape, cuts, axis + 1, at)
+    if i == cuts[axis] then items[#items + 1] = "..." end
+  end
+  if axis == #shape then return "[" .. wrap_row(items, axis) .. "]" end
+  return "[" .. table.concat(items, ("\n"):rep(#shape - axis) .. (" "):rep(axis)) .. "]"
+end
+
+---The elements alone.
+---@param x vgpu.Tensor
+---@return string
+function format.contents(x)
+  if x.ndim == 0 then return show_bare(x) end
+  if x.size == 0 then return "[]" end
+  local cuts = {}
+  if x.size > ELIDE_PAST then x, cuts = elide(x) end
+  return nest(show_elements(values.tolist(registry.library.ravel(x)), values.dtype(x)), x.shape, cuts, 1, 0)
+end
+
+---@param x vgpu.Tensor
+---@return string
+function format.show(x)
+  if x._kind == engine.C.VG_NOTHING then return "<freed tensor>" end
+  local about = ("%s %s on %s"):format(x.dtype, arguments.show_shape(x.shape), x.device)
+  if values.describe(x).traced then return ("<traced %s %s>"):format(values.is_ref(x) and "Ref" or "tensor", about) end
+  return x.ndim == 0 and show_bare(x) or format.contents(x) .. "\n" .. about
+end
+
+return format

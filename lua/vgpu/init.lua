@@ -1,0 +1,35 @@
+-- The `vg` table. It starts with only the constants: any other name is looked up on first use, and remembered.
+
+if not jit then error("vgpu needs LuaJIT, but this is " .. _VERSION, 0) end
+
+local ffi = require "ffi"
+local dtypes = require "vgpu.dtypes"
+local engine = require "vgpu.engine"
+local lookup = require "vgpu.lookup"
+require "vgpu.tensor"
+
+engine.check(engine.C.vg_start())
+
+local constants = {
+  version = ffi.string(engine.C.vg_version()),
+  pi = math.pi,
+  e = math.exp(1),
+  inf = math.huge,
+  nan = math.abs(0 / 0),
+  newaxis = require("vgpu.index").newaxis,
+  testing = lookup.namespace("testing"),
+}
+for _, name in ipairs(dtypes.names) do
+  constants[name] = name
+end
+
+local vg = {}
+for name, value in pairs(constants) do
+  vg[name] = value
+end
+require("vgpu.registry").constants = constants
+
+return setmetatable(vg, {
+  __index = function(_, key) return (lookup.remember(vg, "", key, constants)) end,
+  __call = function(_, name, ...) return lookup.resolve(name)(...) end,
+})

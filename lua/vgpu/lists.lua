@@ -1,0 +1,132 @@
+-- Makes tensors from nested Lua lists.
+
+local ffi = require "ffi"
+local arguments = require "vgpu.arguments"
+local dtypes = require "vgpu.dtypes"
+local engine = require "vgpu.engine"
+local errors = require "vgpu.errors"
+local values = require "vgpu.values"
+
+local C = engine.C
+local int64, uint64 = ffi.typeof("int64_t"), ffi.typeof("uint64_t")
+
+local lists = {}
+
+local MOST_ITEMS = 2 ^ 31
+
+-- The shape along the first item at each depth. The survey checks the rest against it.
+local function outline(list)
+  local shape = {}
+  while type(list) == "table" do
+    if #shape == C.VG_MAX_DIMS then
+      errors.raise("the array's lists are nested more than %d deep, or contain themselves", C.VG_MAX_DIMS)
+    end
+    shape[#shape + 1], list = #list, list[1]
+  end
+  if arguments.size(shape) > MOST_ITEMS then errors.raise("the lists hold more than 2^31 items") end
+  return shape
+end
+
+local function kind_of(item)
+  local kind = type(item)
+  if kind == "number" then return item % 1 == 0 and "whole" or "real" end
+  if kind == "boolean" then return "bool" end
+  if values.is_handle(item) then return "tensor" end
+  if ffi.istype(int64, item) then return "int64" end
+  if ffi.istype(uint64, item) then return "uint64" end
+  if kind == "table" then return "uneven" end
+  return errors.expected("a tensor, a number, a boolean or a list of them", item)
+end
+
+-- Notes in `seen` which kinds of item there are.
+local function survey(list, shape, axis, seen)
+  if axis > #shape or type(list) ~= "table" then
+    seen[kind_of(list)] = true
+    seen.uneven = seen.uneven or axis <= #shape
+    return
+  end
+  local length = arguments.length(list)
+  if length ~= shape[axis] then
+    errors.raise("the array's lists differ in length along axis %d: %d and %d", axis, shape[axis], length)
+  end
+  for i = 1, length do
+    survey(list[i], shape, axis + 1, seen)
+  end
+end
+
+local function infer_dtype(seen)
+  if not seen.real and (seen.int64 or seen.uint64) then return seen.uint64 and "uint64" or "int64" end
+  return seen.bool and not (seen.whole or seen.real) and "bool" or dtypes.default_float()
+end
+
+local function fits(item, dtype)
+  if type(item) == "number" then return item % 1 == 0 and item >= dtype.low and item < dtype.limit end
+  if item < 0 then return item >= dtype.low end
+  return dtype.limit >= 2 ^ 64 or ffi.cast(uint64, item) < ffi.cast(uint64, dtype.limit)
+end
+
+local function convert(item, dtype)
+  if type(item) == "boolean" then item = item and 1 or 0 end
+  if dtype.kind == "float" then return item end
+  if dtype.kind == "bool" then return item ~= 0 end
+  return fits(item, dtype) and item or errors.raise("the number %s does not fit %s", tostring(item), dtype.name)
+end
+
+local function fill(data, position, list, depth, dtype)
+  for i = 1, #list do
+    if depth == 1 then
+      data[position] = convert(list[i], dtype)
+      position = position + 1
+    else
+      position = fill(data, position, list[i], depth - 1, dtype)
+    end
+  end
+  return position
+end
+
+---A CPU tensor for the caller to fill.
+---@param dtype vgpu.Dtype
+---@param shape integer[]
+---@return vgpu.Tensor
+---@return any elements a typed pointer
+function lists.allocate(dtype, shape)
+  local address = ffi.new("void *[1]")
+  local x = engine.make(C.vg_allocate, address, dtype.id, arguments.to_c(shape))
+  return x, ffi.cast(dtype.c_type .. " *", address[0])
+end
+
+-- Lists with tensors in them are stacked. Numbers among the tensors take their dtype if they can.
+local function stack_items(list, dtype, device)
+  local library = require("vgpu.registry").library
+  local items, model = {}, nil
+  for i, item in ipairs(list) do
+    if values.is_handle(item) and not values.describe(item).weak then model = model or item end
+    items[i] = item
+  end
+  for i, item in ipairs(list) do
+    local is_number = type(item) == "number" or (values.is_handle(item) and values.describe(item).weak)
+    if is_number and model and not dtype then
+      items[i] = library.where(true, item, library.zeros({}, model.dtype, model.device))
+    else
+      items[i] = library.array(item, dtype, device)
+    end
+  end
+  return library.stack(items)
+end
+
+---@param list any nested lists, or one number, boolean or 64-bit integer
+---@param dtype_name? string
+---@param device? string
+---@return vgpu.Tensor
+function lists.to_tensor(list, dtype_name, device)
+  local shape, seen = outline(list), {}
+  survey(list, shape, 1, seen)
+  if seen.tensor or (seen.uneven and values.is_handle(list[1])) then return stack_items(list, dtype_name, device) end
+  if seen.uneven then errors.raise("the array's lists are nested to different depths") end
+  local dtype = dtypes.get(dtype_name or infer_dtype(seen))
+  local x, data = lists.allocate(dtype, shape)
+  fill(data, 0, #shape == 0 and { list } or list, math.max(#shape, 1), dtype)
+  return engine.make(C.vg_to_device, x, device)
+end
+
+return lists

@@ -1,0 +1,206 @@
+-- Functions that make tensors.
+
+local ffi = require "ffi"
+local arguments = require "vgpu.arguments"
+local dtypes = require "vgpu.dtypes"
+local engine = require "vgpu.engine"
+local errors = require "vgpu.errors"
+local lists = require "vgpu.lists"
+local registry = require "vgpu.registry"
+local values = require "vgpu.values"
+
+local C, library = engine.C, registry.library
+local define = registry.definer("creation")
+
+define("array(data, dtype?, device?)", "A tensor from nested lists, a number or another tensor.", function(data, dtype, device)
+  if not rawequal(dtype, nil) then dtypes.get(dtype) end
+  device = arguments.device(device)
+  if not values.is_handle(data) then return lists.to_tensor(data, dtype, device) end
+  local x = library.astype(data, dtype or data.dtype)
+  return device and library.to(x, device) or x
+end)
+registry.alias("array", "asarray")
+
+local full = define("full(shape, fill_value, dtype?, device?)", "A tensor with the value everywhere.",
+  function(shape, value, dtype, device)
+    if type(value) == "table" or (type(value) == "cdata" and not values.is_handle(value)) then
+      value = lists.to_tensor(value, dtype, "cpu")
+    end
+    local ndim, dims = arguments.to_c(arguments.integers(shape, "a size"))
+    return engine.make(C.vg_full, values.operand(value), dtypes.id_or_infer(dtype), ndim, dims, arguments.device(device))
+  end)
+
+local full_like = define("full_like(x, fill_value, dtype?, shape?, device?)",
+  "A tensor like x with the value everywhere.", function(x, value, dtype, shape, device)
+    x = values.tensor(x)
+    return full(shape or x.shape, value, dtype or x.dtype, device or x.device)
+  end)
+
+for name, about in pairs { zeros = { 0, "zeros" }, ones = { 1, "ones" }, empty = { 0, "no particular values" } } do
+  local value, contents = unpack(about)
+  define(name .. "(shape..., dtype?, device?)", ("A tensor of %s."):format(contents), function(shape, dtype, device)
+    return full(shape, value, dtype, device)
+  end)
+  define(name .. "_like(x, dtype?, shape?, device?)", ("A tensor like x, of %s."):format(contents), function(x, ...)
+    return full_like(x, value, ...)
+  end)
+end
+
+local function count_up(size, dtype, device)
+  return engine.make(C.vg_count_up, size, dtypes.get(dtype).id, arguments.device(device))
+end
+
+local function progression(size, start, step, dtype, device)
+  local x = count_up(size, dtype, device)
+  if step ~= 1 then x = library.multiply(x, step) end
+  return start == 0 and x or library.add(x, start)
+end
+
+-- Ends that are 64-bit cdata stay so, and with them the arithmetic stays exact.
+local function integer_range(start, stop, step, dtype, device)
+  if step % 1 ~= 0 then errors.raise("the step %s does not fit %s", tostring(step), dtype) end
+  local span = step > 0 and stop - start or start - stop
+  local size = (step > 0 and stop > start or step < 0 and stop < start) and math.ceil(tonumber(span) / math.abs(step)) or 0
+  size = arguments.count(size, "the number of elements")
+  lists.to_tensor({ start, start + math.max(size - 1, 0) * step }, dtype, "cpu") -- raises unless both ends fit
+  local reach = math.abs(tonumber(start)) + size * math.abs(step)
+  local working = dtypes.get(dtype).size < 8 and reach < 2 ^ 31 and "int32" or dtype == "uint64" and dtype or "int64"
+  local steps = progression(size, 0, math.abs(step), working, device)
+  local first = lists.to_tensor(start, working, "cpu")
+  return library.astype((step > 0 and library.add or library.subtract)(first, steps), dtype)
+end
+
+local function is_wide_integer(value)
+  return ffi.istype("int64_t", value) or ffi.istype("uint64_t", value)
+end
+
+define("arange(start, stop?, step?, dtype?, device?)", "Numbers from start (0) up to but not including stop, by step (1).",
+  function(start, stop, step, dtype, device)
+    if rawequal(stop, nil) then
+      start, stop = 0, start
+    end
+    local first, last = arguments.number(start, "start"), arguments.number(stop, "stop")
+    local by = rawequal(step, nil) and 1 or arguments.number(step, "step")
+    if by == 0 or (first + last + by) * 0 ~= 0 then errors.raise("needs finite numbers and a step that is not 0") end
+    local any_wide = is_wide_integer(start) or is_wide_integer(stop) or is_wide_integer(step)
+    dtype = dtype or (any_wide and (first % 1 + last % 1 + by % 1 == 0) and "int64") or dtypes.default_float()
+    if dtypes.get(dtype).kind ~= "float" then
+      return integer_range(is_wide_integer(start) and start or first, is_wide_integer(stop) and stop or last, by, dtype, device)
+    end
+    local size = arguments.count(math.max(math.ceil((last - first) / by), 0), "the number of elements")
+    return progression(size, first, by, dtype, device)
+  end)
+
+local linspace = define("linspace(start, stop, num?, endpoint?, dtype?, device?)",
+  "num (50) evenly spaced numbers from start to stop.", function(start, stop, num, endpoint, dtype, device)
+    num = rawequal(num, nil) and 50 or arguments.count(num, "num")
+    dtype = dtypes.get(dtype or dtypes.default_float()).name
+    local intervals = arguments.flag(endpoint, "endpoint", true) and num - 1 or num
+    local on_gpu = (arguments.device(device) or engine.option("device")):find("^gl")
+    local working = on_gpu and dtype == "float32" and dtype or "float64" -- not every GPU has float64
+    start, stop = library.array(start, working, "cpu"), library.array(stop, working, "cpu")
+    local step = library.divide(library.subtract(stop, start), math.max(intervals, 1))
+    local column = { num }
+    for d = 1, step.ndim do
+      column[d + 1] = 1
+    end
+    local i = library.reshape(count_up(num, working, device), column)
+    local x = library.add(library.multiply(i, step), start)
+    if intervals > 0 and intervals < num then x = library.where(library.equal(i, intervals), stop, x) end
+    return library.astype(dtypes.is_float(dtype) and x or library.floor(x), dtype)
+  end)
+
+define("logspace(start, stop, num?, endpoint?, base?, dtype?, device?)",
+  "num (50) numbers from base^start to base^stop, evenly spaced in their logarithm; base is 10.",
+  function(start, stop, num, endpoint, base, dtype, device)
+    local exponents = linspace(start, stop, num, endpoint, dtype == "float64" and dtype or nil, device)
+    return library.astype(library.power(base or 10, exponents), dtype or exponents.dtype)
+  end)
+
+-- Compares each element's column, less k, with its row.
+local function against_diagonal(compare, rows, columns, k, device)
+  rows = arguments.count(rows, "the number of rows")
+  columns = rawequal(columns, nil) and rows or arguments.count(columns, "the number of columns")
+  k = math.max(-rows, math.min(columns, rawequal(k, nil) and 0 or arguments.integer(k, "k")))
+  local dtype = rows + columns < 2 ^ 31 and "int32" or "int64"
+  return compare(progression(columns, -k, 1, dtype, device), library.reshape(count_up(rows, dtype, device), { rows, 1 }))
+end
+
+local eye = define("eye(n, m?, k?, dtype?, device?)", "An n by m matrix with ones on diagonal k (0).",
+  function(n, m, k, dtype, device)
+    return library.astype(against_diagonal(library.equal, n, m, k, device), dtype or dtypes.default_float())
+  end)
+
+define("identity(n, dtype?, device?)", "The n by n identity matrix.", function(n, dtype, device)
+  return eye(n, n, 0, dtype, device)
+end)
+
+define("tri(n, m?, k?, dtype?, device?)", "An n by m matrix with ones on and below diagonal k (0).",
+  function(n, m, k, dtype, device)
+    return library.astype(against_diagonal(library.less_equal, n, m, k, device), dtype or dtypes.default_float())
+  end)
+
+for name, about in pairs { tril = { "less_equal", "above" }, triu = { "greater_equal", "below" } } do
+  define(name .. "(x, k?)", ("x with zeros %s diagonal k (0)."):format(about[2]), function(x, k)
+    x = values.tensor(x)
+    local shape = x.shape
+    if #shape == 0 then errors.raise("needs at least one dimension") end
+    local keep = against_diagonal(library[about[1]], shape[#shape - 1] or shape[1], shape[#shape], k, x.device)
+    return library.where(keep, x, false)
+  end)
+end
+
+define("meshgrid(...)", "Coordinate grids from vectors; the keywords are indexing ('xy' or 'ij') and sparse.", function(...)
+  local signature = require "vgpu.signature"
+  local vectors, count = { ... }, select("#", ...)
+  local keywords = count > 1 and signature.is_keywords(vectors[count]) and vectors[count]
+  count = keywords and count - 1 or count
+  local indexing, sparse = signature.bind(signature.parse("(indexing?, sparse?)"), keywords or {})
+  local swapped = arguments.choice(indexing, "indexing", { "xy", "ij" }) == "xy" and count > 1
+  local shape, axes = {}, {}
+  for i = 1, count do
+    vectors[i], axes[i] = values.tensor(vectors[i]), swapped and i <= 2 and 3 - i or i
+    shape[axes[i]] = vectors[i].size
+  end
+  for i = 1, count do
+    local own = {}
+    for d = 1, count do
+      own[d] = d == axes[i] and shape[d] or 1
+    end
+    vectors[i] = library.reshape(vectors[i], own)
+    if not arguments.flag(sparse, "sparse") then vectors[i] = library.broadcast_to(vectors[i], shape) end
+  end
+  return unpack(vectors, 1, count)
+end)
+
+-- How many bytes there are, if that can be known.
+local function extent_of(source)
+  if type(source) == "string" then return #source end
+  if type(source) ~= "cdata" or values.is_handle(source) or tonumber(source) or source == nil then
+    errors.expected("a string or a pointer that is not NULL", source)
+  end
+  return tostring(ffi.typeof(source)):find("^ctype<[^*&(]*%[") and ffi.sizeof(source) or nil
+end
+
+define("frombuffer(source, dtype?, count?, offset?, shape?, device?)",
+  "A copy of the row-major elements in a string or at a pointer, from offset bytes in.",
+  function(source, dtype, count, offset, shape, device)
+    local element, extent = dtypes.get(dtype or dtypes.default_float()), extent_of(source)
+    offset = arguments.count(offset or 0, "offset")
+    count = count and arguments.integer(count, "count")
+    local available = extent and (extent - offset) / element.size
+    if not shape and (not count or count == -1) then
+      if not available then errors.raise("a pointer needs a shape or a count") end
+      if available % 1 ~= 0 then errors.raise("%d bytes are not a whole number of %s", extent - offset, element.name) end
+      count = math.max(available, 0)
+    end
+    shape = arguments.integers(shape or count, "a size")
+    local size = arguments.size(shape)
+    if count and count ~= size then errors.raise("count is %d, but the shape has %.0f elements", count, size) end
+    if available and size > available then
+      errors.raise("%.0f elements of %s need more than the %d bytes there are", size, element.name, extent - offset)
+    end
+    local ndim, dims = arguments.to_c(shape)
+    local start = engine.anchor(ffi.cast("const char *", source) + offset, source)
+    return engine.make(C.vg_from_host, start, element.id, ndim, dims, arguments.device(device))
+  end)

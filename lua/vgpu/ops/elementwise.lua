@@ -1,0 +1,140 @@
+-- The engine's table of elementwise ops, and the few that are short formulas on them.
+
+local ffi = require "ffi"
+local arguments = require "vgpu.arguments"
+local dtypes = require "vgpu.dtypes"
+local engine = require "vgpu.engine"
+local errors = require "vgpu.errors"
+local registry = require "vgpu.registry"
+local values = require "vgpu.values"
+
+local C, library, operand = engine.C, registry.library, values.operand
+local define, alias = registry.definer("elementwise"), registry.alias
+
+local SIGNATURES = { "(a)", "(a, b)", "(a, b, c)" }
+
+local function apply(op, a, b, c)
+  local out = engine.Value()
+  local status = C.vg_apply(out, op, a, b, c)
+  if status == 0 then
+    engine.check(status)
+  else
+    engine.call(C.vg_apply, out, op, a, b, c)
+  end
+  return out._kind == C.VG_NUMBER and out._number or out
+end
+
+local function body_of(op, arity)
+  if arity == 1 then return function(a) return apply(op, operand(a), nil, nil) end end
+  if arity == 2 then return function(a, b) return apply(op, operand(a), operand(b), nil) end end
+  return function(a, b, c) return apply(op, operand(a), operand(b), operand(c)) end
+end
+
+local bodies = {}
+for op = 0, math.huge do
+  local info = C.vg_describe_op(op)
+  if info == nil then break end
+  local name = ffi.string(info.name)
+  bodies[name] = define(name .. SIGNATURES[info.arity], ffi.string(info.summary), body_of(op, info.arity))
+end
+
+alias("divide", "true_divide")
+alias("remainder", "mod")
+alias("power", "pow")
+alias("absolute", "abs")
+alias("sigmoid", "logistic")
+alias("swish", "silu")
+alias("equal", "eq")
+alias("not_equal", "ne")
+alias("less", "lt")
+alias("less_equal", "le")
+alias("greater", "gt")
+alias("greater_equal", "ge")
+
+define("where(condition, x?, y?)", "x where the condition is true, and y elsewhere; alone, it is nonzero.",
+  function(condition, x, y)
+    if rawequal(x, nil) and rawequal(y, nil) then return library.nonzero(condition) end
+    return bodies.where(condition, x, y)
+  end)
+
+define("leaky_relu(x, alpha?)", "x where it is positive, and alpha * x elsewhere; alpha is 0.01.", function(x, alpha)
+  return bodies.leaky_relu(x, rawequal(alpha, nil) and 0.01 or alpha)
+end)
+
+local function is_float(x)
+  return values.dtype(x).kind == "float"
+end
+
+define("gelu(x, approximate?)", "The Gaussian error linear unit: its tanh form, or with erf if approximate is false.",
+  function(x, approximate)
+    if arguments.flag(approximate, "approximate", true) then return bodies.gelu(x) end
+    local scaled = library.multiply(x, -math.sqrt(0.5))
+    return library.multiply(library.multiply(x, 0.5), library.erfc(scaled))
+  end)
+
+define("elu(x, alpha?)", "x where it is positive, and alpha * (exp(x) - 1) elsewhere; alpha is 1.", function(x, alpha)
+  local positive = library.greater(x, 0)
+  local below = library.expm1(library.where(positive, 0, x))
+  return library.where(positive, x, library.multiply(below, rawequal(alpha, nil) and 1 or alpha))
+end)
+
+-- A bound that an integer dtype can never reach is no bound at all.
+local function is_reachable(bound, x, is_upper)
+  if rawequal(bound, nil) then return false end
+  if type(bound) ~= "number" or bound % 1 ~= 0 or is_float(x) then return true end
+  local dtype = values.dtype(x)
+  return is_upper and bound < dtype.limit or not is_upper and bound >= dtype.low
+end
+
+define("clip(x, min?, max?)", "x, limited to the range from min to max.", function(x, min, max)
+  if type(x) == "table" then x = values.tensor(x) end
+  if is_reachable(min, x, false) then x = library.maximum(x, min) end
+  if is_reachable(max, x, true) then x = library.minimum(x, max) end
+  return type(x) == "number" and x or values.tensor(x)
+end)
+
+local function round_integers(x, unit, dtype)
+  if unit >= dtype.limit then return library.multiply(x, 0) end
+  local quotient, rest = library.floor_divide(x, unit), library.remainder(x, unit)
+  local threshold = library.subtract(unit / 2, library.bitwise_and(quotient, 1)) -- halves go to the even multiple
+  return library.multiply(library.add(quotient, library.greater(rest, threshold)), unit)
+end
+
+define("round(x, decimals?)", "The nearest number with that many decimals (0), with halves going to the even one.",
+  function(x, decimals)
+    if type(x) == "table" then x = values.tensor(x) end
+    decimals = rawequal(decimals, nil) and 0 or arguments.integer(decimals, "decimals")
+    if math.abs(decimals) > 308 then errors.raise("decimals must be from -308 to 308, not %d", decimals) end
+    local dtype, scale = values.dtype(x), 10 ^ math.abs(decimals)
+    if dtype.kind ~= "float" then
+      return (decimals >= 0 or dtype.kind == "bool") and x or round_integers(x, scale, dtype)
+    end
+    if decimals == 0 then return library.rint(x) end
+    if decimals < 0 then return library.multiply(library.rint(library.divide(x, scale)), scale) end
+    local scaled = library.multiply(x, scale) -- where this overflows, x has no such decimals to lose
+    return library.where(library.isfinite(scaled), library.divide(library.rint(scaled), scale), x)
+  end)
+
+local isclose = define("isclose(a, b, rtol?, atol?, equal_nan?)",
+  "Whether |a - b| <= atol + rtol * |b|; rtol is 1e-5 and atol 1e-8.", function(a, b, rtol, atol, equal_nan)
+    if not is_float(b) then b = library.astype(b, dtypes.default_float()) end
+    local allowed = library.add(library.multiply(library.absolute(b), rtol or 1e-5), atol or 1e-8)
+    local near = library.less_equal(library.absolute(library.subtract(a, b)), allowed)
+    local close = library.logical_or(library.logical_and(near, library.isfinite(b)), library.equal(a, b))
+    if not arguments.flag(equal_nan, "equal_nan") then return close end
+    return library.logical_or(close, library.logical_and(library.isnan(a), library.isnan(b)))
+  end)
+
+define("allclose(a, b, rtol?, atol?, equal_nan?)", "Whether every element of a is close to that of b.", function(...)
+  return library.all(isclose(...))
+end)
+
+define("array_equal(a, b, equal_nan?)", "Whether a and b have the same shape and elements.", function(a, b, equal_nan)
+  a, b = values.tensor(a), values.tensor(b)
+  if arguments.show_shape(a.shape) ~= arguments.show_shape(b.shape) then return false end
+  local same = library.equal(a, b)
+  if arguments.flag(equal_nan, "equal_nan") then
+    same = library.logical_or(same, library.logical_and(library.isnan(a), library.isnan(b)))
+  end
+  return library.all(same)
+end)

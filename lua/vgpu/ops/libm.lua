@@ -1,0 +1,60 @@
+-- The rest of the C maths library, mapped over tensors on the CPU. Only names listed here are ever called.
+
+local ffi = require "ffi"
+local dtypes = require "vgpu.dtypes"
+local errors = require "vgpu.errors"
+local lists = require "vgpu.lists"
+local registry = require "vgpu.registry"
+local values = require "vgpu.values"
+
+local library = registry.library
+local define = registry.definer("libm", "cpu")
+
+local FUNCTIONS = {
+  ["j0(a)"] = "The Bessel function of the first kind, of order 0.",
+  ["j1(a)"] = "The Bessel function of the first kind, of order 1.",
+  ["y0(a)"] = "The Bessel function of the second kind, of order 0.",
+  ["y1(a)"] = "The Bessel function of the second kind, of order 1.",
+  ["tgamma(a)"] = "The gamma function.",
+  ["lgamma(a)"] = "The logarithm of the gamma function's magnitude.",
+  ["exp10(a)"] = "10 ^ a.",
+  ["logb(a)"] = "The binary exponent of a.",
+  ["nearbyint(a)"] = "The nearest whole number, with halves going to the even one.",
+  ["fdim(a, b)"] = "a - b where that is positive, and 0 elsewhere.",
+  ["fma(a, b, c)"] = "a * b + c, rounded once in float64.",
+}
+
+-- The declarations get names of their own, so that they cannot clash with a script's.
+local function c_function(name, arity)
+  ffi.cdef(('double vgpu_%s(%s) __asm__("%s");'):format(name, ("double"):rep(arity, ", "), name))
+  return ffi.C["vgpu_" .. name]
+end
+
+local function map(f, arity, operands)
+  local model = library.divide(operands[1], 1) -- has the result's shape, dtype and device
+  for i = 2, arity do
+    model = library.divide(model, operands[i])
+  end
+  if type(model) == "number" then return f(unpack(operands, 1, arity)) end
+  if values.describe(model).traced then errors.raise("functions of the C maths library cannot be traced") end
+  local inputs = {}
+  for i = 1, arity do
+    inputs[i] = values.host_data(library.broadcast_to(library.array(operands[i], "float64", "cpu"), model.shape), true)
+  end
+  local result, out = lists.allocate(dtypes.get("float64"), model.shape)
+  for i = 0, model.size - 1 do
+    out[i] = arity == 1 and f(inputs[1][i]) or arity == 2 and f(inputs[1][i], inputs[2][i])
+      or f(inputs[1][i], inputs[2][i], inputs[3][i])
+  end
+  return library.array(result, model.dtype, model.device), inputs
+end
+
+for text, summary in pairs(FUNCTIONS) do
+  local arity = select(2, text:gsub(",", "")) + 1
+  local f
+  define(text, summary, function(...)
+    f = f or c_function(text:match("%w+"), arity)
+    return (map(f, arity, { ... }))
+  end)
+end
+registry.alias("tgamma", "gamma")

@@ -1,0 +1,52 @@
+-- The neural-network functions that work across an axis.
+
+local arguments = require "vgpu.arguments"
+local dtypes = require "vgpu.dtypes"
+local engine = require "vgpu.engine"
+local reduction = require "vgpu.reduction"
+local registry = require "vgpu.registry"
+local values = require "vgpu.values"
+
+local C, library = engine.C, registry.library
+local define = registry.definer("neural")
+
+local function as_floats(x)
+  x = values.tensor(x)
+  return library.astype(x, dtypes.float_for(x.dtype))
+end
+
+-- Taking this away first keeps exp from overflowing, and changes no result.
+local function largest(x, axis)
+  if reduction.length(x, axis) == 0 then return 0 end
+  return reduction.deferred(C.VG_MAX, x, axis)
+end
+
+local function log_of_sum(shifted, axis)
+  return library.log(reduction.deferred(C.VG_SUM, library.exp(shifted), axis))
+end
+
+define("softmax(x, axis?)", "exp(x), scaled to sum to 1 along an axis (-1).", function(x, axis)
+  x, axis = as_floats(x), axis or -1
+  local weights = library.exp(library.subtract(x, largest(x, axis)))
+  return values.computed(library.divide(weights, reduction.deferred(C.VG_SUM, weights, axis)))
+end)
+
+define("log_softmax(x, axis?)", "The logarithm of softmax, without underflow.", function(x, axis)
+  x, axis = as_floats(x), axis or -1
+  local shifted = library.subtract(x, largest(x, axis))
+  return values.computed(library.subtract(shifted, log_of_sum(shifted, axis)))
+end)
+
+define("logsumexp(x, axis?, keepdims?)", "log(sum(exp(x))) over some axes, without overflow.", function(x, axis, keepdims)
+  x = as_floats(x)
+  local top = largest(x, axis)
+  top = library.where(library.isfinite(top), top, 0)
+  return reduction.finish(library.add(log_of_sum(library.subtract(x, top), axis), top), axis, keepdims)
+end)
+
+define("one_hot(positions, n, dtype?)", "For each position from 1 to n, a row of n with a one there.", function(positions, n, dtype)
+  positions, n = values.tensor(positions), arguments.count(n, "n")
+  local classes = engine.make(C.vg_check_positions, positions, n)
+  local columns = library.arange(1, n + 1, 1, classes.dtype, positions.device)
+  return library.astype(library.equal(library.expand_dims(classes, -1), columns), dtype or dtypes.default_float())
+end)

@@ -1,0 +1,255 @@
+-- Functions that rearrange elements without changing them.
+
+local arguments = require "vgpu.arguments"
+local engine = require "vgpu.engine"
+local errors = require "vgpu.errors"
+local index = require "vgpu.index"
+local registry = require "vgpu.registry"
+local signature = require "vgpu.signature"
+local values = require "vgpu.values"
+
+local C, library, operand, tensor = engine.C, registry.library, values.operand, values.tensor
+local define, alias = registry.definer("shape"), registry.alias
+local show_shape = arguments.show_shape
+
+local MOST_PIECES = 2 ^ 24
+local OPTIONAL_AXES = signature.parse("(axes?)")
+
+local reshape = define("reshape(x, shape...)", "The same elements in another shape; one size may be -1.", function(x, shape)
+  return engine.make(C.vg_reshape, operand(x), arguments.to_c(arguments.integers(shape, "a size")))
+end)
+
+local ravel = define("ravel(x)", "The elements in one dimension, in row-major order.", function(x)
+  x = tensor(x)
+  return reshape(x, x.size)
+end)
+alias("ravel", "flatten")
+
+local broadcast_to = define("broadcast_to(x, shape...)", "x repeated to fill a shape, without a copy.", function(x, shape)
+  return engine.make(C.vg_broadcast, operand(x), arguments.to_c(arguments.integers(shape, "a size")))
+end)
+
+define("copy(x)", "The same value, in row-major memory of its own.", function(x)
+  return engine.make(C.vg_copy, operand(x))
+end)
+
+local function permute(x, axes)
+  return engine.make(C.vg_permute, operand(x), arguments.to_c(axes))
+end
+
+define("transpose(x, ...)", "The axes reversed, or in the order of a list.", function(x, ...)
+  if type((...)) == "number" then errors.raise("takes the axes as one list; to exchange two, use swapaxes(x, a, b)") end
+  local axes = signature.bind(OPTIONAL_AXES, ...)
+  x = tensor(x)
+  if axes then return permute(x, arguments.integers(axes, "an axis")) end
+  axes = {}
+  for d = 1, x.ndim do
+    axes[d] = -d
+  end
+  return permute(x, axes)
+end)
+
+define("permute_dims(x, axes...)", "The axes in the given order.", function(x, axes)
+  return permute(x, arguments.integers(axes, "an axis"))
+end)
+
+local swapaxes = define("swapaxes(x, axis1, axis2)", "x with two axes exchanged.", function(x, first, second)
+  x = tensor(x)
+  local axes = arguments.axes(nil, x.ndim)
+  first, second = arguments.axis(first, #axes), arguments.axis(second, #axes)
+  axes[first], axes[second] = second, first
+  return permute(x, axes)
+end)
+
+define("matrix_transpose(x)", "x with its last two axes exchanged.", function(x)
+  return swapaxes(x, -2, -1)
+end)
+
+define("moveaxis(x, source, destination)", "x with some axes moved, and the rest in their order.", function(x, source, destination)
+  x = tensor(x)
+  local from, is_moved = arguments.axes(arguments.integers(source, "source"), x.ndim)
+  local to = arguments.axes(arguments.integers(destination, "destination"), x.ndim)
+  if #from ~= #to then errors.raise("got %d source axes but %d destinations", #from, #to) end
+  local axes, rest = {}, 0
+  for i, d in ipairs(to) do
+    axes[d] = from[i]
+  end
+  for d = 1, x.ndim do
+    while not axes[d] do
+      rest = rest + 1
+      axes[d] = not is_moved[rest] and rest or nil
+    end
+  end
+  return permute(x, axes)
+end)
+
+define("squeeze(x, axis?)", "x without its axes of size 1, or without the given ones.", function(x, axis)
+  x = tensor(x)
+  local _, chosen = arguments.axes(axis, x.ndim)
+  local shape = {}
+  for d, size in ipairs(x.shape) do
+    if axis and chosen[d] and size ~= 1 then errors.raise("axis %d has size %d, not 1", d, size) end
+    if size ~= 1 or not chosen[d] then shape[#shape + 1] = size end
+  end
+  return reshape(x, shape)
+end)
+
+local expand_dims = define("expand_dims(x, axis)", "x with new axes of size 1, at these places in the result.", function(x, axis)
+  x, axis = tensor(x), arguments.integers(axis, "the axis")
+  local old, shape = x.shape, {}
+  local ndim = #old + #axis
+  local _, is_new = arguments.axes(axis, ndim)
+  for d = 1, ndim do
+    shape[d] = is_new[d] and 1 or table.remove(old, 1)
+  end
+  return reshape(x, shape)
+end)
+
+local function tensors_of(list)
+  if values.is_tensor(list) then return library.unstack(list) end
+  if type(list) ~= "table" then errors.expected("a list of tensors", list) end
+  local tensors = {}
+  for i = 1, arguments.length(list) do
+    tensors[i] = tensor(list[i])
+  end
+  return tensors
+end
+
+local concatenate = define("concatenate(tensors, axis?)", "A list of tensors joined along an axis (1).", function(list, axis)
+  local pieces = tensors_of(list)
+  axis = rawequal(axis, nil) and 1 or arguments.integer(axis, "the axis")
+  return engine.make(C.vg_concatenate, engine.pointers(pieces), #pieces, axis)
+end)
+alias("concatenate", "concat")
+
+define("stack(tensors, axis?)", "A list of tensors of one shape joined along a new axis (1).", function(list, axis)
+  local pieces = tensors_of(list)
+  local first = pieces[1] and show_shape(pieces[1].shape)
+  axis = rawequal(axis, nil) and 1 or arguments.integer(axis, "the axis")
+  for i, piece in ipairs(pieces) do
+    local shape = show_shape(piece.shape)
+    if shape ~= first then errors.raise("item %d has shape %s, but item 1 has %s", i, shape, first) end
+    pieces[i] = expand_dims(piece, axis)
+  end
+  return concatenate(pieces, axis)
+end)
+
+local function check_pieces(count)
+  return count <= MOST_PIECES and count or errors.raise("cannot make more than 2^24 pieces")
+end
+
+define("unstack(x, axis?)", "A list of the slices along an axis (1).", function(x, axis)
+  x = tensor(x)
+  axis = arguments.axis(axis or 1, x.ndim)
+  local slices = {}
+  for i = 1, check_pieces(x.shape[axis]) do
+    slices[i] = index.read(x, index.along(axis, i))
+  end
+  return slices
+end)
+
+local function even_cuts(size, count, must_divide)
+  if count < 1 then errors.raise("needs at least one piece, not %d", count) end
+  if must_divide and size % count ~= 0 then errors.raise("%d items do not make %d equal pieces", size, count) end
+  local cuts = {}
+  for i = 1, check_pieces(count) - 1 do
+    cuts[i] = i * math.floor(size / count) + math.min(i, size % count)
+  end
+  return cuts
+end
+
+local function split(x, sections, axis, must_divide)
+  x = tensor(x)
+  axis = arguments.axis(axis or 1, x.ndim)
+  local size, cuts = x.shape[axis], arguments.integers(sections, "sections")
+  if type(sections) ~= "table" and values.describe(sections).ndim == 0 then cuts = even_cuts(size, cuts[1], must_divide) end
+  local pieces, done = {}, 0
+  for i = 1, #cuts + 1 do
+    local cut = cuts[i] or size
+    if cut < 0 then cut = math.max(cut + size, 0) end
+    pieces[i], done = index.read(x, index.along(axis, { done + 1, cut })), cut
+  end
+  return pieces
+end
+
+define("split(x, sections, axis?)", "A list of that many equal pieces, or of the pieces cut after the listed items.",
+  function(x, sections, axis) return split(x, sections, axis, true) end)
+
+define("array_split(x, sections, axis?)", "Like split, but the pieces may differ in size by one.",
+  function(x, sections, axis) return split(x, sections, axis, false) end)
+
+define("flip(x, axis?)", "x reversed along some axes, or along all.", function(x, axis)
+  x = tensor(x)
+  local _, chosen = arguments.axes(axis, x.ndim)
+  local key = {}
+  for d = 1, x.ndim do
+    key[d] = chosen[d] and { -1, 1, -1 } or {}
+  end
+  return index.read(x, key)
+end)
+
+local function roll_along(x, shift, axis)
+  local size = x.shape[axis]
+  if size == 0 or shift % size == 0 then return x end
+  local pieces = split(x, { size - shift % size }, axis)
+  return concatenate({ pieces[2], pieces[1] }, axis)
+end
+
+define("roll(x, shift, axis?)", "x shifted along axes, with what falls off one end coming in at the other.", function(x, shift, axis)
+  x = tensor(x)
+  local shifts, axes = arguments.integers(shift, "the shift"), arguments.integers(axis or 1, "the axis")
+  if #shifts ~= #axes and #shifts ~= 1 and #axes ~= 1 then errors.raise("got %d shifts for %d axes", #shifts, #axes) end
+  local rolled = axis and x or ravel(x)
+  for i = 1, math.min(#shifts, #axes) > 0 and math.max(#shifts, #axes) or 0 do
+    rolled = roll_along(rolled, shifts[i] or shifts[1], arguments.axis(axes[i] or axes[1], rolled.ndim))
+  end
+  return reshape(rolled, x.shape)
+end)
+
+-- Repeats along an axis, either all of it at a time or each item.
+local function repeat_evenly(x, axis, times, each_item)
+  if times == 1 then return x end
+  local shape = x.shape
+  local before, after = arguments.size { unpack(shape, 1, axis - 1) }, arguments.size { unpack(shape, axis + 1) }
+  if each_item then
+    before = before * shape[axis]
+  else
+    after = after * shape[axis]
+  end
+  shape[axis] = shape[axis] * times
+  return reshape(broadcast_to(reshape(x, { before, 1, after }), { before, times, after }), shape)
+end
+
+define("tile(x, reps...)", "x repeated whole, that many times along each axis.", function(x, reps)
+  x, reps = tensor(x), arguments.integers(reps, "reps")
+  while x.ndim < #reps do
+    x = expand_dims(x, 1)
+  end
+  for i = #reps, 1, -1 do
+    x = repeat_evenly(x, x.ndim - #reps + i, arguments.count(reps[i], "reps"), false)
+  end
+  return x
+end)
+
+-- The source of each item of the result: a mark where every run ends, and the marks counted up.
+local function repeated_positions(counts)
+  local whole = library.astype(counts, "int64")
+  if values.item(library.any(library.logical_or(library.less(counts, 0), library.not_equal(whole, counts)))) then
+    errors.raise("repeats must be whole numbers that are not negative")
+  end
+  local total = arguments.count(library.sum(library.astype(whole, "float64")), "the sum of the repeats")
+  local marks = library.at(library.zeros(total + 1, "int64", counts.device), library.add(library.cumsum(whole), 1)):add(1)
+  return library.add(index.read(library.cumsum(marks), { { 1, total } }), 1)
+end
+
+define("repeat(x, repeats, axis?)", "Each item repeated, by one count or by a count for each.", function(x, repeats, axis)
+  x = axis and tensor(x) or ravel(x)
+  axis = arguments.axis(axis or 1, x.ndim)
+  local counts = type(repeats) ~= "number" and tensor(repeats)
+  if not counts or counts.size == 1 then return repeat_evenly(x, axis, arguments.count(counts or repeats, "repeats"), true) end
+  if counts.ndim ~= 1 or #counts ~= x.shape[axis] then
+    errors.raise("needs one count for each of the %d items, but got shape %s", x.shape[axis], show_shape(counts.shape))
+  end
+  return index.read(x, index.along(axis, repeated_positions(counts)))
+end)
+alias("repeat", "repeat_")

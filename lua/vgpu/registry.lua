@@ -1,0 +1,133 @@
+-- Every public name: where it is defined, how it is found, and the wrapper that users call it through.
+
+local errors = require "vgpu.errors"
+local signature = require "vgpu.signature"
+local values = require "vgpu.values"
+
+local present = values.present
+
+local registry = {}
+
+---@class vgpu.Entry
+---@field name string
+---@field group string
+---@field signature string
+---@field summary string
+---@field devices? string where it runs, if not on every device
+---@field body function what the library itself calls: positional arguments only, and tensors out
+---@field public? function what users call, made on first use
+
+-- The modules under vgpu.ops. They load one at a time, until one defines the name that is wanted.
+local GROUPS = {
+  "elementwise", "conversion", "creation", "shape", "reduce", "indexing", "products", "neural", "system", "files",
+  "testing",
+}
+local LAST_RESORTS = { "spellings", "libm" }
+
+---@type table<string, vgpu.Entry>
+local builtins = {}
+---@type table<string, string>
+local aliases = {}
+---@type table<string, vgpu.Entry>
+registry.registered = {}
+---How often users have called each name.
+---@type table<string, integer>
+registry.calls = {}
+---The fields of `vg` that are not functions.
+---@type table<string, any>
+registry.constants = {}
+
+---@param group string
+---@param devices? string
+---@return fun(text: string, summary: string, body: function): function define takes a signature, and returns the body
+function registry.definer(group, devices)
+  return function(text, summary, body)
+    local name = text:match("^[%w_.]+")
+    builtins[name] = { name = name, group = group, signature = text, summary = summary, devices = devices, body = body }
+    return body
+  end
+end
+
+---@param name string
+---@param others string its other names, separated by spaces
+function registry.alias(name, others)
+  for other in others:gmatch("%S+") do
+    aliases[other] = name
+  end
+end
+
+local function load_until(groups, name)
+  for _, group in ipairs(groups) do
+    if builtins[name] or aliases[name] then return end
+    require("vgpu.ops." .. group)
+  end
+end
+
+---@param name string
+---@return vgpu.Entry?
+local function find_builtin(name)
+  load_until(GROUPS, name)
+  load_until(LAST_RESORTS, name)
+  return builtins[name] or (aliases[name] and find_builtin(aliases[name]))
+end
+
+---@param name string
+---@return vgpu.Entry?
+function registry.find(name)
+  return registry.registered[name] or find_builtin(name)
+end
+
+---@return table<string, vgpu.Entry> entries by every name that finds one
+function registry.everything()
+  find_builtin("")
+  local entries = {}
+  for _, names in ipairs { builtins, aliases, registry.registered } do
+    for name in pairs(names) do
+      entries[name] = registry.find(name)
+    end
+  end
+  return entries
+end
+
+---The built-in functions, for the library's own use: users' registrations never shadow these.
+---@type table<string, function>
+registry.library = setmetatable({}, {
+  __index = function(library, name)
+    library[name] = assert(find_builtin(name), name).body
+    return library[name]
+  end,
+})
+
+local function pass(...)
+  return ...
+end
+
+local function present_all(...)
+  if select("#", ...) == 1 then return (present(...)) end
+  local results = { ... }
+  for i = 1, select("#", ...) do
+    results[i] = present(results[i])
+  end
+  return unpack(results, 1, select("#", ...))
+end
+
+-- It is the wrapper's frame that gives errors their name and the user's line, so it makes no tail call to the body.
+local function wrap(entry)
+  local name, body, parsed, calls = entry.name, entry.body, signature.parse(entry.signature), registry.calls
+  local plain_count = parsed.spread and parsed.spread - 1 or parsed.required
+  return function(...)
+    calls[name] = (calls[name] or 0) + 1
+    if parsed.variadic or select("#", ...) <= plain_count then return pass(present_all(body(...))) end
+    return pass(present_all(body(signature.bind(parsed, ...))))
+  end
+end
+
+---@param entry vgpu.Entry
+---@return function
+function registry.public(entry)
+  entry.public = entry.public or wrap(entry)
+  errors.names[entry.public] = entry.name
+  return entry.public
+end
+
+return registry
