@@ -121,8 +121,8 @@ typedef struct {
   int64_t integer;
 } vg_element;
 
-VG_API vg_value vg_number(double number);
-VG_API vg_value vg_boolean(bool truth);
+VG_API void vg_number(vg_value *out, double number);
+VG_API void vg_boolean(vg_value *out, bool truth);
 // Another owned handle on the same value.
 VG_API vg_status vg_share(vg_value *out, const vg_value *x);
 // Leaves VG_NOTHING, so releasing twice is harmless.

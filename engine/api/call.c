@@ -14,7 +14,7 @@ vg_status call_end(int scope) {
 void wrap(vg_value *out, node *n) {
   scalar known;
   if (n->type.weak && node_is_uniform(n, &known)) {
-    *out = vg_number(isnan(known.float64) ? NAN : known.float64);
+    vg_number(out, isnan(known.float64) ? NAN : known.float64);
     return;
   }
   bool is_predicate = n->type.dtype == VG_BOOL && n->type.shape.ndim == 0 && !n->owner;
@@ -34,7 +34,8 @@ node *unwrap_any(const vg_value *x) {
   node *n = x->_node;
   if (!n) return refuse("this value was freed, and cannot be used again");
   if (!node_is_stale(n)) return n;
-  return refuse("a traced value was used after its trace ended: return it from the traced function instead of keeping it");
+  return refuse(
+      "a traced value was used after its trace ended: return it from the traced function instead of keeping it");
 }
 
 node *unwrap_operand(const vg_value *x) {

@@ -87,9 +87,12 @@ static bool resolve_axes(uint32_t *set, int ndim, int count, const int64_t *axes
   return true;
 }
 
-static bool check_reduction(vg_reduction how) { return how <= VG_ALL || refuse("there is no reduction number %d", how); }
+static bool check_reduction(vg_reduction how) {
+  return how <= VG_ALL || refuse("there is no reduction number %d", how);
+}
 
-vg_status vg_reduce(vg_value *out, const vg_value *x, vg_reduction how, int count, const int64_t *axes, int t, int flags) {
+vg_status vg_reduce(vg_value *out, const vg_value *x, vg_reduction how, int count, const int64_t *axes, int t,
+                    int flags) {
   int scope = call_begin();
   node *n = unwrap_tensor(x);
   uint32_t set;
@@ -131,7 +134,8 @@ vg_status vg_update(vg_value *out, const vg_value *x, int count, const vg_index_
 vg_status vg_check_positions(vg_value *out, const vg_value *x, int64_t limit) {
   int scope = call_begin();
   node *n = unwrap_operand(x);
-  if (n && limit < 1 && node_size(n) > 0) n = fail(VG_OUT_OF_RANGE, "every position is out of range when there are none");
+  if (n && limit < 1 && node_size(n) > 0)
+    n = fail(VG_OUT_OF_RANGE, "every position is out of range when there are none");
   range_check check = {.low = 1, .high = limit, .purpose = CHECK_CLASS};
   return call_return(scope, out, ir_check(n, offset_dtype(limit), &check));
 }

@@ -86,7 +86,8 @@ vg_status vg_get_option(char *value, size_t capacity, const char *name) {
   } else {
     refuse("there is no option '%.40s'", name);
   }
-  if (!failed() && (size_t)snprintf(value, capacity, "%s", shown) >= capacity) refuse("no room for the value of %s", name);
+  if (!failed() && (size_t)snprintf(value, capacity, "%s", shown) >= capacity)
+    refuse("no room for the value of %s", name);
   return error_status();
 }
 

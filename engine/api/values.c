@@ -12,8 +12,8 @@
 #include <math.h>
 #include <string.h>
 
-vg_value vg_number(double number) { return (vg_value){NULL, number, VG_NUMBER}; }
-vg_value vg_boolean(bool truth) { return (vg_value){NULL, truth, VG_BOOLEAN}; }
+void vg_number(vg_value *out, double number) { *out = (vg_value){NULL, number, VG_NUMBER}; }
+void vg_boolean(vg_value *out, bool truth) { *out = (vg_value){NULL, truth, VG_BOOLEAN}; }
 
 vg_status vg_share(vg_value *out, const vg_value *x) {
   int scope = call_begin();
@@ -74,7 +74,8 @@ vg_status vg_full(vg_value *out, const vg_value *value, int t, int ndim, const i
   int scope = call_begin(), home;
   shape s;
   node *n = unwrap_operand(value);
-  if (!n || !check_dtype_or_infer(t) || !shape_make(&s, ndim, dims) || !device_by_name(device, &home)) return call_end(scope);
+  if (!n || !check_dtype_or_infer(t) || !shape_make(&s, ndim, dims) || !device_by_name(device, &home))
+    return call_end(scope);
   n = t == VG_INFER ? as_tensor(n) : t == VG_BOOL ? array_cast(n, t) : convert_operand(n, t);
   if (!n || !could_exist(&s, n->type.dtype)) return call_end(scope);
   if (!device && home == DEVICE_CPU) home = n->type.device;

@@ -35,7 +35,8 @@ node *array_reduce(node *x, vg_reduction how, uint32_t axes, bool keep_axes, int
   x = prepare(x, how, t, &chosen);
   if (!x) return NULL;
   if (over_nothing && how >= VG_MAX && how <= VG_ARGMIN) {
-    return refuse("there is no %s of no elements (the shape is %s)", reducer_names[chosen], show_shape(&x->type.shape).chars);
+    return refuse("there is no %s of no elements (the shape is %s)", reducer_names[chosen],
+                  show_shape(&x->type.shape).chars);
   }
   if (over_nothing) return ir_full(ir_number(x->type.dtype, how == VG_PROD || how == VG_ALL), &result, x->type.device);
   node *reduced = ir_reduce(x, axes, chosen);

@@ -126,7 +126,8 @@ static bool working_dtype(op_code op, dtype *t) {
   if (rule == RULE_LOGIC) *t = VG_BOOL;
   if (rule == RULE_FLOAT && !is_float(*t)) *t = settings.default_float;
   if ((rule == RULE_COUNT || rule == RULE_SHIFT) && *t == VG_BOOL) *t = VG_INT8;
-  if (rule == RULE_NUMBER && *t == VG_BOOL) return refuse("bool operands are not numbers here: cast them, or use a logical op");
+  if (rule == RULE_NUMBER && *t == VG_BOOL)
+    return refuse("bool operands are not numbers here: cast them, or use a logical op");
   if ((rule == RULE_BITS || rule == RULE_SHIFT) && is_float(*t)) {
     return refuse("needs integers or bools, but the operands make %s", dtype_name(*t));
   }
@@ -183,6 +184,7 @@ node *array_apply(op_code op, node *const operands[3]) {
   dtype t = common_dtype(count, operands + first);
   if (numbers) t = ops[op].rule == RULE_BITS || ops[op].rule == RULE_SHIFT ? VG_INT64 : VG_FLOAT64;
   if (!working_dtype(op, &t)) return NULL;
+  if (op == OP_bitwise_invert && t == VG_BOOL) op = OP_logical_not;
   for (int i = first; i < ops[op].arity; i++) {
     args[i] = ops[op].rule == RULE_LOGIC ? array_cast(operands[i], t) : convert_operand(operands[i], t);
     if (!args[i]) return NULL;

@@ -22,7 +22,7 @@ typedef struct {
   int axis;        // how many of the source's axes are picked so far
   int result_ndim; // not counting those of the position tensors
   bool dynamic, repeats;
-  shape positions; // what the position tensors broadcast to
+  shape positions;  // what the position tensors broadcast to
   int positions_at; // where that shape goes among the result's axes, or -1
 
   const selection *source;
@@ -74,7 +74,8 @@ static bool read_step(double number, int64_t *step) {
 
 static bool pick_range(picker *p, const index_entry *e) {
   int64_t size = axis_size(p), first, last, step;
-  if (!whole_number(e->first, "the range's start", &first) || !whole_number(e->last, "the range's end", &last)) return false;
+  if (!whole_number(e->first, "the range's start", &first) || !whole_number(e->last, "the range's end", &last))
+    return false;
   if (!read_step(e->step, &step)) return false;
   if (first == 0) return fail(VG_OUT_OF_RANGE, "a range cannot start at 0: positions start at 1");
   if (first < 0) first += size + 1;
@@ -136,7 +137,8 @@ static bool pick_mask(picker *p, node *mask) {
   }
   if (s->ndim == 0) return refuse("a mask needs at least one dimension");
   if (!shape_equal(s, &covered)) {
-    return refuse("a mask of shape %s does not match the axes it covers, %s", show_shape(s).chars, show_shape(&covered).chars);
+    return refuse("a mask of shape %s does not match the axes it covers, %s", show_shape(s).chars,
+                  show_shape(&covered).chars);
   }
   if (p->keep_mask) {
     p->mask_at = p->result_ndim;
@@ -145,7 +147,8 @@ static bool pick_mask(picker *p, node *mask) {
   }
   // Evenly spaced axes take the flat positions as they are, along the last of them.
   int64_t inner = node_size(mask);
-  bool is_even = !p->source->offsets && s->dims[s->ndim - 1] > 1 && layout_reshape(&merged, &(shape){1, {inner}}, &strides, s);
+  bool is_even =
+      !p->source->offsets && s->dims[s->ndim - 1] > 1 && layout_reshape(&merged, &(shape){1, {inner}}, &strides, s);
   node *flat = array_true_positions(mask, offset_dtype(inner));
   flat = ir_cast(flat, p->offset_type);
   for (int d = 0; d < s->ndim - 1; d++) {
@@ -303,7 +306,8 @@ static bool align_with_mask(const picker *p, const shape *whole, node **values, 
   const shape *given = &(*values)->type.shape;
   int along_mask = given->ndim - (seen.ndim - p->positions_at);
   if (along_mask >= 0 && given->dims[along_mask] != 1) return false;
-  *values = node_size(*values) == 1 ? ir_reshape(*values, &(shape){0}) : ir_reshape(fit_values(*values, &seen), &spread);
+  *values =
+      node_size(*values) == 1 ? ir_reshape(*values, &(shape){0}) : ir_reshape(fit_values(*values, &seen), &spread);
   *mask = ir_reshape(*mask, &mask_shape);
   return true;
 }
@@ -357,7 +361,8 @@ node *array_index(node *x, const index_list *index) {
     flat.dims[0] = (int64_t)x->data.buffer->bytes / dtype_size(x->type.dtype);
   }
   picker p;
-  if (!pick_all(&p, &part, index, offset_dtype(flat.dims[0] > node_size(x) ? flat.dims[0] : node_size(x)), false)) return NULL;
+  if (!pick_all(&p, &part, index, offset_dtype(flat.dims[0] > node_size(x) ? flat.dims[0] : node_size(x)), false))
+    return NULL;
   if (!p.dynamic) return slice_by(x, &p);
   if (in_place) x = ir_constant(&(array){x->data.buffer, x->type.dtype, flat, {.strides = {1}}}, x->type.device);
   return narrow(&part, &p) ? ir_gather(x, &part) : NULL;

@@ -149,7 +149,6 @@ node *ir_gather(node *x, const selection *part) {
   return node_with_window(PRIM_GATHER, &type, x, NULL, part);
 }
 
-
 node *ir_update(node *x, const selection *part, node *values, reducer how) {
   values = ir_broadcast(values, &part->shape);
   if (!x || !values) return NULL;

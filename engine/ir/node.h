@@ -11,35 +11,35 @@
 
 // X(enum suffix, printed name, how it fuses)
 #define PRIMITIVES(X)                                                                                                  \
-  X(CONST, const, LEAF)           /* data */                                                                           \
-  X(INPUT, input, LEAF)           /* a program's argument */                                                           \
-  X(EMPTY, empty, ALONE)          /* memory that updates are about to fill */                                          \
-  X(IOTA, iota, POINTWISE)        /* each element's address under `window` */                                          \
-  X(APPLY, apply, POINTWISE)      /* (a, b, c) of one shape: an op of the table */                                     \
-  X(CAST, cast, POINTWISE)        /* (x); to its own dtype, it is a row-major copy */                                  \
-  X(CHECK, check, POINTWISE)      /* (x) */                                                                            \
-  X(GATHER, gather, POINTWISE)    /* (x, offsets?): see `window` */                                                    \
-  X(REDUCE, reduce, REDUCTION)    /* (x), keeping the reduced `axes` at size 1 */                                      \
-  X(RESHAPE, reshape, VIEW)       /* (x) */                                                                            \
-  X(PERMUTE, permute, VIEW)       /* (x): axis d of the result is axis order[d] of x */                                \
-  X(BROADCAST, broadcast, VIEW)   /* (x) of the same rank */                                                           \
-  X(SLICE, slice, VIEW)           /* (x) of the same rank */                                                           \
-  X(BITCAST, bitcast, VIEW)       /* (x): the same bytes, in row-major order */                                        \
-  X(MOVE, move, VIEW)             /* (x): the same value on another device */                                          \
-  X(UPDATE, update, ALONE)        /* (x, values, offsets?): x, with `values` combined into `window` */                 \
-  X(CUMULATE, cumulate, ALONE)    /* (x) along `axis` */                                                               \
-  X(MATMUL, matmul, ALONE)        /* (a, b) with equal leading axes */                                                 \
-  X(COND, cond, ALONE)            /* (branch, captures...): see ir/control.h */                                        \
-  X(LOOP, loop, ALONE)            /* (count, carries..., captures...) */                                               \
-  X(RESULT, result, ALONE)        /* (cond or loop): its output number `position` */                                   \
-  X(PRINT, print, ALONE)          /* (values...) */                                                                    \
-  X(CELL, cell, STATEFUL)         /* a Ref outside any trace: data that changes */                                     \
-  X(REF_VIEW, view, STATEFUL)     /* (ref, offsets?): a handle on `window`, never part of a program */                 \
-  X(NEW, new, STATEFUL)           /* (x): a Ref */                                                                     \
-  X(GET, get, STATEFUL)           /* (ref, offsets?) */                                                                \
-  X(SWAP, swap, STATEFUL)         /* (ref, values, offsets?) */                                                        \
+  X(CONST, const, LEAF)             /* data */                                                                         \
+  X(INPUT, input, LEAF)             /* a program's argument */                                                         \
+  X(EMPTY, empty, ALONE)            /* memory that updates are about to fill */                                        \
+  X(IOTA, iota, POINTWISE)          /* each element's address under `window` */                                        \
+  X(APPLY, apply, POINTWISE)        /* (a, b, c) of one shape: an op of the table */                                   \
+  X(CAST, cast, POINTWISE)          /* (x); to its own dtype, it is a row-major copy */                                \
+  X(CHECK, check, POINTWISE)        /* (x) */                                                                          \
+  X(GATHER, gather, POINTWISE)      /* (x, offsets?): see `window` */                                                  \
+  X(REDUCE, reduce, REDUCTION)      /* (x), keeping the reduced `axes` at size 1 */                                    \
+  X(RESHAPE, reshape, VIEW)         /* (x) */                                                                          \
+  X(PERMUTE, permute, VIEW)         /* (x): axis d of the result is axis order[d] of x */                              \
+  X(BROADCAST, broadcast, VIEW)     /* (x) of the same rank */                                                         \
+  X(SLICE, slice, VIEW)             /* (x) of the same rank */                                                         \
+  X(BITCAST, bitcast, VIEW)         /* (x): the same bytes, in row-major order */                                      \
+  X(MOVE, move, VIEW)               /* (x): the same value on another device */                                        \
+  X(UPDATE, update, ALONE)          /* (x, values, offsets?): x, with `values` combined into `window` */               \
+  X(CUMULATE, cumulate, ALONE)      /* (x) along `axis` */                                                             \
+  X(MATMUL, matmul, ALONE)          /* (a, b) with equal leading axes */                                               \
+  X(COND, cond, ALONE)              /* (branch, captures...): see ir/control.h */                                      \
+  X(LOOP, loop, ALONE)              /* (count, carries..., captures...) */                                             \
+  X(RESULT, result, ALONE)          /* (cond or loop): its output number `position` */                                 \
+  X(PRINT, print, ALONE)            /* (values...) */                                                                  \
+  X(CELL, cell, STATEFUL)           /* a Ref outside any trace: data that changes */                                   \
+  X(REF_VIEW, view, STATEFUL)       /* (ref, offsets?): a handle on `window`, never part of a program */               \
+  X(NEW, new, STATEFUL)             /* (x): a Ref */                                                                   \
+  X(GET, get, STATEFUL)             /* (ref, offsets?) */                                                              \
+  X(SWAP, swap, STATEFUL)           /* (ref, values, offsets?) */                                                      \
   X(ADDUPDATE, addupdate, STATEFUL) /* (ref, values, offsets?) */                                                      \
-  X(FREEZE, freeze, STATEFUL)     /* (ref) */
+  X(FREEZE, freeze, STATEFUL)       /* (ref) */
 
 typedef enum {
 #define X(id, name, family) PRIM_##id,

@@ -19,8 +19,8 @@ struct program {
   int references;
   trace_kind kind;
   node_list nodes, inputs, outputs;
-  node_list captures;     // what feeds the last `captures.count` inputs
-  struct {                // finds a capture's position, while the trace is open
+  node_list captures; // what feeds the last `captures.count` inputs
+  struct {            // finds a capture's position, while the trace is open
     int *slots;
     int size;
   } capture_table;

@@ -83,7 +83,8 @@ static bool is_aligned(const vertex *v) { return v->uses.latest && !v->uses.scat
 static bool shares_rows(const vertex *root, const node *reduce) {
   const node *first = root->reduction;
   if (!has_short_trailing_rows(reduce)) return false;
-  return !first || (first->axes == reduce->axes && shape_equal(&first->args[0]->type.shape, &reduce->args[0]->type.shape));
+  return !first ||
+         (first->axes == reduce->axes && shape_equal(&first->args[0]->type.shape, &reduce->args[0]->type.shape));
 }
 
 static bool can_spread(const vertex *v) {

@@ -17,10 +17,10 @@ struct vertex {
   vertex **args;
   vertex *base; // itself, or the first thing under a chain of views
 
-  bool needs_place; // something wants it in memory
-  bool stored;      // it has a step of its own; the rest are views, or computed inside the kernels that use them
-  bool reached;     // scratch for whoever chooses the results
-  bool spreads;     // a broadcast of a per-row value along the row, inside a kernel
+  bool needs_place;      // something wants it in memory
+  bool stored;           // it has a step of its own; the rest are views, or computed inside the kernels that use them
+  bool reached;          // scratch for whoever chooses the results
+  bool spreads;          // a broadcast of a per-row value along the row, inside a kernel
   const node *reduction; // for a kernel's root: a REDUCE that gives the kernel its rows, if any
 
   const place *place;    // for whatever is stored, and for views of that

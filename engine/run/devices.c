@@ -40,14 +40,14 @@ device_text device_name(int device) {
   return name;
 }
 
-node *place_for_work(node *operand, dtype t, double work) {
-  if (work <= (double)settings.gpu_threshold || settings.device != DEVICE_AUTO) return operand;
-  if (!operand || failed() || operand->type.device != DEVICE_CPU) return operand;
-  if (!(settings.software_gpu || gl_hardware_likely()) || gl_device_count() == 0) return operand;
+node *place_for_work(node *x, dtype t, double work) {
+  if (work <= (double)settings.gpu_threshold || settings.device != DEVICE_AUTO) return x;
+  if (!x || failed() || x->type.device != DEVICE_CPU) return x;
+  if (!(settings.software_gpu || gl_hardware_likely()) || gl_device_count() == 0) return x;
   const gpu_info *gpu = gl_open(1);
   error_clear(); // nobody asked for the GPU, so one that does not start is not an error
   bool faster = gpu && (gpu->hardware || settings.software_gpu) && (dtype_size(t) < 8 || gpu->fast_float64);
-  return faster ? ir_move(operand, 1) : operand;
+  return faster ? ir_move(x, 1) : x;
 }
 
 // Counts a GPU's answer, and says whether it settles the matter.

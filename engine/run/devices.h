@@ -12,7 +12,7 @@ device_text device_name(int device);
 
 // Under `auto`, moves an operand to a hardware GPU if that much work, in the dtype, is quicker there.
 // One unit of work is one addition.
-node *place_for_work(node *operand, dtype t, double work);
+node *place_for_work(node *x, dtype t, double work);
 
 // Each runs on the device if it can, and otherwise on the CPU.
 bool device_run_kernel(int device, const launch *l);

@@ -17,7 +17,8 @@ static place *copy_place(plan *p, const place *model) { return arena_copy(&p->me
 static place *new_place(plan *p, const value_type *type) {
   if (!list_reserve(p->slots, p->slot_capacity, p->slot_count + 1)) return NULL;
   p->slots[p->slot_count] = (slot_record){.last_use = -1};
-  return copy_place(p, &(place){p->slot_count++, type->device, type->dtype, type->shape, layout_row_major(&type->shape)});
+  return copy_place(p,
+                    &(place){p->slot_count++, type->device, type->dtype, type->shape, layout_row_major(&type->shape)});
 }
 
 static void note_use(plan *p, const place *where) {
@@ -205,8 +206,12 @@ static bool plan_control(plan *p, vertex *v) {
     value_type type = control_result_type(n, i);
     v->results[i] = new_place(p, &type);
   }
-  step model = {n->prim == PRIM_LOOP ? STEP_LOOP : STEP_COND, .inputs = inputs, .input_count = n->count,
-                .results = v->results, .result_count = results, .control = {bodies, n->control.count, values}};
+  step model = {n->prim == PRIM_LOOP ? STEP_LOOP : STEP_COND,
+                .inputs = inputs,
+                .input_count = n->count,
+                .results = v->results,
+                .result_count = results,
+                .control = {bodies, n->control.count, values}};
   bool ok = add_step(p, model);
   for (int b = 0; ok && b < n->control.count; b++) {
     ok = (bodies[b] = plan_program(n->control.bodies[b], layouts + first, results));
@@ -217,7 +222,8 @@ static bool plan_control(plan *p, vertex *v) {
 static bool plan_print(plan *p, const vertex *v) {
   const place **inputs = arena_new(&p->memory, const place *, v->node->count);
   for (int i = 0; inputs && i < v->node->count; i++) inputs[i] = v->args[i]->place;
-  return inputs && add_step(p, (step){STEP_PRINT, .inputs = inputs, .input_count = v->node->count, .tag = v->node->tag});
+  return inputs &&
+         add_step(p, (step){STEP_PRINT, .inputs = inputs, .input_count = v->node->count, .tag = v->node->tag});
 }
 
 static const place *place_stored(plan *p, vertex *v) {

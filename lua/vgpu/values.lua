@@ -42,16 +42,22 @@ function values.is_tensor(value)
   return istype(Value, value) and value._kind ~= C.VG_REF
 end
 
+local function plain(set, value)
+  local cell = Plain()
+  set(cell, value)
+  return cell
+end
+
 ---What the engine can take as a value. Numbers stay weak.
 ---@param value vgpu.Operand
 ---@return vgpu.Tensor
 local function operand(value)
   local kind = type(value)
-  if kind == "number" then return Plain({ { nil, value, C.VG_NUMBER } }) end
+  if kind == "number" then return plain(C.vg_number, value) end
   if istype(Value, value) then
     return value --[[@as vgpu.Tensor]]
   end
-  if kind == "boolean" then return Plain({ { nil, value and 1 or 0, C.VG_BOOLEAN } }) end
+  if kind == "boolean" then return plain(C.vg_boolean, value) end
   if kind == "table" then return require("vgpu.lists").to_tensor(value) end
   if kind == "cdata" then return require("vgpu.lists").to_tensor(value, nil, "cpu") end
   return errors.expected("a tensor, a number or a list", value)
