@@ -37,7 +37,11 @@ local function float_format(elements, digits)
   local letter, decimals = (largest >= 1e9 or smallest < 1e-4) and "e" or "f", 0
   local most = letter == "e" and digits - 2 or digits - 1
   for _, element in ipairs(elements) do
-    while is_finite(element) and decimals < most and not suffices(("%." .. decimals .. letter):format(element), element, digits) do
+    while
+      is_finite(element)
+      and decimals < most
+      and not suffices(("%." .. decimals .. letter):format(element), element, digits)
+    do
       decimals = decimals + 1
     end
   end
@@ -111,7 +115,9 @@ function format.contents(x)
   if x.ndim == 0 then return show_bare(x) end
   if x.size == 0 then return "[]" end
   local cuts = {}
-  if x.size > ELIDE_PAST then x, cuts = elide(x) end
+  if x.size > ELIDE_PAST then
+    x, cuts = elide(x)
+  end
   return nest(show_elements(values.tolist(registry.library.ravel(x)), values.dtype(x)), x.shape, cuts, 1, 0)
 end
 

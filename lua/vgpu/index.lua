@@ -12,8 +12,16 @@ local Entries = ffi.typeof("vg_index_entry[?]")
 
 local index = {}
 
-index.newaxis = setmetatable({}, { __tostring = function() return "vg.newaxis" end })
-local Window = { __tostring = function() return "vg.ds(...)" end }
+index.newaxis = setmetatable({}, {
+  __tostring = function()
+    return "vg.newaxis"
+  end,
+})
+local Window = {
+  __tostring = function()
+    return "vg.ds(...)"
+  end,
+}
 
 ---@param start number|vgpu.Tensor
 ---@param size integer
@@ -63,7 +71,7 @@ local function set_entry(entry, given)
     (getmetatable(given) == Window and set_window or set_range)(entry, given)
   else
     entry.first = type(given) == "cdata" and tonumber(given)
-      or errors.expected("a position, a range, a tensor, \"...\" or vg.newaxis in the index", given)
+      or errors.expected('a position, a range, a tensor, "..." or vg.newaxis in the index', given)
   end
 end
 

@@ -30,6 +30,10 @@ end
 require("vgpu.registry").constants = constants
 
 return setmetatable(vg, {
-  __index = function(_, key) return (lookup.remember(vg, "", key, constants)) end,
-  __call = function(_, name, ...) return lookup.resolve(name)(...) end,
+  __index = function(_, key)
+    return (lookup.remember(vg, "", key, constants))
+  end,
+  __call = function(_, name, ...)
+    return lookup.resolve(name)(...)
+  end,
 })

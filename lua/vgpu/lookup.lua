@@ -40,7 +40,9 @@ local function nearest(name, others)
       end
     end
   end
-  table.sort(names, function(a, b) return scores[a] < scores[b] or (scores[a] == scores[b] and a < b) end)
+  table.sort(names, function(a, b)
+    return scores[a] < scores[b] or (scores[a] == scores[b] and a < b)
+  end)
   return table.concat(names, ", ", 1, math.min(#names, MOST_SUGGESTIONS))
 end
 
@@ -50,7 +52,11 @@ end
 function lookup.refuse(name, others)
   name = name:sub(1, LONGEST_NAME)
   local near = nearest(name, others)
-  errors.raise("unknown name '%s'; %s", name, near ~= "" and "did you mean " .. near .. "?" or "vg.list_ops() has them all")
+  errors.raise(
+    "unknown name '%s'; %s",
+    name,
+    near ~= "" and "did you mean " .. near .. "?" or "vg.list_ops() has them all"
+  )
 end
 
 ---@param name any
@@ -86,7 +92,11 @@ end
 ---@param name string
 ---@return table
 function lookup.namespace(name)
-  return setmetatable({}, { __index = function(self, key) return (lookup.remember(self, name .. ".", key)) end })
+  return setmetatable({}, {
+    __index = function(self, key)
+      return (lookup.remember(self, name .. ".", key))
+    end,
+  })
 end
 
 return lookup

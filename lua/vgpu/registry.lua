@@ -19,7 +19,16 @@ local registry = {}
 
 -- The modules under vgpu.ops. They load one at a time, until one defines the name that is wanted.
 local GROUPS = {
-  "elementwise", "conversion", "creation", "shape", "reduce", "indexing", "products", "neural", "system", "files",
+  "elementwise",
+  "conversion",
+  "creation",
+  "shape",
+  "reduce",
+  "indexing",
+  "products",
+  "neural",
+  "system",
+  "files",
   "testing",
 }
 local LAST_RESORTS = { "spellings", "libm" }

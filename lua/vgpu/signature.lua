@@ -95,7 +95,12 @@ function signature.bind(parsed, ...)
     count = count - 1
   end
   if count > #parsed.names then
-    errors.raise("takes at most %d argument(s) (%s), but got %d", #parsed.names, table.concat(parsed.names, ", "), count)
+    errors.raise(
+      "takes at most %d argument(s) (%s), but got %d",
+      #parsed.names,
+      table.concat(parsed.names, ", "),
+      count
+    )
   end
   if keywords then apply_keywords(parsed, args, keywords) end
   return unpack(args, 1, #parsed.names)

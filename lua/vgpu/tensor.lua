@@ -20,13 +20,27 @@ end
 ---@type table<string, fun(x: vgpu.Tensor): any>
 local properties = {
   shape = values.shape,
-  dtype = function(x) return values.dtype(x).name end,
-  ndim = function(x) return describe(x).ndim end,
-  size = function(x) return arguments.size(values.shape(x)) end,
-  nbytes = function(x) return x.size * values.dtype(x).size end,
-  device = function(x) return ffi.string(describe(x).device) end,
-  T = function(x) return library.transpose(x) end,
-  mT = function(x) return library.matrix_transpose(x) end,
+  dtype = function(x)
+    return values.dtype(x).name
+  end,
+  ndim = function(x)
+    return describe(x).ndim
+  end,
+  size = function(x)
+    return arguments.size(values.shape(x))
+  end,
+  nbytes = function(x)
+    return x.size * values.dtype(x).size
+  end,
+  device = function(x)
+    return ffi.string(describe(x).device)
+  end,
+  T = function(x)
+    return library.transpose(x)
+  end,
+  mT = function(x)
+    return library.matrix_transpose(x)
+  end,
 }
 
 local methods = {}
@@ -88,7 +102,9 @@ for event, name in pairs(OPERATORS) do
     return (present(op(a, b)))
   end)
 end
-meta.__unm = named("negative", function(x) return (library.negative(x)) end)
+meta.__unm = named("negative", function(x)
+  return (library.negative(x))
+end)
 
 local function refuse_traced(a, b)
   if describe(a).traced or describe(b).traced then
@@ -100,12 +116,19 @@ local function compare_items(op, method, a, b)
   local result = op(a, b)
   refuse_traced(a, b)
   if result.size == 1 then return values.item(result) end
-  errors.raise("needs one element on each side, not shape %s: compare elementwise with :%s()",
-    arguments.show_shape(result.shape), method)
+  errors.raise(
+    "needs one element on each side, not shape %s: compare elementwise with :%s()",
+    arguments.show_shape(result.shape),
+    method
+  )
 end
 
-meta.__lt = named("<", function(a, b) return (compare_items(library.less, "lt", a, b)) end)
-meta.__le = named("<=", function(a, b) return (compare_items(library.less_equal, "le", a, b)) end)
+meta.__lt = named("<", function(a, b)
+  return (compare_items(library.less, "lt", a, b))
+end)
+meta.__le = named("<=", function(a, b)
+  return (compare_items(library.less_equal, "le", a, b))
+end)
 
 local function is_list(value)
   local first = type(value) == "table" and not getmetatable(value) and type(value[1])

@@ -13,9 +13,13 @@ local define = registry.definer("conversion")
 
 local MOST_STRING_BYTES = 2 ^ 31 - 512
 
-define("astype(x, dtype)", "x in another dtype. Floats are cut to their whole part, and integers wrap.", function(x, dtype)
-  return engine.make(C.vg_cast, operand(x), dtypes.get(dtype).id)
-end)
+define(
+  "astype(x, dtype)",
+  "x in another dtype. Floats are cut to their whole part, and integers wrap.",
+  function(x, dtype)
+    return engine.make(C.vg_cast, operand(x), dtypes.get(dtype).id)
+  end
+)
 
 define("view(x, dtype)", "The same bytes as another dtype.", function(x, dtype)
   return engine.make(C.vg_bitcast, operand(x), dtypes.get(dtype).id)

@@ -12,29 +12,46 @@ local values = require "vgpu.values"
 local C, library = engine.C, registry.library
 local define = registry.definer("creation")
 
-define("array(data, dtype?, device?)", "A tensor from nested lists, a number or another tensor.", function(data, dtype, device)
-  if not rawequal(dtype, nil) then dtypes.get(dtype) end
-  device = arguments.device(device)
-  if not values.is_handle(data) then return lists.to_tensor(data, dtype, device) end
-  local x = library.astype(data, dtype or data.dtype)
-  return device and library.to(x, device) or x
-end)
+define(
+  "array(data, dtype?, device?)",
+  "A tensor from nested lists, a number or another tensor.",
+  function(data, dtype, device)
+    if not rawequal(dtype, nil) then dtypes.get(dtype) end
+    device = arguments.device(device)
+    if not values.is_handle(data) then return lists.to_tensor(data, dtype, device) end
+    local x = library.astype(data, dtype or data.dtype)
+    return device and library.to(x, device) or x
+  end
+)
 registry.alias("array", "asarray")
 
-local full = define("full(shape, fill_value, dtype?, device?)", "A tensor with the value everywhere.",
+local full = define(
+  "full(shape, fill_value, dtype?, device?)",
+  "A tensor with the value everywhere.",
   function(shape, value, dtype, device)
     if type(value) == "table" or (type(value) == "cdata" and not values.is_handle(value)) then
       value = lists.to_tensor(value, dtype, "cpu")
     end
     local ndim, dims = arguments.to_c(arguments.integers(shape, "a size"))
-    return engine.make(C.vg_full, values.operand(value), dtypes.id_or_infer(dtype), ndim, dims, arguments.device(device))
-  end)
+    return engine.make(
+      C.vg_full,
+      values.operand(value),
+      dtypes.id_or_infer(dtype),
+      ndim,
+      dims,
+      arguments.device(device)
+    )
+  end
+)
 
-local full_like = define("full_like(x, fill_value, dtype?, shape?, device?)",
-  "A tensor like x with the value everywhere.", function(x, value, dtype, shape, device)
+local full_like = define(
+  "full_like(x, fill_value, dtype?, shape?, device?)",
+  "A tensor like x with the value everywhere.",
+  function(x, value, dtype, shape, device)
     x = values.tensor(x)
     return full(shape or x.shape, value, dtype or x.dtype, device or x.device)
-  end)
+  end
+)
 
 for name, about in pairs { zeros = { 0, "zeros" }, ones = { 1, "ones" }, empty = { 0, "no particular values" } } do
   local value, contents = unpack(about)
@@ -60,7 +77,8 @@ end
 local function integer_range(start, stop, step, dtype, device)
   if step % 1 ~= 0 then errors.raise("the step %s does not fit %s", tostring(step), dtype) end
   local span = step > 0 and stop - start or start - stop
-  local size = (step > 0 and stop > start or step < 0 and stop < start) and math.ceil(tonumber(span) / math.abs(step)) or 0
+  local size = (step > 0 and stop > start or step < 0 and stop < start) and math.ceil(tonumber(span) / math.abs(step))
+    or 0
   size = arguments.count(size, "the number of elements")
   lists.to_tensor({ start, start + math.max(size - 1, 0) * step }, dtype, "cpu") -- raises unless both ends fit
   local reach = math.abs(tonumber(start)) + size * math.abs(step)
@@ -74,7 +92,9 @@ local function is_wide_integer(value)
   return ffi.istype("int64_t", value) or ffi.istype("uint64_t", value)
 end
 
-define("arange(start, stop?, step?, dtype?, device?)", "Numbers from start (0) up to but not including stop, by step (1).",
+define(
+  "arange(start, stop?, step?, dtype?, device?)",
+  "Numbers from start (0) up to but not including stop, by step (1).",
   function(start, stop, step, dtype, device)
     if rawequal(stop, nil) then
       start, stop = 0, start
@@ -85,14 +105,23 @@ define("arange(start, stop?, step?, dtype?, device?)", "Numbers from start (0) u
     local any_wide = is_wide_integer(start) or is_wide_integer(stop) or is_wide_integer(step)
     dtype = dtype or (any_wide and (first % 1 + last % 1 + by % 1 == 0) and "int64") or dtypes.default_float()
     if dtypes.get(dtype).kind ~= "float" then
-      return integer_range(is_wide_integer(start) and start or first, is_wide_integer(stop) and stop or last, by, dtype, device)
+      return integer_range(
+        is_wide_integer(start) and start or first,
+        is_wide_integer(stop) and stop or last,
+        by,
+        dtype,
+        device
+      )
     end
     local size = arguments.count(math.max(math.ceil((last - first) / by), 0), "the number of elements")
     return progression(size, first, by, dtype, device)
-  end)
+  end
+)
 
-local linspace = define("linspace(start, stop, num?, endpoint?, dtype?, device?)",
-  "num (50) evenly spaced numbers from start to stop.", function(start, stop, num, endpoint, dtype, device)
+local linspace = define(
+  "linspace(start, stop, num?, endpoint?, dtype?, device?)",
+  "num (50) evenly spaced numbers from start to stop.",
+  function(start, stop, num, endpoint, dtype, device)
     num = rawequal(num, nil) and 50 or arguments.count(num, "num")
     dtype = dtypes.get(dtype or dtypes.default_float()).name
     local intervals = arguments.flag(endpoint, "endpoint", true) and num - 1 or num
@@ -108,14 +137,17 @@ local linspace = define("linspace(start, stop, num?, endpoint?, dtype?, device?)
     local x = library.add(library.multiply(i, step), start)
     if intervals > 0 and intervals < num then x = library.where(library.equal(i, intervals), stop, x) end
     return library.astype(dtypes.is_float(dtype) and x or library.floor(x), dtype)
-  end)
+  end
+)
 
-define("logspace(start, stop, num?, endpoint?, base?, dtype?, device?)",
+define(
+  "logspace(start, stop, num?, endpoint?, base?, dtype?, device?)",
   "num (50) numbers from base^start to base^stop, evenly spaced in their logarithm; base is 10.",
   function(start, stop, num, endpoint, base, dtype, device)
     local exponents = linspace(start, stop, num, endpoint, dtype == "float64" and dtype or nil, device)
     return library.astype(library.power(base or 10, exponents), dtype or exponents.dtype)
-  end)
+  end
+)
 
 -- Compares each element's column, less k, with its row.
 local function against_diagonal(compare, rows, columns, k, device)
@@ -123,22 +155,31 @@ local function against_diagonal(compare, rows, columns, k, device)
   columns = rawequal(columns, nil) and rows or arguments.count(columns, "the number of columns")
   k = math.max(-rows, math.min(columns, rawequal(k, nil) and 0 or arguments.integer(k, "k")))
   local dtype = rows + columns < 2 ^ 31 and "int32" or "int64"
-  return compare(progression(columns, -k, 1, dtype, device), library.reshape(count_up(rows, dtype, device), { rows, 1 }))
+  return compare(
+    progression(columns, -k, 1, dtype, device),
+    library.reshape(count_up(rows, dtype, device), { rows, 1 })
+  )
 end
 
-local eye = define("eye(n, m?, k?, dtype?, device?)", "An n by m matrix with ones on diagonal k (0).",
+local eye = define(
+  "eye(n, m?, k?, dtype?, device?)",
+  "An n by m matrix with ones on diagonal k (0).",
   function(n, m, k, dtype, device)
     return library.astype(against_diagonal(library.equal, n, m, k, device), dtype or dtypes.default_float())
-  end)
+  end
+)
 
 define("identity(n, dtype?, device?)", "The n by n identity matrix.", function(n, dtype, device)
   return eye(n, n, 0, dtype, device)
 end)
 
-define("tri(n, m?, k?, dtype?, device?)", "An n by m matrix with ones on and below diagonal k (0).",
+define(
+  "tri(n, m?, k?, dtype?, device?)",
+  "An n by m matrix with ones on and below diagonal k (0).",
   function(n, m, k, dtype, device)
     return library.astype(against_diagonal(library.less_equal, n, m, k, device), dtype or dtypes.default_float())
-  end)
+  end
+)
 
 for name, about in pairs { tril = { "less_equal", "above" }, triu = { "greater_equal", "below" } } do
   define(name .. "(x, k?)", ("x with zeros %s diagonal k (0)."):format(about[2]), function(x, k)
@@ -150,28 +191,32 @@ for name, about in pairs { tril = { "less_equal", "above" }, triu = { "greater_e
   end)
 end
 
-define("meshgrid(...)", "Coordinate grids from vectors; the keywords are indexing ('xy' or 'ij') and sparse.", function(...)
-  local signature = require "vgpu.signature"
-  local vectors, count = { ... }, select("#", ...)
-  local keywords = count > 1 and signature.is_keywords(vectors[count]) and vectors[count]
-  count = keywords and count - 1 or count
-  local indexing, sparse = signature.bind(signature.parse("(indexing?, sparse?)"), keywords or {})
-  local swapped = arguments.choice(indexing, "indexing", { "xy", "ij" }) == "xy" and count > 1
-  local shape, axes = {}, {}
-  for i = 1, count do
-    vectors[i], axes[i] = values.tensor(vectors[i]), swapped and i <= 2 and 3 - i or i
-    shape[axes[i]] = vectors[i].size
-  end
-  for i = 1, count do
-    local own = {}
-    for d = 1, count do
-      own[d] = d == axes[i] and shape[d] or 1
+define(
+  "meshgrid(...)",
+  "Coordinate grids from vectors; the keywords are indexing ('xy' or 'ij') and sparse.",
+  function(...)
+    local signature = require "vgpu.signature"
+    local vectors, count = { ... }, select("#", ...)
+    local keywords = count > 1 and signature.is_keywords(vectors[count]) and vectors[count]
+    count = keywords and count - 1 or count
+    local indexing, sparse = signature.bind(signature.parse("(indexing?, sparse?)"), keywords or {})
+    local swapped = arguments.choice(indexing, "indexing", { "xy", "ij" }) == "xy" and count > 1
+    local shape, axes = {}, {}
+    for i = 1, count do
+      vectors[i], axes[i] = values.tensor(vectors[i]), swapped and i <= 2 and 3 - i or i
+      shape[axes[i]] = vectors[i].size
     end
-    vectors[i] = library.reshape(vectors[i], own)
-    if not arguments.flag(sparse, "sparse") then vectors[i] = library.broadcast_to(vectors[i], shape) end
+    for i = 1, count do
+      local own = {}
+      for d = 1, count do
+        own[d] = d == axes[i] and shape[d] or 1
+      end
+      vectors[i] = library.reshape(vectors[i], own)
+      if not arguments.flag(sparse, "sparse") then vectors[i] = library.broadcast_to(vectors[i], shape) end
+    end
+    return unpack(vectors, 1, count)
   end
-  return unpack(vectors, 1, count)
-end)
+)
 
 -- How many bytes there are, if that can be known.
 local function extent_of(source)
@@ -182,7 +227,8 @@ local function extent_of(source)
   return tostring(ffi.typeof(source)):find("^ctype<[^*&(]*%[") and ffi.sizeof(source) or nil
 end
 
-define("frombuffer(source, dtype?, count?, offset?, shape?, device?)",
+define(
+  "frombuffer(source, dtype?, count?, offset?, shape?, device?)",
   "A copy of the row-major elements in a string or at a pointer, from offset bytes in.",
   function(source, dtype, count, offset, shape, device)
     local element, extent = dtypes.get(dtype or dtypes.default_float()), extent_of(source)
@@ -191,7 +237,9 @@ define("frombuffer(source, dtype?, count?, offset?, shape?, device?)",
     local available = extent and (extent - offset) / element.size
     if not shape and (not count or count == -1) then
       if not available then errors.raise("a pointer needs a shape or a count") end
-      if available % 1 ~= 0 then errors.raise("%d bytes are not a whole number of %s", extent - offset, element.name) end
+      if available % 1 ~= 0 then
+        errors.raise("%d bytes are not a whole number of %s", extent - offset, element.name)
+      end
       count = math.max(available, 0)
     end
     shape = arguments.integers(shape or count, "a size")
@@ -203,4 +251,5 @@ define("frombuffer(source, dtype?, count?, offset?, shape?, device?)",
     local ndim, dims = arguments.to_c(shape)
     local start = engine.anchor(ffi.cast("const char *", source) + offset, source)
     return engine.make(C.vg_from_host, start, element.id, ndim, dims, arguments.device(device))
-  end)
+  end
+)

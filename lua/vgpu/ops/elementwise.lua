@@ -25,9 +25,19 @@ local function apply(op, a, b, c)
 end
 
 local function body_of(op, arity)
-  if arity == 1 then return function(a) return apply(op, operand(a), nil, nil) end end
-  if arity == 2 then return function(a, b) return apply(op, operand(a), operand(b), nil) end end
-  return function(a, b, c) return apply(op, operand(a), operand(b), operand(c)) end
+  if arity == 1 then
+    return function(a)
+      return apply(op, operand(a), nil, nil)
+    end
+  end
+  if arity == 2 then
+    return function(a, b)
+      return apply(op, operand(a), operand(b), nil)
+    end
+  end
+  return function(a, b, c)
+    return apply(op, operand(a), operand(b), operand(c))
+  end
 end
 
 local bodies = {}
@@ -51,11 +61,14 @@ alias("less_equal", "le")
 alias("greater", "gt")
 alias("greater_equal", "ge")
 
-define("where(condition, x?, y?)", "x where the condition is true, and y elsewhere; alone, it is nonzero.",
+define(
+  "where(condition, x?, y?)",
+  "x where the condition is true, and y elsewhere; alone, it is nonzero.",
   function(condition, x, y)
     if rawequal(x, nil) and rawequal(y, nil) then return library.nonzero(condition) end
     return bodies.where(condition, x, y)
-  end)
+  end
+)
 
 define("leaky_relu(x, alpha?)", "x where it is positive, and alpha * x elsewhere; alpha is 0.01.", function(x, alpha)
   return bodies.leaky_relu(x, rawequal(alpha, nil) and 0.01 or alpha)
@@ -65,12 +78,15 @@ local function is_float(x)
   return values.dtype(x).kind == "float"
 end
 
-define("gelu(x, approximate?)", "The Gaussian error linear unit: its tanh form, or with erf if approximate is false.",
+define(
+  "gelu(x, approximate?)",
+  "The Gaussian error linear unit: its tanh form, or with erf if approximate is false.",
   function(x, approximate)
     if arguments.flag(approximate, "approximate", true) then return bodies.gelu(x) end
     local scaled = library.multiply(x, -math.sqrt(0.5))
     return library.multiply(library.multiply(x, 0.5), library.erfc(scaled))
-  end)
+  end
+)
 
 define("elu(x, alpha?)", "x where it is positive, and alpha * (exp(x) - 1) elsewhere; alpha is 1.", function(x, alpha)
   local positive = library.greater(x, 0)
@@ -100,7 +116,9 @@ local function round_integers(x, unit, dtype)
   return library.multiply(library.add(quotient, library.greater(rest, threshold)), unit)
 end
 
-define("round(x, decimals?)", "The nearest number with that many decimals (0), with halves going to the even one.",
+define(
+  "round(x, decimals?)",
+  "The nearest number with that many decimals (0), with halves going to the even one.",
   function(x, decimals)
     if type(x) == "table" then x = values.tensor(x) end
     decimals = rawequal(decimals, nil) and 0 or arguments.integer(decimals, "decimals")
@@ -113,17 +131,21 @@ define("round(x, decimals?)", "The nearest number with that many decimals (0), w
     if decimals < 0 then return library.multiply(library.rint(library.divide(x, scale)), scale) end
     local scaled = library.multiply(x, scale) -- where this overflows, x has no such decimals to lose
     return library.where(library.isfinite(scaled), library.divide(library.rint(scaled), scale), x)
-  end)
+  end
+)
 
-local isclose = define("isclose(a, b, rtol?, atol?, equal_nan?)",
-  "Whether |a - b| <= atol + rtol * |b|; rtol is 1e-5 and atol 1e-8.", function(a, b, rtol, atol, equal_nan)
+local isclose = define(
+  "isclose(a, b, rtol?, atol?, equal_nan?)",
+  "Whether |a - b| <= atol + rtol * |b|; rtol is 1e-5 and atol 1e-8.",
+  function(a, b, rtol, atol, equal_nan)
     if not is_float(b) then b = library.astype(b, dtypes.default_float()) end
     local allowed = library.add(library.multiply(library.absolute(b), rtol or 1e-5), atol or 1e-8)
     local near = library.less_equal(library.absolute(library.subtract(a, b)), allowed)
     local close = library.logical_or(library.logical_and(near, library.isfinite(b)), library.equal(a, b))
     if not arguments.flag(equal_nan, "equal_nan") then return close end
     return library.logical_or(close, library.logical_and(library.isnan(a), library.isnan(b)))
-  end)
+  end
+)
 
 define("allclose(a, b, rtol?, atol?, equal_nan?)", "Whether every element of a is close to that of b.", function(...)
   return library.all(isclose(...))

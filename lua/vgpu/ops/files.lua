@@ -30,13 +30,16 @@ local function split_names(packed, count)
   return names
 end
 
-define("loadtxt(path, delimiter?, skiprows?, usecols?, dtype?)",
+define(
+  "loadtxt(path, delimiter?, skiprows?, usecols?, dtype?)",
   "The table of numbers in a text file, gzipped or not, and its column names if it has a header.",
   function(path, delimiter, skiprows, usecols, dtype)
     ---@type any, any
     local options, names = ffi.new("vg_text_options"), ffi.new("const char *[1]")
     local count, columns = 0, nil
-    if usecols then count, columns = arguments.to_c(arguments.integers(usecols, "a column")) end
+    if usecols then
+      count, columns = arguments.to_c(arguments.integers(usecols, "a column"))
+    end
     options.delimiter = delimiter and arguments.text(delimiter, "the delimiter")
     options.skip_rows = arguments.count(skiprows or 0, "skiprows")
     options.columns, options.column_count = columns, count
@@ -45,4 +48,5 @@ define("loadtxt(path, delimiter?, skiprows?, usecols?, dtype?)",
     local x = engine.make(C.vg_load_text, names, arguments.text(path, "the path"), options)
     if names[0] == nil then return x end
     return x, split_names(names[0], x.shape[2])
-  end)
+  end
+)

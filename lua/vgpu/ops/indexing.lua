@@ -16,7 +16,8 @@ local UPDATES = { set = "SET", add = "ADD", multiply = "MULTIPLY", min = "MIN", 
 local updater = {}
 local Updater = {
   __index = function(_, name)
-    return updater[name] or errors.raise("x:at(index) has set, add, multiply, min, max and get, not '%s'", tostring(name))
+    return updater[name]
+      or errors.raise("x:at(index) has set, add, multiply, min, max and get, not '%s'", tostring(name))
   end,
 }
 
@@ -24,7 +25,11 @@ for name, kind in pairs(UPDATES) do
   updater[name] = function(self, stored)
     if getmetatable(self) ~= Updater then errors.raise("call it with a colon: x:at(index):%s(values)", name) end
     local count, entries = index.to_c(self.key)
-    return (values.present(engine.make(C.vg_update, self.x, count, entries, index.stored(stored, self.x), C["VG_UPDATE_" .. kind])))
+    return (
+      values.present(
+        engine.make(C.vg_update, self.x, count, entries, index.stored(stored, self.x), C["VG_UPDATE_" .. kind])
+      )
+    )
   end
   errors.names[updater[name]] = "at:" .. name
 end
@@ -33,15 +38,23 @@ function updater.get(self)
   return self.x[self.key]
 end
 
-define("at(x, index)", "The start of a changed copy: x:at(index):set(v), or :add, :multiply, :min, :max.", function(x, key)
-  if rawequal(key, nil) then errors.expected("an index", key) end
-  return setmetatable({ x = tensor(x), key = key }, Updater)
-end)
+define(
+  "at(x, index)",
+  "The start of a changed copy: x:at(index):set(v), or :add, :multiply, :min, :max.",
+  function(x, key)
+    if rawequal(key, nil) then errors.expected("an index", key) end
+    return setmetatable({ x = tensor(x), key = key }, Updater)
+  end
+)
 
-define("ds(start, size, step?)", "An index entry: size items from a start that may be traced.", function(start, size, step)
-  start = values.is_handle(start) and start or arguments.number(start, "the start")
-  return index.window(start, arguments.count(size, "the size"), arguments.integer(step or 1, "the step"))
-end)
+define(
+  "ds(start, size, step?)",
+  "An index entry: size items from a start that may be traced.",
+  function(start, size, step)
+    start = values.is_handle(start) and start or arguments.number(start, "the start")
+    return index.window(start, arguments.count(size, "the size"), arguments.integer(step or 1, "the step"))
+  end
+)
 
 local function positions_of(positions)
   if type(positions) == "number" then return positions end
@@ -49,10 +62,14 @@ local function positions_of(positions)
   return positions.dtype ~= "bool" and positions or errors.raise("needs positions, not a mask: use x[mask]")
 end
 
-define("take(x, positions, axis?)", "The items at these positions along an axis, or in the flattened x.", function(x, positions, axis)
-  x = axis and tensor(x) or library.ravel(x)
-  return index.read(x, index.along(arguments.axis(axis or 1, x.ndim), positions_of(positions)))
-end)
+define(
+  "take(x, positions, axis?)",
+  "The items at these positions along an axis, or in the flattened x.",
+  function(x, positions, axis)
+    x = axis and tensor(x) or library.ravel(x)
+    return index.read(x, index.along(arguments.axis(axis or 1, x.ndim), positions_of(positions)))
+  end
+)
 
 -- 1, 2, ... along one axis of `ndim`.
 local function counting(size, axis, ndim, device)
@@ -63,17 +80,22 @@ local function counting(size, axis, ndim, device)
   return library.reshape(library.arange(1, size + 1, 1, size < 2 ^ 31 - 1 and "int32" or "int64", device), shape)
 end
 
-define("take_along_axis(x, positions, axis?)", "For each slice along an axis (-1), the items at its own positions.",
+define(
+  "take_along_axis(x, positions, axis?)",
+  "For each slice along an axis (-1), the items at its own positions.",
   function(x, positions, axis)
     x, positions = tensor(x), tensor(positions_of(positions))
-    if positions.ndim ~= x.ndim then errors.raise("the positions have %d dimensions, but x has %d", positions.ndim, x.ndim) end
+    if positions.ndim ~= x.ndim then
+      errors.raise("the positions have %d dimensions, but x has %d", positions.ndim, x.ndim)
+    end
     axis = arguments.axis(axis or -1, x.ndim)
     local key = {}
     for d, size in ipairs(x.shape) do
       key[d] = d == axis and positions or counting(size, d, x.ndim, x.device)
     end
     return index.read(x, key)
-  end)
+  end
+)
 
 local flatnonzero = define("flatnonzero(x)", "The row-major positions of the elements that are not zero.", function(x)
   return engine.make(C.vg_true_positions, values.operand(x))
@@ -100,7 +122,9 @@ local function pairs_by_axis(given, ndim, what)
     return { item[1], item[length] }
   end
   local is_nested, result = type(given) == "table" and type(given[1]) == "table", {}
-  if is_nested and #given ~= 1 and #given ~= ndim then errors.raise("%s has %d pairs for %d axes", what, #given, ndim) end
+  if is_nested and #given ~= 1 and #given ~= ndim then
+    errors.raise("%s has %d pairs for %d axes", what, #given, ndim)
+  end
   for d = 1, ndim do
     result[d] = as_pair(is_nested and (given[d] or given[1]) or given)
   end
@@ -118,8 +142,12 @@ end
 
 -- For each mode, which item (from 0) of an axis of n stands at offset i from its start.
 local SOURCES = {
-  edge = function(i, n) return library.clip(i, 0, n - 1) end,
-  wrap = function(i, n) return library.remainder(i, n) end,
+  edge = function(i, n)
+    return library.clip(i, 0, n - 1)
+  end,
+  wrap = function(i, n)
+    return library.remainder(i, n)
+  end,
   reflect = function(i, n)
     i = library.remainder(i, math.max(2 * n - 2, 1))
     return library.minimum(i, library.subtract(2 * n - 2, i))
@@ -146,7 +174,8 @@ local function pad_along(x, axis, width, mode, constants)
   return index.read(x, index.along(axis, library.add(SOURCES[mode](offsets, size), 1)))
 end
 
-define("pad(x, pad_width, mode?, constant_values?)",
+define(
+  "pad(x, pad_width, mode?, constant_values?)",
   "x with borders: a width, a {before, after} pair, or a pair for each axis. The modes are constant, edge, reflect, symmetric and wrap.",
   function(x, pad_width, mode, constants)
     x = tensor(x)
@@ -166,4 +195,5 @@ define("pad(x, pad_width, mode?, constant_values?)",
       if width[1] + width[2] > 0 then x = pad_along(x, d, width, mode, constants[d]) end
     end
     return x
-  end)
+  end
+)

@@ -43,7 +43,8 @@ local function map(f, arity, operands)
   end
   local result, out = lists.allocate(dtypes.get("float64"), model.shape)
   for i = 0, model.size - 1 do
-    out[i] = arity == 1 and f(inputs[1][i]) or arity == 2 and f(inputs[1][i], inputs[2][i])
+    out[i] = arity == 1 and f(inputs[1][i])
+      or arity == 2 and f(inputs[1][i], inputs[2][i])
       or f(inputs[1][i], inputs[2][i], inputs[3][i])
   end
   return library.array(result, model.dtype, model.device), inputs

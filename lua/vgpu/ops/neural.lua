@@ -37,16 +37,24 @@ define("log_softmax(x, axis?)", "The logarithm of softmax, without underflow.", 
   return values.computed(library.subtract(shifted, log_of_sum(shifted, axis)))
 end)
 
-define("logsumexp(x, axis?, keepdims?)", "log(sum(exp(x))) over some axes, without overflow.", function(x, axis, keepdims)
-  x = as_floats(x)
-  local top = largest(x, axis)
-  top = library.where(library.isfinite(top), top, 0)
-  return reduction.finish(library.add(log_of_sum(library.subtract(x, top), axis), top), axis, keepdims)
-end)
+define(
+  "logsumexp(x, axis?, keepdims?)",
+  "log(sum(exp(x))) over some axes, without overflow.",
+  function(x, axis, keepdims)
+    x = as_floats(x)
+    local top = largest(x, axis)
+    top = library.where(library.isfinite(top), top, 0)
+    return reduction.finish(library.add(log_of_sum(library.subtract(x, top), axis), top), axis, keepdims)
+  end
+)
 
-define("one_hot(positions, n, dtype?)", "For each position from 1 to n, a row of n with a one there.", function(positions, n, dtype)
-  positions, n = values.tensor(positions), arguments.count(n, "n")
-  local classes = engine.make(C.vg_check_positions, positions, n)
-  local columns = library.arange(1, n + 1, 1, classes.dtype, positions.device)
-  return library.astype(library.equal(library.expand_dims(classes, -1), columns), dtype or dtypes.default_float())
-end)
+define(
+  "one_hot(positions, n, dtype?)",
+  "For each position from 1 to n, a row of n with a one there.",
+  function(positions, n, dtype)
+    positions, n = values.tensor(positions), arguments.count(n, "n")
+    local classes = engine.make(C.vg_check_positions, positions, n)
+    local columns = library.arange(1, n + 1, 1, classes.dtype, positions.device)
+    return library.astype(library.equal(library.expand_dims(classes, -1), columns), dtype or dtypes.default_float())
+  end
+)

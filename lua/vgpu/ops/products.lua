@@ -21,8 +21,11 @@ define("dot(a, b)", "The sum of products over the last axis of a and the last bu
   local shape, columns = a.shape, b.shape
   local inner = table.remove(columns, #columns - 1)
   if table.remove(shape) ~= inner then
-    errors.raise("cannot multiply the shapes %s and %s: their inner sizes differ",
-      arguments.show_shape(a.shape), arguments.show_shape(b.shape))
+    errors.raise(
+      "cannot multiply the shapes %s and %s: their inner sizes differ",
+      arguments.show_shape(a.shape),
+      arguments.show_shape(b.shape)
+    )
   end
   local product = matmul(a, library.reshape(library.moveaxis(b, -2, 1), { inner, arguments.size(columns) }))
   for _, size in ipairs(columns) do

@@ -13,14 +13,21 @@ local define = registry.definer("reduce")
 
 for name, word in pairs { sum = "sum", prod = "product" } do
   local how = C["VG_" .. name:upper()]
-  define(name .. "(x, axis?, dtype?, keepdims?)", ("The %s over some axes."):format(word), function(x, axis, dtype, keepdims)
-    return reduction.now(how, x, axis, keepdims, dtype)
-  end)
-  define("cum" .. name .. "(x, axis?, dtype?)", ("The running %s along an axis, or of the flattened x."):format(word),
+  define(
+    name .. "(x, axis?, dtype?, keepdims?)",
+    ("The %s over some axes."):format(word),
+    function(x, axis, dtype, keepdims)
+      return reduction.now(how, x, axis, keepdims, dtype)
+    end
+  )
+  define(
+    "cum" .. name .. "(x, axis?, dtype?)",
+    ("The running %s along an axis, or of the flattened x."):format(word),
     function(x, axis, dtype)
       x = axis and values.operand(x) or library.ravel(x)
       return engine.make(C.vg_cumulate, x, how, arguments.integer(axis or 1, "the axis"), dtypes.id_or_infer(dtype))
-    end)
+    end
+  )
 end
 
 local SUMMARIES = {
@@ -39,9 +46,13 @@ for name, summary in pairs(SUMMARIES) do
   end)
 end
 
-define("count_nonzero(x, axis?, keepdims?)", "How many elements over some axes are not zero.", function(x, axis, keepdims)
-  return reduction.now(C.VG_SUM, library.astype(x, "bool"), axis, keepdims)
-end)
+define(
+  "count_nonzero(x, axis?, keepdims?)",
+  "How many elements over some axes are not zero.",
+  function(x, axis, keepdims)
+    return reduction.now(C.VG_SUM, library.astype(x, "bool"), axis, keepdims)
+  end
+)
 
 local function deferred_mean(x, axis, divisor)
   return library.divide(reduction.deferred(C.VG_SUM, x, axis), divisor)
@@ -63,15 +74,25 @@ local function deferred_variance(x, axis, dtype, ddof, correction)
   x = as_floats(x, dtype)
   local length = reduction.length(x, axis)
   local deviations = library.subtract(x, deferred_mean(x, axis, length))
-  return deferred_mean(library.square(deviations), axis, math.max(length - arguments.number(ddof or correction or 0, "ddof"), 0))
+  return deferred_mean(
+    library.square(deviations),
+    axis,
+    math.max(length - arguments.number(ddof or correction or 0, "ddof"), 0)
+  )
 end
 
-define("var(x, axis?, dtype?, ddof?, keepdims?, correction?)", "The variance over some axes, dividing by n - ddof (0).",
+define(
+  "var(x, axis?, dtype?, ddof?, keepdims?, correction?)",
+  "The variance over some axes, dividing by n - ddof (0).",
   function(x, axis, dtype, ddof, keepdims, correction)
     return reduction.finish(deferred_variance(x, axis, dtype, ddof, correction), axis, keepdims)
-  end)
+  end
+)
 
-define("std(x, axis?, dtype?, ddof?, keepdims?, correction?)", "The standard deviation over some axes: the root of var.",
+define(
+  "std(x, axis?, dtype?, ddof?, keepdims?, correction?)",
+  "The standard deviation over some axes: the root of var.",
   function(x, axis, dtype, ddof, keepdims, correction)
     return reduction.finish(library.sqrt(deferred_variance(x, axis, dtype, ddof, correction)), axis, keepdims)
-  end)
+  end
+)

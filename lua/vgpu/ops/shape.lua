@@ -15,9 +15,13 @@ local show_shape = arguments.show_shape
 local MOST_PIECES = 2 ^ 24
 local OPTIONAL_AXES = signature.parse("(axes?)")
 
-local reshape = define("reshape(x, shape...)", "The same elements in another shape; one size may be -1.", function(x, shape)
-  return engine.make(C.vg_reshape, operand(x), arguments.to_c(arguments.integers(shape, "a size")))
-end)
+local reshape = define(
+  "reshape(x, shape...)",
+  "The same elements in another shape; one size may be -1.",
+  function(x, shape)
+    return engine.make(C.vg_reshape, operand(x), arguments.to_c(arguments.integers(shape, "a size")))
+  end
+)
 
 local ravel = define("ravel(x)", "The elements in one dimension, in row-major order.", function(x)
   x = tensor(x)
@@ -25,9 +29,13 @@ local ravel = define("ravel(x)", "The elements in one dimension, in row-major or
 end)
 alias("ravel", "flatten")
 
-local broadcast_to = define("broadcast_to(x, shape...)", "x repeated to fill a shape, without a copy.", function(x, shape)
-  return engine.make(C.vg_broadcast, operand(x), arguments.to_c(arguments.integers(shape, "a size")))
-end)
+local broadcast_to = define(
+  "broadcast_to(x, shape...)",
+  "x repeated to fill a shape, without a copy.",
+  function(x, shape)
+    return engine.make(C.vg_broadcast, operand(x), arguments.to_c(arguments.integers(shape, "a size")))
+  end
+)
 
 define("copy(x)", "The same value, in row-major memory of its own.", function(x)
   return engine.make(C.vg_copy, operand(x))
@@ -65,23 +73,27 @@ define("matrix_transpose(x)", "x with its last two axes exchanged.", function(x)
   return swapaxes(x, -2, -1)
 end)
 
-define("moveaxis(x, source, destination)", "x with some axes moved, and the rest in their order.", function(x, source, destination)
-  x = tensor(x)
-  local from, is_moved = arguments.axes(arguments.integers(source, "source"), x.ndim)
-  local to = arguments.axes(arguments.integers(destination, "destination"), x.ndim)
-  if #from ~= #to then errors.raise("got %d source axes but %d destinations", #from, #to) end
-  local axes, rest = {}, 0
-  for i, d in ipairs(to) do
-    axes[d] = from[i]
-  end
-  for d = 1, x.ndim do
-    while not axes[d] do
-      rest = rest + 1
-      axes[d] = not is_moved[rest] and rest or nil
+define(
+  "moveaxis(x, source, destination)",
+  "x with some axes moved, and the rest in their order.",
+  function(x, source, destination)
+    x = tensor(x)
+    local from, is_moved = arguments.axes(arguments.integers(source, "source"), x.ndim)
+    local to = arguments.axes(arguments.integers(destination, "destination"), x.ndim)
+    if #from ~= #to then errors.raise("got %d source axes but %d destinations", #from, #to) end
+    local axes, rest = {}, 0
+    for i, d in ipairs(to) do
+      axes[d] = from[i]
     end
+    for d = 1, x.ndim do
+      while not axes[d] do
+        rest = rest + 1
+        axes[d] = not is_moved[rest] and rest or nil
+      end
+    end
+    return permute(x, axes)
   end
-  return permute(x, axes)
-end)
+)
 
 define("squeeze(x, axis?)", "x without its axes of size 1, or without the given ones.", function(x, axis)
   x = tensor(x)
@@ -94,16 +106,20 @@ define("squeeze(x, axis?)", "x without its axes of size 1, or without the given 
   return reshape(x, shape)
 end)
 
-local expand_dims = define("expand_dims(x, axis)", "x with new axes of size 1, at these places in the result.", function(x, axis)
-  x, axis = tensor(x), arguments.integers(axis, "the axis")
-  local old, shape = x.shape, {}
-  local ndim = #old + #axis
-  local _, is_new = arguments.axes(axis, ndim)
-  for d = 1, ndim do
-    shape[d] = is_new[d] and 1 or table.remove(old, 1)
+local expand_dims = define(
+  "expand_dims(x, axis)",
+  "x with new axes of size 1, at these places in the result.",
+  function(x, axis)
+    x, axis = tensor(x), arguments.integers(axis, "the axis")
+    local old, shape = x.shape, {}
+    local ndim = #old + #axis
+    local _, is_new = arguments.axes(axis, ndim)
+    for d = 1, ndim do
+      shape[d] = is_new[d] and 1 or table.remove(old, 1)
+    end
+    return reshape(x, shape)
   end
-  return reshape(x, shape)
-end)
+)
 
 local function tensors_of(list)
   if values.is_tensor(list) then return library.unstack(list) end
@@ -115,11 +131,15 @@ local function tensors_of(list)
   return tensors
 end
 
-local concatenate = define("concatenate(tensors, axis?)", "A list of tensors joined along an axis (1).", function(list, axis)
-  local pieces = tensors_of(list)
-  axis = rawequal(axis, nil) and 1 or arguments.integer(axis, "the axis")
-  return engine.make(C.vg_concatenate, engine.pointers(pieces), #pieces, axis)
-end)
+local concatenate = define(
+  "concatenate(tensors, axis?)",
+  "A list of tensors joined along an axis (1).",
+  function(list, axis)
+    local pieces = tensors_of(list)
+    axis = rawequal(axis, nil) and 1 or arguments.integer(axis, "the axis")
+    return engine.make(C.vg_concatenate, engine.pointers(pieces), #pieces, axis)
+  end
+)
 alias("concatenate", "concat")
 
 define("stack(tensors, axis?)", "A list of tensors of one shape joined along a new axis (1).", function(list, axis)
@@ -162,7 +182,9 @@ local function split(x, sections, axis, must_divide)
   x = tensor(x)
   axis = arguments.axis(axis or 1, x.ndim)
   local size, cuts = x.shape[axis], arguments.integers(sections, "sections")
-  if type(sections) ~= "table" and values.describe(sections).ndim == 0 then cuts = even_cuts(size, cuts[1], must_divide) end
+  if type(sections) ~= "table" and values.describe(sections).ndim == 0 then
+    cuts = even_cuts(size, cuts[1], must_divide)
+  end
   local pieces, done = {}, 0
   for i = 1, #cuts + 1 do
     local cut = cuts[i] or size
@@ -172,11 +194,21 @@ local function split(x, sections, axis, must_divide)
   return pieces
 end
 
-define("split(x, sections, axis?)", "A list of that many equal pieces, or of the pieces cut after the listed items.",
-  function(x, sections, axis) return split(x, sections, axis, true) end)
+define(
+  "split(x, sections, axis?)",
+  "A list of that many equal pieces, or of the pieces cut after the listed items.",
+  function(x, sections, axis)
+    return split(x, sections, axis, true)
+  end
+)
 
-define("array_split(x, sections, axis?)", "Like split, but the pieces may differ in size by one.",
-  function(x, sections, axis) return split(x, sections, axis, false) end)
+define(
+  "array_split(x, sections, axis?)",
+  "Like split, but the pieces may differ in size by one.",
+  function(x, sections, axis)
+    return split(x, sections, axis, false)
+  end
+)
 
 define("flip(x, axis?)", "x reversed along some axes, or along all.", function(x, axis)
   x = tensor(x)
@@ -195,16 +227,22 @@ local function roll_along(x, shift, axis)
   return concatenate({ pieces[2], pieces[1] }, axis)
 end
 
-define("roll(x, shift, axis?)", "x shifted along axes, with what falls off one end coming in at the other.", function(x, shift, axis)
-  x = tensor(x)
-  local shifts, axes = arguments.integers(shift, "the shift"), arguments.integers(axis or 1, "the axis")
-  if #shifts ~= #axes and #shifts ~= 1 and #axes ~= 1 then errors.raise("got %d shifts for %d axes", #shifts, #axes) end
-  local rolled = axis and x or ravel(x)
-  for i = 1, math.min(#shifts, #axes) > 0 and math.max(#shifts, #axes) or 0 do
-    rolled = roll_along(rolled, shifts[i] or shifts[1], arguments.axis(axes[i] or axes[1], rolled.ndim))
+define(
+  "roll(x, shift, axis?)",
+  "x shifted along axes, with what falls off one end coming in at the other.",
+  function(x, shift, axis)
+    x = tensor(x)
+    local shifts, axes = arguments.integers(shift, "the shift"), arguments.integers(axis or 1, "the axis")
+    if #shifts ~= #axes and #shifts ~= 1 and #axes ~= 1 then
+      errors.raise("got %d shifts for %d axes", #shifts, #axes)
+    end
+    local rolled = axis and x or ravel(x)
+    for i = 1, math.min(#shifts, #axes) > 0 and math.max(#shifts, #axes) or 0 do
+      rolled = roll_along(rolled, shifts[i] or shifts[1], arguments.axis(axes[i] or axes[1], rolled.ndim))
+    end
+    return reshape(rolled, x.shape)
   end
-  return reshape(rolled, x.shape)
-end)
+)
 
 -- Repeats along an axis, either all of it at a time or each item.
 local function repeat_evenly(x, axis, times, each_item)
@@ -238,18 +276,29 @@ local function repeated_positions(counts)
     errors.raise("repeats must be whole numbers that are not negative")
   end
   local total = arguments.count(library.sum(library.astype(whole, "float64")), "the sum of the repeats")
-  local marks = library.at(library.zeros(total + 1, "int64", counts.device), library.add(library.cumsum(whole), 1)):add(1)
+  local marks =
+    library.at(library.zeros(total + 1, "int64", counts.device), library.add(library.cumsum(whole), 1)):add(1)
   return library.add(index.read(library.cumsum(marks), { { 1, total } }), 1)
 end
 
-define("repeat(x, repeats, axis?)", "Each item repeated, by one count or by a count for each.", function(x, repeats, axis)
-  x = axis and tensor(x) or ravel(x)
-  axis = arguments.axis(axis or 1, x.ndim)
-  local counts = type(repeats) ~= "number" and tensor(repeats)
-  if not counts or counts.size == 1 then return repeat_evenly(x, axis, arguments.count(counts or repeats, "repeats"), true) end
-  if counts.ndim ~= 1 or #counts ~= x.shape[axis] then
-    errors.raise("needs one count for each of the %d items, but got shape %s", x.shape[axis], show_shape(counts.shape))
+define(
+  "repeat(x, repeats, axis?)",
+  "Each item repeated, by one count or by a count for each.",
+  function(x, repeats, axis)
+    x = axis and tensor(x) or ravel(x)
+    axis = arguments.axis(axis or 1, x.ndim)
+    local counts = type(repeats) ~= "number" and tensor(repeats)
+    if not counts or counts.size == 1 then
+      return repeat_evenly(x, axis, arguments.count(counts or repeats, "repeats"), true)
+    end
+    if counts.ndim ~= 1 or #counts ~= x.shape[axis] then
+      errors.raise(
+        "needs one count for each of the %d items, but got shape %s",
+        x.shape[axis],
+        show_shape(counts.shape)
+      )
+    end
+    return index.read(x, index.along(axis, repeated_positions(counts)))
   end
-  return index.read(x, index.along(axis, repeated_positions(counts)))
-end)
+)
 alias("repeat", "repeat_")

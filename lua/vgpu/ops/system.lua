@@ -42,15 +42,19 @@ local function set_options(...)
   end
 end
 
-define("config(" .. table.concat(OPTION_NAMES, "?, ") .. "?)", "Changes the given settings, and returns them all.", function(...)
-  local before = current_options()
-  local ok, problem = pcall(set_options, unpack({ ... }, 1, #OPTION_NAMES))
-  if ok then return current_options() end
-  for name, value in pairs(before) do
-    C.vg_set_option(name, option_text(name, value))
+define(
+  "config(" .. table.concat(OPTION_NAMES, "?, ") .. "?)",
+  "Changes the given settings, and returns them all.",
+  function(...)
+    local before = current_options()
+    local ok, problem = pcall(set_options, unpack({ ... }, 1, #OPTION_NAMES))
+    if ok then return current_options() end
+    for name, value in pairs(before) do
+      C.vg_set_option(name, option_text(name, value))
+    end
+    error(problem, 0)
   end
-  error(problem, 0)
-end)
+)
 
 define("devices()", "A list of {name, description, hardware} for the CPU and each usable GPU.", function()
   ---@type any
@@ -68,27 +72,33 @@ end)
 local COUNTERS = "compiles cache_hits disk_hits kernels cpu_calls gpu_calls fallbacks uploads downloads bytes_copied "
   .. "live_bytes peak_bytes"
 
-local stats = define("stats()", "A snapshot of the counters: compiles, dispatches, fallbacks, memory and more.", function()
-  ---@type any
-  local value = ffi.new("int64_t[1]")
-  local counters = { op_calls = {} }
-  for name in COUNTERS:gmatch("%S+") do
-    engine.check(C.vg_stat(value, name))
-    counters[name] = tonumber(value[0])
+local stats = define(
+  "stats()",
+  "A snapshot of the counters: compiles, dispatches, fallbacks, memory and more.",
+  function()
+    ---@type any
+    local value = ffi.new("int64_t[1]")
+    local counters = { op_calls = {} }
+    for name in COUNTERS:gmatch("%S+") do
+      engine.check(C.vg_stat(value, name))
+      counters[name] = tonumber(value[0])
+    end
+    counters.dispatches = counters.cpu_calls + counters.gpu_calls
+    for name, count in pairs(registry.calls) do
+      counters.op_calls[name] = registry.find(name).group ~= "system" and count or nil
+    end
+    return counters
   end
-  counters.dispatches = counters.cpu_calls + counters.gpu_calls
-  for name, count in pairs(registry.calls) do
-    counters.op_calls[name] = registry.find(name).group ~= "system" and count or nil
-  end
-  return counters
-end)
+)
 
 local function busiest(calls)
   local names = {}
   for name in pairs(calls) do
     names[#names + 1] = name
   end
-  table.sort(names, function(a, b) return calls[a] > calls[b] or (calls[a] == calls[b] and a < b) end)
+  table.sort(names, function(a, b)
+    return calls[a] > calls[b] or (calls[a] == calls[b] and a < b)
+  end)
   for i, name in ipairs(names) do
     names[i] = ("%s %d"):format(name, calls[name])
   end
@@ -98,11 +108,24 @@ end
 define("report()", "The counters, as readable text.", function()
   local s, megabyte = stats(), 2 ^ 20
   return table.concat({
-    ("kernels     %d loaded; %d compiles, %d cache hits, %d disk hits"):format(s.kernels, s.compiles, s.cache_hits, s.disk_hits),
-    ("dispatches  %d: %d on the CPU, %d on a GPU; %d fallbacks"):format(s.dispatches, s.cpu_calls, s.gpu_calls, s.fallbacks),
+    ("kernels     %d loaded; %d compiles, %d cache hits, %d disk hits"):format(
+      s.kernels,
+      s.compiles,
+      s.cache_hits,
+      s.disk_hits
+    ),
+    ("dispatches  %d: %d on the CPU, %d on a GPU; %d fallbacks"):format(
+      s.dispatches,
+      s.cpu_calls,
+      s.gpu_calls,
+      s.fallbacks
+    ),
     ("transfers   %d uploads, %d downloads"):format(s.uploads, s.downloads),
     ("memory      %.1f MiB live, %.1f MiB at the peak, %.1f MiB copied"):format(
-      s.live_bytes / megabyte, s.peak_bytes / megabyte, s.bytes_copied / megabyte),
+      s.live_bytes / megabyte,
+      s.peak_bytes / megabyte,
+      s.bytes_copied / megabyte
+    ),
     "op calls    " .. busiest(s.op_calls),
   }, "\n")
 end)

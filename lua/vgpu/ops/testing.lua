@@ -31,23 +31,40 @@ local function refuse_unless(agrees, got, want, tolerance)
   for d = #shape, 1, -1 do
     place[d], rest = rest % shape[d] + 1, math.floor(rest / shape[d])
   end
-  errors.raise("%d of %d elements differ%s; the worst is at %s: got %s, want %s", wrong, got.size, tolerance,
-    show_shape(place), show_element(got, worst), show_element(want, worst))
+  errors.raise(
+    "%d of %d elements differ%s; the worst is at %s: got %s, want %s",
+    wrong,
+    got.size,
+    tolerance,
+    show_shape(place),
+    show_element(got, worst),
+    show_element(want, worst)
+  )
 end
 
-define("testing.assert_allclose(got, want, rtol?, atol?, equal_nan?)",
+define(
+  "testing.assert_allclose(got, want, rtol?, atol?, equal_nan?)",
   "Raises unless the shapes match and |got - want| <= atol (0) + rtol (1e-7) * |want|.",
   function(got, want, rtol, atol, equal_nan)
     got, want = on_host(got, want)
     rtol, atol = arguments.number(rtol or 1e-7, "rtol"), arguments.number(atol or 0, "atol")
-    local close = library.isclose(library.astype(got, "float64"), library.astype(want, "float64"), rtol, atol,
-      arguments.flag(equal_nan, "equal_nan", true))
+    local close = library.isclose(
+      library.astype(got, "float64"),
+      library.astype(want, "float64"),
+      rtol,
+      atol,
+      arguments.flag(equal_nan, "equal_nan", true)
+    )
     refuse_unless(close, got, want, (" by more than rtol %g, atol %g"):format(rtol, atol))
-  end)
+  end
+)
 
-define("testing.assert_array_equal(got, want)", "Raises unless the shapes and elements match, with NaN equal to NaN.",
+define(
+  "testing.assert_array_equal(got, want)",
+  "Raises unless the shapes and elements match, with NaN equal to NaN.",
   function(got, want)
     got, want = on_host(got, want)
     local both_nan = library.logical_and(library.isnan(got), library.isnan(want))
     refuse_unless(library.logical_or(library.equal(got, want), both_nan), got, want, "")
-  end)
+  end
+)
