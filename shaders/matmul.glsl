@@ -50,6 +50,19 @@ ivec3 batch_offsets(int batch) {
   return offsets;
 }
 
+ELEMENT totals[EACH][EACH];
+
+void multiply_tiles(int x, int y) {
+  for (int k = 0; k < DEPTH; k++) {
+    ELEMENT column[EACH], row[EACH];
+    for (int i = 0; i < EACH; i++) column[i] = a_tile[k * (TILE_M + 4) + own(i, y, DOWN)];
+    for (int j = 0; j < EACH; j++) row[j] = b_tile[k * (TILE_N + 4) + own(j, x, ACROSS)];
+    for (int i = 0; i < EACH; i++) {
+      for (int j = 0; j < EACH; j++) totals[i][j] = MULTIPLY_ADD(column[i], row[j], totals[i][j]);
+    }
+  }
+}
+
 void main() {
   int tiles_m = (M + TILE_M - 1) / TILE_M, tiles_n = (N + TILE_N - 1) / TILE_N;
   int m0 = GROUP_ID / tiles_n % tiles_m * TILE_M, n0 = GROUP_ID % tiles_n * TILE_N;
@@ -57,7 +70,7 @@ void main() {
   bool a_along_k = abs(K_STRIDES.x) < abs(M_STRIDES.x), b_along_k = abs(K_STRIDES.y) < abs(N_STRIDES.y);
   int x = LOCAL_ID % ACROSS, y = LOCAL_ID / ACROSS;
 
-  ELEMENT totals[EACH][EACH], a_next[A_LOADS], b_next[B_LOADS];
+  ELEMENT a_next[A_LOADS], b_next[B_LOADS];
   for (int i = 0; i < EACH; i++) {
     for (int j = 0; j < EACH; j++) totals[i][j] = ZERO;
   }
@@ -75,14 +88,7 @@ void main() {
       b_next[i] = ZERO;
       if (n0 + at.x < N && k0 + at.y < K) b_next[i] = to_$D(READ(b, address));
     }
-    for (int k = 0; k < (k0 > 0 ? DEPTH : 0); k++) {
-      ELEMENT column[EACH], row[EACH];
-      for (int i = 0; i < EACH; i++) column[i] = a_tile[k * (TILE_M + 4) + own(i, y, DOWN)];
-      for (int j = 0; j < EACH; j++) row[j] = b_tile[k * (TILE_N + 4) + own(j, x, ACROSS)];
-      for (int i = 0; i < EACH; i++) {
-        for (int j = 0; j < EACH; j++) totals[i][j] = MULTIPLY_ADD(column[i], row[j], totals[i][j]);
-      }
-    }
+    if (k0 > 0) multiply_tiles(x, y);
     SYNC();
     for (int i = 0; i < A_LOADS; i++) {
       ivec2 at = load_place(i, TILE_M, a_along_k);

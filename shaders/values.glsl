@@ -6,8 +6,9 @@ T to_$D(uvec2 bits) { return T(bits.x << (32 - $B)) >> (32 - $B); }
 uvec2 from_$D(T x) { return uvec2(uint(x), x < T(0) ? ~0u : 0u); }
 
 //: long
-T to_$D(uvec2 bits) { return T(packUint2x32(bits)); }
-uvec2 from_$D(T x) { return unpackUint2x32(uint64_t(x)); }
+// Not every compiler offers packUint2x32 before GLSL 4.50.
+T to_$D(uvec2 bits) { return T(uint64_t(bits.y) << 32 | uint64_t(bits.x)); }
+uvec2 from_$D(T x) { return uvec2(uint(x), uint(x >> 32)); }
 
 //: paired
 uvec2 to_$D(uvec2 bits) { return bits; }
