@@ -32,7 +32,7 @@ static bool write_cumulate(text *out, const abilities *can, const recipe *r) {
   glsl_need_reducer(&s, what->reducer, what->dtype);
   text_add(out, "\n#define IDENTITY ");
   glsl_identity(out, what->reducer, what->dtype, -0.0);
-  glsl_need(&s, cumulate_glsl, "main", what->dtype, reducer_op(what->reducer));
+  glsl_need(&s, cumulate_glsl, "main", what->dtype, glsl_reducer_op(what->reducer));
   return !s.inexpressible;
 }
 

@@ -119,7 +119,7 @@ static void write_bits(emitter *e, const instruction *i, int n) {
   case K_SCALAR: text_format(out, "WORD_PAIR(%d)", port_of(e, i)->word); break;
   case K_BITCAST: text_format(out, "from_%s(v%d)", source, i->args[0]); break;
   case K_CHECK: write_check(e, i); break;
-  case K_REDUCE: text_format(out, "result_%s_%s(total%d)", ops[reducer_op(i->op)].name, source, n); break;
+  case K_REDUCE: text_format(out, "result_%s_%s(total%d)", ops[glsl_reducer_op(i->op)].name, source, n); break;
   case K_INDEX:
     glsl_need_dtype(&e->shader, VG_INT32);
     text_format(out, "pair_add(WORD_PAIR(%d), from_int32(", port_of(e, i)->word);
@@ -189,7 +189,8 @@ static bool mark_needed(const emitter *e, int phase, bool *needed) {
 }
 
 static void write_merge_name(emitter *e, const instruction *reduce) {
-  text_format(&e->main, "merge_%s_%s", ops[reducer_op(reduce->op)].name, dtype_name(argument(e, reduce, 0)->dtype));
+  text_format(&e->main, "merge_%s_%s", ops[glsl_reducer_op(reduce->op)].name,
+              dtype_name(argument(e, reduce, 0)->dtype));
 }
 
 static void write_accumulation(emitter *e, int n) {

@@ -132,7 +132,7 @@ void glsl_need_op(shader *s, op_code op, dtype t) {
   define(s, &l, &code, t);
 }
 
-op_code reducer_op(reducer how) {
+op_code glsl_reducer_op(reducer how) {
   static const op_code built_on[] = {OP_add, OP_multiply, OP_maximum, OP_minimum, OP_greater, OP_less, OP_COUNT};
   return built_on[how];
 }
@@ -145,8 +145,8 @@ void glsl_need_reducer(shader *s, reducer how, dtype t) {
     section = "position";
     glsl_need_op(s, OP_isnan, t);
   }
-  glsl_need_op(s, reducer_op(how), t);
-  glsl_need(s, reduce_glsl, section, t, reducer_op(how));
+  glsl_need_op(s, glsl_reducer_op(how), t);
+  glsl_need(s, reduce_glsl, section, t, glsl_reducer_op(how));
 }
 
 static uint64_t identity_bits(reducer how, dtype t, double zero) {

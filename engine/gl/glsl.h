@@ -22,9 +22,9 @@ void glsl_need_dtype(shader *s, dtype t);
 void glsl_need_element(shader *s, dtype t);
 // OP_DTYPE(a, ...).
 void glsl_need_op(shader *s, op_code op, dtype t);
-// merge_OP_DTYPE and result_OP_DTYPE, where OP is reducer_op(how).
+// merge_OP_DTYPE and result_OP_DTYPE, where OP is glsl_reducer_op(how).
 void glsl_need_reducer(shader *s, reducer how, dtype t);
-op_code reducer_op(reducer how);
+op_code glsl_reducer_op(reducer how);
 
 // These write an expression to `code`, which is not s->out.
 // The total of no elements. A sum is `zero`: 0, or -0 to leave a first element as it is.

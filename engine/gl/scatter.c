@@ -26,7 +26,7 @@ typedef struct {
 
 static bool write_scatter(text *out, const abilities *can, const recipe *r) {
   const subject *what = r->subject;
-  op_code op = reducer_op(what->reducer);
+  op_code op = glsl_reducer_op(what->reducer);
   shader s = glsl_begin(out, can, WORDS);
   glsl_need_element(&s, what->dtype);
   if (what->reducer == REDUCE_LAST) {
