@@ -30,7 +30,7 @@ function commands.info()
   end
   if #devices == 1 then
     local _, reason = pcall(vg.config, { device = "gl" })
-    row("gl", "not available: %s", (tostring(reason):gsub("^%S+:%d+: ", "")))
+    row("gl", "not available: %s", (tostring(reason):gsub("^.-config: ", "")))
   end
   row("cache", "%s", describe_cache())
 end

@@ -6,7 +6,6 @@ local vg = require "vgpu"
 
 local KEYWORDS = "break else elseif false function local repeat return then true until while"
 local TENSOR_PROPERTIES = "shape dtype ndim size nbytes device T mT"
-local TENSOR_METHODS = "tolist item astype view to tobytes at data free"
 
 ---@param names table<string, boolean>
 ---@param words string
@@ -58,9 +57,8 @@ end
 ---@param is_method boolean
 local function members(scope, chain, is_method)
   local names, owner = {}, resolve(scope, chain)
-  if vg.is_tensor(owner) then
-    add_words(names, is_method and TENSOR_METHODS or TENSOR_PROPERTIES)
-    if is_method then add_ops(names, "") end
+  if vg.is_tensor(owner) or vg.is_ref(owner) then
+    if is_method then add_ops(names, "") else add_words(names, TENSOR_PROPERTIES) end
     return names
   end
   add_keys(names, type(owner) == "string" and string or owner)

@@ -15,15 +15,16 @@ local function as_text(problem)
   return ok and has_text and tostring(text) or "error: " .. require("vgpu.cli.pretty").show(problem)
 end
 
--- The message handler. It looks no further up the stack than errors.attempt.
+-- The message handler. All that lies above errors.attempt on the stack is ours, the launcher included.
 ---@param problem any
 local function describe(problem)
-  local message, frames = as_text(problem), {}
+  local message, frames, above = as_text(problem), {}, false
   for level = 2, DEEPEST_SEARCH do
     local frame = debug.getinfo(level, "Slnf")
-    if not frame or frame.func == errors.attempt then break end
+    if not frame then break end
+    above = above or frame.func == errors.attempt
     local place = ("%s:%d:"):format(frame.short_src, frame.currentline)
-    if in_library(frame) then
+    if above or in_library(frame) then
       if message:sub(1, #place) == place then message = message:sub(#place + 2) end
     elseif frame.currentline > 0 then
       local caller = debug.getinfo(level + 1, "S")
@@ -52,7 +53,7 @@ end
 ---@return boolean succeeded
 function errors.attempt(prefix, action, ...)
   local ok, message = xpcall(action, describe, ...)
-  if not ok then errors.report(prefix .. tostring(message)) end
+  if not ok then errors.report(prefix .. tostring(message):gsub("^vgpu: ", "")) end
   return ok
 end
 

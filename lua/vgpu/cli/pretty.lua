@@ -81,7 +81,9 @@ local function render(value, depth, walk)
   for i = 1, math.min(#keys, MOST_ITEMS) do
     local key, label = keys[i], ""
     if i > listed then label = (pretty.is_name(key) and key or "[" .. render(key, depth + 1, walk) .. "]") .. " = " end
-    items[i] = label .. render(rawget(value, key), depth + 1, walk)
+    local item = render(rawget(value, key), depth + 1, walk)
+    local is_block = label ~= "" and item:find("\n") and not item:find("^{") -- such as a matrix, whose rows must align
+    items[i] = is_block and label:sub(1, -2) .. ("\n" .. item):gsub("\n", "\n  ") or label .. item
   end
   if #keys > MOST_ITEMS then items[#items + 1] = ("... %d more"):format(#keys - MOST_ITEMS) end
   walk.open[value] = nil

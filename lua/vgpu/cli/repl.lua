@@ -18,7 +18,8 @@ Type Lua. An expression shows its value, and locals last from line to line.
   TAB         completes names, methods and, in a string, file names
   Ctrl-C      stops the running line, or drops the one being typed
   Ctrl-D      leaves
-LuaJIT's compiler is off here, so that Ctrl-C can stop any loop. `jit.on()` gives plain Lua loops their full speed.]]
+LuaJIT's compiler is off here, so that Ctrl-C can stop any loop.
+`jit.on()` gives loops in plain Lua their full speed.]]
 
 local function pack(...) return { n = select("#", ...), ... } end
 
@@ -92,6 +93,17 @@ local function prepare(scope, input)
   return function() echo(pack(chunk())) end
 end
 
+-- `require` marks a module while it loads, and refuses it for good if that is cut short. vgpu loads its ops on demand.
+local function forget_half_loaded_modules()
+  local PROBE, mark = "vgpu.cli.probe", nil
+  package.preload[PROBE] = function() mark = package.loaded[PROBE] end
+  require(PROBE)
+  package.preload[PROBE], package.loaded[PROBE] = nil, nil
+  for name, module in pairs(package.loaded) do
+    if rawequal(module, mark) then package.loaded[name] = nil end
+  end
+end
+
 ---@param action function
 local function run_interruptibly(action)
   local function guarded()
@@ -104,6 +116,7 @@ local function run_interruptibly(action)
     system.on_interrupt("wake")
   end)
   system.on_interrupt("wake")
+  forget_half_loaded_modules()
   return true
 end
 

@@ -63,7 +63,10 @@ local function pass(...) return ... end
 ---@param kind string?
 ---@param names string[]
 local function body_of(code, kind, names)
-  if kind == "expression" then return "return __pass(" .. code .. "\n)" end
+  if kind == "expression" then
+    local ends_in_comment = not loadstring("f(" .. code .. ")")
+    return "return __pass(" .. code .. (ends_in_comment and "\n)" or ")")
+  end
   if not loadstring(code .. "\ndo end") then return code end -- it ends with `return`
   local readers = {}
   for i, name in ipairs(names) do readers[i] = ("function() return %s end"):format(name) end
