@@ -159,6 +159,12 @@ describe("the BLAS library", function()
     end
   end)
 
+  it("is left alone when the address space is too small for it", function()
+    local script = support.write_file(support.scratch() .. "/script.lua", SCRIPT)
+    local command = "ulimit -v 150000 && exec luajit " .. support.quote(script)
+    support.succeeds(support.run(command, { env = { VGPU_THREADS = "2", VGPU_BLAS = false }, timeout = 10 }))
+  end)
+
   it("works on both sides of a fork", function()
     run({}, [[
       local ffi = require "ffi"

@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 enum { CBLAS_ROW_MAJOR = 101, CBLAS_AS_IS = 111, CBLAS_TRANSPOSED = 112, OPENBLAS_PTHREADS = 1 };
 
@@ -55,6 +56,18 @@ static const char *adopt(const char *name) {
   return NULL;
 }
 
+static bool is_limited(int resource) {
+  struct rlimit limit;
+  return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+static const char *adopt_openblas(void) {
+  // OpenBLAS maps 128 MB for each thread, and tries for ever when it cannot.
+  if (is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA)) return "the address space is limited";
+  // The first name is Fedora's for the pthreads build.
+  return adopt("libopenblasp.so.0") ? adopt("libopenblas.so.0") : NULL;
+}
+
 static void load(void) {
   static atomic_bool warned;
   const char *asked = getenv("VGPU_BLAS");
@@ -63,8 +76,7 @@ static void load(void) {
     if (problem) warn_once(&warned, "cannot use VGPU_BLAS=%s (%s); matmul uses its own kernels", asked, problem);
     return;
   }
-  // The first name is Fedora's for the pthreads build.
-  const char *problem = adopt("libopenblasp.so.0") ? adopt("libopenblas.so.0") : NULL;
+  const char *problem = adopt_openblas();
   if (problem) log_event("cannot use OpenBLAS (%s); matmul uses its own kernels", problem);
 }
 
