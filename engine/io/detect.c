@@ -3,7 +3,9 @@
 #include "base/memory.h"
 #include "io/files.h"
 
+#include <ctype.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 // The sample is the first SAMPLE_ROWS rows, or fewer when they are long.
@@ -148,8 +150,24 @@ static bool is_flawed_data(const row_reader *r, const table_format *f) {
   return r->filled > 2 || cell_classify(r->cells[0]) == CELL_NUMBER;
 }
 
+// Such as "5%", "about 3" and "#VALUE!", but not "co2".
+static bool resembles_number(span cell) {
+  static const char FULL_WIDTH[] = "\xef\xbc"; // how East Asian digits and marks start
+  for (const char *at = cell.start; at < cell.end; at++) {
+    if (isdigit((uint8_t)*at)) return at == cell.start || !isalpha((uint8_t)at[-1]);
+  }
+  return starts_with_error_value(cell.start) || strncmp(cell.start, FULL_WIDTH, strlen(FULL_WIDTH)) == 0;
+}
+
+static bool all_resemble_numbers(const row_reader *r) {
+  int i = 0;
+  while (i < r->filled && resembles_number(r->cells[i])) i++;
+  return i == r->filled;
+}
+
 static void note_row(survey *s, doubts *d, row_kind kind) {
   const row_reader *r = s->rows;
+  if (kind == ROW_HEADER && s->header.at && all_resemble_numbers(r)) kind = ROW_SUSPECT;
   if (r->start.line == d->units_line && kind == ROW_HEADER) return;
   if (kind == ROW_HEADER) {
     s->header = r->start;
@@ -215,6 +233,22 @@ static bool check_title(const survey *s, position above, const vg_text_options *
                   "line %" PRId64 ": '%s' could be two columns, or one with a decimal comma; "
                   "give delimiter = \",\" or decimal = \",\"",
                   s->data.line, show_line(s->data).chars);
+}
+
+// pandas heads unnamed columns with their numbers, after an empty cell above the rows' numbers.
+static bool check_numbered_header(const survey *s, const vg_text_options *options) {
+  row_reader *r = s->rows;
+  r->next = s->data;
+  if (s->header.at || options->delimiter || strncmp(s->data.at, ",0,1", strlen(",0,1")) != 0 || !rows_next(r))
+    return true;
+  for (int i = 1; i < r->count; i++) {
+    char *end;
+    if (strtol(r->cells[i].start, &end, 10) != i - 1 || end != r->cells[i].end) return true;
+  }
+  return bad_file(r->path,
+                  "line %" PRId64 " ('%s') could be a header or data; give skiprows = %" PRId64
+                  " to pass over it, or delimiter = \",\" to read it",
+                  s->data.line, show_line(s->data).chars, s->data.line);
 }
 
 static bool is_header(const survey *s, position p) {
@@ -312,6 +346,7 @@ static bool no_numbers(const survey *s) {
 }
 
 bool detect_format(table_format *format, text *names, row_reader *r, const vg_text_options *options) {
+  if (strncmp(r->next.at, "sep=", strlen("sep=")) == 0) r->next = next_line(r->next); // a hint for Excel
   survey s = {.rows = r, .format = format, .top = r->next};
   if (options->delimiter) {
     r->delimiter = strcmp(options->delimiter, " ") == 0 ? NULL : options->delimiter;
@@ -324,7 +359,7 @@ bool detect_format(table_format *format, text *names, row_reader *r, const vg_te
   if (!choose_columns(format, options, r->path)) return false;
   position above = find_data(&s);
   if (!s.data.at) return no_numbers(&s);
-  if (!check_title(&s, above, options)) return false;
+  if (!check_title(&s, above, options) || !check_numbered_header(&s, options)) return false;
   take_names(&s, above, names);
   format->mark = options->decimal;
   if (!format->mark && !find_mark(&s)) return false;
