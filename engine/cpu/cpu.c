@@ -28,28 +28,41 @@ const backend cpu_backend = {run_kernel, cpu_matmul, cpu_cumulate, cpu_scatter, 
 
 const char *cpu_simd_level(void) { return simd->name; }
 
-void cpu_apply(op_code op, dtype t, int count, void *out, const void *const inputs[3], unsigned scalars) {
+// The library's loops know nothing of uniform inputs, so a scalar is repeated to the length of a piece.
+static void apply_library(maths_loop loop, int size, int count, char *out, const char *in[2], unsigned scalars) {
   enum { PIECE = 256 };
-  _Alignas(64) scalar copies[3][PIECE];
-  maths_loop library = library_loop(op, t);
+  _Alignas(64) scalar copies[2][PIECE];
+  for (int k = 0; k < 2; k++) {
+    if (scalars >> k & 1) fill_elements(copies[k], in[k], size, count < PIECE ? count : PIECE);
+  }
+  for (int done = 0; done < count; done += PIECE) {
+    size_t at = (size_t)done * size;
+    loop(count - done < PIECE ? count - done : PIECE, out + at, scalars & 1 ? (char *)copies[0] : in[0] + at,
+         scalars & 2 ? (char *)copies[1] : in[1] + at);
+  }
+}
+
+static const void *as_block(scalar block[BLOCK], const void *input, int size, bool is_scalar) {
+  if (!is_scalar) return input;
+  fill_elements(block, input, size, BLOCK);
+  return block;
+}
+
+void cpu_apply(op_code op, dtype t, int count, void *out, const void *const inputs[3], unsigned scalars) {
   int arity = ops[op].arity, size = dtype_size(t);
-  // Only ops with several operands look at the scalar bits, and the library's loops never do.
-  int piece = scalars && (library || arity == 1) ? PIECE : count, filled = piece == PIECE ? PIECE : BLOCK;
-  const char *in[3] = {inputs[0], arity > 1 ? inputs[1] : inputs[0], arity > 2 ? inputs[2] : inputs[0]};
-  for (int k = 0; k < arity; k++) {
-    if (!(scalars >> k & 1)) continue;
-    fill_elements(copies[k], in[k], k == 0 && op == OP_where ? 1 : size, count < filled ? count : filled);
-    in[k] = (const char *)copies[k];
+  if (arity == 1 && scalars & 1 && count > 1) {
+    cpu_apply(op, t, 1, out, inputs, 0);
+    fill_elements(out, out, dtype_size(op_result(op, t)), count);
+    return;
   }
-  for (int done = 0; done < count; done += piece) {
-    int now = count - done < piece ? count - done : piece;
-    void *to = (char *)out + (size_t)done * dtype_size(op_result(op, t));
-    size_t skipped = (size_t)done * size;
-    const void *a = in[0] + (scalars & 1 ? 0 : skipped), *b = arity == 1 ? a : in[1] + (scalars & 2 ? 0 : skipped);
-    if (library) {
-      library(now, to, a, b);
-    } else {
-      simd->elements->apply[op][t](now, to, a, b, in[2], scalars);
-    }
+  maths_loop library = library_loop(op, t);
+  if (library) {
+    apply_library(library, size, count, out, (const char *[]){inputs[0], inputs[arity > 1]}, arity > 1 ? scalars : 0);
+    return;
   }
+  _Alignas(64) scalar blocks[3][BLOCK];
+  const void *a = as_block(blocks[0], inputs[0], ops[op].rule == RULE_SELECT ? 1 : size, scalars & 1);
+  const void *b = arity > 1 ? as_block(blocks[1], inputs[1], size, scalars & 2) : NULL;
+  const void *c = arity > 2 ? as_block(blocks[2], inputs[2], size, scalars & 4) : NULL;
+  simd->elements->apply[op][t](count, out, a, b, c, scalars);
 }

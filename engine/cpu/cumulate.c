@@ -9,6 +9,7 @@ enum { STRIP = 256, POINTS_OF_A_TASK = 32 << 10 };
 // Totals `width` adjacent lines, at most STRIP, whose elements are `stride` apart.
 typedef void (*strip_loop)(void *out, const void *in, int width, int64_t length, int64_t stride);
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 // TAKE(total, error, x) updates a line's state, and VALUE(total, error) reads it.
 #define STRIP_LOOP(name, type, wide, TAKE, VALUE)                                                                      \
   static void name(void *out, const void *in, int width, int64_t length, int64_t stride) {                             \
@@ -32,6 +33,7 @@ typedef void (*strip_loop)(void *out, const void *in, int width, int64_t length,
       }                                                                                                                \
     }                                                                                                                  \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 #define TAKE_SUM(total, error, x) (total) = COMBINE_SUM(total, x)
 #define TAKE_PROD(total, error, x) (total) = COMBINE_PROD(total, x)

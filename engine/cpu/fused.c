@@ -5,6 +5,9 @@
 
 #include <stdio.h>
 
+static const char HEADING[] =
+    "void ENTRY(int stage, int count, void *const *values, const signed char *masks, double *total) {\n";
+
 static bool is_elementwise(const instruction *i) {
   return i->code == K_APPLY || i->code == K_CAST || i->code == K_BITCAST;
 }
@@ -36,14 +39,26 @@ static int number_stages(staging *s, const kernel *k) {
   return last + 1;
 }
 
+static int summing_stage(const staging *s, const kernel *k) {
+  int summing = 0, last = 0;
+  for (int index = 0; k->form == FORM_FOLD && index < k->length; index++) {
+    const instruction *i = &k->code[index];
+    if (i->code == K_REDUCE && i->op == REDUCE_SUM && i->dtype == VG_FLOAT32) summing = s->stage[i->args[0]];
+    if (!i->per_row && s->stage[index] > last) last = s->stage[index];
+  }
+  return summing % 2 && summing == last ? summing : 0;
+}
+
 void staging_make(staging *s, const kernel *k) {
   int stages = number_stages(s, k), placed = 0;
+  s->summing = summing_stage(s, k);
   for (int stage = 0; stage < stages; stage++) {
     int first = placed;
     for (int index = 0; index < k->length; index++) {
       if (s->stage[index] == stage) s->order[placed++] = (uint16_t)index;
     }
-    for (int at = first; at < placed; at++) s->fused[s->order[at]] = stage % 2 && placed - first > 1;
+    bool worth_a_loop = stage % 2 && (placed - first > 1 || stage == s->summing);
+    for (int at = first; at < placed; at++) s->fused[s->order[at]] = worth_a_loop;
   }
 }
 
@@ -81,7 +96,8 @@ static void spell_input(text *before, text *inside, const kernel *k, const stagi
 
 static void spell_loop(text *out, const kernel *k, const staging *s, int stage) {
   bool declared[KERNEL_MAX_LENGTH] = {0};
-  text inside = {0};
+  text inside = {0}, outputs = {0};
+  int result = 0;
   text_format(out, "if (stage == %d) {\n", stage);
   for (int index = 0; index < k->length; index++) {
     if (s->stage[index] != stage) continue;
@@ -94,21 +110,27 @@ static void spell_loop(text *out, const kernel *k, const staging *s, int stage) 
     declared[index] = true;
     if (!s->escapes[index]) continue;
     text_format(out, "void *p%d = values[%d];\n", index, index);
-    text_format(&inside, "OUTPUT(%s, p%d) = v%d;\n", dtypes[i->dtype].c_type, index, index);
+    result = index;
+    text_format(&outputs, "OUTPUT(%s, p%d) = v%d;\n", dtypes[i->dtype].c_type, index, index);
   }
-  out->broken |= inside.broken;
-  if (!out->broken) text_format(out, "EACH_ELEMENT(count, {\n%s})\n}\n", inside.chars);
+  out->broken |= inside.broken || outputs.broken;
+  if (!out->broken && stage == s->summing) {
+    text_add(out, "if (total) {\ndouble (*const join)(double, double) = add_doubles, sum = 0;\n");
+    text_format(out, "REDUCE_ELEMENTS(count, sum, v%d,\n%s)\n*total += sum;\nreturn;\n}\n", result, inside.chars);
+  }
+  if (!out->broken) text_format(out, "EACH_ELEMENT(count, {\n%s%s})\n}\n", text_string(&inside), text_string(&outputs));
   text_free(&inside);
+  text_free(&outputs);
 }
 
 bool fused_source(text *out, const kernel *k) {
-  staging s;
+  staging s = {0};
   staging_make(&s, k);
   int written = 0;
   for (int at = 0; at < k->length; at++) {
     int index = s.order[at];
     if (!s.fused[index] || s.stage[index] == written) continue;
-    if (!written) text_add(out, "void ENTRY(int stage, int count, void *const *values, const signed char *masks) {\n");
+    if (!written) text_add(out, HEADING);
     written = s.stage[index];
     spell_loop(out, k, &s, written);
   }

@@ -17,8 +17,9 @@ static inline bool is_long_formula(const instruction *i) {
   return i->code == K_APPLY && ops[i->op].rule == RULE_FLOAT && ops[i->op].arity == 1;
 }
 
-// The entry. `values` and `masks` (see cpu/element.h) are indexed by instruction.
-typedef void (*fused_loops)(int stage, int count, void *const *values, const signed char *masks);
+// The entry. `values` and `masks` (see cpu/element.h) are indexed by instruction. Given a `total`, the summing stage
+// adds its result to that, as the reducer would for one row, and writes nothing else.
+typedef void (*fused_loops)(int stage, int count, void *const *values, const signed char *masks, double *total);
 
 // The instructions in an order that puts those of one loop together.
 typedef struct {
@@ -27,6 +28,7 @@ typedef struct {
   bool fused[KERNEL_MAX_LENGTH];     // whether its stage is a loop
   bool escapes[KERNEL_MAX_LENGTH];   // whether another stage reads it
   bool constant[KERNEL_MAX_LENGTH];  // whether it follows from scalars alone
+  int summing;                       // the stage whose only result a fold sums as float32, or 0
 } staging;
 
 void staging_make(staging *s, const kernel *k);

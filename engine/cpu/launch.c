@@ -11,7 +11,7 @@ enum {
   WORK_OF_A_THREAD = 64 << 10, // less than this does not pay for one more
   WORK_OF_A_TASK = 32 << 10,
   MOST_TASKS_PER_THREAD = 32,
-  POINTS_OF_A_CHUNK = 16 << 10,
+  POINTS_OF_A_CHUNK = 32 << 10,
   MOST_CHUNKS = 128, // over all bands
   STACK_BYTES = 24 << 10,
   CACHE_LINE = 64,

@@ -1,59 +1,29 @@
-// The reducers' loops. Along a row they keep a fixed number of lanes, whatever the width of the CPU's vectors, so the
-// order of operations, and with it every bit of the result, is the same at each level.
+// The reducers' loops. Floats are always taken in the same order, so every level gives the same bits.
 #include "cpu/combine.h"
 #include "cpu/loops.h"
 
 #include <math.h>
 
-enum { LANES = 32 };
 #define UNUSED __attribute__((unused))
 #define FOLD_LOOP(name)                                                                                                \
   static void name(int rows, void *totals, const void *values, int length, UNUSED int64_t position)
 
-// Unrolled early, these short loops would never become vectors.
-#define EACH_LANE_BELOW(count) _Pragma("GCC unroll 1") for (int i = 0; i < (count); i++)
-#define HALVE_LANES(JOIN)                                                                                              \
-  EACH_LANE_BELOW(16) { JOIN(16); }                                                                                    \
-  EACH_LANE_BELOW(8) { JOIN(8); }                                                                                      \
-  EACH_LANE_BELOW(4) { JOIN(4); }                                                                                      \
-  EACH_LANE_BELOW(2) { JOIN(2); }                                                                                      \
-  EACH_LANE_BELOW(1) { JOIN(1); }
-
-// Gives each lane its share of a row of at least LANES values. The last block ends with the row, and `identity` stands
-// in for the values that it would repeat.
-#define FEED_LANES(type, identity, TAKE)                                                                               \
-  long at = 0;                                                                                                         \
-  for (; at + LANES <= length; at += LANES) {                                                                          \
-    for (long i = 0; i < LANES; i++) TAKE(x[at + i]);                                                                  \
-  }                                                                                                                    \
-  if (at < length) {                                                                                                   \
-    const type *last = x + length - LANES;                                                                             \
-    int repeated = (int)at + LANES - length;                                                                           \
-    for (int i = 0; i < LANES; i++) {                                                                                  \
-      type value = last[i];                                                                                            \
-      TAKE(i < repeated ? (type)(identity) : value);                                                                   \
-    }                                                                                                                  \
-  }
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 
 // ---- Reducers whose total is one value, of the type `wide` ----
-
-#define TAKE_INTO_LANE(value) lanes[i] = join(lanes[i], value)
-#define JOIN_LANES(half) TAKE_INTO_LANE(lanes[i + (half)])
 
 // Integers give the same total in any order, so the compiler may choose one.
 #define PLAIN_REDUCER(name, type, wide, identity, COMBINE)                                                             \
   static inline wide name##_join(wide total, wide x) { return (wide)COMBINE(total, x); }                               \
   static inline wide name##_of(const type *x, int length) {                                                            \
     wide (*const join)(wide, wide) = name##_join;                                                                      \
-    wide total = identity, lanes[LANES];                                                                               \
-    if (!IS_FLOAT(type) || length < LANES) {                                                                           \
+    wide total = identity;                                                                                             \
+    if (IS_FLOAT(type)) {                                                                                              \
+      REDUCE_ELEMENTS(length, total, value, type value = INPUT(type, x, -1);)                                          \
+    } else {                                                                                                           \
       for (int i = 0; i < length; i++) total = join(total, x[i]);                                                      \
-      return total;                                                                                                    \
     }                                                                                                                  \
-    for (int i = 0; i < LANES; i++) lanes[i] = identity;                                                               \
-    FEED_LANES(type, identity, TAKE_INTO_LANE)                                                                         \
-    HALVE_LANES(JOIN_LANES)                                                                                            \
-    return lanes[0];                                                                                                   \
+    return total;                                                                                                      \
   }                                                                                                                    \
   static void name##_start(int rows, void *totals) {                                                                   \
     for (int r = 0; r < rows; r++) ((wide *)totals)[r] = identity;                                                     \
@@ -128,6 +98,8 @@ enum { LANES = 32 };
     }                                                                                                                  \
   }
 
+// NOLINTEND(bugprone-macro-parentheses)
+
 #define TOP_BIT(type) ((uint64_t)1 << (8 * sizeof(type) - 1))
 #define HIGHEST(type, kind)                                                                                            \
   ((kind) == KIND_FLOAT ? (type)INFINITY : (type)(TOP_BIT(type) - 1 + ((kind) == KIND_SIGNED ? 0 : TOP_BIT(type))))
@@ -151,17 +123,17 @@ FLOAT_DTYPES(PRODUCT)
 
 static void sum_float64_start(int rows, void *totals) { sum_float32_start(2 * rows, totals); }
 
-#define ADD_TO_LANE(value) add_compensated(&sums[i], &errors[i], value)
-#define JOIN_COMPENSATED_LANES(half) errors[i] += errors[i + (half)], ADD_TO_LANE(sums[i + (half)])
+#define ADD_TO_LANE(value) add_compensated(&sums[lane], &errors[lane], value)
+#define JOIN_COMPENSATED_LANES(half) errors[lane] += errors[lane + (half)], ADD_TO_LANE(sums[lane + (half)])
 
 static void add_row(double *restrict sum, double *restrict error, const double *x, int length) {
-  if (length < LANES) {
+  if (length < BLOCK) {
     for (int i = 0; i < length; i++) add_compensated(sum, error, x[i]);
     return;
   }
-  double sums[LANES], errors[LANES];
-  EACH_LANE_BELOW(LANES) sums[i] = errors[i] = 0;
-  FEED_LANES(double, 0, ADD_TO_LANE)
+  double sums[BLOCK], errors[BLOCK];
+  EACH_LANE_BELOW(BLOCK) { sums[lane] = errors[lane] = 0; }
+  FEED_LANES(length, ADD_TO_LANE, value, 0, double value = INPUT(double, x, -1);)
   HALVE_LANES(JOIN_COMPENSATED_LANES)
   *error += errors[0];
   add_compensated(sum, error, sums[0]);

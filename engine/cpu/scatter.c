@@ -17,6 +17,7 @@ static inline int64_t offset_at(const run *r, int64_t i) {
   return r->wide_offsets ? ((const int64_t *)r->starts[OFFSETS])[i] : ((const int32_t *)r->starts[OFFSETS])[i];
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 #define UPDATE_LOOP(name, type, COMBINE)                                                                               \
   static void name(run r) {                                                                                            \
     type *target = (type *)r.starts[TARGET];                                                                           \
@@ -31,6 +32,7 @@ static inline int64_t offset_at(const run *r, int64_t i) {
       *element = (type)COMBINE(*element, value);                                                                       \
     }                                                                                                                  \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 #define X(t, name, type, kind)                                                                                         \
   UPDATE_LOOP(sum_##name, type, COMBINE_SUM)                                                                           \

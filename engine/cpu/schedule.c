@@ -143,11 +143,13 @@ static void order_steps(schedule *s, const staging *stages) {
   const kernel *k = s->launch->kernel;
   int head = 0;
   s->step_count = 0;
+  s->summing = stages && s->first.rows.count == 1 && !s->tiling.across ? stages->summing : 0;
   for (int at = 0; at < k->length; at++) {
     int i = stages ? stages->order[at] : at;
     if (k->code[i].code == K_REDUCE) s->reduction = i;
     if (k->form == FORM_FOLD && k->code[i].per_row && k->code[i].code != K_REDUCE) continue;
-    add_step(s, i, stages && stages->fused[i] ? stages->stage[i] : 0, &head);
+    int stage = stages && stages->fused[i] ? stages->stage[i] : 0;
+    add_step(s, i, k->code[i].code == K_REDUCE ? s->summing : stage, &head);
   }
   s->row_steps = s->step_count;
   for (int i = 0; k->form == FORM_FOLD && i < k->length; i++) {

@@ -39,6 +39,7 @@ typedef struct {
   // In a fold, the steps before `row_steps` run for each tile, and the rest once a band is done.
   step steps[KERNEL_MAX_LENGTH];
   int step_count, row_steps;
+  int summing;   // the fused stage that does the fold's K_REDUCE too, or 0
   int reduction; // a fold's K_REDUCE
   uint16_t in_operands[KERNEL_MAX_OPERANDS];
   int in_operand_count;

@@ -87,7 +87,7 @@ static int64_t choose_capacity(tiling *t, const launch *l) {
     t->widest = (int)larger(t->widest, dtype_size(i->dtype));
     computed += i->code != K_LOAD && i->code != K_SCALAR && i->code != K_STORE && !i->per_row;
   }
-  int bytes = computed <= 1 ? ROOMY_FACTOR * TILE_BYTES : TILE_BYTES;
+  int bytes = computed <= 1 ? ROOMY_FACTOR * TILE_BYTES : computed <= 3 ? 2 * TILE_BYTES : TILE_BYTES;
   return bytes >> __builtin_ctz(t->widest);
 }
 

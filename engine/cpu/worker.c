@@ -168,6 +168,10 @@ static void call_library(const worker *w, const step *s, void *out, int count) {
   s->library(count, out, a, ops[i->op].arity > 1 ? in_full(w, i->args[1], count, 1) : a);
 }
 
+static void repeat_first(const worker *w, int index) {
+  fill_elements(w->values[index], w->values[index], dtype_size(instruction_at(w, index)->dtype), BLOCK);
+}
+
 static void run_step(worker *w, const step *s, void *totals) {
   const instruction *i = instruction_at(w, s->index);
   void **values = w->values, *out = values[s->index];
@@ -188,7 +192,7 @@ static void run_step(worker *w, const step *s, void *totals) {
       s->loop(count, out, values[i->args[0]], values[i->args[1]], values[i->args[2]], s->uniform);
     }
   }
-  if (uniform) fill_elements(out, out, dtype_size(i->dtype), BLOCK);
+  if (uniform) repeat_first(w, s->index);
 }
 
 // ---- Tiles and bands ----
@@ -197,7 +201,8 @@ static void run_steps(worker *w, int first, int end, void *totals) {
   const schedule *s = w->schedule;
   for (const step *next = s->steps + first; next < s->steps + end; next += next->span) {
     if (next->stage) {
-      ((fused_loops)s->launch->native)(next->stage, w->tile.points.count, w->values, s->masks);
+      fused_loops loops = (fused_loops)s->launch->native;
+      loops(next->stage, w->tile.points.count, w->values, s->masks, next->stage == s->summing ? totals : NULL);
     } else {
       run_step(w, next, totals);
     }
@@ -279,7 +284,8 @@ void worker_start(worker *w, const schedule *s) {
       fill_elements(w->values[index], &s->launch->operands[i->slot].value, dtype_size(i->dtype), BLOCK);
     } else if (s->places[index].home == HOME_PINNED) {
       seek(w, 0);
-      run_step(w, &(step){.index = (uint16_t)index}, NULL);
+      load(w, index, 0);
+      if (is_uniform(w, index)) repeat_first(w, index);
     }
   }
 }
