@@ -7,6 +7,7 @@ local errors = require "vgpu.errors"
 local arguments = {}
 
 local Integers = ffi.typeof("int64_t[?]")
+local int64, uint64 = ffi.typeof("int64_t"), ffi.typeof("uint64_t")
 local LARGEST = 2 ^ 62
 
 ---The length of a table that must be a plain list.
@@ -14,6 +15,7 @@ local LARGEST = 2 ^ 62
 ---@return integer
 function arguments.length(list)
   local length, count = #list, 0
+  if length == 0 and getmetatable(list) then errors.raise("expected a list, but got an object with a metatable") end
   for key in pairs(list) do
     count = count + 1
     if type(key) ~= "number" then errors.raise("expected a list, but the table has the key '%s'", tostring(key)) end
@@ -22,15 +24,24 @@ function arguments.length(list)
   return length
 end
 
----A number, from a number, a 64-bit integer or a tensor of one element.
+---@param value any
+---@return boolean
+function arguments.is_wide_integer(value)
+  return ffi.istype(int64, value) or ffi.istype(uint64, value)
+end
+
+---A number, from a number, a 64-bit integer or a 0-d tensor.
 ---@param value any
 ---@param what string
 ---@return number
 function arguments.number(value, what)
   if type(value) == "number" then return value end
-  local number = value
-  if ffi.istype(engine.Value, value) then number = require("vgpu.values").item(value) end
-  return type(number) ~= "string" and tonumber(number) or errors.expected("a number for " .. what, value)
+  if arguments.is_wide_integer(value) then return assert(tonumber(value)) end
+  if not ffi.istype(engine.Value, value) then errors.expected("a number for " .. what, value) end
+  if value.ndim > 0 then
+    errors.raise("expected a number for %s, got a tensor of shape %s", what, arguments.show_shape(value.shape))
+  end
+  return arguments.number(require("vgpu.values").item(value), what)
 end
 
 ---@param value any
@@ -77,13 +88,31 @@ function arguments.to_c(list)
   return #list, items
 end
 
+---An axis, not yet checked against a rank. A float tensor here is most likely a second operand, as in `vg.max(a, b)`.
+---@param value any
+---@return integer
+function arguments.any_axis(value)
+  if ffi.istype(engine.Value, value) and not value.dtype:find("int") then
+    errors.raise("expected a number for the axis, got a %s tensor", value.dtype)
+  end
+  return arguments.integer(value, "the axis")
+end
+
+---@param value any an axis, or a list of them
+---@return integer[] axes not yet checked against a rank
+function arguments.any_axes(value)
+  return type(value) == "table" and arguments.integers(value, "an axis") or { arguments.any_axis(value) }
+end
+
 ---@param value any an axis, from 1 or from the end
 ---@param ndim integer
 ---@return integer axis from 1
 function arguments.axis(value, ndim)
-  local axis = arguments.integer(value, "the axis")
+  local axis = arguments.any_axis(value)
   if axis == 0 then errors.raise("there is no axis 0: axes start at 1, and -1 is the last") end
-  if math.abs(axis) > ndim then errors.raise("axis %d is out of range for %d dimension(s)", axis, ndim) end
+  if math.abs(axis) > ndim then
+    errors.raise("axis %d is out of range for %d dimension%s", axis, ndim, ndim == 1 and "" or "s")
+  end
   return axis < 0 and axis + ndim + 1 or axis
 end
 
@@ -92,7 +121,7 @@ end
 ---@return integer[] axes from 1, in the order given
 ---@return table<integer, boolean> set
 function arguments.axes(value, ndim)
-  local given = not rawequal(value, nil) and arguments.integers(value, "an axis")
+  local given = not rawequal(value, nil) and arguments.any_axes(value)
   local axes, set = {}, {}
   for i = 1, given and #given or ndim do
     local axis = given and arguments.axis(given[i], ndim) or i

@@ -1,5 +1,7 @@
 -- Raises errors at the user's line, under the name of the function that the user called.
 
+local ffi = require "ffi"
+
 local errors = {}
 
 local LIBRARY = debug.getinfo(1, "S").source:gsub("errors%.lua$", "")
@@ -39,7 +41,9 @@ function errors.show(value)
   local kind = type(value)
   if kind == "string" then return ("the string '%s'"):format(#value > 40 and value:sub(1, 40) .. "..." or value) end
   if kind == "number" or kind == "boolean" or kind == "nil" then return tostring(value) end
-  return kind == "cdata" and "a tensor or other cdata" or "a " .. kind
+  if kind ~= "cdata" then return "a " .. kind end
+  local c_type = tostring(ffi.typeof(value)):match("<(.*)>")
+  return c_type == "struct vg_value" and "a tensor" or ("cdata of type '%s'"):format(c_type)
 end
 
 ---@param what string what was wanted

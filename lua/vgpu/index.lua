@@ -70,7 +70,7 @@ local function set_entry(entry, given)
   elseif type(given) == "table" then
     (getmetatable(given) == Window and set_window or set_range)(entry, given)
   else
-    entry.first = type(given) == "cdata" and tonumber(given)
+    entry.first = arguments.is_wide_integer(given) and tonumber(given)
       or errors.expected('a position, a range, a tensor, "..." or vg.newaxis in the index', given)
   end
 end

@@ -15,15 +15,15 @@ local lists = {}
 local MOST_ITEMS = 2 ^ 31
 
 -- The shape along the first item at each depth. The survey checks the rest against it.
-local function outline(list)
-  local shape = {}
+local function outline(list, depth)
+  local shape, items = {}, 1
   while type(list) == "table" do
-    if #shape == C.VG_MAX_DIMS then
+    if depth + #shape == C.VG_MAX_DIMS then
       errors.raise("the array's lists are nested more than %d deep, or contain themselves", C.VG_MAX_DIMS)
     end
-    shape[#shape + 1], list = #list, list[1]
+    shape[#shape + 1], items, list = #list, items * math.max(#list, 1), rawget(list, 1)
   end
-  if arguments.size(shape) > MOST_ITEMS then errors.raise("the lists hold more than 2^31 items") end
+  if items > MOST_ITEMS then errors.raise("the lists hold more than 2^31 items") end
   return shape
 end
 
@@ -95,8 +95,10 @@ function lists.allocate(dtype, shape)
   return x, ffi.cast(dtype.c_type .. " *", address[0])
 end
 
+local to_tensor
+
 -- Lists with tensors in them are stacked. Numbers among the tensors take their dtype if they can.
-local function stack_items(list, dtype, device)
+local function stack_items(list, depth, dtype, device)
   local library = require("vgpu.registry").library
   local items, model = {}, nil
   for i, item in ipairs(list) do
@@ -107,26 +109,33 @@ local function stack_items(list, dtype, device)
     local is_number = type(item) == "number" or (values.is_handle(item) and values.describe(item).weak)
     if is_number and model and not dtype then
       items[i] = library.where(true, item, library.zeros({}, model.dtype, model.device))
-    else
+    elseif values.is_handle(item) then
       items[i] = library.array(item, dtype, device)
+    else
+      items[i] = to_tensor(item, depth + 1, dtype, device)
     end
   end
   return library.stack(items)
 end
 
----@param list any nested lists, or one number, boolean or 64-bit integer
----@param dtype_name? string
----@param device? string
----@return vgpu.Tensor
-function lists.to_tensor(list, dtype_name, device)
-  local shape, seen = outline(list), {}
+-- `depth` is how many lists there are around this one.
+function to_tensor(list, depth, dtype_name, device)
+  local shape, seen = outline(list, depth), {}
   survey(list, shape, 1, seen)
-  if seen.tensor or (seen.uneven and values.is_handle(list[1])) then return stack_items(list, dtype_name, device) end
+  if seen.tensor then return stack_items(list, depth, dtype_name, device) end
   if seen.uneven then errors.raise("the array's lists are nested to different depths") end
   local dtype = dtypes.get(dtype_name or infer_dtype(seen))
   local x, data = lists.allocate(dtype, shape)
   fill(data, 0, #shape == 0 and { list } or list, math.max(#shape, 1), dtype)
   return engine.make(C.vg_to_device, x, device)
+end
+
+---@param list any nested lists, or one number, boolean or 64-bit integer
+---@param dtype? string
+---@param device? string
+---@return vgpu.Tensor
+function lists.to_tensor(list, dtype, device)
+  return to_tensor(list, 0, dtype, device)
 end
 
 return lists

@@ -35,7 +35,7 @@ local function nearest(name, others)
   for _, known in ipairs { registry.everything(), others or {} } do
     for candidate in pairs(known) do
       local score = math.min(distance(name:lower(), candidate:lower()), distance(name, candidate:match("[^.]*$")) + 1)
-      if score <= math.max(2, #name / 3) and not scores[candidate] then
+      if score <= math.max(math.min(2, #name / 2), #name / 3) and not scores[candidate] then
         scores[candidate], names[#names + 1] = score, candidate
       end
     end

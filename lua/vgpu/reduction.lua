@@ -12,7 +12,7 @@ local reduction = {}
 local function reduce(how, x, axis, dtype, flags)
   local count, axes = 0, nil
   if not rawequal(axis, nil) then
-    count, axes = arguments.to_c(arguments.integers(axis, "an axis"))
+    count, axes = arguments.to_c(arguments.any_axes(axis))
   end
   return engine.make(C.vg_reduce, values.operand(x), how, count, axes, dtypes.id_or_infer(dtype), flags)
 end

@@ -15,7 +15,7 @@ local registry = {}
 ---@field summary string
 ---@field devices? string where it runs, if not on every device
 ---@field body function what the library itself calls: positional arguments only, and tensors out
----@field public? function what users call, made on first use
+---@field public public? function what users call, made on first use
 
 -- The modules under vgpu.ops. They load one at a time, until one defines the name that is wanted.
 local GROUPS = {
@@ -42,6 +42,8 @@ registry.registered = {}
 ---How often users have called each name.
 ---@type table<string, integer>
 registry.calls = {}
+---How often a function that only Lua can compute has been given tensors on a GPU.
+registry.fallbacks = 0
 ---The fields of `vg` that are not functions.
 ---@type table<string, any>
 registry.constants = {}

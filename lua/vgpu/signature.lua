@@ -14,7 +14,16 @@ local signature = {}
 ---@field spread? integer the position of the argument that may be several numbers
 ---@field variadic? boolean
 
-local OTHER_SPELLINGS = { dim = "axis", dims = "axes", keepdim = "keepdims" }
+-- What NumPy and PyTorch also call a keyword.
+local OTHER_SPELLINGS = {
+  axis = { "dim", "dims" },
+  axes = { "dims" },
+  keepdims = { "keepdim" },
+  min = { "a_min" },
+  max = { "a_max" },
+  m = { "M" },
+  alpha = { "negative_slope" },
+}
 
 ---@param text string
 ---@return vgpu.Signature
@@ -58,9 +67,17 @@ function signature.refuse_keyword(key, known)
   errors.raise("unknown keyword '%s': %s", tostring(key), choices)
 end
 
+local function position_by_other_spelling(parsed, key)
+  for name, position in pairs(parsed.optional) do
+    for _, spelling in ipairs(OTHER_SPELLINGS[name] or {}) do
+      if spelling == key then return position end
+    end
+  end
+end
+
 local function apply_keywords(parsed, args, keywords)
   for key, value in pairs(keywords) do
-    local position = parsed.optional[key] or parsed.optional[OTHER_SPELLINGS[key]]
+    local position = parsed.optional[key] or position_by_other_spelling(parsed, key)
     if not position then signature.refuse_keyword(key, { unpack(parsed.names, parsed.required + 1) }) end
     if not rawequal(args[position], nil) then errors.raise("'%s' was given twice", parsed.names[position]) end
     args[position] = value
@@ -95,12 +112,7 @@ function signature.bind(parsed, ...)
     count = count - 1
   end
   if count > #parsed.names then
-    errors.raise(
-      "takes at most %d argument(s) (%s), but got %d",
-      #parsed.names,
-      table.concat(parsed.names, ", "),
-      count
-    )
+    errors.raise("got %d argument%s, but takes (%s)", count, count == 1 and "" or "s", table.concat(parsed.names, ", "))
   end
   if keywords then apply_keywords(parsed, args, keywords) end
   return unpack(args, 1, #parsed.names)

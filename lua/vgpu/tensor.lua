@@ -38,9 +38,9 @@ local properties = {
   T = function(x)
     return library.transpose(x)
   end,
-  mT = function(x)
-    return library.matrix_transpose(x)
-  end,
+  mT = named("mT", function(x)
+    return (library.matrix_transpose(x))
+  end),
 }
 
 local methods = {}
@@ -103,6 +103,7 @@ for event, name in pairs(OPERATORS) do
   end)
 end
 meta.__unm = named("negative", function(x)
+  calls.negative = (calls.negative or 0) + 1
   return (library.negative(x))
 end)
 

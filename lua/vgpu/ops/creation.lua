@@ -7,10 +7,11 @@ local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
 local lists = require "vgpu.lists"
 local registry = require "vgpu.registry"
+local signature = require "vgpu.signature"
 local values = require "vgpu.values"
 
 local C, library = engine.C, registry.library
-local define = registry.definer("creation")
+local define, is_wide_integer = registry.definer("creation"), arguments.is_wide_integer
 
 define(
   "array(data, dtype?, device?)",
@@ -88,10 +89,6 @@ local function integer_range(start, stop, step, dtype, device)
   return library.astype((step > 0 and library.add or library.subtract)(first, steps), dtype)
 end
 
-local function is_wide_integer(value)
-  return ffi.istype("int64_t", value) or ffi.istype("uint64_t", value)
-end
-
 define(
   "arange(start, stop?, step?, dtype?, device?)",
   "Numbers from start (0) up to but not including stop, by step (1).",
@@ -118,12 +115,17 @@ define(
   end
 )
 
+-- The ends may be tensors, with a dtype of their own.
+local function float_between(start, stop)
+  return dtypes.float_for(values.dtype(library.where(true, start, stop)).name)
+end
+
 local linspace = define(
-  "linspace(start, stop, num?, endpoint?, dtype?, device?)",
-  "num (50) evenly spaced numbers from start to stop.",
-  function(start, stop, num, endpoint, dtype, device)
+  "linspace(start, stop, num?, endpoint?, retstep?, dtype?, device?)",
+  "num (50) evenly spaced numbers from start to stop, and with retstep their spacing too.",
+  function(start, stop, num, endpoint, retstep, dtype, device)
     num = rawequal(num, nil) and 50 or arguments.count(num, "num")
-    dtype = dtypes.get(dtype or dtypes.default_float()).name
+    dtype = dtypes.get(dtype or float_between(start, stop)).name
     local intervals = arguments.flag(endpoint, "endpoint", true) and num - 1 or num
     local on_gpu = (arguments.device(device) or engine.option("device")):find("^gl")
     local working = on_gpu and dtype == "float32" and dtype or "float64" -- not every GPU has float64
@@ -136,7 +138,9 @@ local linspace = define(
     local i = library.reshape(count_up(num, working, device), column)
     local x = library.add(library.multiply(i, step), start)
     if intervals > 0 and intervals < num then x = library.where(library.equal(i, intervals), stop, x) end
-    return library.astype(dtypes.is_float(dtype) and x or library.floor(x), dtype)
+    x = library.astype(dtype:find("int") and library.floor(x) or x, dtype)
+    if not arguments.flag(retstep, "retstep") then return x end
+    return x, library.astype(library.where(intervals > 0, step, 0 / 0), dtypes.float_for(dtype))
   end
 )
 
@@ -144,7 +148,7 @@ define(
   "logspace(start, stop, num?, endpoint?, base?, dtype?, device?)",
   "num (50) numbers from base^start to base^stop, evenly spaced in their logarithm; base is 10.",
   function(start, stop, num, endpoint, base, dtype, device)
-    local exponents = linspace(start, stop, num, endpoint, dtype == "float64" and dtype or nil, device)
+    local exponents = linspace(start, stop, num, endpoint, false, dtype == "float64" and dtype or nil, device)
     return library.astype(library.power(base or 10, exponents), dtype or exponents.dtype)
   end
 )
@@ -195,7 +199,6 @@ define(
   "meshgrid(...)",
   "Coordinate grids from vectors; the keywords are indexing ('xy' or 'ij') and sparse.",
   function(...)
-    local signature = require "vgpu.signature"
     local vectors, count = { ... }, select("#", ...)
     local keywords = count > 1 and signature.is_keywords(vectors[count]) and vectors[count]
     count = keywords and count - 1 or count
@@ -224,7 +227,7 @@ local function extent_of(source)
   if type(source) ~= "cdata" or values.is_handle(source) or tonumber(source) or source == nil then
     errors.expected("a string or a pointer that is not NULL", source)
   end
-  return tostring(ffi.typeof(source)):find("^ctype<[^*&(]*%[") and ffi.sizeof(source) or nil
+  return not tostring(ffi.typeof(source)):find("[*&]") and ffi.sizeof(source) or nil
 end
 
 define(
@@ -233,14 +236,13 @@ define(
   function(source, dtype, count, offset, shape, device)
     local element, extent = dtypes.get(dtype or dtypes.default_float()), extent_of(source)
     offset = arguments.count(offset or 0, "offset")
+    if extent and offset > extent then errors.raise("the offset %d is past the %d bytes there are", offset, extent) end
     count = count and arguments.integer(count, "count")
+    if count == -1 then count = nil end -- NumPy's word for all of them
     local available = extent and (extent - offset) / element.size
-    if not shape and (not count or count == -1) then
-      if not available then errors.raise("a pointer needs a shape or a count") end
-      if available % 1 ~= 0 then
-        errors.raise("%d bytes are not a whole number of %s", extent - offset, element.name)
-      end
-      count = math.max(available, 0)
+    if not shape and not count then
+      count = available or errors.raise("a pointer needs a shape or a count")
+      if count % 1 ~= 0 then errors.raise("%d bytes are not a whole number of %s", extent - offset, element.name) end
     end
     shape = arguments.integers(shape or count, "a size")
     local size = arguments.size(shape)

@@ -88,25 +88,35 @@ define(
   end
 )
 
+define("fabs(x)", "The magnitude of x, as a float.", function(x)
+  return library.copysign(x, 1)
+end)
+
 define("elu(x, alpha?)", "x where it is positive, and alpha * (exp(x) - 1) elsewhere; alpha is 1.", function(x, alpha)
   local positive = library.greater(x, 0)
   local below = library.expm1(library.where(positive, 0, x))
   return library.where(positive, x, library.multiply(below, rawequal(alpha, nil) and 1 or alpha))
 end)
 
+-- A handle of its own, so that freeing the result spares the operand.
+local function unchanged(x)
+  return (type(x) == "number" or values.describe(x).weak) and x or library.astype(x, values.dtype(x).name)
+end
+
 -- A bound that an integer dtype can never reach is no bound at all.
 local function is_reachable(bound, x, is_upper)
   if rawequal(bound, nil) then return false end
-  if type(bound) ~= "number" or bound % 1 ~= 0 or is_float(x) then return true end
   local dtype = values.dtype(x)
+  if type(bound) ~= "number" or bound % 1 ~= 0 or not dtype.name:find("int") then return true end
   return is_upper and bound < dtype.limit or not is_upper and bound >= dtype.low
 end
 
 define("clip(x, min?, max?)", "x, limited to the range from min to max.", function(x, min, max)
   if type(x) == "table" then x = values.tensor(x) end
-  if is_reachable(min, x, false) then x = library.maximum(x, min) end
-  if is_reachable(max, x, true) then x = library.minimum(x, max) end
-  return type(x) == "number" and x or values.tensor(x)
+  local is_real_max = type(max) == "number" and max % 1 ~= 0 or values.is_handle(max) and is_float(max)
+  if is_real_max and not is_float(x) then x = library.where(true, x, max) end -- the three promote together
+  local raised = is_reachable(min, x, false) and library.maximum(x, min) or unchanged(x)
+  return is_reachable(max, x, true) and library.minimum(raised, max) or raised
 end)
 
 local function round_integers(x, unit, dtype)
@@ -125,7 +135,7 @@ define(
     if math.abs(decimals) > 308 then errors.raise("decimals must be from -308 to 308, not %d", decimals) end
     local dtype, scale = values.dtype(x), 10 ^ math.abs(decimals)
     if dtype.kind ~= "float" then
-      return (decimals >= 0 or dtype.kind == "bool") and x or round_integers(x, scale, dtype)
+      return (decimals >= 0 or dtype.kind == "bool") and unchanged(x) or round_integers(x, scale, dtype)
     end
     if decimals == 0 then return library.rint(x) end
     if decimals < 0 then return library.multiply(library.rint(library.divide(x, scale)), scale) end

@@ -31,16 +31,17 @@ local function split_names(packed, count)
 end
 
 define(
-  "loadtxt(path, delimiter?, skiprows?, usecols?, dtype?)",
+  "loadtxt(path, delimiter?, skiprows?, usecols?, dtype?, decimal?)",
   "The table of numbers in a text file, gzipped or not, and its column names if it has a header.",
-  function(path, delimiter, skiprows, usecols, dtype)
+  function(path, delimiter, skiprows, usecols, dtype, decimal)
     ---@type any, any
     local options, names = ffi.new("vg_text_options"), ffi.new("const char *[1]")
     local count, columns = 0, nil
     if usecols then
       count, columns = arguments.to_c(arguments.integers(usecols, "a column"))
     end
-    options.delimiter = delimiter and arguments.text(delimiter, "the delimiter")
+    if not rawequal(delimiter, nil) then options.delimiter = arguments.text(delimiter, "the delimiter") end
+    if not rawequal(decimal, nil) then options.decimal = arguments.choice(decimal, "decimal", { ".", "," }):byte() end
     options.skip_rows = arguments.count(skiprows or 0, "skiprows")
     options.columns, options.column_count = columns, count
     options.dtype = dtypes.get(dtype or "float64").id

@@ -121,7 +121,8 @@ local function pairs_by_axis(given, ndim, what)
     if length < 1 or length > 2 then errors.raise("%s needs one or two values for an axis, not %d", what, length) end
     return { item[1], item[length] }
   end
-  local is_nested, result = type(given) == "table" and type(given[1]) == "table", {}
+  if values.is_tensor(given) and given.ndim > 0 then given = values.tolist(given) end
+  local is_nested, result = type(given) == "table" and arguments.length(given) > 0 and type(given[1]) == "table", {}
   if is_nested and #given ~= 1 and #given ~= ndim then
     errors.raise("%s has %d pairs for %d axes", what, #given, ndim)
   end
@@ -176,7 +177,8 @@ end
 
 define(
   "pad(x, pad_width, mode?, constant_values?)",
-  "x with borders: a width, a {before, after} pair, or a pair for each axis. The modes are constant, edge, reflect, symmetric and wrap.",
+  "x with borders: a width, a {before, after} pair, or a pair for each axis. "
+    .. "The modes are constant, edge, reflect, symmetric and wrap.",
   function(x, pad_width, mode, constants)
     x = tensor(x)
     mode = arguments.choice(mode, "mode", { "constant", "edge", "reflect", "symmetric", "wrap" })
@@ -189,11 +191,13 @@ define(
     for _, width in ipairs(widths) do
       width[1], width[2] = arguments.count(width[1], "a width"), arguments.count(width[2], "a width")
     end
-    if mode == "constant" and type(constants) ~= "table" then return pad_with_constants(x, widths, constants) end
+    if mode == "constant" and type(constants) ~= "table" and values.describe(constants).ndim == 0 then
+      return pad_with_constants(x, widths, constants)
+    end
     constants = pairs_by_axis(constants, x.ndim, "constant_values")
     for d, width in ipairs(widths) do
       if width[1] + width[2] > 0 then x = pad_along(x, d, width, mode, constants[d]) end
     end
-    return x
+    return library.reshape(x, x.shape) -- a handle of its own, even when nothing was added
   end
 )

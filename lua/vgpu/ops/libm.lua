@@ -21,22 +21,31 @@ local FUNCTIONS = {
   ["logb(a)"] = "The binary exponent of a.",
   ["nearbyint(a)"] = "The nearest whole number, with halves going to the even one.",
   ["fdim(a, b)"] = "a - b where that is positive, and 0 elsewhere.",
+  ["nextafter(a, b)"] = "The next number after a, in the direction of b.",
   ["fma(a, b, c)"] = "a * b + c, rounded once in float64.",
 }
 
+local declared = {}
+
 -- The declarations get names of their own, so that they cannot clash with a script's.
-local function c_function(name, arity)
-  ffi.cdef(('double vgpu_%s(%s) __asm__("%s");'):format(name, ("double"):rep(arity, ", "), name))
-  return ffi.C["vgpu_" .. name]
+local function c_function(name, arity, c_type)
+  if not declared[name] then
+    ffi.cdef(('%s vgpu_%s(%s) __asm__("%s");'):format(c_type, name, c_type:rep(arity, ", "), name))
+    declared[name] = ffi.C["vgpu_" .. name]
+  end
+  return declared[name]
 end
 
-local function map(f, arity, operands)
+local function map(name, arity, operands)
   local model = library.divide(operands[1], 1) -- has the result's shape, dtype and device
   for i = 2, arity do
-    model = library.divide(model, operands[i])
+    model = library.divide(i == 2 and operands[1] or model, operands[i])
   end
+  local f = c_function(name, arity, "double")
   if type(model) == "number" then return f(unpack(operands, 1, arity)) end
   if values.describe(model).traced then errors.raise("functions of the C maths library cannot be traced") end
+  if name == "nextafter" and model.dtype == "float32" then f = c_function("nextafterf", arity, "float") end
+  if model.device ~= "cpu" then registry.fallbacks = registry.fallbacks + 1 end
   local inputs = {}
   for i = 1, arity do
     inputs[i] = values.host_data(library.broadcast_to(library.array(operands[i], "float64", "cpu"), model.shape), true)
@@ -52,10 +61,8 @@ end
 
 for text, summary in pairs(FUNCTIONS) do
   local arity = select(2, text:gsub(",", "")) + 1
-  local f
   define(text, summary, function(...)
-    f = f or c_function(text:match("%w+"), arity)
-    return (map(f, arity, { ... }))
+    return (map(text:match("%w+"), arity, { ... }))
   end)
 end
 registry.alias("tgamma", "gamma")

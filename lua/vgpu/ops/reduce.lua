@@ -25,7 +25,7 @@ for name, word in pairs { sum = "sum", prod = "product" } do
     ("The running %s along an axis, or of the flattened x."):format(word),
     function(x, axis, dtype)
       x = axis and values.operand(x) or library.ravel(x)
-      return engine.make(C.vg_cumulate, x, how, arguments.integer(axis or 1, "the axis"), dtypes.id_or_infer(dtype))
+      return engine.make(C.vg_cumulate, x, how, arguments.any_axis(axis or 1), dtypes.id_or_infer(dtype))
     end
   )
 end

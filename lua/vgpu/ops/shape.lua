@@ -12,7 +12,7 @@ local C, library, operand, tensor = engine.C, registry.library, values.operand, 
 local define, alias = registry.definer("shape"), registry.alias
 local show_shape = arguments.show_shape
 
-local MOST_PIECES = 2 ^ 24
+local MOST_PIECES = 2 ^ 22
 local OPTIONAL_AXES = signature.parse("(axes?)")
 
 local reshape = define(
@@ -70,6 +70,8 @@ local swapaxes = define("swapaxes(x, axis1, axis2)", "x with two axes exchanged.
 end)
 
 define("matrix_transpose(x)", "x with its last two axes exchanged.", function(x)
+  x = tensor(x)
+  if x.ndim < 2 then errors.raise("needs at least two dimensions, but the shape is %s", show_shape(x.shape)) end
   return swapaxes(x, -2, -1)
 end)
 
@@ -110,7 +112,7 @@ local expand_dims = define(
   "expand_dims(x, axis)",
   "x with new axes of size 1, at these places in the result.",
   function(x, axis)
-    x, axis = tensor(x), arguments.integers(axis, "the axis")
+    x, axis = tensor(x), arguments.any_axes(axis)
     local old, shape = x.shape, {}
     local ndim = #old + #axis
     local _, is_new = arguments.axes(axis, ndim)
@@ -136,7 +138,7 @@ local concatenate = define(
   "A list of tensors joined along an axis (1).",
   function(list, axis)
     local pieces = tensors_of(list)
-    axis = rawequal(axis, nil) and 1 or arguments.integer(axis, "the axis")
+    axis = rawequal(axis, nil) and 1 or arguments.any_axis(axis)
     return engine.make(C.vg_concatenate, engine.pointers(pieces), #pieces, axis)
   end
 )
@@ -145,7 +147,7 @@ alias("concatenate", "concat")
 define("stack(tensors, axis?)", "A list of tensors of one shape joined along a new axis (1).", function(list, axis)
   local pieces = tensors_of(list)
   local first = pieces[1] and show_shape(pieces[1].shape)
-  axis = rawequal(axis, nil) and 1 or arguments.integer(axis, "the axis")
+  axis = rawequal(axis, nil) and 1 or arguments.any_axis(axis)
   for i, piece in ipairs(pieces) do
     local shape = show_shape(piece.shape)
     if shape ~= first then errors.raise("item %d has shape %s, but item 1 has %s", i, shape, first) end
@@ -155,7 +157,7 @@ define("stack(tensors, axis?)", "A list of tensors of one shape joined along a n
 end)
 
 local function check_pieces(count)
-  return count <= MOST_PIECES and count or errors.raise("cannot make more than 2^24 pieces")
+  return count <= MOST_PIECES and count or errors.raise("cannot make more than 2^22 pieces")
 end
 
 define("unstack(x, axis?)", "A list of the slices along an axis (1).", function(x, axis)
@@ -232,7 +234,7 @@ define(
   "x shifted along axes, with what falls off one end coming in at the other.",
   function(x, shift, axis)
     x = tensor(x)
-    local shifts, axes = arguments.integers(shift, "the shift"), arguments.integers(axis or 1, "the axis")
+    local shifts, axes = arguments.integers(shift, "the shift"), arguments.any_axes(axis or 1)
     if #shifts ~= #axes and #shifts ~= 1 and #axes ~= 1 then
       errors.raise("got %d shifts for %d axes", #shifts, #axes)
     end
@@ -246,8 +248,8 @@ define(
 
 -- Repeats along an axis, either all of it at a time or each item.
 local function repeat_evenly(x, axis, times, each_item)
-  if times == 1 then return x end
   local shape = x.shape
+  if times == 1 then return reshape(x, shape) end
   local before, after = arguments.size { unpack(shape, 1, axis - 1) }, arguments.size { unpack(shape, axis + 1) }
   if each_item then
     before = before * shape[axis]
@@ -260,9 +262,11 @@ end
 
 define("tile(x, reps...)", "x repeated whole, that many times along each axis.", function(x, reps)
   x, reps = tensor(x), arguments.integers(reps, "reps")
-  while x.ndim < #reps do
-    x = expand_dims(x, 1)
+  local shape = x.shape
+  while #shape < #reps do
+    table.insert(shape, 1, 1)
   end
+  x = reshape(x, shape)
   for i = #reps, 1, -1 do
     x = repeat_evenly(x, x.ndim - #reps + i, arguments.count(reps[i], "reps"), false)
   end
@@ -289,7 +293,7 @@ define(
     axis = arguments.axis(axis or 1, x.ndim)
     local counts = type(repeats) ~= "number" and tensor(repeats)
     if not counts or counts.size == 1 then
-      return repeat_evenly(x, axis, arguments.count(counts or repeats, "repeats"), true)
+      return repeat_evenly(x, axis, arguments.count(counts and values.item(counts) or repeats, "repeats"), true)
     end
     if counts.ndim ~= 1 or #counts ~= x.shape[axis] then
       errors.raise(

@@ -32,7 +32,8 @@ local function option_text(name, value)
   local kind = OPTION_TYPES[name]
   if kind == "boolean" then return arguments.flag(value, name) and "1" or "0" end
   if kind ~= "number" then return arguments.text(value, name) end
-  return ("%.0f"):format(arguments.integer(math.min(arguments.number(value, name), NEVER), name))
+  local number = arguments.number(value, name)
+  return ("%.0f"):format(arguments.integer(number > NEVER and NEVER or number, name))
 end
 
 local function set_options(...)
@@ -83,6 +84,7 @@ local stats = define(
       engine.check(C.vg_stat(value, name))
       counters[name] = tonumber(value[0])
     end
+    counters.fallbacks = counters.fallbacks + registry.fallbacks
     counters.dispatches = counters.cpu_calls + counters.gpu_calls
     for name, count in pairs(registry.calls) do
       counters.op_calls[name] = registry.find(name).group ~= "system" and count or nil
@@ -141,9 +143,10 @@ define("cache_usage()", "The disk cache's {dir, entries, bytes}.", function()
   return { dir = engine.option("cache_dir"), entries = tonumber(figures[0]), bytes = tonumber(figures[1]) }
 end)
 
-define("dispatch(name, ...)", "Calls the op of that name.", function(name, ...)
+local dispatch = define("dispatch(name, ...)", "Calls the op of that name.", function(name, ...)
   return lookup.resolve(name)(...)
 end)
+registry.find("dispatch").public = dispatch -- a wrapper would put its own name on the op's errors
 
 define("register(name, fn, doc?)", "Adds an op, which shadows any built-in of that name.", function(name, fn, doc)
   if not arguments.text(name, "the name"):find("^[%a_][%w_.]*$") then errors.raise("'%s' is not a valid name", name) end
@@ -176,8 +179,22 @@ define("list_ops()", "Every name, as {group = {names}}.", function()
   return groups
 end)
 
+local function describe_constant(name, value)
+  local members = {}
+  for known in pairs(registry.everything()) do
+    if known:sub(1, #name + 1) == name .. "." then members[#members + 1] = known end
+  end
+  table.sort(members)
+  return ("%s\n  %s"):format(
+    name,
+    #members > 0 and "A namespace: " .. table.concat(members, ", ") or "A constant: " .. tostring(value)
+  )
+end
+
 define("help(name)", "An op's signature, summary and devices, as text.", function(name)
-  local entry = registry.find(arguments.text(name, "the name")) or lookup.refuse(name)
+  local constant = registry.constants[arguments.text(name, "the name")]
+  if constant then return describe_constant(name, constant) end
+  local entry = registry.find(name) or lookup.refuse(name, registry.constants)
   local lines = { signature.show(entry.signature), "  " .. entry.summary }
   if entry.name ~= name then lines[#lines + 1] = ("  %s is another name for %s."):format(name, entry.name) end
   lines[#lines + 1] = "  Devices: " .. (entry.devices or "cpu, gl")
