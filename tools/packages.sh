@@ -11,9 +11,9 @@ build    gcc                  has_compiler C-compiler
 build    libc6-dev            has_header   stdio.h
 build    luajit               has_luajit   LuaJIT
 build    libsleef-dev         has_header   sleef.h
-build    libepoxy-dev         has_header   epoxy/egl.h
 build    zlib1g-dev           has_header   zlib.h
 run      libopenblas0-pthread has_library  libopenblas.so.0
+run      libepoxy0            has_library  libepoxy.so.0
 run      libegl1              has_library  libEGL.so.1
 run      libopengl0           has_library  libOpenGL.so.0
 run      libgles2             has_library  libGLESv2.so.2
