@@ -32,12 +32,6 @@ typedef struct {
   int32_t words[MOST_WORDS];
 } job;
 
-static int64_t points_between(const shape *s, int first, int end) {
-  int64_t points = 1;
-  for (int d = first; d < end; d++) points *= s->dims[d];
-  return points;
-}
-
 static int element_size(const port *p) { return dtype_size(p->instruction->dtype); }
 static const operand *operand_at(const job *j, const port *p) { return &j->launch->operands[p->instruction->slot]; }
 static const port *ports_end(const job *j) { return j->io.ports + j->launch->kernel->operand_count; }

@@ -1,5 +1,5 @@
-// Matrix products. Those that fill tiles use shaders/matmul.glsl; thin ones and dots are a fused multiply and sum,
-// which is parallel along k and compensated.
+// Matrix products, in one of three ways: tiles in shared memory, blocks in registers for thin results (both in
+// shaders/matmul.glsl), and for vectors a fused multiply and sum, which is parallel along k and compensated.
 #include "gl/glsl.h"
 #include "gl/launch.h"
 #include "gl/routines.h"
@@ -15,48 +15,64 @@ enum {
   SHORTEST_PART = 256 // of a k that is shared among work groups
 };
 
+typedef enum { TILES, BLOCKS } method;
+
+typedef struct {
+  int32_t dtype, method;
+} subject;
+
 // The axes of the space are the batch's, then m, n and k.
 typedef struct {
   dtype dtype;
   shape space;
   operand sides[SIDES];
   const kernel *fold;
-  const program *tiled;
+  method method;
+  const program *programs[2];
 } product;
 
 // The uniforms of matmul.glsl: vectors with an entry for each side.
 typedef struct {
   int32_t m, n, k, accumulate;
   int32_t offsets[SIDES], batch_rank;
-  int32_t strides[3][4];
+  int32_t strides[3][4]; // along m, n and k; the last word is the number of matrices
   int32_t batch[MAX_DIMS][4];
 } uniforms;
 
-static int totals_each_way(dtype t) { return dtype_size(t) == 8 ? 4 : 8; }
-static int64_t tile_rows(const abilities *can, dtype t) { return (int64_t)can->group / 16 * totals_each_way(t); }
-static int64_t tile_columns(dtype t) { return (int64_t)16 * totals_each_way(t); }
+static int totals_each_way(dtype t, method how) { return how == BLOCKS || dtype_size(t) == 8 ? 4 : 8; }
 
 static bool write_matmul(text *out, const abilities *can, const recipe *r) {
-  dtype t = *(const dtype *)r->subject;
+  const subject *what = r->subject;
+  dtype t = what->dtype;
   const char *name = dtype_name(t);
   shader s = glsl_begin(out, can, sizeof(uniforms) / 4);
   glsl_need_element(&s, t);
   glsl_need_op(&s, OP_add, t);
   glsl_need_op(&s, OP_multiply, t);
-  text_format(out, "#define EACH %d\n#define MULTIPLY_ADD(x, y, z) ", totals_each_way(t));
+  text_format(out, "#define EACH %d\n#define MULTIPLY_ADD(x, y, z) ", totals_each_way(t, what->method));
   if (is_float(t)) {
     text_add(out, "(x * y + z)\n"); // the driver may fuse them
   } else {
     text_format(out, "add_%s(multiply_%s(x, y), z)\n", name, name);
   }
-  glsl_need(&s, matmul_glsl, "main", t, OP_COUNT);
+  glsl_need(&s, matmul_glsl, "registers", t, OP_COUNT);
+  glsl_need(&s, matmul_glsl, what->method == TILES ? "tiles" : "blocks", t, OP_COUNT);
   return !s.inexpressible;
 }
 
-static int64_t count_groups(const abilities *can, dtype t, const shape *space) {
-  const int64_t *mnk = space->dims + space->ndim - 3;
-  int64_t batches = shape_size(space) / (mnk[0] * mnk[1] * mnk[2]);
-  return batches * divide_up(mnk[0], tile_rows(can, t)) * divide_up(mnk[1], tile_columns(t));
+static int64_t count_batches(const shape *space) { return points_between(space, 0, space->ndim - 3); }
+
+// A tile takes 16 invocations across; a block takes one.
+static int64_t count_invocations(const abilities *can, dtype t, method how, const shape *space) {
+  int64_t each = totals_each_way(t, how), across = how == TILES ? 16 : 1, down = how == TILES ? can->group / 16 : 1;
+  const int64_t *m_n = space->dims + space->ndim - 3;
+  return count_batches(space) * round_up(divide_up(m_n[0], each), down) * round_up(divide_up(m_n[1], each), across);
+}
+
+// Whether over a quarter of the totals that the method computes are wanted.
+static bool is_thrifty(const abilities *can, const product *p, method how) {
+  int64_t each = totals_each_way(p->dtype, how), results = points_between(&p->space, 0, p->space.ndim - 1);
+  return 4 * results > count_invocations(can, p->dtype, how, &p->space) * each * each;
 }
 
 static bool record_tile(batch *b, const product *p, const tiling *tiles) {
@@ -72,8 +88,9 @@ static bool record_tile(batch *b, const product *p, const tiling *tiles) {
       (d < rank ? u.batch[d] : u.strides[d - rank])[side] = tile_stride(tiles, &o->layout, d);
   }
   for (int d = 0; d < rank; d++) u.batch[d][SIDES] = (int32_t)tile.dims[d];
-  return batch_dispatch(
-      b, &(dispatch){p->tiled, count_groups(b->can, p->dtype, &tile), windows, SIDES, &u.m, sizeof u / 4});
+  u.strides[2][SIDES] = (int32_t)count_batches(&tile);
+  int64_t groups = divide_up(count_invocations(b->can, p->dtype, p->method, &tile), b->can->group);
+  return batch_dispatch(b, &(dispatch){p->programs[p->method], groups, windows, SIDES, &u.m, sizeof u / 4});
 }
 
 static bool record_tiled(batch *b, const product *p) {
@@ -163,13 +180,18 @@ bool matmul_record(batch *b, const array *out, const array *left, const array *r
                                          {K_REDUCE, REDUCE_SUM, t, true, .args = {2}},
                                          {K_STORE, .dtype = t, .per_row = true, .slot = OUT, .args = {3}}};
   kernel fold = kernel_describe(code, FOLD_LENGTH);
-  recipe tiled = {.title = "matmul", .write = write_matmul, .subject = &t, .subject_bytes = sizeof t};
-  product p = {.dtype = t, .fold = &fold, .tiled = program_get(b->gpu, &tiled)};
-  if (!p.tiled || !launch_prepare(b, &fold) || !describe(&p, (const array *[]){left, right, out})) return false;
+  product p = {.dtype = t, .fold = &fold};
+  for (method how = TILES; how <= BLOCKS; how++) {
+    subject what = {t, how};
+    recipe r = {.title = "matmul", .write = write_matmul, .subject = &what, .subject_bytes = sizeof what};
+    p.programs[how] = program_get(b->gpu, &r);
+    if (!p.programs[how]) return false;
+  }
+  if (!launch_prepare(b, &fold) || !describe(&p, (const array *[]){left, right, out})) return false;
 
-  int64_t k = p.space.dims[p.space.ndim - 1], groups = count_groups(b->can, t, &p.space);
-  int64_t results = shape_size(&p.space) / k, computed = groups * tile_rows(b->can, t) * tile_columns(t);
-  if (results < computed / 16) return record_fold(b, p);
-  int64_t parts = smaller(busy_invocations(b->can) / 4 / b->can->group / groups, k / SHORTEST_PART);
+  p.method = is_thrifty(b->can, &p, TILES) ? TILES : BLOCKS;
+  if (!is_thrifty(b->can, &p, p.method)) return record_fold(b, p);
+  int64_t parts = busy_invocations(b->can) / 4 / count_invocations(b->can, t, p.method, &p.space);
+  parts = smaller(parts, p.space.dims[p.space.ndim - 1] / SHORTEST_PART);
   return parts > 1 ? record_split(b, &p, parts) : record_tiled(b, &p);
 }

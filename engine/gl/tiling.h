@@ -7,6 +7,12 @@ typedef struct {
   int64_t at[MAX_DIMS]; // the current tile's first point
 } tiling;
 
+static inline int64_t points_between(const shape *s, int first, int end) {
+  int64_t points = 1;
+  for (int d = first; d < end; d++) points *= s->dims[d];
+  return points;
+}
+
 static inline tiling tiling_of(const shape *space) { return (tiling){.space = *space, .size = *space}; }
 
 // These shrink the tiles along the first `axes` axes, and fail if that is not enough.
