@@ -6,7 +6,7 @@
 local ffi = require "ffi"
 local vg = require "vgpu"
 
-local DEFAULT_CLUSTERS, MAX_CLASSES, MAX_STEPS = 10, 64, 100
+local DEFAULT_CLUSTERS, MAX_CLASSES, MAX_STEPS = 10, 64, 20
 
 ffi.cdef "int clock_gettime(int clock, long *seconds_and_nanoseconds);"
 
@@ -38,13 +38,20 @@ local function load_points(path)
   return columns[{ {}, { 1, -2 } }], last + 1
 end
 
--- k-means++: each new centre is a point drawn in proportion to its squared distance from the centres so far.
+-- Greedy k-means++: draw a few points in proportion to their squared distance from the centres so far, and keep the
+-- one that shortens those distances most.
 local function choose_centres(points, k)
-  local centres, gaps = { points[math.random(#points)] }, math.huge
+  local function distances(centre) return (points - centre):square():sum(2) end
+  local centres = { points[math.random(#points)] }
+  local gaps = distances(centres[1])
   for i = 2, k do
-    gaps = vg.minimum(gaps, (points - centres[i - 1]):square():sum(2))
-    local running = gaps:cumsum()
-    centres[i] = points[running:ge(math.random() * running[-1]):argmax():item()]
+    local running, least = gaps:cumsum(), math.huge
+    for _ = 1, 4 do
+      local candidate = points[running:ge(math.random() * running[-1]):argmax():item()]
+      local total = gaps:minimum(distances(candidate)):sum():item()
+      if total < least then centres[i], least = candidate, total end
+    end
+    gaps = gaps:minimum(distances(centres[i]))
   end
   return vg.stack(centres)
 end
@@ -55,9 +62,9 @@ local function nearest(points, centres)
 end
 
 -- Lloyd's algorithm. It runs where its arguments live; only the answer to "did any point move?" comes back.
-local function kmeans(points, centres)
+local function kmeans(points, centres, max_steps)
   local clusters = nearest(points, centres)
-  for step = 1, MAX_STEPS do
+  for step = 1, max_steps do
     local members = vg.one_hot(clusters, #centres):astype(points.dtype).T
     local counts = members:sum { axis = 2, keepdims = true }
     centres = vg.where(counts:gt(0), members:matmul(points) / counts, centres)
@@ -65,22 +72,22 @@ local function kmeans(points, centres)
     clusters = nearest(points, centres)
     if vg.all(clusters:eq(before)) then return clusters, centres, step end
   end
-  return clusters, centres, MAX_STEPS
+  return clusters, centres, max_steps
 end
 
 local function run_on(device, points, start)
   points, start = vg.eval(points:to(device), start:to(device))
-  local function timed()
+  local function timed(max_steps)
     local started = now()
-    local clusters, centres, steps = kmeans(points, start)
+    local clusters, centres, steps = kmeans(points, start, max_steps)
     vg.eval(clusters, centres)
     return (now() - started) * 1000, clusters, centres, steps
   end
-  local first = timed()
-  local again, clusters, centres, steps = timed()
+  local warm_up = timed(1) -- builds the kernels
+  local elapsed, clusters, centres, steps = timed(MAX_STEPS)
   local spread = (points - centres[clusters]):square():sum(2):mean():item()
-  say("%-4s %3d steps, mean squared distance %.6g: %8.1f ms, then %8.1f ms with its kernels ready",
-    device, steps, spread, first, again)
+  say("%-4s warm-up %7.1f ms, then %2d steps in %8.1f ms; mean squared distance %.6g",
+    device, warm_up, steps, elapsed, spread)
   return { clusters = clusters:to("cpu"), centres = centres:to("cpu"), spread = spread }
 end
 
@@ -117,7 +124,7 @@ math.randomseed(1)
 vg.config { device = "cpu", dtype = "float32" }
 
 local points, classes
-if arg[1] then points, classes = load_points(arg[1]) else points, classes = make_points(20000, 64, DEFAULT_CLUSTERS) end
+if arg[1] then points, classes = load_points(arg[1]) else points, classes = make_points(10000, 32, DEFAULT_CLUSTERS) end
 local k = classes and classes:max():item() or DEFAULT_CLUSTERS
 say("k-means: %d points of %d numbers (%s), %d clusters", #points, points.shape[2], arg[1] or "generated", k)
 for _, device in ipairs(vg.devices()) do
