@@ -4,6 +4,8 @@ local ffi = require "ffi"
 local support = require "spec.support"
 local vg = require "vgpu"
 
+ffi.cdef "double pow(double, double);"
+
 local FLOATS = {
   float32 = { digits = 24, top = 127, near_quarter_turn = 16367173 * 2 ^ 72, exp_range = 88 },
   float64 = { digits = 53, top = 1023, near_quarter_turn = 6381956970095103 * 2 ^ 797, exp_range = 709 },
@@ -121,8 +123,16 @@ local function operands_of(op, a, b)
   return unpack({ a, b }, 1, op.arity)
 end
 
+-- SLEEF's power overflows a little early, so libm answers for that op.
+local function reference(op, a, b)
+  if op.name ~= "power" then return vg[op.name](operands_of(op, a, b)) end
+  local powers, exponents = a:tolist(), b:tolist()
+  for i, exponent in ipairs(exponents) do powers[i] = ffi.C.pow(powers[i], exponent) end
+  return vg.array(powers):astype(a.dtype)
+end
+
 local function check_floats(op, a, b)
-  local got, want = on_gl(op.name, operands_of(op, a, b)):tolist(), vg[op.name](operands_of(op, a, b)):tolist()
+  local got, want = on_gl(op.name, operands_of(op, a, b)):tolist(), reference(op, a, b):tolist()
   local xs, ys, format, scale = a:tolist(), b:tolist(), FLOATS[a.dtype], SCALES[op.name]
   assert.equal(#xs, #got)
   for i, x in ipairs(xs) do
