@@ -4,8 +4,8 @@
 
 #define COMBINE_SUM(total, x) ((total) + (x))
 #define COMBINE_PROD(total, x) ((total) * (x))
-#define COMBINE_MAX(total, x) (((x) > (total)) | is_nan(x) ? (x) : (total))
-#define COMBINE_MIN(total, x) (((x) < (total)) | is_nan(x) ? (x) : (total))
+#define COMBINE_MAX(total, x) ((((x) > (total)) | is_nan(x)) ? (x) : (total))
+#define COMBINE_MIN(total, x) ((((x) < (total)) | is_nan(x)) ? (x) : (total))
 #define COMBINE_LAST(total, x) (x)
 
 #define IS_FLOAT(type) ((type)0.5 != 0)
@@ -22,5 +22,5 @@ static inline void add_compensated(double *sum, double *error, double x) {
 
 // Once a sum is infinite or NaN, its error means nothing.
 static inline double compensated_value(double sum, double error) {
-  return (__builtin_fabs(error) < __builtin_inf()) & (error != 0) ? sum + error : sum;
+  return ((__builtin_fabs(error) < __builtin_inf()) & (error != 0)) ? sum + error : sum;
 }

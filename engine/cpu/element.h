@@ -36,7 +36,7 @@ static inline __attribute__((always_inline, unused)) unsigned long long whole_bi
     unsigned long long bits;
   } word;
   const word shift = {0x1.8p52};
-  double whole = (x >= -0x1p63) & (x < 0x1p64) ? __builtin_trunc(x) : 0;
+  double whole = ((x >= -0x1p63) & (x < 0x1p64)) ? __builtin_trunc(x) : 0;
   word high = {whole * 0x1p-32 + shift.value};
   word low = {whole - (high.value - shift.value) * 0x1p32 + shift.value};
   return (high.bits << 32) + (low.bits - shift.bits);

@@ -67,7 +67,7 @@
       if (!BEATS(found, best[r], ORDER)) continue;                                                                     \
       int first = length;                                                                                              \
       for (int i = 0; i < length; i++) {                                                                               \
-        int here = (x[i] == found) | is_nan(x[i]) ? i : length;                                                        \
+        int here = ((x[i] == found) | is_nan(x[i])) ? i : length;                                                      \
         first = here < first ? here : first;                                                                           \
       }                                                                                                                \
       best[r] = found;                                                                                                 \
