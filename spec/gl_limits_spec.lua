@@ -1,0 +1,57 @@
+-- GL against the CPU under each configuration of the driver, and the shaders of each against the reference compiler.
+
+local support = require "spec.support"
+
+local FLOOR = "bindings=4,block=65536,groups=3,invocations=128,loops=2048"
+
+local function run_cases(env)
+  local folder = support.scratch()
+  env.VGPU_GL_DUMP = folder
+  local result = support.run_lua('require "spec.support.gl_cases"()', { env = env, timeout = 300 })
+  local description = support.succeeds(result)
+  assert.equal("", result.stderr)
+
+  -- Without -l each file is compiled on its own.
+  support.succeeds(support.run("glslangValidator *.comp", { cwd = folder, timeout = 300 }))
+  local names = support.succeeds(support.run({ "ls", folder }))
+  for kind in ("map fold rows matmul cumulate sort scatter"):gmatch "%S+" do
+    assert.truthy(names:find(kind .. "-", 1, true), "no shader was dumped for " .. kind)
+  end
+  return description
+end
+
+describe("GL agrees with the CPU, in valid shaders,", function()
+  it("with the driver's own limits", function() assert.matches("OpenGL 4", run_cases {}) end)
+
+  it("with the lowest limits, scheduled as for hardware", function()
+    assert.matches("OpenGL 4", run_cases { VGPU_GL = "as_hardware," .. FLOOR })
+  end)
+
+  it("on GLES 3.1", function()
+    local env = { VGPU_GL = "es,as_hardware,bindings=4,invocations=128", MESA_GLES_VERSION_OVERRIDE = "3.1" }
+    assert.matches("OpenGL ES 3", run_cases(env))
+  end)
+end)
+
+describe("GLES", function()
+  it("is used when there is no GL 4.3, and leaves float64 to the CPU", function()
+    local script = [[
+      local vg = require "vgpu"
+      local x = vg.array({ 1, 2 }, { device = "gl" })
+      print((x / 3)[1] == 1 / 3, vg.stats().fallbacks, (x:astype "float32" * 2):sum():item(), vg.stats().gpu_calls > 0)
+    ]]
+    local result = support.run_lua(script, { env = { MESA_GL_VERSION_OVERRIDE = "3.3", VGPU_GL = false } })
+    assert.matches("^true\t[1-9]\t6\t", support.succeeds(result))
+    assert.equal("", result.stderr)
+  end)
+end)
+
+describe("VGPU_GL", function()
+  it("refuses what it does not understand", function()
+    for value, complaint in pairs { blocks = "no setting 'blocks'", ["bindings=3"] = "at least 4", ["groups=x"] = "whole" } do
+      local result = support.run_lua('require("vgpu").zeros({ 1 }, { device = "gl" })', { env = { VGPU_GL = value } })
+      assert.equal(1, result.status)
+      assert.matches(complaint, result.stderr, 1, true)
+    end
+  end)
+end)
