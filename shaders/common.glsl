@@ -31,7 +31,9 @@ layout(location = 1) uniform ivec4 words[WORD_QUADS];
 //: quads
 // Elements 4q to 4q + 3, as a uvec4 of low words and one of high words. Blocks of 4- and 8-byte elements hold uvec4s.
 #define READ_QUAD_1(block, q, low, high) { low = uvec4(block[q]) >> uvec4(0, 8, 16, 24); }
-#define READ_QUAD_2(block, q, low, high) { low = uvec2(block[2 * (q)], block[2 * (q) + 1]).xxyy >> uvec4(0, 16, 0, 16); }
+#define READ_QUAD_2(block, q, low, high) { \
+  low = uvec2(block[2 * (q)], block[2 * (q) + 1]).xxyy >> uvec4(0, 16, 0, 16); \
+}
 #define READ_QUAD_4(block, q, low, high) { low = block[q]; }
 #define READ_QUAD_8(block, q, low, high) { \
   uvec4 front = block[2 * (q)], back = block[2 * (q) + 1]; \

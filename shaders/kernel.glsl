@@ -80,7 +80,8 @@ layout(std430, binding = PARTIALS_BINDING) buffer partials_block { uvec4 partial
   for (int i = MERGE_FIRST + lane; live && i < MERGE_END; i += lanes) { \
     total = merge(total, partials[row * PARTIAL_PITCH + i]); \
   }
-#define SAVE_PARTIAL(total) if (live && lane == 0 && PARTIAL_OUT >= 0) partials[row * PARTIAL_PITCH + PARTIAL_OUT + part] = total
+#define SAVE_PARTIAL(total) \
+  if (live && lane == 0 && PARTIAL_OUT >= 0) partials[row * PARTIAL_PITCH + PARTIAL_OUT + part] = total
 
 //: check
 // The table that engine/gl/checks.c reads: for each slot, 1 + the dtype of a value that failed, then its bits.
@@ -89,7 +90,8 @@ int failed_slot = -1;
 uvec3 failure = uvec3(0u);
 
 // x as range_check in engine/ir/op.h has it. `culprit` is what the table gets if it fails.
-uvec2 check(uvec2 x, bool whole, uvec2 wrap, uvec2 low, uvec2 high, uvec2 origin, bool counts, int slot, uvec3 culprit) {
+uvec2 check(uvec2 x, bool whole, uvec2 wrap, uvec2 low, uvec2 high, uvec2 origin, bool counts, int slot,
+            uvec3 culprit) {
   uvec2 v = int(x.y) < 0 ? pair_add(x, wrap) : x;
   bool good = whole && !pair_less(v, low, true) && !pair_less(high, v, true);
   if (!good && counts && failed_slot < 0) {

@@ -2,7 +2,9 @@
 
 local support = require "spec.support"
 
-local function run(script, env) return support.succeeds(support.run_lua('local vg = require "vgpu"\n' .. script, { env = env })) end
+local function run(script, env)
+  return support.succeeds(support.run_lua('local vg = require "vgpu"\n' .. script, { env = env }))
+end
 
 describe("auto", function()
   local SCRIPT = [[

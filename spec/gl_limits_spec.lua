@@ -38,17 +38,19 @@ describe("GLES", function()
     local script = [[
       local vg = require "vgpu"
       local x = vg.array({ 1, 2 }, { device = "gl" })
-      print((x / 3)[1] == 1 / 3, vg.stats().fallbacks, (x:astype "float32" * 2):sum():item(), vg.stats().gpu_calls > 0)
+      print((x / 3)[1] == 1 / 3, vg.stats().fallbacks)
+      print((vg.array({ 1, 2 }, { dtype = "float32", device = "gl" }) * 2):sum():item(), vg.stats().gpu_calls)
     ]]
-    local result = support.run_lua(script, { env = { MESA_GL_VERSION_OVERRIDE = "3.3", VGPU_GL = false } })
-    assert.matches("^true\t[1-9]\t6\t", support.succeeds(result))
+    local result = support.run_lua(script, { env = { MESA_GL_VERSION_OVERRIDE = "3.3" } })
+    assert.equal("true\t1\n6\t1\n", support.succeeds(result))
     assert.equal("", result.stderr)
   end)
 end)
 
 describe("VGPU_GL", function()
   it("refuses what it does not understand", function()
-    for value, complaint in pairs { blocks = "no setting 'blocks'", ["bindings=3"] = "at least 4", ["groups=x"] = "whole" } do
+    local complaints = { blocks = "no setting 'blocks'", ["bindings=3"] = "at least 4", ["groups=x"] = "whole" }
+    for value, complaint in pairs(complaints) do
       local result = support.run_lua('require("vgpu").zeros({ 1 }, { device = "gl" })', { env = { VGPU_GL = value } })
       assert.equal(1, result.status)
       assert.matches(complaint, result.stderr, 1, true)

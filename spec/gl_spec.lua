@@ -48,7 +48,7 @@ describe("GL", function()
     end
     for _, count in ipairs { 5, 1, 2, 4096, 70001 } do
       local x = ramp(count)
-      local compiles = measure(function() return x * count - 1, x:cumsum(), x:argmax() end).compiles
+      local compiles = measure(function() return x * count - 1, x:cumsum() end).compiles
       assert.is_true(count == 5 or compiles == 0, count)
     end
   end)

@@ -11,7 +11,7 @@ enum { MOST_PROGRAMS = 4096 };
 
 typedef struct {
   command command;
-  unsigned program;
+  program *program;
   int groups, window_count, quad_count;
   window windows[MOST_BINDINGS];
   int32_t words[];
@@ -28,11 +28,9 @@ enum { FIRST_GROUP_LOCATION, WORDS_LOCATION };
 static void run_dispatch(queue *q, command *self) {
   static atomic_int dispatched;
   const dispatch_command *d = (const dispatch_command *)self;
-  if (knobs.lose_context && ++dispatched == knobs.lose_context) {
-    q->lost = true;
-    return;
-  }
-  gl.UseProgram(d->program);
+  bool sabotaged = knobs.lose_context && ++dispatched == knobs.lose_context;
+  gl.UseProgram(sabotaged ? 0 : d->program->name);
+  d->program->dispatched = true;
   for (int i = 0; i < d->window_count; i++) {
     const window *w = &d->windows[i];
     gl.BindBufferRange(GL_SHADER_STORAGE_BUFFER, (unsigned)i, w->name, (intptr_t)w->start, (intptr_t)w->bytes);
@@ -65,7 +63,8 @@ bool batch_dispatch(batch *b, const dispatch *d) {
   dispatch_command *c = mem_zeroed(1, sizeof *c + (size_t)quads * 4 * sizeof *c->words);
   if (!c) return false;
   c->command.run = run_dispatch;
-  c->program = d->program->name;
+  c->program = d->program;
+  b->cold |= !d->program->dispatched;
   c->groups = (int)d->groups;
   c->window_count = d->window_count;
   c->quad_count = quads;
@@ -129,6 +128,14 @@ static bool make_ready(gpu *g) {
   return gpu_restart(g);
 }
 
+// Asked before anything is uploaded for work that no shader could do.
+static bool has_dtypes(const abilities *can, const use *uses, int count) {
+  for (const use *u = uses; u < uses + count; u++) {
+    if (u->dtype == VG_FLOAT64 && !can->float64) return false;
+  }
+  return true;
+}
+
 static bool bring(batch *b, use *u) {
   buffer *data = u->buffer;
   if (data->remote && storage_is_lost(b->gpu, copy_of(data)->storage) && !evict(u)) return false;
@@ -152,8 +159,7 @@ static void commit(batch *b, const use *uses, int count) {
   }
   if (b->commands) queue_send(&b->gpu->queue, b->commands);
   // Drivers finish compiling at a program's first dispatch, and their compilers do not survive an exit meanwhile.
-  if (b->gpu->programs.unused) queue_call(&b->gpu->queue, do_nothing, NULL);
-  b->gpu->programs.unused = false;
+  if (b->cold) queue_call(&b->gpu->queue, do_nothing, NULL);
 }
 
 static void abandon(batch *b, const use *uses, int count) {
@@ -174,7 +180,7 @@ outcome batch_run(int device, use *uses, int count, bool (*record)(batch *b, con
   if (!leave_other_gpus(g, uses, count)) return FAILED;
   if (!gpu_lock(g)) return DECLINED;
   batch b = {.gpu = g, .can = abilities_of(g), .end = &b.commands};
-  bool recorded = make_ready(g);
+  bool recorded = make_ready(g) && has_dtypes(b.can, uses, count);
   for (int i = 0; i < count && recorded; i++) recorded = bring(&b, &uses[i]);
   recorded = recorded && (!record || record(&b, work)) && !g->queue.lost;
   (recorded ? commit : abandon)(&b, uses, count);

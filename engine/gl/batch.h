@@ -11,6 +11,7 @@ typedef enum { USE_READ, USE_UPDATE, USE_OVERWRITE } use_kind;
 
 typedef struct {
   buffer *buffer;
+  dtype dtype;
   use_kind kind;
   bool fresh; // the batch's own note that it gave the buffer an empty copy
 } use;
@@ -22,6 +23,7 @@ typedef struct {
   buffer **temporaries;
   int temporary_count, temporary_capacity;
   verdict verdict; // what the results depend on
+  bool cold;       // it has a program's first dispatch
   int first_check; // the slot of the call's first range check
 } batch;
 
@@ -48,7 +50,7 @@ static inline int64_t window_room(const batch *b, int64_t bytes, int size) {
 
 // Window i goes to binding i. The shader reads `words` as WORD(0), WORD(1), ...
 typedef struct {
-  const program *program;
+  program *program;
   int64_t groups;
   const window *windows;
   int window_count;

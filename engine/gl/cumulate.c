@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
   batch *batch;
-  const program *program;
+  program *program;
   window windows[3];
   bool carried_in, carried_out;
 } pass;
@@ -36,7 +36,7 @@ static bool write_cumulate(text *out, const abilities *can, const recipe *r) {
   return !s.inexpressible;
 }
 
-const program *cumulate_program(batch *b, dtype t, reducer how) {
+program *cumulate_program(batch *b, dtype t, reducer how) {
   subject what = {t, how};
   recipe r = {.title = "cumulate", .write = write_cumulate, .subject = &what, .subject_bytes = sizeof what};
   return program_get(b->gpu, &r);

@@ -280,7 +280,7 @@ static void write_variables(emitter *e) {
     const instruction *i = &e->kernel.code[n];
     glsl_need_dtype(&e->shader, i->dtype);
     if (i->code == K_STORE) continue;
-    text_format(&e->main, "  %s v%d;\n", glsl_type(&e->shader, i->dtype), n);
+    text_format(&e->main, "  %s%s v%d;\n", is_float(i->dtype) ? "EXACT " : "", glsl_type(&e->shader, i->dtype), n);
     if (i->code == K_SCALAR) write_instruction(e, "  ", n);
     if (i->code != K_REDUCE) continue;
     glsl_need_reducer(&e->shader, i->op, argument(e, i, 0)->dtype);

@@ -7,9 +7,12 @@
 #include <glob.h>
 #include <unistd.h>
 
+static use reading(buffer *source, dtype t) { return (use){.buffer = source, .dtype = t, .kind = USE_READ}; }
+
 // No two points share an address, so writing as many as the buffer has elements leaves nothing of what it held.
-static use use_for_writing(buffer *target, int64_t points, dtype t) {
-  return (use){.buffer = target, .kind = (size_t)points * dtype_size(t) == target->bytes ? USE_OVERWRITE : USE_UPDATE};
+static use writing(buffer *target, dtype t, int64_t points) {
+  bool whole = (size_t)points * dtype_size(t) == target->bytes;
+  return (use){.buffer = target, .dtype = t, .kind = whole ? USE_OVERWRITE : USE_UPDATE};
 }
 
 static bool record_kernel(batch *b, const void *work) {
@@ -23,12 +26,12 @@ static outcome run_kernel(int device, const launch *l) {
   use uses[KERNEL_MAX_OPERANDS];
   int count = 0;
   for (const instruction *i = code; i < end; i++) {
-    if (i->code == K_LOAD || i->code == K_GATHER) uses[count++] = (use){.buffer = l->operands[i->slot].buffer};
+    if (i->code == K_LOAD || i->code == K_GATHER) uses[count++] = reading(l->operands[i->slot].buffer, i->dtype);
   }
   for (const instruction *i = code; i < end; i++) {
     if (i->code != K_STORE) continue;
     int64_t points = i->per_row ? launch_rows(l) : shape_size(&l->space);
-    uses[count++] = use_for_writing(l->operands[i->slot].buffer, points, i->dtype);
+    uses[count++] = writing(l->operands[i->slot].buffer, i->dtype, points);
   }
   return batch_run(device, uses, count, record_kernel, l);
 }
@@ -45,8 +48,8 @@ static bool record_matmul(batch *b, const void *work) {
 }
 
 static outcome matmul(int device, const array *out, const array *a, const array *b) {
-  use uses[] = {
-      {.buffer = a->buffer}, {.buffer = b->buffer}, use_for_writing(out->buffer, shape_size(&out->shape), out->dtype)};
+  use uses[] = {reading(a->buffer, a->dtype), reading(b->buffer, b->dtype),
+                writing(out->buffer, out->dtype, shape_size(&out->shape))};
   return batch_run(device, uses, 3, record_matmul, &(arguments){.out = out, .first = a, .second = b});
 }
 
@@ -56,7 +59,7 @@ static bool record_cumulate(batch *b, const void *work) {
 }
 
 static outcome cumulate(int device, const array *out, const array *in, int axis, reducer how) {
-  use uses[] = {{.buffer = in->buffer}, use_for_writing(out->buffer, shape_size(&out->shape), out->dtype)};
+  use uses[] = {reading(in->buffer, in->dtype), writing(out->buffer, out->dtype, shape_size(&out->shape))};
   return batch_run(device, uses, 2, record_cumulate, &(arguments){out, in, NULL, axis, how});
 }
 
@@ -66,8 +69,9 @@ static bool record_scatter(batch *b, const void *work) {
 }
 
 static outcome scatter(int device, const array *target, const array *offsets, const array *values, reducer how) {
-  use uses[] = {
-      {.buffer = offsets->buffer}, {.buffer = values->buffer}, {.buffer = target->buffer, .kind = USE_UPDATE}};
+  use uses[] = {reading(offsets->buffer, offsets->dtype),
+                reading(values->buffer, values->dtype),
+                {.buffer = target->buffer, .dtype = target->dtype, .kind = USE_UPDATE}};
   return batch_run(device, uses, 3, record_scatter, &(arguments){target, offsets, values, 0, how});
 }
 

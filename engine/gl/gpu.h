@@ -21,7 +21,6 @@ typedef struct {
   struct {
     struct program *buckets[PROGRAM_BUCKETS];
     int count;
-    bool unused; // one has been loaded since the last dispatch
   } programs;
   struct {
     struct storage *table;

@@ -26,7 +26,7 @@ typedef struct {
   int64_t pack_share; // bytes of the pack that each packed load or store may take
 
   // The current tile's.
-  const program *program;
+  program *program;
   interface io;
   window windows[MOST_BINDINGS], packed[KERNEL_MAX_OPERANDS], unpacked[KERNEL_MAX_OPERANDS];
   int32_t words[MOST_WORDS];

@@ -28,7 +28,7 @@ typedef struct {
   operand sides[SIDES];
   const kernel *fold;
   method method;
-  const program *programs[2];
+  program *programs[2];
 } product;
 
 // The uniforms of matmul.glsl: vectors with an entry for each side.

@@ -141,9 +141,9 @@ static bool assumes_no_more(const variant *loaded, const variant *wanted) {
   return loaded->kept_rank >= wanted->kept_rank && loaded->row_rank >= wanted->row_rank;
 }
 
-static const program *find(const program *list, const recipe *r) {
-  const program *stand_in = NULL;
-  for (const program *p = list; p; p = p->next) {
+static program *find(program *list, const recipe *r) {
+  program *stand_in = NULL;
+  for (program *p = list; p; p = p->next) {
     if (!same_subject(&p->recipe, r) || !assumes_no_more(&p->recipe.variant, &r->variant)) continue;
     if (assumes_no_more(&r->variant, &p->recipe.variant)) return p;
     if (r->make_do && p->name) stand_in = p;
@@ -151,9 +151,9 @@ static const program *find(const program *list, const recipe *r) {
   return stand_in;
 }
 
-const program *program_get(gpu *g, const recipe *r) {
+program *program_get(gpu *g, const recipe *r) {
   program **bucket = &g->programs.buckets[hash_bytes(0, r->subject, r->subject_bytes) % PROGRAM_BUCKETS];
-  const program *found = find(*bucket, r);
+  program *found = find(*bucket, r);
   if (found && found->name) stat_add(cache_hits, 1);
   if (found) return found->name ? found : NULL;
 
@@ -168,7 +168,6 @@ const program *program_get(gpu *g, const recipe *r) {
   *bucket = p;
   g->programs.count++;
   if (!p->name) return NULL;
-  g->programs.unused = true;
   stat_add(kernels, 1);
   return p;
 }
@@ -178,7 +177,7 @@ static void run_deletions(queue *q, void *argument) {
   if (q->lost) return;
   gl.UseProgram(0);
   for (int i = 0; i < PROGRAM_BUCKETS; i++) {
-    for (const program *p = buckets[i]; p; p = p->next) gl.DeleteProgram(p->name);
+    for (program *p = buckets[i]; p; p = p->next) gl.DeleteProgram(p->name);
   }
 }
 

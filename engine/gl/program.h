@@ -25,11 +25,12 @@ typedef struct recipe {
 typedef struct program {
   struct program *next;
   unsigned name; // 0 if it could not be built, which is remembered too
+  atomic_bool dispatched;
   recipe recipe;
   _Alignas(8) char subject[];
 } program;
 
 // NULL if it cannot be had; an error is set only when the host is out of memory.
-const program *program_get(gpu *g, const recipe *r);
+program *program_get(gpu *g, const recipe *r);
 // No unsent command may be using them.
 void programs_forget(gpu *g);

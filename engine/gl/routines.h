@@ -17,4 +17,4 @@ bool sort_prepare(batch *b);
 bool sorter_equip(batch *b, sorter *s);
 bool sort_record(batch *b, sorter *s, int64_t count, int bits);
 
-const program *cumulate_program(batch *b, dtype t, reducer how);
+program *cumulate_program(batch *b, dtype t, reducer how);

@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
   batch *batch;
   const array *target, *offsets, *values;
-  const program *program;
+  program *program;
   tiling tiles;
   int32_t run; // a power of two
   sorter updates;

@@ -12,7 +12,7 @@ static bool write_sort(text *out, const abilities *can, const recipe *r) {
   return true;
 }
 
-static const program *sort_program(batch *b) {
+static program *sort_program(batch *b) {
   return program_get(b->gpu, &(recipe){.title = "sort", .write = write_sort, .subject = ""});
 }
 
@@ -27,7 +27,7 @@ bool sorter_equip(batch *b, sorter *s) {
 }
 
 static bool record_walk(batch *b, const sorter *s, int64_t count, int shift, bool moving) {
-  const program *p = sort_program(b);
+  program *p = sort_program(b);
   const window windows[] = {batch_whole(b, s->pairs), batch_whole(b, s->spare),
                             batch_whole(b, moving ? s->totals : s->counts)};
   const int32_t words[WORDS] = {(int32_t)count, CHUNK, shift, moving};

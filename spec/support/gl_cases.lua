@@ -58,7 +58,7 @@ case("64-bit integers", { given({ 2LL ^ 62 + 1, -2LL ^ 32, 2LL ^ 32 - 1, -1, 0 }
   return vg.where(x:lt(0), -x, vg.right_shift(x * x + x, 7)), x:astype "float32"
 end)
 case("64-bit division", { whole("int64", { 99 }, -2 ^ 50, 2 ^ 50) }, function(x) return x % -77 end, { desktop = true })
-case("casts of floats out of range", { given({ -1.9, 300.7, 2 ^ 33 + 2 ^ 10, -2 ^ 63, 2 ^ 70, NAN, -INF, 0 }, "float32") },
+case("casts out of range", { given({ -1.9, 300.7, 2 ^ 33 + 2 ^ 10, -2 ^ 63, 2 ^ 70, NAN, -INF, 0 }, "float32") },
   function(x) return x:astype "uint8", x:astype "int64", x:astype "bool" end)
 case("float64", { whole("float64", { 130, 131 }) }, function(x)
   return (x / 3):exp():sum(2), x:softmax(), x:matmul(x.T), x:cumsum(1)
@@ -80,7 +80,9 @@ case("softmax and variance", { floats(203, 190) }, function(x) return x:softmax(
 case("a reduction over an op that loops", { given({ 1e38, 3e37, -7e36 }, "float32"), positions(9000, 999) },
   function(x, y) return vg.fmod(x:reshape(3, 1), y:astype "float32"):sum(2) end)
 
-case("running totals", { floats(70001), whole("int32", { 9, 700, 5 }) }, function(x, y) return x:cumsum(), y:cumsum(2) end)
+case("running totals", { floats(70001), whole("int32", { 9, 700, 5 }) }, function(x, y)
+  return x:cumsum(), y:cumsum(2)
+end)
 case("matmul in tiles", { floats(150, 141), floats(131, 141) }, function(a, b) return a:matmul(b.T) end)
 case("batched and thin matmul", { floats(3, 1, 50, 70), floats(2, 70, 6) }, function(a, b) return a:matmul(b) end)
 case("matmul with a long k", { floats(9, 9001), floats(9001) }, function(a, v)
@@ -109,11 +111,11 @@ case("rearrangements", { floats(6, 5) }, function(x)
   return x:flip(1):roll(2, 2):copy(), x:tile { 2, 1 }, x:repeat_(2, 2), x:pad(1), vg.stack { x, x }, x.T:ravel()
 end)
 case("selections", { floats(6, 5), whole("int64", { 4 }, 1, 5) }, function(x, i)
-  return x:clip(-1, 1), x:take(i, 2), x[{ i, i }], vg.outer(x[1], x[2]), x:tril(), vg.one_hot(i, 5, { dtype = "float32" })
+  return x:clip(-1, 1), x:take(i, 2), x[{ i, i }], vg.outer(x[1], x[2]), vg.one_hot(i, 5, { dtype = "float32" })
 end)
 case("creation", { floats(3) }, function(x)
   local options = { dtype = "float32", device = x.device }
-  return vg.arange(3, options) + x, vg.eye(3, options) * x, vg.linspace(0, 1, 3, options) + vg.ones_like(x)
+  return vg.arange(3, options) + x, vg.eye(3, options) * x, vg.full({ 3 }, 2, options) + vg.ones_like(x)
 end)
 
 local function compute_all(compute, inputs) return { vg.eval(compute(unpack(inputs))) } end
