@@ -1,0 +1,116 @@
+-- What every mistake has in common: an error at the caller's line that names the op.
+
+local ffi = require "ffi"
+local support = require "spec.support"
+local vg = require "vgpu"
+
+local raises = support.raises
+
+-- The code is on line 2 of a chunk of its own.
+local function message_of(code, ...)
+  return raises(function() assert(loadstring("local vg, x = ...\n" .. code, "=script"))(vg, vg.zeros(2, 3)) end, ...)
+end
+
+describe("an error", function()
+  for code, name in pairs {
+    ["vg.sin('text')"] = "sin",
+    ["x:sum(5)"] = "sum",
+    ["vg('mean', x, 5)"] = "mean",
+    ["vg.dispatch('softmax', x, 5)"] = "softmax",
+    ["local _ = x + vg.zeros(4)"] = "add",
+    ["local _ = {} / x"] = "divide",
+    ["local _ = x[3]"] = "index",
+    ["x[1] = 0"] = "index",
+    ["x:at(3):add(1)"] = "at:add",
+    ["local _ = x < 1"] = "<",
+    ["local _ = x.nothing_like_it"] = "vgpu",
+    ["vg.config{threads = -1}"] = "config",
+    ["vg.testing.assert_allclose(x, x + 1)"] = "testing.assert_allclose",
+    ["for i = 1, 500 do local _ = x:reshape(i < 500 and 6 or 7) end"] = "reshape",
+  } do
+    it(
+      "in " .. code .. " has the line and the op",
+      function() assert.matches("^script:2: " .. name .. ": ", message_of(code)) end
+    )
+  end
+
+  it(
+    "after a tail call has the nearest line that is left",
+    function() assert.matches("^script:3: sum: ", message_of("local function f() return x:sum(5) end\nf()")) end
+  )
+
+  it("says what it got and what it wanted", function()
+    message_of("vg.sin()", "a tensor", "got nil")
+    message_of("x:sum{keepdims = 1}", "true or false", "got 1")
+    message_of("x:astype(x)", "dtype", "got a tensor")
+    message_of("x:astype('float23')", "float23", "float32")
+    message_of("x:item()", "one element", "{2, 3}")
+    message_of("vg.sin(x, x)", "2 arguments", "(a)")
+    message_of("x:free() x:sin()", "freed")
+  end)
+end)
+
+describe("a table of keywords", function()
+  local x = vg.ones(2, 3)
+
+  it("may not hold an unknown key, or repeat an argument", function()
+    raises(function() return x:sum { axes = 1 } end, "'axes'", "axis, dtype, keepdims")
+    raises(function() return x:sin { axis = 1 } end, "no keywords")
+    raises(function() return x:sum(1, { axis = 2 }) end, "'axis'", "twice")
+  end)
+
+  it("is never modified", function()
+    local keywords = { dim = 1, keepdims = true }
+    x:sum(keywords)
+    assert.same({ dim = 1, keepdims = true }, keywords)
+  end)
+
+  it("may be empty, but never stands for a required argument", function()
+    assert.same({}, x:sum({}).shape)
+    assert.same({ 0 }, vg.array({}).shape)
+    raises(function() return x:expand_dims { axis = 1 } end, "key 'axis'")
+  end)
+end)
+
+local function strange_values()
+  local cycle, freed = {}, vg.zeros(3)
+  cycle[1], cycle[2] = cycle, cycle
+  freed:free()
+  local numbers = { vg.nan, vg.inf, -1, 0, 1.5, 2 ^ 53, -1e300, -1ULL, 1i }
+  local tables = { {}, { "a" }, { key = 1 }, { 1, nil, 3 }, { 1, { 1 } }, cycle, { freed }, vg.newaxis, vg.ds(1, 1) }
+  local others = { true, false, "", "3", "int8", print, io.stdout, ffi.cast("void *", 0), ffi.new("int[2]") }
+  return { numbers, tables, others, { freed, vg.zeros(0), vg.array(1), vg.array { true, false } } }
+end
+
+-- These groups' functions have no effects, but for `free`.
+local PURE_GROUPS =
+  { "elementwise", "creation", "conversion", "shape", "reduce", "indexing", "products", "neural", "libm" }
+
+describe("a strange argument", function()
+  local strange, matrix = strange_values(), vg.ones(2, 3)
+  local usual = { matrix, matrix, vg.array({ 1, 2 }, "int32"), 1, 2, { 1, 2 }, { matrix, matrix } }
+
+  local function try(random, name)
+    local args = random.list(random.integer(1, 4), function() return random.pick(usual) end)
+    args[random.integer(1, #args)] = random.pick(random.pick(strange))
+    local ok, result = pcall(function() return (vg[name](unpack(args))) end)
+    if not ok then
+      assert.matches("^spec/errors_spec.lua:%d+: " .. vg.help(name):match("^[%w_]+") .. ": ", result)
+    elseif vg.is_tensor(result) and name ~= "eval" then
+      for _, arg in ipairs(args) do
+        assert(not rawequal(arg, result), name .. " returned its operand's handle")
+      end
+    end
+  end
+
+  for _, group in ipairs(PURE_GROUPS) do
+    it("to a function of the group " .. group .. " gives a result or such an error", function()
+      local random = support.random(11)
+      for _, name in ipairs(vg.list_ops()[group]) do
+        for _ = 1, name == "free" and 0 or 60 do
+          try(random, name)
+        end
+      end
+    end)
+  end
+end)

@@ -1,0 +1,66 @@
+-- Memory needs no help from the user.
+
+local support = require "spec.support"
+local tensors = require "spec.support.tensors"
+local vg = require "vgpu"
+
+local function live_bytes()
+  collectgarbage()
+  collectgarbage()
+  return vg.stats().live_bytes
+end
+
+local function peak_megabytes(loop)
+  local source = [[
+    local vg = require "vgpu"
+    local x = vg.eval(vg.ones(4e6, "float32"))
+    %s
+    io.write(io.open("/proc/self/status"):read("*a"):match("VmHWM:%%s*(%%d+)"))]]
+  return tonumber(support.succeeds(support.run_lua(source:format(loop)))) / 1024
+end
+
+describe("a loop that makes 16 MB temporaries", function()
+  for name, loop in pairs {
+    ["computes them"] = "for i = 1, 500 do assert(vg.eval(x * i + 1)[1] == i + 1) end",
+    ["never reads them"] = "for _ = 1, 500 do x = x + x:copy() * 0 + 1 end assert(x[1] == 501)",
+    ["reduces them"] = "local s = 0 for _ = 1, 500 do s = s + (x + 1):copy():max() end assert(s == 1000)",
+  } do
+    it("stays under 300 MB when it " .. name, function()
+      local peak = peak_megabytes(loop)
+      assert.is_true(peak < 300, peak .. " MB")
+    end)
+  end
+end)
+
+tensors.on_each_device("memory", function()
+  it("is all given back once nothing refers to it", function()
+    local function work()
+      local x = vg.arange(20000):reshape(200, 100)
+      local y = x:at(x:gt(5)):set(1).T:matmul(x):softmax()
+      pcall(function() return y[vg.array { 1, 500 }]:tolist() end)
+      return tostring(vg.stack { y, y:cumsum(1) }), y:data()
+    end
+    local before = live_bytes()
+    work()
+    assert.is_true(vg.stats().peak_bytes >= before + 20000 * 8)
+    assert.equal(before, live_bytes())
+  end)
+
+  it("is given back at once by free, which may be repeated", function()
+    local before, x = live_bytes(), vg.eval(vg.ones(100000))
+    assert.is_true(vg.stats().live_bytes >= before + 800000)
+    x:free()
+    x:free()
+    assert.equal(before, vg.stats().live_bytes)
+    support.raises(function() return x.shape end, "freed")
+  end)
+
+  it("stays for the other handles on a value when one is freed", function()
+    local x = vg.array({ 1, 2 }, "int32")
+    local same = { vg.array(x), x:astype("int32"), x:tile(1), x:round(), x:clip(), x:pad(0, "edge"), x[{}] }
+    x:free()
+    for _, y in ipairs(same) do
+      assert.same({ 1, 2 }, y:tolist())
+    end
+  end)
+end)

@@ -1,0 +1,52 @@
+-- Tensors as text.
+
+local tensors = require "spec.support.tensors"
+local vg = require "vgpu"
+
+local function contents(x) return (tostring(x):gsub("\n[^\n]*$", "")) end
+
+tensors.on_each_device("tostring", function(device)
+  it("aligns the elements, and ends with the dtype, shape and device", function()
+    local want = "[[  1.50  -2.00]\n [100.00   0.25]]\nfloat32 {2, 2} on " .. device
+    assert.equal(want, tostring(vg.array({ { 1.5, -2 }, { 100, 0.25 } }, "float32")))
+  end)
+
+  it(
+    "parts the blocks of higher dimensions",
+    function() assert.equal("[[[1 2]]\n\n [[3 4]]]", contents(tensors.counting({ 2, 1, 2 }, "int8"))) end
+  )
+
+  it("shows bools, special values, wide integers and empty tensors", function()
+    assert.equal("[ true false]", contents(vg.array { true, false }))
+    assert.equal("[ nan -inf  0.5]", contents(vg.array { vg.nan, -vg.inf, 0.5 }))
+    assert.equal("[18446744073709551615]", contents(vg.array { -1ULL }))
+    assert.equal("[]\nfloat64 {0, 3} on " .. device, tostring(vg.zeros(0, 3)))
+  end)
+
+  it("turns to exponents for very large and very small numbers", function()
+    assert.equal("[1.0e-07 2.5e+00]", contents(vg.array { 1e-7, 2.5 }))
+    assert.equal("[1e+300]", contents(vg.array { 1e300 }))
+  end)
+
+  it("elides past 1000 elements, and wraps long rows", function()
+    assert.equal("[   0    1    2 ...  998  999 1000]", contents(vg.arange(1001)))
+    local whole = contents(vg.arange(1000))
+    assert.equal(1000, select(2, whole:gsub("%d+", "")))
+    for line in whole:gmatch("[^\n]+") do
+      assert.is_true(#line <= 80)
+    end
+    assert.equal(6 * 6, select(2, contents(vg.ones(1):broadcast_to(20000, 20000)):gsub("1", "")))
+  end)
+
+  it("shows a 0-d tensor as a bare number, also when it is joined to text", function()
+    assert.equal("0.1", tostring(vg.array(0.1, "float32")))
+    assert.equal("loss 2.5", "loss " .. vg.mean { 2, 3 })
+    assert.equal("2 items", vg.count_nonzero { 2, 3 } .. " items")
+  end)
+
+  it("says that a tensor was freed", function()
+    local x = vg.zeros(2)
+    x:free()
+    assert.matches("freed", tostring(x))
+  end)
+end)
