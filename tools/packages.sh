@@ -15,8 +15,6 @@ build    zlib1g-dev           has_header   zlib.h
 run      libopenblas0-pthread has_library  libopenblas.so.0
 run      libepoxy0            has_library  libepoxy.so.0
 run      libegl1              has_library  libEGL.so.1
-run      libopengl0           has_library  libOpenGL.so.0
-run      libgles2             has_library  libGLESv2.so.2
 run      libegl-mesa0         has_library  libEGL_mesa.so.0
 run      libgl1-mesa-dri      has_driver   swrast_dri.so
 run      libedit2             has_library  libedit.so
