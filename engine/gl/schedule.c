@@ -53,7 +53,7 @@ schedule schedule_for(const abilities *can, kernel_form form, int64_t rows, int6
   int64_t wanted = lanes_wanted(can, rows, quads, allowed, along);
   int room_bits = s.lane_bits - (along ? 0 : bits_for(smaller(rows, WARP))); // leaves a warp adjacent rows
   if (form == FORM_ROWS) room_bits = (int)larger(room_bits, smaller(s.lane_bits, bits_for(divide_up(quads, allowed))));
-  s.lane_bits = (int)smaller(bits_for(wanted), room_bits);
+  s.lane_bits = (int)smaller(bits_for(wanted), larger(room_bits, 0));
   int64_t lanes = (int64_t)1 << s.lane_bits, parts = form == FORM_ROWS ? 1 : divide_up(wanted, lanes);
   s.part_quads = round_up(divide_up(quads, parts), lanes);
   s.parts = divide_up(quads, s.part_quads);
