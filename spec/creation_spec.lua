@@ -39,7 +39,7 @@ tensors.on_each_device("creation", function(device)
     check(vg.ones(2, 1, { dtype = "bool" }), "bool", { 2, 1 }, { true, true })
     check(vg.zeros {}, "float64", {}, { 0 })
     assert.same({ 0, 3 }, vg.empty(0, 3).shape)
-    assert.equal("cpu", vg.ones(2, { device = "cpu" }).device)
+    assert.same({ "cpu", "cpu" }, { vg.ones(2, { device = "cpu" }).device, vg.ones(2, { device = "auto" }).device })
   end)
 
   it("fills with a number, a boolean or a row", function()
@@ -60,6 +60,7 @@ tensors.on_each_device("creation", function(device)
   it("counts with arange, from 0 and short of the end", function()
     check(vg.arange(3), "float64", { 3 }, { 0, 1, 2 })
     check(vg.arange(1, 0, -0.25), "float64", { 4 }, { 1, 0.75, 0.5, 0.25 })
+    check(vg.arange(-0x7000000000000000LL, 0x7000000000000000LL, 7 * 2 ^ 60):sign(), "int64", { 2 }, { -1, 0 })
     check(vg.arange(5, 2), "float64", { 0 }, {})
     check(vg.arange(255, 0, -100, "uint8"), "uint8", { 3 }, { 255, 155, 55 })
     check(
@@ -119,6 +120,7 @@ describe("creation", function()
         raises(function() return vg.full(2, bad, dtype) end, "does not fit " .. dtype)
       end
     end
+    raises(function() return vg.linspace(0, 300, 3, { dtype = "uint8" }) end, "300", "uint8")
     raises(function() return vg.arange(250, 260, 1, "uint8") end, "259", "uint8")
   end)
 

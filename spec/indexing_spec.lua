@@ -181,6 +181,11 @@ tensors.on_each_device("indexing", function(device)
     check(vg.one_hot({ 3, 1 }, 3), "float64", { 2, 3 }, { 0, 0, 1, 1, 0, 0 })
   end)
 
+  it("keeps a list of positions on the device of the tensor", function()
+    local x = counting({ 2 }):to("cpu")
+    assert.same({ "cpu", "cpu" }, { x:take({ 1 }).device, x:repeat_({ 1, 2 }).device })
+  end)
+
   it("refuses positions that are out of range, by the time the result is read", function()
     local x = counting { 3 }
     for position, word in pairs { [0] = "start at 1", [4] = "size 3", [-4] = "-4", [1.5] = "whole" } do
@@ -203,6 +208,7 @@ tensors.on_each_device("indexing", function(device)
     raises(function() return x[vg.array { true, false }] end, "mask", "{2}", "{3}")
     raises(function() return x:at({ { 1, 2 } }):set { 1, 2, 3 } end, "{3}", "{2}")
     raises(function() return x:at(1):set(vg.array(0.5)) end, "float64", "int32")
+    raises(function() return x:at(1):set(0x100000000LL) end, "4294967296", "int32")
     raises(function() x[1] = 0 end, "vg.ref", ":at(")
   end)
 end)

@@ -19,7 +19,8 @@ describe("a name", function()
   it("is remembered once it is found", function() assert.equal(vg.hypot, rawget(vg, "hypot")) end)
 
   it("may be spelt as in NumPy, PyTorch or Torch7", function()
-    for other, name in pairs { arcsin = "asin", cat = "concatenate", clamp = "clip", mm = "matmul", cmul = "multiply" } do
+    local names = { arcsin = "asin", cat = "concatenate", clamp = "clip", mm = "matmul", cmul = "multiply" }
+    for other, name in pairs(names) do
       assert.equal(vg[name], vg[other])
     end
     assert.same({ 2, 1, 1 }, x:unsqueeze(-1):sum({ dim = 2, keepdim = true }).shape)
@@ -62,6 +63,20 @@ describe("the C maths library", function()
   it("steps to the next number of the operands' own dtype", function()
     check(vg.ones(1):nextafter(2), "float64", { 1 }, { 1 + 2 ^ -52 })
     check(vg.ones(1, "float32"):nextafter(2), "float32", { 1 }, { 1 + 2 ^ -23 })
+  end)
+
+  it("has a formula for lgamma that runs on a GPU", function()
+    local random = support.random(2)
+    local list = { 0, 1, 2, -3, 1e-30, 1 + 2 ^ -20, 2 - 2 ^ -20, 8, 1e30, -1e30, -0.5, -40.25, vg.inf, -vg.inf, vg.nan }
+    for _ = 1, 500 do
+      list[#list + 1] = random.uniform(0, 12)
+    end
+    for dtype, tolerance in pairs { float32 = 2e-6, float64 = 4e-15 } do
+      local x = vg.array(list, dtype)
+      local delta, y = support.stats_delta(function() return vg.eval(x:to("gl"):lgamma()) end)
+      assert.equal(0, delta.fallbacks)
+      check(y, dtype, x.shape, x:lgamma():tolist(), tolerance)
+    end
   end)
 
   it("counts as a fallback for a tensor on a GPU, where the result stays", function()

@@ -23,6 +23,12 @@ tensors.on_each_device("tostring", function(device)
     assert.equal("[]\nfloat64 {0, 3} on " .. device, tostring(vg.zeros(0, 3)))
   end)
 
+  it("shows up to eight decimals, and no digit that the dtype does not hold", function()
+    assert.equal("[0.33333333 0.30000000]", contents(vg.array { 1 / 3, 0.1 + 0.2 }))
+    assert.equal("[123456.70000      0.12345]", contents(vg.array({ 123456.7, 0.12345 }, "float32")))
+    assert.equal("[100   0]", contents(vg.array { 100, 0 }))
+  end)
+
   it("turns to exponents for very large and very small numbers", function()
     assert.equal("[1.0e-07 2.5e+00]", contents(vg.array { 1e-7, 2.5 }))
     assert.equal("[1e+300]", contents(vg.array { 1e300 }))

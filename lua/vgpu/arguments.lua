@@ -154,7 +154,8 @@ end
 ---@param value any
 ---@return string?
 function arguments.device(value)
-  return not rawequal(value, nil) and arguments.text(value, "the device") or nil
+  if rawequal(value, nil) then return nil end
+  return arguments.text(value, "the device") == "auto" and "cpu" or value -- where auto starts every tensor
 end
 
 ---@param value any

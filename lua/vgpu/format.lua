@@ -1,5 +1,6 @@
 -- Tensors as text.
 
+local ffi = require "ffi"
 local arguments = require "vgpu.arguments"
 local engine = require "vgpu.engine"
 local index = require "vgpu.index"
@@ -9,7 +10,9 @@ local values = require "vgpu.values"
 
 local format = {}
 
-local ELIDE_PAST, LINE_WIDTH, MOST_SHOWN = 1000, 80, 20000
+local ELIDE_PAST, LINE_WIDTH, MOST_SHOWN, MOST_DECIMALS = 1000, 80, 20000, 8
+---@type any, any
+local FLOAT, DOUBLE = ffi.new("float[1]"), ffi.new("double[1]")
 
 local function show_exactly(element)
   if type(element) ~= "number" then return (tostring(element):gsub("U?LL$", "")) end
@@ -21,38 +24,44 @@ local function is_finite(element)
   return type(element) == "number" and element * 0 == 0
 end
 
--- Whether the text says all that there is to say of the number, to `digits` figures.
-local function suffices(text, number, digits)
-  return math.abs(tonumber(text) - number) <= math.abs(number) * 10 ^ -digits
+local function needs_exponents(elements)
+  for _, element in ipairs(elements) do
+    local magnitude = is_finite(element) and math.abs(element) or 0
+    if magnitude >= 1e9 or (magnitude > 0 and magnitude < 1e-4) then return true end
+  end
+  return false
 end
 
--- One format for all the elements, with as few decimals as they need, so that their points line up.
-local function float_format(elements, digits)
-  local largest, smallest = 0, math.huge
-  for _, element in ipairs(elements) do
-    if is_finite(element) and element ~= 0 then
-      largest, smallest = math.max(largest, math.abs(element)), math.min(smallest, math.abs(element))
-    end
+-- The text with the fewest decimals that reads back as the same number, in its three parts.
+local function shortest(number, letter, dtype)
+  local cell, text = dtype.size == 4 and FLOAT or DOUBLE, ""
+  for decimals = 0, MOST_DECIMALS do
+    text = ("%." .. decimals .. letter):format(number)
+    cell[0] = tonumber(text)
+    if cell[0] == number then break end
   end
-  local letter, decimals = (largest >= 1e9 or smallest < 1e-4) and "e" or "f", 0
-  local most = letter == "e" and digits - 2 or digits - 1
-  for _, element in ipairs(elements) do
-    while
-      is_finite(element)
-      and decimals < most
-      and not suffices(("%." .. decimals .. letter):format(element), element, digits)
-    do
-      decimals = decimals + 1
-    end
+  local whole, decimals, exponent = text:match("^([-%d]+)%.?(%d-)0*%f[e%z](.*)")
+  return { whole = whole, decimals = decimals, exponent = exponent }
+end
+
+-- The finite elements, by position, all with as many decimals as any needs, so that their points line up.
+local function show_floats(elements, dtype)
+  local letter, parts, texts, most = needs_exponents(elements) and "e" or "f", {}, {}, 0
+  for i, element in ipairs(elements) do
+    parts[i] = is_finite(element) and shortest(element, letter, dtype) or nil
+    most = math.max(most, parts[i] and #parts[i].decimals or 0)
   end
-  return "%." .. decimals .. letter
+  for i, part in pairs(parts) do
+    local decimals = most > 0 and "." .. part.decimals .. ("0"):rep(most - #part.decimals) or ""
+    texts[i] = part.whole .. decimals .. part.exponent
+  end
+  return texts
 end
 
 local function show_elements(elements, dtype)
-  local pattern = dtype.kind == "float" and float_format(elements, dtype.size == 4 and 7 or 9)
-  local texts, width = {}, 0
+  local texts, width = dtype.kind == "float" and show_floats(elements, dtype) or {}, 0
   for i, element in ipairs(elements) do
-    texts[i] = pattern and is_finite(element) and pattern:format(element) or show_exactly(element)
+    texts[i] = texts[i] or show_exactly(element)
     width = math.max(width, #texts[i])
   end
   for i, text in ipairs(texts) do
@@ -86,7 +95,7 @@ local function elide(x)
     end
     key[d] = registry.library.reshape(lists.to_tensor(positions, size < 2 ^ 31 and "int32" or "int64", "cpu"), column)
   end
-  return index.read(x, key), cuts
+  return index.read(values.computed(x), key), cuts -- a view is read in place only once it is computed
 end
 
 local function wrap_row(items, indent)

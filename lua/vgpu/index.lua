@@ -112,12 +112,12 @@ function index.along(axis, entry)
   return key
 end
 
----Values to store in `target`. A list takes the target's dtype, since its numbers have none of their own.
+---Values to store in `target`. Lists and 64-bit integers take the target's dtype, and must fit it.
 ---@param stored vgpu.Operand
 ---@param target vgpu.Tensor
 ---@return vgpu.Tensor
 function index.stored(stored, target)
-  if type(stored) ~= "table" then return values.operand(stored) end
+  if type(stored) ~= "table" and not arguments.is_wide_integer(stored) then return values.operand(stored) end
   return require("vgpu.lists").to_tensor(stored, values.dtype(target).name, target.device)
 end
 

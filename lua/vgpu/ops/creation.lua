@@ -77,10 +77,9 @@ end
 -- Ends that are 64-bit cdata stay so, and with them the arithmetic stays exact.
 local function integer_range(start, stop, step, dtype, device)
   if step % 1 ~= 0 then errors.raise("the step %s does not fit %s", tostring(step), dtype) end
-  local span = step > 0 and stop - start or start - stop
-  local size = (step > 0 and stop > start or step < 0 and stop < start) and math.ceil(tonumber(span) / math.abs(step))
-    or 0
-  size = arguments.count(size, "the number of elements")
+  local low, high = step > 0 and start or stop, step > 0 and stop or start
+  local span = type(high - low) == "cdata" and ffi.cast("uint64_t", high - low) or high - low
+  local size = arguments.count(high > low and math.ceil(tonumber(span) / math.abs(step)) or 0, "the number of elements")
   lists.to_tensor({ start, start + math.max(size - 1, 0) * step }, dtype, "cpu") -- raises unless both ends fit
   local reach = math.abs(tonumber(start)) + size * math.abs(step)
   local working = dtypes.get(dtype).size < 8 and reach < 2 ^ 31 and "int32" or dtype == "uint64" and dtype or "int64"
@@ -126,6 +125,9 @@ local linspace = define(
   function(start, stop, num, endpoint, retstep, dtype, device)
     num = rawequal(num, nil) and 50 or arguments.count(num, "num")
     dtype = dtypes.get(dtype or float_between(start, stop)).name
+    if dtype:find("int") and type(start) == "number" and type(stop) == "number" then
+      lists.to_tensor({ math.floor(start), endpoint ~= false and math.floor(stop) or 0 }, dtype, "cpu") -- must fit
+    end
     local intervals = arguments.flag(endpoint, "endpoint", true) and num - 1 or num
     local on_gpu = (arguments.device(device) or engine.option("device")):find("^gl")
     local working = on_gpu and dtype == "float32" and dtype or "float64" -- not every GPU has float64

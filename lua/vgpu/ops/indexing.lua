@@ -56,9 +56,9 @@ define(
   end
 )
 
-local function positions_of(positions)
+local function positions_of(positions, x)
   if type(positions) == "number" then return positions end
-  positions = tensor(positions)
+  if not values.is_handle(positions) then positions = library.array(positions, nil, x.device) end
   return positions.dtype ~= "bool" and positions or errors.raise("needs positions, not a mask: use x[mask]")
 end
 
@@ -67,7 +67,7 @@ define(
   "The items at these positions along an axis, or in the flattened x.",
   function(x, positions, axis)
     x = axis and tensor(x) or library.ravel(x)
-    return index.read(x, index.along(arguments.axis(axis or 1, x.ndim), positions_of(positions)))
+    return index.read(x, index.along(arguments.axis(axis or 1, x.ndim), positions_of(positions, x)))
   end
 )
 
@@ -84,7 +84,8 @@ define(
   "take_along_axis(x, positions, axis?)",
   "For each slice along an axis (-1), the items at its own positions.",
   function(x, positions, axis)
-    x, positions = tensor(x), tensor(positions_of(positions))
+    x = tensor(x)
+    positions = tensor(positions_of(positions, x))
     if positions.ndim ~= x.ndim then
       errors.raise("the positions have %d dimensions, but x has %d", positions.ndim, x.ndim)
     end

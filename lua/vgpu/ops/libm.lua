@@ -16,7 +16,6 @@ local FUNCTIONS = {
   ["y0(a)"] = "The Bessel function of the second kind, of order 0.",
   ["y1(a)"] = "The Bessel function of the second kind, of order 1.",
   ["tgamma(a)"] = "The gamma function.",
-  ["lgamma(a)"] = "The logarithm of the gamma function's magnitude.",
   ["exp10(a)"] = "10 ^ a.",
   ["logb(a)"] = "The binary exponent of a.",
   ["nearbyint(a)"] = "The nearest whole number, with halves going to the even one.",
@@ -43,7 +42,7 @@ local function map(name, arity, operands)
   end
   local f = c_function(name, arity, "double")
   if type(model) == "number" then return f(unpack(operands, 1, arity)) end
-  if values.describe(model).traced then errors.raise("functions of the C maths library cannot be traced") end
+  if values.describe(model).traced then errors.raise("this function of the C maths library cannot be traced") end
   if name == "nextafter" and model.dtype == "float32" then f = c_function("nextafterf", arity, "float") end
   if model.device ~= "cpu" then registry.fallbacks = registry.fallbacks + 1 end
   local inputs = {}
@@ -66,3 +65,9 @@ for text, summary in pairs(FUNCTIONS) do
   end)
 end
 registry.alias("tgamma", "gamma")
+
+registry.definer("libm")("lgamma(a)", "The logarithm of the gamma function's magnitude.", function(a)
+  local x = library.divide(a, 1)
+  local needs_formula = values.is_handle(x) and (values.describe(x).traced or x.device ~= "cpu")
+  return needs_formula and require "vgpu.log_gamma"(x) or (map("lgamma", 1, { x }))
+end)

@@ -291,7 +291,7 @@ define(
   function(x, repeats, axis)
     x = axis and tensor(x) or ravel(x)
     axis = arguments.axis(axis or 1, x.ndim)
-    local counts = type(repeats) ~= "number" and tensor(repeats)
+    local counts = type(repeats) ~= "number" and library.array(repeats, nil, x.device)
     if not counts or counts.size == 1 then
       return repeat_evenly(x, axis, arguments.count(counts and values.item(counts) or repeats, "repeats"), true)
     end
