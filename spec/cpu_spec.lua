@@ -153,6 +153,13 @@ describe("CPU reductions", function()
     end
   end)
 
+  it("multiply in order, so that an early 0 survives a later overflow", function()
+    for _, dtype in ipairs { "float32", "float64" } do
+      for _, length in ipairs { 3000, 200000 } do assert.equal(0, vg.arange(length):astype(dtype):prod():item()) end
+      assert_list({ 0, INF }, flat(vg.arange(200000):astype(dtype):reshape(-1, 2):prod(1)), dtype)
+    end
+  end)
+
   it("keep infinite sums infinite", function()
     for _, length in ipairs { 3, 100, 70001 } do
       local x = vg.ones(length):at(2):set(INF)

@@ -32,6 +32,8 @@ static int64_t count_chunks(const schedule *s, int64_t points) {
   enum { FEWEST_POSITIONS = 32 }; // or merging the totals would rival making them
   const tiling *t = &s->tiling;
   if (t->band_length == 1 || t->bands > MOST_CHUNKS / 2) return 1;
+  const instruction *reduction = &s->launch->kernel->code[s->reduction];
+  if (reduction->op == REDUCE_PROD && is_float(reduction->dtype)) return 1; // it goes in order: see cpu/reducers.c
   int64_t most = clamp(launch_row_length(s->launch) / FEWEST_POSITIONS, MOST_CHUNKS / t->bands);
   return clamp(points / t->bands / POINTS_OF_A_CHUNK, clamp(most, t->band_length));
 }

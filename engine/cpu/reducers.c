@@ -12,18 +12,18 @@
 
 // ---- Reducers whose total is one value, of the type `wide` ----
 
-// Integers give the same total in any order, so the compiler may choose one.
-#define PLAIN_REDUCER(name, type, wide, identity, COMBINE)                                                             \
+// Lanes are for floats. Integers give the same total in any order, so the compiler may choose one.
+#define PLAIN_REDUCER(name, type, wide, identity, COMBINE, in_lanes)                                                   \
   static inline wide name##_join(wide total, wide x) { return (wide)COMBINE(total, x); }                               \
-  static inline wide name##_of(const type *x, int length) {                                                            \
+  static inline wide name##_row(wide total, const type *x, int length) {                                               \
     wide (*const join)(wide, wide) = name##_join;                                                                      \
-    wide total = identity;                                                                                             \
-    if (IS_FLOAT(type)) {                                                                                              \
-      REDUCE_ELEMENTS(length, total, value, type value = INPUT(type, x, -1);)                                          \
-    } else {                                                                                                           \
+    if (!(in_lanes)) {                                                                                                 \
       for (int i = 0; i < length; i++) total = join(total, x[i]);                                                      \
+      return total;                                                                                                    \
     }                                                                                                                  \
-    return total;                                                                                                      \
+    wide part = identity;                                                                                              \
+    REDUCE_ELEMENTS(length, part, value, type value = INPUT(type, x, -1);)                                             \
+    return join(total, part);                                                                                          \
   }                                                                                                                    \
   static void name##_start(int rows, void *totals) {                                                                   \
     for (int r = 0; r < rows; r++) ((wide *)totals)[r] = identity;                                                     \
@@ -31,7 +31,7 @@
   FOLD_LOOP(name##_along) {                                                                                            \
     wide *total = totals;                                                                                              \
     const type *x = values;                                                                                            \
-    for (int r = 0; r < rows; r++, x += length) total[r] = name##_join(total[r], name##_of(x, length));                \
+    for (int r = 0; r < rows; r++, x += length) total[r] = name##_row(total[r], x, length);                            \
   }                                                                                                                    \
   FOLD_LOOP(name##_across) {                                                                                           \
     wide *total = totals;                                                                                              \
@@ -106,12 +106,13 @@
 #define LOWEST(type, kind) ((kind) == KIND_FLOAT ? (type)-INFINITY : (type)((kind) == KIND_SIGNED ? TOP_BIT(type) : 0))
 
 #define EXTREMES(t, name, type, kind)                                                                                  \
-  PLAIN_REDUCER(max_##name, type, type, LOWEST(type, kind), COMBINE_MAX)                                               \
-  PLAIN_REDUCER(min_##name, type, type, HIGHEST(type, kind), COMBINE_MIN)                                              \
+  PLAIN_REDUCER(max_##name, type, type, LOWEST(type, kind), COMBINE_MAX, IS_FLOAT(type))                               \
+  PLAIN_REDUCER(min_##name, type, type, HIGHEST(type, kind), COMBINE_MIN, IS_FLOAT(type))                              \
   POSITION_REDUCER(argmax_##name, type, max_##name, LOWEST(type, kind), >)                                             \
   POSITION_REDUCER(argmin_##name, type, min_##name, HIGHEST(type, kind), <)
-#define SUM(t, name, type, kind) PLAIN_REDUCER(sum_##name, type, WIDE(type), 0, COMBINE_SUM)
-#define PRODUCT(t, name, type, kind) PLAIN_REDUCER(prod_##name, type, WIDE(type), 1, COMBINE_PROD)
+#define SUM(t, name, type, kind) PLAIN_REDUCER(sum_##name, type, WIDE(type), 0, COMBINE_SUM, IS_FLOAT(type))
+// A product goes in order, or a lane that overflowed would turn an earlier 0 into NaN.
+#define PRODUCT(t, name, type, kind) PLAIN_REDUCER(prod_##name, type, WIDE(type), 1, COMBINE_PROD, false)
 
 DTYPES(EXTREMES)
 INTEGER_DTYPES(SUM)

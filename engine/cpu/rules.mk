@@ -12,7 +12,7 @@ $(LEVELLED:%=$(BUILD)/objects/cpu/%.$1.o): $(BUILD)/objects/cpu/%.$1.o: engine/c
 	@mkdir -p $$(@D)
 	$$(CC) $$(ENGINE_FLAGS) $$(CPPFLAGS) $$(CFLAGS) $(VECTORISE) -g0 -DLEVEL=$1 $(FLAGS_$1) -MMD -MP -c -o $$@ $$<
 endef
-$(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),$(foreach level,avx2 avx512,$(eval $(call level_rules,$(level)))))
+$(if $(filter x86_64%,$(shell $(CC) -dumpmachine 2>/dev/null)),$(foreach level,avx2 avx512,$(eval $(call level_rules,$(level)))))
 
 $(patsubst %,$(BUILD)/objects/cpu/%.o,$(LEVELLED) box cumulate scatter): override CFLAGS += $(VECTORISE) -g0
 
