@@ -4,3 +4,4 @@ include_files = { "**/*.lua", "lua/bin/*", "rockspec/*.rockspec", ".busted", ".l
 exclude_files = { "build", ".tools" }
 
 files["spec"] = { std = "+busted" }
+files["lua/vgpu"] = { not_globals = { "pairs" } } -- see lua/vgpu/pairs.lua

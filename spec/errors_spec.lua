@@ -50,6 +50,23 @@ describe("an error", function()
   end)
 end)
 
+describe("a hot loop over tables", function()
+  it("sees every key, which LuaJIT's own pairs does not always", function()
+    local source = [[
+      local vg = require "vgpu"
+      for i = 1, 3000 do
+        local cycle, list = { vg.ones(1) }, {}
+        cycle[3], cycle[2] = cycle, cycle
+        for j = 1, i % 7 do list[j] = j end
+        vg.array(list)
+        assert(not pcall(vg.array, { 1, nil, 3 }) and not pcall(vg.array, { 1, key = 2 }))
+        local message = select(2, pcall(vg.array, cycle))
+        assert(message:find("contain themselves"), message)
+      end]]
+    support.succeeds(support.run_lua(source))
+  end)
+end)
+
 describe("a table of keywords", function()
   local x = vg.ones(2, 3)
 

@@ -3,6 +3,7 @@
 local ffi = require "ffi"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
+local pairs = require "vgpu.pairs"
 
 local arguments = {}
 

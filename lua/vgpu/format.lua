@@ -5,6 +5,7 @@ local arguments = require "vgpu.arguments"
 local engine = require "vgpu.engine"
 local index = require "vgpu.index"
 local lists = require "vgpu.lists"
+local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local values = require "vgpu.values"
 

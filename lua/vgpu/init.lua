@@ -6,6 +6,7 @@ local ffi = require "ffi"
 local dtypes = require "vgpu.dtypes"
 local engine = require "vgpu.engine"
 local lookup = require "vgpu.lookup"
+local pairs = require "vgpu.pairs"
 require "vgpu.tensor"
 
 engine.check(engine.C.vg_start())

@@ -1,6 +1,7 @@
 -- Resolves the names that users write, remembers them, and suggests the nearest when there is none.
 
 local errors = require "vgpu.errors"
+local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 
 local lookup = {}

@@ -1,6 +1,7 @@
 -- Every public name: where it is defined, how it is found, and the wrapper that users call it through.
 
 local errors = require "vgpu.errors"
+local pairs = require "vgpu.pairs"
 local signature = require "vgpu.signature"
 local values = require "vgpu.values"
 

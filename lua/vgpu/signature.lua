@@ -4,6 +4,7 @@
 -- "shape..." may be one list or several numbers. A bare "..." takes any arguments, and no keywords.
 
 local errors = require "vgpu.errors"
+local pairs = require "vgpu.pairs"
 
 local signature = {}
 

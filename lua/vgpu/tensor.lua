@@ -6,6 +6,7 @@ local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
 local index = require "vgpu.index"
 local lookup = require "vgpu.lookup"
+local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local values = require "vgpu.values"
 

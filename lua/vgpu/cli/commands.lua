@@ -2,6 +2,7 @@
 
 local pretty = require "vgpu.cli.pretty"
 local vg = require "vgpu"
+local pairs = require "vgpu.pairs"
 
 local commands = {}
 

@@ -3,6 +3,7 @@
 
 local system = require "vgpu.cli.system"
 local vg = require "vgpu"
+local pairs = require "vgpu.pairs"
 
 local KEYWORDS = "break else elseif false function local repeat return then true until while"
 local TENSOR_PROPERTIES = "shape dtype ndim size nbytes device T mT"
@@ -20,7 +21,7 @@ local function add_keys(names, value)
   local seen = {}
   while type(value) == "table" and not seen[value] do
     seen[value] = true
-    for key in next, value do
+    for key in pairs(value) do
       if type(key) == "string" then names[key] = true end
     end
     value = (debug.getmetatable(value) or {}).__index

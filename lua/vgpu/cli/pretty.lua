@@ -1,5 +1,7 @@
 -- Lua values as readable text. Tables look like their constructors, on one line when they fit.
 
+local pairs = require "vgpu.pairs"
+
 local pretty = {}
 
 local WIDTH, MOST_ITEMS, MOST_VALUES, DEEPEST = 80, 100, 2000, 6
@@ -29,7 +31,7 @@ local function keys_of(t)
   local keys, others = {}, {}
   while type(rawget(t, #keys + 1)) ~= "nil" do keys[#keys + 1] = #keys + 1 end
   local listed = #keys
-  for key in next, t do
+  for key in pairs(t) do
     if type(key) ~= "number" or not keys[key] then others[#others + 1] = key end
   end
   table.sort(others, key_order)

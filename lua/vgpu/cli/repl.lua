@@ -7,6 +7,7 @@ local errors = require "vgpu.cli.errors"
 local pretty = require "vgpu.cli.pretty"
 local system = require "vgpu.cli.system"
 local vg = require "vgpu"
+local pairs = require "vgpu.pairs"
 
 local PROMPT, CONTINUATION = "vgpu> ", "  ... "
 local HELP = [[
@@ -40,7 +41,7 @@ local function settle(value, depth)
   if vg.is_tensor(value) then
     pcall(vg.eval, value) -- a variable may hold a freed tensor that the code never touches
   elseif type(value) == "table" and depth > 0 then
-    for _, item in next, value do settle(item, depth - 1) end
+    for _, item in pairs(value) do settle(item, depth - 1) end
   end
 end
 

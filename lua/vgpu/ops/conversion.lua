@@ -5,6 +5,7 @@ local arguments = require "vgpu.arguments"
 local dtypes = require "vgpu.dtypes"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
+local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local values = require "vgpu.values"
 

@@ -4,6 +4,7 @@ local arguments = require "vgpu.arguments"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
 local index = require "vgpu.index"
+local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local values = require "vgpu.values"
 

@@ -4,6 +4,7 @@ local ffi = require "ffi"
 local dtypes = require "vgpu.dtypes"
 local errors = require "vgpu.errors"
 local lists = require "vgpu.lists"
+local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local values = require "vgpu.values"
 

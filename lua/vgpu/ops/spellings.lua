@@ -1,5 +1,6 @@
 -- What NumPy, PyTorch and Torch7 also call the same functions.
 
+local pairs = require "vgpu.pairs"
 local alias = require("vgpu.registry").alias
 
 local OTHER_NAMES = {

@@ -5,6 +5,7 @@ local arguments = require "vgpu.arguments"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
 local lookup = require "vgpu.lookup"
+local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local signature = require "vgpu.signature"
 
