@@ -103,6 +103,11 @@ local function unchanged(x)
   return (type(x) == "number" or values.describe(x).weak) and x or library.astype(x, values.dtype(x).name)
 end
 
+local function makes_float(bound)
+  if type(bound) == "number" then return bound % 1 ~= 0 end
+  return values.is_handle(bound) and is_float(bound)
+end
+
 -- A bound that an integer dtype can never reach is no bound at all.
 local function is_reachable(bound, x, is_upper)
   if rawequal(bound, nil) then return false end
@@ -113,8 +118,8 @@ end
 
 define("clip(x, min?, max?)", "x, limited to the range from min to max.", function(x, min, max)
   if type(x) == "table" then x = values.tensor(x) end
-  local is_real_max = type(max) == "number" and max % 1 ~= 0 or values.is_handle(max) and is_float(max)
-  if is_real_max and not is_float(x) then x = library.where(true, x, max) end -- the three promote together
+  local only_max_is_float = not is_float(x) and makes_float(max) and not (values.is_handle(min) and is_float(min))
+  if only_max_is_float then x = library.where(true, x, max) end -- the three promote together, floats first
   local raised = is_reachable(min, x, false) and library.maximum(x, min) or unchanged(x)
   return is_reachable(max, x, true) and library.minimum(raised, max) or raised
 end)
