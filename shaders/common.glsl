@@ -15,11 +15,31 @@ layout(location = 1) uniform ivec4 words[WORD_QUADS];
 #define LOCAL_ID int(gl_LocalInvocationID.x)
 #define SYNC() memoryBarrierShared(); barrier()
 
+// Declare a block that is only read, and the function `get` that gives its i-th word or vector of words.
+#if TEXELS
+#define WORD_INPUT(slot, block, data, get) \
+  layout(binding = slot) uniform usamplerBuffer data; \
+  uint get(int i) { return texelFetch(data, i).x; }
+#define VECTOR_INPUT(slot, block, data, get) \
+  WORD_INPUT(slot, block, data, block) \
+  uvec4 get(int i) { return uvec4(block(4 * i), block(4 * i + 1), block(4 * i + 2), block(4 * i + 3)); }
+#else
+#define INPUT(slot, block, data, get, type) \
+  layout(std430, binding = slot) readonly buffer block { type data[]; }; \
+  type get(int i) { return data[i]; }
+#define WORD_INPUT(slot, block, data, get) INPUT(slot, block, data, get, uint)
+#define VECTOR_INPUT(slot, block, data, get) INPUT(slot, block, data, get, uvec4)
+#endif
+// The same for a block of words that is written too.
+#define WORD_OUTPUT(slot, block, data, get) \
+  layout(std430, binding = slot) buffer block { uint data[]; }; \
+  uint get(int i) { return data[i]; }
+
 // Element i of a block of words, by the element's size. Bits above a narrow element are left for to_$D to drop.
-#define READ_1(block, i) uvec2(block[(i) >> 2] >> ((i) & 3) * 8, 0u)
-#define READ_2(block, i) uvec2(block[(i) >> 1] >> ((i) & 1) * 16, 0u)
-#define READ_4(block, i) uvec2(block[i], 0u)
-#define READ_8(block, i) uvec2(block[2 * (i)], block[2 * (i) + 1])
+#define READ_1(get, i) uvec2(get((i) >> 2) >> ((i) & 3) * 8, 0u)
+#define READ_2(get, i) uvec2(get((i) >> 1) >> ((i) & 1) * 16, 0u)
+#define READ_4(get, i) uvec2(get(i), 0u)
+#define READ_8(get, i) uvec2(get(2 * (i)), get(2 * (i) + 1))
 
 // Other invocations may be writing the rest of the word.
 #define WRITE_PART(word, mask, value) { atomicAnd(word, ~(mask)); atomicOr(word, (value) & (mask)); }
@@ -30,13 +50,13 @@ layout(location = 1) uniform ivec4 words[WORD_QUADS];
 
 //: quads
 // Elements 4q to 4q + 3, as a uvec4 of low words and one of high words. Blocks of 4- and 8-byte elements hold uvec4s.
-#define READ_QUAD_1(block, q, low, high) { low = uvec4(block[q]) >> uvec4(0, 8, 16, 24); }
-#define READ_QUAD_2(block, q, low, high) { \
-  low = uvec2(block[2 * (q)], block[2 * (q) + 1]).xxyy >> uvec4(0, 16, 0, 16); \
+#define READ_QUAD_1(get, q, low, high) { low = uvec4(get(q)) >> uvec4(0, 8, 16, 24); }
+#define READ_QUAD_2(get, q, low, high) { \
+  low = uvec2(get(2 * (q)), get(2 * (q) + 1)).xxyy >> uvec4(0, 16, 0, 16); \
 }
-#define READ_QUAD_4(block, q, low, high) { low = block[q]; }
-#define READ_QUAD_8(block, q, low, high) { \
-  uvec4 front = block[2 * (q)], back = block[2 * (q) + 1]; \
+#define READ_QUAD_4(get, q, low, high) { low = get(q); }
+#define READ_QUAD_8(get, q, low, high) { \
+  uvec4 front = get(2 * (q)), back = get(2 * (q) + 1); \
   low = uvec4(front.xz, back.xz); \
   high = uvec4(front.yw, back.yw); \
 }

@@ -3,7 +3,7 @@
 // totals go up, then each chunk's starting value comes down. engine/gl/cumulate.c defines IDENTITY.
 
 //: main
-layout(std430, binding = 0) readonly buffer source_block { uint source[]; };
+WORD_INPUT(0, source_block, source, source_word)
 layout(std430, binding = 1) buffer target_block { uint target[]; };
 layout(std430, binding = 2) buffer levels_block { uvec4 levels[]; };
 
@@ -29,7 +29,7 @@ void main() {
   if (LEVEL < 0) {
     for (int i = first; i < end; i++) {
       ivec2 at = OFFSETS + (outer * STRIDES.x + i * STRIDES.y + inner);
-      total = merge_$O_$D(total, uvec4(from_$D(to_$D(READ(source, at.x))), 0u, 0u));
+      total = merge_$O_$D(total, uvec4(from_$D(to_$D(READ(source_word, at.x))), 0u, 0u));
       if (SCANNING) WRITE(target, at.y, result_$O_$D(total))
     }
   } else {

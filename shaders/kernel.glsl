@@ -1,17 +1,16 @@
 // The frame of a fused kernel, around the code from engine/gl/emit.c. common.glsl describes the sections.
 //
 // Points are numbered in row-major order and taken four at a time, in "quads" that start at multiples of 4, so that
-// contiguous data is read as vectors whatever a row's length. A row is cut into parts, one to a work group, and a
-// part's quads are dealt to its lanes. A group holds as many rows as it has room for. A map is one long row.
+// contiguous data is read as vectors whatever a row's length. A row is cut into parts, and a part's quads are dealt
+// to its lanes. A work group holds as many parts as it has room for, of adjacent rows. A map is one long row.
 
 //: frame
 // The uniforms that every kernel has: `header` in engine/gl/interface.h.
-#define ROWS WORD(0)
-#define ROW_LENGTH WORD(1)
-#define LANE_BITS WORD(2)
-#define LANES_ADJACENT (WORD(3) != 0)
-#define PART_QUADS WORD(4)
-#define PARTS WORD(5)
+#define ROW_LENGTH WORD(3) // after the divider for the number of rows
+#define LANE_BITS WORD(4)
+#define LANES_ADJACENT (ONE_ROW || WORD(5) != 0)
+#define PART_QUADS WORD(6)
+#define PARTS WORD(7)
 #define PARTIAL_PITCH WORD(8)
 #define PARTIAL_OUT WORD(9)
 #define MERGE_FIRST WORD(10)
@@ -28,41 +27,30 @@ int peel(inout int rest, int size, int multiplier, int shift) {
 }
 #define PEEL(rest, word) peel(rest, WORD(word), WORD(word + 1), WORD(word + 2))
 
-int row, row_start, lanes, first_quad, end_quad;
+int row, row_start, part, lane, lanes, lane_pitch, first_quad, end_quad;
+bool live; // invocations beyond the last part only keep the others company at barriers
 
 // The places along the row of a quad's points, and which of them are in it.
 ivec4 places_of(int quad) { return ivec4(0, 1, 2, 3) + (4 * quad - row_start); }
 bvec4 within_row(ivec4 places) { return lessThan(uvec4(places), uvec4(ROW_LENGTH)); }
 
-//: map
+// Adjacent invocations share a part when rows are contiguous, and take adjacent rows when columns are.
 void take_place() {
-  row = row_start = 0;
-  lanes = GROUP;
-  first_quad = GROUP_ID * PART_QUADS + LOCAL_ID;
-  end_quad = min((GROUP_ID + 1) * PART_QUADS, (ROW_LENGTH + 3) >> 2);
-}
-
-//: rows
-int lane, lane_pitch, part;
-bool live; // invocations beyond the last row only keep the others company at barriers
-
-// Adjacent invocations share a row when rows are contiguous, and take adjacent rows when columns are.
-void take_place() {
-  int group = GROUP_ID, rows_each = GROUP >> LANE_BITS;
-  part = PEEL(group, 5);
+  int parts_each = GROUP >> LANE_BITS;
   lanes = 1 << LANE_BITS;
-  lane = LANES_ADJACENT ? LOCAL_ID & (lanes - 1) : (LOCAL_ID << LANE_BITS) / GROUP;
-  lane_pitch = LANES_ADJACENT ? 1 : rows_each;
-  row = group * rows_each + (LANES_ADJACENT ? LOCAL_ID >> LANE_BITS : LOCAL_ID & (rows_each - 1));
-  live = row < ROWS;
-  row = min(row, ROWS - 1);
+  lane = LANES_ADJACENT ? LOCAL_ID & (lanes - 1) : int(uint(LOCAL_ID << LANE_BITS) / uint(GROUP));
+  lane_pitch = LANES_ADJACENT ? 1 : parts_each;
+  part = GROUP_ID * parts_each + (LANES_ADJACENT ? LOCAL_ID >> LANE_BITS : LOCAL_ID & (parts_each - 1));
+  row = ONE_ROW ? 0 : PEEL(part, 0);
+  live = part < PARTS;
   row_start = row * ROW_LENGTH;
   int start = (row_start >> 2) + part * PART_QUADS;
   first_quad = start + lane;
-  end_quad = live ? min(start + PART_QUADS, (row_start + ROW_LENGTH + 3) >> 2) : 0;
+  end_quad = live ? min(start + PART_QUADS, (row_start + ROW_LENGTH + 3) >> 2) : first_quad;
 }
 
-// Merges the totals of a row's lanes in a tree, and gives each lane the result.
+//: rows
+// Merges the totals of a part's lanes in a tree, and gives each lane the result.
 shared uvec4 totals[GROUP];
 #define ACROSS_LANES(total, merge) \
   for (int gap = lanes >> 1; gap > 0; gap >>= 1) { \

@@ -2,9 +2,9 @@
 // MULTIPLY_ADD, and picks one of the two mains. common.glsl describes the sections.
 
 //: registers
-layout(std430, binding = 0) readonly buffer a_block { uint a[]; };
-layout(std430, binding = 1) readonly buffer b_block { uint b[]; };
-layout(std430, binding = 2) buffer c_block { uint c[]; };
+WORD_INPUT(0, a_block, a, a_word)
+WORD_INPUT(1, b_block, b, b_word)
+WORD_OUTPUT(2, c_block, c, c_word)
 
 #define M WORD(0)
 #define N WORD(1)
@@ -47,7 +47,7 @@ void add_outer_product(ELEMENT column[EACH], ELEMENT row[EACH]) {
 void store_total(int offset, int m, int n, ELEMENT total) {
   if (m >= M || n >= N) return;
   int address = offset + m * M_STRIDES.z + n * N_STRIDES.z;
-  if (ACCUMULATE) total = add_$D(total, to_$D(READ(c, address)));
+  if (ACCUMULATE) total = add_$D(total, to_$D(READ(c_word, address)));
   WRITE(c, address, from_$D(total))
 }
 
@@ -64,8 +64,8 @@ void main() {
     for (int i = 0; i < EACH; i++) {
       ivec2 at = offsets.xy + k * K_STRIDES.xy;
       at += ivec2(min(m0 + i, M - 1) * M_STRIDES.x, min(n0 + i, N - 1) * N_STRIDES.y);
-      column[i] = to_$D(READ(a, at.x));
-      row[i] = to_$D(READ(b, at.y));
+      column[i] = to_$D(READ(a_word, at.x));
+      row[i] = to_$D(READ(b_word, at.y));
     }
     add_outer_product(column, row);
   }
@@ -122,13 +122,13 @@ void main() {
       ivec2 at = load_place(i, TILE_M, a_along_k);
       int address = offsets.x + (m0 + at.x) * M_STRIDES.x + (k0 + at.y) * K_STRIDES.x;
       a_next[i] = ZERO;
-      if (m0 + at.x < M && k0 + at.y < K) a_next[i] = to_$D(READ(a, address));
+      if (m0 + at.x < M && k0 + at.y < K) a_next[i] = to_$D(READ(a_word, address));
     }
     for (int i = 0; i < B_LOADS; i++) {
       ivec2 at = load_place(i, TILE_N, b_along_k);
       int address = offsets.y + (n0 + at.x) * N_STRIDES.y + (k0 + at.y) * K_STRIDES.y;
       b_next[i] = ZERO;
-      if (n0 + at.x < N && k0 + at.y < K) b_next[i] = to_$D(READ(b, address));
+      if (n0 + at.x < N && k0 + at.y < K) b_next[i] = to_$D(READ(b_word, address));
     }
     if (k0 > 0) multiply_tiles(x, y);
     SYNC();

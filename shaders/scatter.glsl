@@ -3,10 +3,10 @@
 // engine/gl/scatter.c defines COMBINE. common.glsl describes the sections.
 
 //: main
-layout(std430, binding = 0) readonly buffer updates_block { ivec2 updates[]; };
-layout(std430, binding = 1) readonly buffer values_block { uint values[]; };
+WORD_INPUT(0, updates_block, updates, update_word)
+WORD_INPUT(1, values_block, values, value_word)
 layout(std430, binding = 2) buffer runs_block { uvec2 runs[]; };
-layout(std430, binding = 3) buffer target_block { uint target[]; };
+WORD_OUTPUT(3, target_block, target, target_word)
 
 #define COUNT WORD(0)
 #define RUN WORD(1)
@@ -15,13 +15,15 @@ layout(std430, binding = 3) buffer target_block { uint target[]; };
 #define WINDOW_SIZE WORD(4)
 const int APPLY_FEW = 0, TOTAL_RUNS = 1, APPLY_SORTED = 2;
 
+int address_of(int i) { return int(update_word(2 * i)); }
+
 ELEMENT value_of(int i) {
-  int index = updates[i].y;
-  return to_$D(READ(values, index));
+  int index = int(update_word(2 * i + 1));
+  return to_$D(READ(value_word, index));
 }
 
 // Whether the RUN sorted updates from i on share an address.
-bool is_run(int i) { return i + RUN <= COUNT && updates[i].x == updates[min(i + RUN, COUNT) - 1].x; }
+bool is_run(int i) { return i + RUN <= COUNT && address_of(i) == address_of(min(i + RUN, COUNT) - 1); }
 
 // Lets one address have any number of updates without one invocation walking them all.
 void total_run(int run) {
@@ -34,14 +36,14 @@ void total_run(int run) {
 // A few updates are not worth sorting: each looks at all the others.
 void apply(int first, bool sorted) {
   if (first >= COUNT) return;
-  int address = updates[first].x, at = address - WINDOW_START;
+  int address = address_of(first), at = address - WINDOW_START;
   if (at < 0 || at >= WINDOW_SIZE) return;
   for (int i = sorted ? max(first - 1, 0) : 0; i < first; i++) {
-    if (updates[i].x == address) return;
+    if (address_of(i) == address) return;
   }
-  ELEMENT total = to_$D(READ(target, at));
+  ELEMENT total = to_$D(READ(target_word, at));
   for (int i = first; i < COUNT; i++) {
-    if (updates[i].x != address) {
+    if (address_of(i) != address) {
       if (sorted) break;
     } else if (sorted && (i & (RUN - 1)) == 0 && is_run(i)) {
       total = COMBINE(total, to_$D(runs[i >> findMSB(RUN)]));

@@ -2,7 +2,7 @@
 // twice: first to count its digits, and then, once the counts have become running totals, to move its pairs.
 
 //: main
-layout(std430, binding = 0) readonly buffer source_block { uvec2 source[]; };
+WORD_INPUT(0, source_block, source, source_word)
 layout(std430, binding = 1) writeonly buffer target_block { uvec2 target[]; };
 layout(std430, binding = 2) buffer counts_block { int counts[]; }; // by digit, then by chunk
 
@@ -22,13 +22,13 @@ void main() {
   int first = chunk * CHUNK, end = min(first + CHUNK, COUNT);
   if (MOVING) {
     for (int i = first; i < end; i++) {
-      uvec2 pair = source[i];
+      uvec2 pair = READ_8(source_word, i);
       int digit = int(pair.x >> SHIFT) & 15, before = digit * chunks + chunk - 1;
       target[(before < 0 ? 0 : counts[max(before, 0)]) + times_seen(digit)] = pair;
       see(digit);
     }
   } else {
-    for (int i = first; i < end; i++) see(int(source[i].x >> SHIFT) & 15);
+    for (int i = first; i < end; i++) see(int(source_word(2 * i) >> SHIFT) & 15);
     for (int digit = 0; digit < 16; digit++) counts[digit * chunks + chunk] = times_seen(digit);
   }
 }

@@ -33,7 +33,7 @@ static void run_dispatch(queue *q, command *self) {
   d->program->dispatched = true;
   for (int i = 0; i < d->window_count; i++) {
     const window *w = &d->windows[i];
-    gl.BindBufferRange(GL_SHADER_STORAGE_BUFFER, (unsigned)i, w->name, (intptr_t)w->start, (intptr_t)w->bytes);
+    context_bind(&q->context, i, w->name, w->start, w->bytes);
   }
   gl.Uniform4iv(WORDS_LOCATION, d->quad_count, d->words);
   for (int first = 0; first < d->groups; first += q->context.can.groups) {
@@ -41,7 +41,8 @@ static void run_dispatch(queue *q, command *self) {
     gl.DispatchCompute((unsigned)smaller(d->groups - first, q->context.can.groups), 1, 1);
   }
   // The next command may be a dispatch, a copy or a transfer, and may read or overwrite what this one touched.
-  gl.MemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT | GL_BUFFER_UPDATE_BARRIER_BIT);
+  unsigned fetches = q->context.can.texels ? GL_TEXTURE_FETCH_BARRIER_BIT : 0;
+  gl.MemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT | GL_BUFFER_UPDATE_BARRIER_BIT | fetches);
 }
 
 static void run_copy(queue *q, command *self) {

@@ -71,6 +71,20 @@ static void query_limits(abilities *can) {
   can->binaries = query(GL_NUM_PROGRAM_BINARY_FORMATS) > 0;
 }
 
+// Each binding gets a texture unit with a texture of its own, if they can stand in for blocks of any size.
+static bool set_up_texels(const abilities *can) {
+  if (can->es || can->wide || query(GL_MAX_COMPUTE_TEXTURE_IMAGE_UNITS) < can->bindings) return false;
+  if (query(GL_MAX_TEXTURE_BUFFER_SIZE) < can->block / 4) return false;
+  if (query(GL_TEXTURE_BUFFER_OFFSET_ALIGNMENT) > can->alignment) return false;
+  for (int unit = 0; unit < can->bindings; unit++) {
+    unsigned texture = 0;
+    gl.GenTextures(1, &texture);
+    gl.ActiveTexture(GL_TEXTURE0 + (unsigned)unit);
+    gl.BindTexture(GL_TEXTURE_BUFFER, texture);
+  }
+  return true;
+}
+
 static bool describe(context *c, bool es) {
   static const char *const software[] = {"llvmpipe", "softpipe", "SwiftShader", "SWR", "Basic Render", NULL};
   // Other GPUs run doubles at a sixteenth of their float rate or less.
@@ -84,6 +98,7 @@ static bool describe(context *c, bool es) {
   c->can.int64 = !es && has_extension("GL_ARB_gpu_shader_int64");
   c->fast_float64 = c->can.int64 && (!c->hardware || mentions(renderer, full_rate));
   query_limits(&c->can);
+  c->can.texels = set_up_texels(&c->can);
   c->reset_status = NULL;
   if (has_extension(es ? "GL_EXT_robustness" : "GL_ARB_robustness")) {
     c->reset_status = egl.GetProcAddress(es ? "glGetGraphicsResetStatusEXT" : "glGetGraphicsResetStatusARB");
@@ -102,12 +117,28 @@ bool context_start(context *c) {
   stop(c);
   c->display = egl.GetPlatformDisplayEXT(c->adapter.platform, c->adapter.device, NULL);
   if (!c->display || !egl.Initialize(c->display, NULL, NULL)) return false;
-  for (int es = knobs.es || !gl.GetBufferSubData; es < 2; es++) {
+  for (int es = knobs.es || !gl.has_desktop_functions; es < 2; es++) {
     c->handle = create(c->display, es);
     if (c->handle && describe(c, es)) return true;
     stop(c);
   }
   return false;
+}
+
+static void attach_texture(int unit, unsigned buffer, int64_t start, int64_t bytes) {
+  gl.ActiveTexture(GL_TEXTURE0 + (unsigned)unit);
+  gl.TexBufferRange(GL_TEXTURE_BUFFER, GL_R32UI, buffer, (intptr_t)start, (intptr_t)bytes);
+}
+
+void context_bind(const context *c, int binding, unsigned buffer, int64_t start, int64_t bytes) {
+  gl.BindBufferRange(GL_SHADER_STORAGE_BUFFER, (unsigned)binding, buffer, (intptr_t)start, (intptr_t)bytes);
+  if (c->can.texels) attach_texture(binding, buffer, start, bytes);
+}
+
+// A texture would keep a deleted buffer's memory.
+void context_delete_buffer(const context *c, unsigned buffer) {
+  for (int unit = 0; c->can.texels && unit < c->can.bindings; unit++) attach_texture(unit, 0, 0, 0);
+  gl.DeleteBuffers(1, &buffer);
 }
 
 bool context_is_sound(const context *c) { return !gl.GetError() && !(c->reset_status && c->reset_status()); }

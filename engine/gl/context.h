@@ -6,6 +6,7 @@
 typedef struct {
   bool es, float64, int64; // without int64, shaders hold 64-bit integers as pairs of words
   bool wide;               // plan for thousands of lanes, not for a few CPU cores
+  bool texels;             // read inputs as buffer textures, which llvmpipe does many times faster than storage blocks
   bool binaries;           // whether programs can be saved
   int group;               // invocations in a work group
   int groups;              // work groups in a dispatch
@@ -29,5 +30,8 @@ typedef struct {
 
 // Makes a context on c->adapter current, in place of any that `c` had: GL 4.3 core if possible, or else GLES 3.1.
 bool context_start(context *c);
+// Shows a part of a buffer object to shaders.
+void context_bind(const context *c, int binding, unsigned buffer, int64_t start, int64_t bytes);
+void context_delete_buffer(const context *c, unsigned buffer);
 // False once the device has been reset, or a command has failed.
 bool context_is_sound(const context *c);

@@ -31,9 +31,11 @@ static bool bind_gl(void) {
 #undef X
 #define X(result, name, ...) complete &= (gl.name = egl.GetProcAddress("gl" #name)) != NULL;
   GL_FUNCTIONS(X)
+  bool usable = complete && egl.GetPlatformDisplayEXT;
+  DESKTOP_GL_FUNCTIONS(X)
 #undef X
-  gl.GetBufferSubData = egl.GetProcAddress("glGetBufferSubData");
-  return complete && egl.GetPlatformDisplayEXT;
+  gl.has_desktop_functions = complete;
+  return usable;
 }
 
 static bool device_has(void *device, const char *extension) {

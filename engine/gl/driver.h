@@ -28,13 +28,17 @@ enum {
   GL_VERSION = 0x1f02,
   GL_EXTENSIONS = 0x1f03,
   GL_NUM_EXTENSIONS = 0x821d,
+  GL_R32UI = 0x8236,
   GL_PROGRAM_BINARY_RETRIEVABLE_HINT = 0x8257,
   GL_MAX_COMPUTE_UNIFORM_COMPONENTS = 0x8263,
+  GL_TEXTURE0 = 0x84c0,
   GL_PROGRAM_BINARY_LENGTH = 0x8741,
   GL_NUM_PROGRAM_BINARY_FORMATS = 0x87fe,
   GL_DYNAMIC_COPY = 0x88ea,
   GL_COMPILE_STATUS = 0x8b81,
   GL_LINK_STATUS = 0x8b82,
+  GL_TEXTURE_BUFFER = 0x8c2a,
+  GL_MAX_TEXTURE_BUFFER_SIZE = 0x8c2b,
   GL_COPY_READ_BUFFER = 0x8f36,
   GL_COPY_WRITE_BUFFER = 0x8f37,
   GL_SHADER_STORAGE_BUFFER = 0x90d2,
@@ -43,10 +47,13 @@ enum {
   GL_MAX_SHADER_STORAGE_BLOCK_SIZE = 0x90de,
   GL_SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT = 0x90df,
   GL_MAX_COMPUTE_WORK_GROUP_INVOCATIONS = 0x90eb,
+  GL_TEXTURE_BUFFER_OFFSET_ALIGNMENT = 0x919f,
   GL_COMPUTE_SHADER = 0x91b9,
+  GL_MAX_COMPUTE_TEXTURE_IMAGE_UNITS = 0x91bc,
   GL_MAX_COMPUTE_WORK_GROUP_COUNT = 0x91be,
   GL_MAX_COMPUTE_WORK_GROUP_SIZE = 0x91bf,
   GL_MAP_READ_BIT = 0x0001,
+  GL_TEXTURE_FETCH_BARRIER_BIT = 0x0008,
   GL_BUFFER_UPDATE_BARRIER_BIT = 0x0200,
   GL_SHADER_STORAGE_BARRIER_BIT = 0x2000,
 };
@@ -106,6 +113,13 @@ enum {
   X(void, Flush, void)                                                                                                 \
   X(void, Finish, void)
 
+#define DESKTOP_GL_FUNCTIONS(X)                                                                                        \
+  X(void, GetBufferSubData, unsigned, intptr_t, intptr_t, void *)                                                      \
+  X(void, GenTextures, int, unsigned *)                                                                                \
+  X(void, ActiveTexture, unsigned)                                                                                     \
+  X(void, BindTexture, unsigned, unsigned)                                                                             \
+  X(void, TexBufferRange, unsigned, unsigned, unsigned, intptr_t, intptr_t)
+
 #define DECLARE_FUNCTION(result, name, ...) result (*name)(__VA_ARGS__);
 typedef struct {
   EGL_FUNCTIONS(DECLARE_FUNCTION)
@@ -115,7 +129,8 @@ typedef struct {
 
 typedef struct {
   GL_FUNCTIONS(DECLARE_FUNCTION)
-  void (*GetBufferSubData)(unsigned, intptr_t, intptr_t, void *); // desktop GL only
+  DESKTOP_GL_FUNCTIONS(DECLARE_FUNCTION)
+  bool has_desktop_functions;
 } gl_functions;
 #undef DECLARE_FUNCTION
 

@@ -130,7 +130,7 @@ static void write_bits(emitter *e, const instruction *i, int n) {
     if (is_flat(e, i)) {
       text_format(out, "uvec2(low%d[c], high%d[c])", n, n);
     } else {
-      text_format(out, "READ_%d(b%d, at%d)", dtype_size(i->dtype), port_of(e, i)->binding, n);
+      text_format(out, "READ_%d(get%d, at%d)", dtype_size(i->dtype), port_of(e, i)->binding, n);
     }
   }
 }
@@ -210,8 +210,9 @@ static void write_accumulation(emitter *e, int n) {
 static void write_quad_access(emitter *e, int n) {
   const instruction *i = &e->kernel.code[n];
   bool store = i->code == K_STORE;
-  text_format(&e->main, "    %s_QUAD_%d(b%d, (WORD(%d) >> 2) + quad, low%d, high%d%s)\n", store ? "WRITE" : "READ",
-              dtype_size(i->dtype), port_of(e, i)->binding, port_of(e, i)->word, n, n, store ? ", inside" : "");
+  text_format(&e->main, "    %s_QUAD_%d(%s%d, (WORD(%d) >> 2) + quad, low%d, high%d%s)\n", store ? "WRITE" : "READ",
+              dtype_size(i->dtype), store ? "b" : "get", port_of(e, i)->binding, port_of(e, i)->word, n, n,
+              store ? ", inside" : "");
 }
 
 static void write_loop(emitter *e, int phase) {
@@ -304,27 +305,33 @@ static void write_main(emitter *e) {
   text_add(&e->main, "}\n");
 }
 
-static void declare_block(emitter *e, int binding, const char *qualifier, const char *type) {
-  text_format(e->shader.out, "layout(std430, binding = %d) %sbuffer block%d { %s b%d[]; };\n", binding, qualifier,
-              binding, type, binding);
+// Binding N is written as bN[i], and read as getN(i).
+static void declare_block(emitter *e, int n, bool written, bool vectors) {
+  if (written && vectors) {
+    text_format(e->shader.out, "layout(std430, binding = %d) buffer block%d { uvec4 b%d[]; };\n", n, n, n);
+    return;
+  }
+  text_format(e->shader.out, "%s_%s(%d, block%d, b%d, get%d)\n", vectors ? "VECTOR" : "WORD",
+              written ? "OUTPUT" : "INPUT", n, n, n, n);
 }
 
 static void write_frame(emitter *e) {
   shader *s = &e->shader;
   // A software renderer runs both sides of every branch, and stores a vector one word at a time in any case.
   text_format(s->out, "#define VECTOR_STORES %s\n", s->can->wide ? "true" : "false");
+  text_format(s->out, "#define ONE_ROW %s\n", e->kernel.form == FORM_MAP ? "true" : "false");
   text_format(s->out, "#define PARTIALS_BINDING %d\n#define CHECKS_BINDING %d\n", e->io.partials_binding,
               e->io.checks_binding);
   glsl_need(s, common_glsl, "quads", VG_UINT32, OP_COUNT);
   glsl_need(s, kernel_glsl, "frame", VG_UINT32, OP_COUNT);
-  glsl_need(s, kernel_glsl, e->kernel.form == FORM_MAP ? "map" : "rows", VG_UINT32, OP_COUNT);
+  if (e->kernel.form != FORM_MAP) glsl_need(s, kernel_glsl, "rows", VG_UINT32, OP_COUNT);
   if (e->kernel.form == FORM_FOLD) glsl_need(s, kernel_glsl, "fold", VG_UINT32, OP_COUNT);
   if (e->kernel.check_count) glsl_need(s, kernel_glsl, "check", VG_UINT32, OP_COUNT);
-  if (e->io.pack_binding != NO_BINDING) declare_block(e, e->io.pack_binding, "", "uint");
+  if (e->io.pack_binding != NO_BINDING) declare_block(e, e->io.pack_binding, true, false);
   for (const port *p = e->io.ports; p < e->io.ports + e->kernel.operand_count; p++) {
     if (p->binding == NO_BINDING || port_is_packed(&e->io, p)) continue;
     bool vectors = is_flat(e, p->instruction) && dtype_size(p->instruction->dtype) >= 4;
-    declare_block(e, p->binding, p->instruction->code == K_STORE ? "" : "readonly ", vectors ? "uvec4" : "uint");
+    declare_block(e, p->binding, p->instruction->code == K_STORE, vectors);
   }
 }
 

@@ -80,7 +80,8 @@ shader glsl_begin(text *out, const abilities *can, int word_count) {
     if (can->int64) text_add(out, "#extension GL_ARB_gpu_shader_int64 : require\n");
     text_add(out, "#define EXACT precise\n#define KEEP(x) (x)\n");
   }
-  text_format(out, "#define GROUP %d\n#define WORD_QUADS %d\n", can->group, (word_count + 3) / 4);
+  text_format(out, "#define GROUP %d\n#define WORD_QUADS %d\n#define TEXELS %d\n", can->group, (word_count + 3) / 4,
+              can->texels);
   glsl_need(&s, common_glsl, "start", VG_UINT32, OP_COUNT);
   glsl_need(&s, pairs_glsl, "arithmetic", VG_UINT32, OP_COUNT);
   return s;

@@ -10,10 +10,10 @@ divider divider_for(int64_t size);
 
 // The first uniform words of every kernel; shaders/kernel.glsl names them.
 typedef struct {
-  int32_t rows, row_length;
+  divider rows;
+  int32_t row_length;
   int32_t lane_bits, lanes_adjacent;
-  int32_t part_quads;
-  divider parts;
+  int32_t part_quads, parts;
   int32_t partial_pitch;          // totals kept for each row
   int32_t partial_out;            // where the first part's goes, or -1 to finish the row
   int32_t merge_first, merge_end; // which to merge in

@@ -278,7 +278,7 @@ static bool dispatch_in_stages(job *j, header h) {
   h.partial_pitch = (int32_t)j->schedule.parts + 1;
   h.partial_out = 1;
   if (!dispatch_with(j, h, &j->schedule)) return false;
-  schedule merging = schedule_for(j->batch->can, FORM_ROWS, h.rows, h.partial_pitch, j->quads_allowed, true);
+  schedule merging = schedule_for(j->batch->can, FORM_ROWS, h.rows.size, h.partial_pitch, j->quads_allowed, true);
   merging.part_quads = 0;
   h.merge_first = tile_is_first(&j->tiles, kept);
   h.merge_end = h.partial_pitch;
@@ -292,8 +292,8 @@ static bool record_tile(job *j) {
   put_shared_words(j, &tile);
   if (!bind_own_buffers(j, put_operands(j)) || !copy_packed(j, false)) return false;
   header h = {.partial_out = -1, .first_check = j->batch->first_check};
-  h.rows = (int32_t)points_between(&tile, 0, row_start_axis(j->launch));
-  h.row_length = (int32_t)(shape_size(&tile) / h.rows);
+  h.rows = divider_for(points_between(&tile, 0, row_start_axis(j->launch)));
+  h.row_length = (int32_t)(shape_size(&tile) / h.rows.size);
   return (j->partials ? dispatch_in_stages(j, h) : dispatch_with(j, h, &j->schedule)) && copy_packed(j, true);
 }
 

@@ -181,7 +181,9 @@ bool matmul_record(batch *b, const array *out, const array *left, const array *r
                                          {K_STORE, .dtype = t, .per_row = true, .slot = OUT, .args = {3}}};
   kernel fold = kernel_describe(code, FOLD_LENGTH);
   product p = {.dtype = t, .fold = &fold};
-  for (method how = TILES; how <= BLOCKS; how++) {
+  // Shared memory is the slowest that a software renderer has.
+  method best = b->can->wide ? TILES : BLOCKS;
+  for (method how = best; how <= BLOCKS; how++) {
     subject what = {t, how};
     recipe r = {.title = "matmul", .write = write_matmul, .subject = &what, .subject_bytes = sizeof what};
     p.programs[how] = program_get(b->gpu, &r);
@@ -189,7 +191,7 @@ bool matmul_record(batch *b, const array *out, const array *left, const array *r
   }
   if (!launch_prepare(b, &fold) || !describe(&p, (const array *[]){left, right, out})) return false;
 
-  p.method = is_thrifty(b->can, &p, TILES) ? TILES : BLOCKS;
+  p.method = is_thrifty(b->can, &p, best) ? best : BLOCKS;
   if (!is_thrifty(b->can, &p, p.method)) return record_fold(b, p);
   int64_t parts = busy_invocations(b->can) / 4 / count_invocations(b->can, t, p.method, &p.space);
   parts = smaller(parts, p.space.dims[p.space.ndim - 1] / SHORTEST_PART);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 // Longer runs would let the error of a compensated sum's own sum show.
-enum { MOST_QUADS_EACH = 1024, WARP = 32 };
+enum { MOST_QUADS_EACH = 1024, WARP = 32, SIMD_LANES = 8 };
 
 // The largest operand decides.
 bool runs_along_rows(const launch *l) {
@@ -40,20 +40,20 @@ static int64_t lanes_wanted(const abilities *can, int64_t rows, int64_t quads, i
   return larger(lanes, divide_up(quads, allowed));
 }
 
+// A software renderer runs SIMD_LANES invocations to their end before the next, so those should walk memory in order.
+static int64_t most_lanes(const abilities *can, int64_t rows, bool along) {
+  if (!can->wide) return along ? SIMD_LANES : 1;
+  return along ? can->group : can->group >> bits_for(smaller(rows, WARP)); // leaves a warp adjacent rows
+}
+
 schedule schedule_for(const abilities *can, kernel_form form, int64_t rows, int64_t quads, int64_t allowed,
                       bool along) {
   allowed = smaller(allowed, MOST_QUADS_EACH);
-  schedule s = {.lane_bits = bits_for(can->group), .lanes_adjacent = along};
-  if (form == FORM_MAP) {
-    int64_t each = can->wide ? 1 : smaller(smaller(allowed, 16), divide_up(quads, busy_invocations(can)));
-    s.part_quads = each * can->group;
-    s.parts = divide_up(quads, s.part_quads);
-    return s;
-  }
-  int64_t wanted = lanes_wanted(can, rows, quads, allowed, along);
-  int room_bits = s.lane_bits - (along ? 0 : bits_for(smaller(rows, WARP))); // leaves a warp adjacent rows
-  if (form == FORM_ROWS) room_bits = (int)larger(room_bits, smaller(s.lane_bits, bits_for(divide_up(quads, allowed))));
-  s.lane_bits = (int)smaller(bits_for(wanted), larger(room_bits, 0));
+  along |= form == FORM_MAP;
+  int64_t wanted = form == FORM_MAP && can->wide ? quads : lanes_wanted(can, rows, quads, allowed, along);
+  int64_t most = most_lanes(can, rows, along);
+  if (form == FORM_ROWS) most = larger(most, smaller(can->group, divide_up(quads, allowed)));
+  schedule s = {.lane_bits = bits_for(smaller(wanted, most)), .lanes_adjacent = along};
   int64_t lanes = (int64_t)1 << s.lane_bits, parts = form == FORM_ROWS ? 1 : divide_up(wanted, lanes);
   s.part_quads = round_up(divide_up(quads, parts), lanes);
   s.parts = divide_up(quads, s.part_quads);
@@ -64,6 +64,6 @@ int64_t schedule_apply(const schedule *s, const abilities *can, header *h) {
   h->lane_bits = s->lane_bits;
   h->lanes_adjacent = s->lanes_adjacent;
   h->part_quads = (int32_t)s->part_quads;
-  h->parts = divider_for(s->parts);
-  return divide_up(h->rows, can->group >> s->lane_bits) * s->parts;
+  h->parts = (int32_t)s->parts;
+  return divide_up(h->rows.size * s->parts, can->group >> s->lane_bits);
 }

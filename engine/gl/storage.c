@@ -23,10 +23,7 @@ static int64_t size_class(int64_t bytes) {
 // A software renderer's pool is the host's own memory.
 static int64_t pool_limit(const gpu *g) { return g->info.hardware ? 1 << 30 : 1 << 27; }
 
-static void run_deletion(queue *q, command *self) {
-  (void)q;
-  gl.DeleteBuffers(1, &((storage *)self)->name);
-}
+static void run_deletion(queue *q, command *self) { context_delete_buffer(&q->context, ((storage *)self)->name); }
 
 static void destroy(gpu *g, storage *s) {
   g->pool.allocated_bytes -= s->capacity;
