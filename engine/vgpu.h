@@ -48,9 +48,10 @@ typedef enum {
 enum { VG_INFER = -1 };
 
 typedef enum {
-  VG_NOTHING,   // zeroed or released
-  VG_TENSOR,    // computed, deferred or traced
-  VG_PREDICATE, // a tensor that is a 0-d bool, and not traced
+  VG_NOTHING,          // zeroed or released
+  VG_TENSOR,           // computed, deferred or traced
+  VG_PREDICATE,        // a tensor that is a 0-d bool, and not traced
+  VG_TRACED_PREDICATE, // the same, traced
   VG_REF,
   VG_NUMBER, // a plain number, which takes its dtype from the tensor beside it; it needs no release
   VG_BOOLEAN,
@@ -69,6 +70,7 @@ typedef struct vg_value {
 typedef struct {
   int64_t live_bytes; // tensor memory in use, on every device
   int64_t notices;    // lines waiting for vg_next_notice
+  int64_t defaults;   // stands for the default dtype and device, on which what is traced depends
 } vg_gauges;
 
 typedef struct {
@@ -111,7 +113,8 @@ typedef struct {
   int64_t dims[VG_MAX_DIMS];
   char device[16];
   bool traced;
-  bool weak; // a number: its dtype is the default float
+  bool weak;  // a number: its dtype is the default float
+  bool whole; // and it is known to be a whole one
 } vg_description;
 
 // `integer` is set as well for the integer dtypes, with uint64 as its bits.
@@ -175,7 +178,7 @@ VG_API vg_status vg_cast(vg_value *out, const vg_value *x, vg_dtype dtype);
 VG_API vg_status vg_copy(vg_value *out, const vg_value *x);
 VG_API vg_status vg_to_device(vg_value *out, const vg_value *x, const char *device);
 
-// One size may be -1.
+// These three also make views of Refs. One size may be -1.
 VG_API vg_status vg_reshape(vg_value *out, const vg_value *x, int ndim, const int64_t *dims);
 VG_API vg_status vg_permute(vg_value *out, const vg_value *x, int count, const int64_t *axes);
 // The same bytes as another dtype.
@@ -210,6 +213,7 @@ typedef struct {
 
 typedef enum { VG_UPDATE_SET, VG_UPDATE_ADD, VG_UPDATE_MULTIPLY, VG_UPDATE_MAX, VG_UPDATE_MIN } vg_update_kind;
 
+// Of a Ref, this is a snapshot.
 VG_API vg_status vg_index(vg_value *out, const vg_value *x, int count, const vg_index_entry *index);
 // x, with `values` combined into the indexed part.
 VG_API vg_status vg_update(vg_value *out, const vg_value *x, int count, const vg_index_entry *index,
@@ -218,6 +222,101 @@ VG_API vg_status vg_update(vg_value *out, const vg_value *x, int count, const vg
 VG_API vg_status vg_check_positions(vg_value *out, const vg_value *x, int64_t limit);
 // The int64 row-major positions of the elements that are not zero.
 VG_API vg_status vg_true_positions(vg_value *out, const vg_value *x);
+
+// ---- Refs ----
+
+// A private, mutable copy of x. A pinned one lives on the CPU, in memory that does not move.
+VG_API vg_status vg_ref(vg_value *out, const vg_value *x, bool pin);
+VG_API vg_status vg_ref_view(vg_value *out, const vg_value *ref, int count, const vg_index_entry *index);
+// `how` is VG_UPDATE_SET or VG_UPDATE_ADD. Outside a trace, a write that fails changes nothing.
+VG_API vg_status vg_ref_write(const vg_value *ref, int count, const vg_index_entry *index, const vg_value *values,
+                              vg_update_kind how);
+VG_API vg_status vg_ref_swap(vg_value *old, const vg_value *ref, int count, const vg_index_entry *index,
+                             const vg_value *values);
+// The final value. The Ref and its views cannot be used again.
+VG_API vg_status vg_freeze(vg_value *out, const vg_value *ref);
+// A pinned Ref's elements, until it is unpinned, frozen or gone.
+VG_API vg_status vg_ref_data(void **data, const vg_value *ref);
+VG_API vg_status vg_unpin(const vg_value *ref);
+
+// ---- Programs ----
+// While a trace is open, Ref accesses and operations on traced values are recorded instead of being done. A program's
+// inputs are those that were declared, and then whatever Refs and outer traced values it captured.
+// Functions with many results take `outs`, the addresses of as many values as there are results.
+
+typedef struct vg_program vg_program;
+typedef enum { VG_READS = 1, VG_WRITES = 2, VG_ACCUMULATES = 4 } vg_effect;
+
+typedef struct {
+  int inputs, captures, outputs; // the inputs include the captures
+} vg_program_info;
+
+// A `body` is a branch or a loop's body: work in it is recorded even if it involves nothing traced.
+VG_API vg_status vg_trace_begin(bool body);
+// An input of the type of `like`, less `axis` if that is not 0. With `real`, a number is not assumed to be whole.
+VG_API vg_status vg_trace_input(vg_value *out, const vg_value *like, int64_t axis, bool real);
+// Closes the innermost trace, whether or not it succeeds.
+VG_API vg_status vg_trace_end(vg_program **out, const vg_value *const *outputs, int count);
+VG_API void vg_trace_abandon(void);
+// Whether a traced value has been passed to anything.
+VG_API bool vg_was_used(const vg_value *x);
+// A number that stands for all that a trace knows of a value. 0 for one that is not usable.
+VG_API double vg_type_key(const vg_value *x);
+
+VG_API void vg_program_release(vg_program *program);
+VG_API void vg_describe_program(vg_program_info *out, const vg_program *program);
+// Inputs and captures count from 1. The effects are a set of vg_effect bits, or -1 for an input that is not a Ref.
+VG_API int vg_program_effects(const vg_program *program, int input);
+VG_API vg_status vg_program_capture(vg_value *out, const vg_program *program, int capture);
+// Valid until this thread asks for another.
+VG_API vg_status vg_program_text(const char **out, const vg_program *program);
+
+// Compiles and runs a program or, inside a trace, records it. The captures may be left out of `args`.
+// A run that fails midway spoils the Refs it writes, until they are set whole.
+VG_API vg_status vg_call(vg_value *const *outs, vg_program *program, const vg_value *const *args, int count);
+// Runs it op by op, with no optimisation.
+VG_API vg_status vg_interpret(vg_value *const *outs, vg_program *program, const vg_value *const *args, int count);
+// Makes values of the chosen Ref inputs (all, for NULL); their final values follow the outputs.
+// Like those of every transform, the result's inputs include what were captures.
+VG_API vg_status vg_discharge(vg_program **out, const vg_program *program, const bool *chosen);
+
+// ---- Control flow, inside a trace ----
+
+// Runs the body at position `branch`. The bodies have no declared inputs, and outputs of matching types.
+VG_API vg_status vg_switch(vg_value *const *outs, const vg_value *branch, vg_program *const *bodies, int count);
+// The body takes an int64 index from 0 and the carries, and gives the next carries. The loop ends after `turns` turns
+// (never, for NULL), or when the first carry, a bool, is false. With `must_finish`, only the second is not an error.
+VG_API vg_status vg_loop(vg_value *const *outs, const vg_value *turns, const vg_value *const *carries,
+                         const vg_program *body, bool must_finish);
+// A number as a traced value.
+VG_API vg_status vg_trace_number(vg_value *out, double number);
+// One whole number, as a weak one.
+VG_API vg_status vg_whole_number(vg_value *out, const vg_value *x);
+// When the program runs, this queues the values, with the tag, for vg_next_printout.
+VG_API vg_status vg_print(int64_t tag, const vg_value *const *values, int count);
+// How many values this thread's oldest printout has, or -1 if there is none.
+VG_API int vg_peek_printout(int64_t *tag);
+VG_API vg_status vg_next_printout(vg_value *const *outs);
+
+// ---- Derivatives and batching ----
+// `chosen` has one flag for each input. The first two take programs without Refs, and differentiate their first
+// `count` outputs; the rest are carried along.
+
+// (inputs..., a tangent for each chosen) -> (outputs..., `count` tangents)
+VG_API vg_status vg_jvp(vg_program **out, const vg_program *program, const bool *chosen, int count);
+// forward: (inputs...) -> (outputs..., residuals...)
+// backward: (residuals..., `count` cotangents) -> (a cotangent for each chosen)
+VG_API vg_status vg_vjp(vg_program **forward, vg_program **backward, const vg_program *program, const bool *chosen,
+                        int count);
+// The chosen inputs, which cannot be Refs, and all the outputs gain a first axis of `size`.
+VG_API vg_status vg_vmap(vg_program **out, const vg_program *program, const bool *chosen, int64_t size);
+VG_API vg_status vg_stop_gradient(vg_value *out, const vg_value *x);
+// Inside a trace: a different int32 for each lane of the vmaps around it, and 0 if there are none.
+VG_API vg_status vg_lane(vg_value *out);
+// Inside a trace, calls programs[0] on `args`, with its derivative given by the rest. With 2 programs the second is
+// (args..., tangents...) -> (outputs..., tangents...). With 3 they are (args...) -> (outputs..., residuals...) and
+// (residuals..., cotangents...) -> (a cotangent for each of args). With 1, it is an error to differentiate it.
+VG_API vg_status vg_custom(vg_value *const *outs, vg_program *const *programs, int count, const vg_value *const *args);
 
 // ---- Files ----
 

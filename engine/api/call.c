@@ -3,11 +3,13 @@
 #include "array/promote.h"
 #include "ir/program.h"
 #include "run/evaluate.h"
+#include "transform/replay.h"
 
 #include <math.h>
 
 vg_status call_end(int scope) {
   scope_end(scope);
+  scratch_free();
   return error_status();
 }
 
@@ -17,13 +19,20 @@ void wrap(vg_value *out, node *n) {
     vg_number(out, isnan(known.float64) ? NAN : known.float64);
     return;
   }
-  bool is_predicate = n->type.dtype == VG_BOOL && n->type.shape.ndim == 0 && !n->owner;
-  *out = (vg_value){node_retain(n), 0, n->type.is_ref ? VG_REF : is_predicate ? VG_PREDICATE : VG_TENSOR};
+  vg_kind kind = n->owner ? VG_TRACED_PREDICATE : VG_PREDICATE;
+  if (n->type.dtype != VG_BOOL || n->type.shape.ndim > 0) kind = VG_TENSOR;
+  if (n->owner) n->consumed = false; // an op that changed nothing returns its operand, which is unused afresh
+  *out = (vg_value){node_retain(n), 0, n->type.is_ref ? VG_REF : kind};
 }
 
 vg_status call_return(int scope, vg_value *out, node *result) {
   result = failed() ? NULL : settle(result);
   if (result) wrap(out, result);
+  return call_end(scope);
+}
+
+vg_status call_return_all(int scope, vg_value *const *outs, node *const *results, int count) {
+  for (int i = 0; results && !failed() && i < count; i++) wrap(outs[i], results[i]);
   return call_end(scope);
 }
 
@@ -33,10 +42,13 @@ node *unwrap_any(const vg_value *x) {
   if (x->_kind == VG_BOOLEAN) return ir_number(VG_BOOL, x->_number);
   node *n = x->_node;
   if (!n) return refuse("this value was freed, and cannot be used again");
+  n->consumed |= n->owner != NULL;
   if (!node_is_stale(n)) return n;
   return refuse(
       "a traced value was used after its trace ended: return it from the traced function instead of keeping it");
 }
+
+const node *unwrap_for_type(const vg_value *x) { return x && x->_node ? x->_node : unwrap_any(x); }
 
 node *unwrap_operand(const vg_value *x) {
   node *n = unwrap_any(x);
@@ -45,11 +57,12 @@ node *unwrap_operand(const vg_value *x) {
 
 node *unwrap_tensor(const vg_value *x) { return as_tensor(unwrap_operand(x)); }
 
-bool unwrap_all(node_list *nodes, const vg_value *const *values, int count, node *(*unwrap)(const vg_value *)) {
-  for (int i = 0; i < count; i++) {
-    if (!node_list_add(nodes, unwrap(values[i]))) return false;
+node **unwrap_all(const vg_value *const *values, int count, node *(*unwrap)(const vg_value *)) {
+  node **nodes = count >= 0 ? scratch(node *, count) : refuse("a count cannot be negative");
+  for (int i = 0; nodes && i < count; i++) {
+    if (!(nodes[i] = unwrap(values[i]))) return NULL;
   }
-  return true;
+  return nodes;
 }
 
 bool unwrap_index(index_list *index, int count, const vg_index_entry *entries) {
@@ -66,5 +79,6 @@ bool unwrap_index(index_list *index, int count, const vg_index_entry *entries) {
   return true;
 }
 
+bool check_tracing(void) { return trace_current() || refuse("this can only be done inside a trace"); }
 bool check_dtype(int t) { return (t >= 0 && t < DTYPE_COUNT) || refuse("there is no dtype number %d", t); }
 bool check_dtype_or_infer(int t) { return t == VG_INFER || check_dtype(t); }

@@ -3,6 +3,7 @@
 
 #include "array/ops.h"
 #include "array/promote.h"
+#include "array/ref.h"
 #include "run/devices.h"
 #include "run/evaluate.h"
 
@@ -40,25 +41,25 @@ vg_status vg_to_device(vg_value *out, const vg_value *x, const char *device) {
 
 vg_status vg_reshape(vg_value *out, const vg_value *x, int ndim, const int64_t *dims) {
   int scope = call_begin();
-  node *n = unwrap_tensor(x);
+  node *n = as_tensor(unwrap_any(x));
   shape to;
   if (!n || !resolve_reshape(&to, &n->type.shape, ndim, dims)) return call_end(scope);
-  return call_return(scope, out, ir_reshape(n, &to));
+  return call_return(scope, out, (n->type.is_ref ? ref_reshape : ir_reshape)(n, &to));
 }
 
 vg_status vg_permute(vg_value *out, const vg_value *x, int count, const int64_t *axes) {
   int scope = call_begin(), order[MAX_DIMS];
-  node *n = unwrap_tensor(x);
+  node *n = as_tensor(unwrap_any(x));
   if (!n || !resolve_permutation(order, n->type.shape.ndim, count, axes)) return call_end(scope);
-  return call_return(scope, out, ir_permute(n, order));
+  return call_return(scope, out, (n->type.is_ref ? ref_permute : ir_permute)(n, order));
 }
 
 vg_status vg_bitcast(vg_value *out, const vg_value *x, vg_dtype t) {
   int scope = call_begin();
-  node *n = unwrap_tensor(x);
+  node *n = as_tensor(unwrap_any(x));
   shape to;
   if (!n || !check_dtype(t) || !resolve_bitcast(&to, &n->type, t)) return call_end(scope);
-  return call_return(scope, out, array_bitcast(n, t, &to));
+  return call_return(scope, out, (n->type.is_ref ? ref_bitcast : array_bitcast)(n, t, &to));
 }
 
 vg_status vg_broadcast(vg_value *out, const vg_value *x, int ndim, const int64_t *dims) {
@@ -69,12 +70,9 @@ vg_status vg_broadcast(vg_value *out, const vg_value *x, int ndim, const int64_t
 
 vg_status vg_concatenate(vg_value *out, const vg_value *const *pieces, int count, int64_t axis) {
   int scope = call_begin(), along;
-  node_list nodes = {0};
-  bool ok = (count > 0 || refuse("needs at least one tensor")) && unwrap_all(&nodes, pieces, count, unwrap_tensor) &&
-            resolve_axis(axis, nodes.items[0]->type.shape.ndim, &along);
-  node *joined = ok ? array_concatenate(count, nodes.items, along) : NULL;
-  node_list_free(&nodes);
-  return call_return(scope, out, joined);
+  node **nodes = count > 0 ? unwrap_all(pieces, count, unwrap_tensor) : refuse("needs at least one tensor");
+  if (!nodes || !resolve_axis(axis, nodes[0]->type.shape.ndim, &along)) return call_end(scope);
+  return call_return(scope, out, array_concatenate(count, nodes, along));
 }
 
 static bool resolve_axes(uint32_t *set, int ndim, int count, const int64_t *axes) {
@@ -118,7 +116,9 @@ vg_status vg_matmul(vg_value *out, const vg_value *a, const vg_value *b) {
 vg_status vg_index(vg_value *out, const vg_value *x, int count, const vg_index_entry *index) {
   int scope = call_begin();
   index_list entries;
-  return call_return(scope, out, unwrap_index(&entries, count, index) ? array_index(unwrap_tensor(x), &entries) : NULL);
+  node *n = as_tensor(unwrap_any(x));
+  if (!n || !unwrap_index(&entries, count, index)) return call_end(scope);
+  return call_return(scope, out, (n->type.is_ref ? ref_get : array_index)(n, &entries));
 }
 
 vg_status vg_update(vg_value *out, const vg_value *x, int count, const vg_index_entry *index, const vg_value *values,

@@ -29,18 +29,23 @@ static bool parse_count(const char *name, const char *value, int64_t low, int64_
   return refuse("%s must be a whole number from %" PRId64 " to %" PRId64 ", not '%.40s'", name, low, high, value);
 }
 
+static bool publish_defaults(void) {
+  __atomic_store_n(&gauges.defaults, (settings.device + 1) * DTYPE_COUNT + settings.default_float, __ATOMIC_RELAXED);
+  return true;
+}
+
 static bool set_device(const char *value) {
   int device = DEVICE_AUTO;
   if (strcmp(value, "auto") != 0 && !device_by_name(value, &device)) return false;
   settings.device = device;
-  return true;
+  return publish_defaults();
 }
 
 static bool set_default_float(const char *value) {
   for (int t = 0; t < DTYPE_COUNT; t++) {
     if (!is_float(t) || strcmp(value, dtype_name(t)) != 0) continue;
     settings.default_float = t;
-    return true;
+    return publish_defaults();
   }
   return refuse("the default dtype must be float32 or float64, not '%.40s'", value);
 }
@@ -102,7 +107,7 @@ vg_status vg_start(void) {
     error_prefix(variables[i][0]);
     return error_status();
   }
-  started = true;
+  started = publish_defaults();
   return VG_OK;
 }
 

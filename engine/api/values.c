@@ -29,9 +29,10 @@ void vg_release(vg_value *x) {
 
 vg_status vg_describe(vg_description *out, const vg_value *x) {
   int scope = call_begin();
-  const node *n = x && x->_node ? x->_node : unwrap_any(x); // a stale traced value still has a type
+  const node *n = unwrap_for_type(x);
   if (!n) return call_end(scope);
   out->weak = n->type.weak;
+  out->whole = n->type.weak == WEAK_WHOLE;
   out->dtype = out->weak ? settings.default_float : n->type.dtype;
   out->ndim = n->type.shape.ndim;
   memcpy(out->dims, n->type.shape.dims, sizeof out->dims);
@@ -144,13 +145,10 @@ vg_status vg_item(vg_element *out, const vg_value *x) {
 
 vg_status vg_evaluate(const vg_value *const *values, int count, bool wait) {
   int scope = call_begin();
-  node_list nodes = {0};
-  bool ok = unwrap_all(&nodes, values, count, unwrap_any) && evaluate_all(nodes.count, nodes.items);
-  for (int i = 0; ok && wait && i < nodes.count; i++) {
-    const node *n = nodes.items[i]->prim == PRIM_REF_VIEW ? nodes.items[i]->args[0] : nodes.items[i];
-    const buffer *b = n->prim == PRIM_CONST || n->prim == PRIM_CELL ? n->data.buffer : NULL;
-    if (b && !b->host && b->remote) ok = b->remote->calls->wait(b->remote);
+  node **nodes = unwrap_all(values, count, unwrap_any);
+  bool ok = nodes && evaluate_all(count, nodes);
+  for (int i = 0; ok && wait && i < count; i++) {
+    ok = wait_for(nodes[i]->prim == PRIM_REF_VIEW ? nodes[i]->args[0] : nodes[i]);
   }
-  node_list_free(&nodes);
   return call_end(scope);
 }

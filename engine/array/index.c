@@ -99,6 +99,8 @@ static bool pick_window(picker *p, const index_entry *e) {
                 range.count, p->axis + 1, check.high);
   }
   *(range.step > 0 ? &check.high : &check.low) -= (int64_t)reach;
+  if (e->value) check.origin = check.low; // so that an offset of 0 is in bounds, whichever way the window runs
+  range.start = check.origin - 1;
   if (e->value && (node_size(e->value) != 1 || e->value->type.dtype == VG_BOOL)) {
     return refuse("a window's start must be one number");
   }
@@ -314,8 +316,8 @@ static bool align_with_mask(const picker *p, const shape *whole, node **values, 
 
 bool select_for_write(selection *part, node **values, node **mask, const index_list *index, dtype t) {
   if (!*values) return false;
-  *mask = part->repeats ? NULL : lone_mask(index);
-  if (*mask) {
+  if (mask) *mask = part->repeats ? NULL : lone_mask(index);
+  if (mask && *mask) {
     picker p;
     selection whole = *part;
     if (!pick_all(&p, part, index, t, true) || !narrow(&whole, &p)) return false;

@@ -21,7 +21,7 @@ typedef struct {
 bool select_index(selection *part, const index_list *index, dtype t);
 
 // Narrows `part` for a write, and broadcasts the values to it. Where it pays, or a trace requires it, a mask is left
-// in `*mask`, with its axes taken whole: the caller then writes blend_masked instead.
+// in `*mask`, with its axes taken whole: the caller then writes blend_masked instead. `mask` may be NULL.
 bool select_for_write(selection *part, node **values, node **mask, const index_list *index, dtype t);
 // Values that leave `old` as it is wherever the mask is false. `old` is not needed for a SUM. May change `*how`.
 node *blend_masked(node *mask, node *values, node *old, reducer *how);

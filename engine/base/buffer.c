@@ -32,6 +32,14 @@ void buffer_release(buffer *b) {
   mem_free(b);
 }
 
+void buffer_pin(buffer *b) { buffer_retain(b)->pinned = true; }
+
+void buffer_unpin(buffer *b) {
+  if (!b->pinned) return;
+  b->pinned = false;
+  buffer_release(b);
+}
+
 void buffer_drop_host(buffer *b) {
   if (b->host && !is_inline(b->bytes)) {
     block_free(b->host, b->bytes);

@@ -36,6 +36,9 @@ buffer *buffer_retain(buffer *b);
 void buffer_release(buffer *b);
 static inline bool buffer_is_shared(const buffer *b) { return b->references > 1 + b->pinned; }
 
+void buffer_pin(buffer *b);
+void buffer_unpin(buffer *b);
+
 // The host copy, downloaded or allocated if there is none.
 void *buffer_host(buffer *b);
 // The same, for a writer.

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/settings.h"
+#include "ir/program.h"
 
 #include <math.h>
 #include <string.h>
@@ -9,8 +10,8 @@
 selection selection_whole(const shape *s) { return (selection){.shape = *s, .layout = layout_row_major(s)}; }
 
 selection selection_of(const node *n) {
-  bool has_values = n->prim == PRIM_UPDATE || n->prim == PRIM_SWAP || n->prim == PRIM_ADDUPDATE;
-  return (selection){(has_values ? n->args[1] : n)->type.shape, n->window.layout, node_offsets(n), n->window.repeats};
+  const shape *s = &(node_writes(n) ? n->args[1] : n)->type.shape;
+  return (selection){*s, n->window.layout, node_offsets(n), n->window.repeats};
 }
 
 bool selection_is_whole(const selection *part, int64_t size) {
@@ -83,6 +84,8 @@ node *ir_full(node *value, const shape *s, int device) {
   return node_new(PRIM_CAST, &type, 1, &spread);
 }
 
+node *ir_zeros(const value_type *type) { return ir_full(ir_number(type->dtype, 0), &type->shape, type->device); }
+
 node *ir_iota(dtype t, const shape *s, const layout *addresses, int device) {
   value_type type = strong_type(t, s, device);
   node *n = node_new(PRIM_IOTA, &type, 0, NULL);
@@ -135,6 +138,11 @@ node *ir_weaken(node *x, weakness weak) {
 
 node *ir_copy(node *x) { return x ? convert(PRIM_CAST, x, x->type.dtype) : NULL; }
 
+node *ir_traced_copy(node *x) {
+  node *copy = node_new(PRIM_CAST, &x->type, 1, &x);
+  return copy && (copy->owner || program_adopt(trace_current(), copy)) ? copy : NULL;
+}
+
 node *ir_check(node *x, dtype t, const range_check *check) {
   node *n = convert(PRIM_CHECK, x, t);
   if (n) n->check = *check;
@@ -149,11 +157,11 @@ node *ir_gather(node *x, const selection *part) {
   return node_with_window(PRIM_GATHER, &type, x, NULL, part);
 }
 
-node *ir_update(node *x, const selection *part, node *values, reducer how) {
+static node *update(node *x, const selection *part, node *values, reducer how, bool in_place) {
   values = ir_broadcast(values, &part->shape);
   if (!x || !values) return NULL;
   if (shape_size(&part->shape) == 0) return x;
-  if (selection_is_whole(part, node_size(x))) {
+  if (!in_place && selection_is_whole(part, node_size(x))) {
     values = ir_reshape(values, &x->type.shape);
     return ir_move(how == REDUCE_LAST ? values : ir_binary(reducer_op(how), x, values), x->type.device);
   }
@@ -162,7 +170,16 @@ node *ir_update(node *x, const selection *part, node *values, reducer how) {
   if (!n) return NULL;
   if (type.dtype == VG_BOOL && how <= REDUCE_PROD) how = how == REDUCE_SUM ? REDUCE_MAX : REDUCE_MIN;
   n->op = how;
+  n->window.in_place = in_place;
   return n;
+}
+
+node *ir_update(node *x, const selection *part, node *values, reducer how) {
+  return update(x, part, values, how, false);
+}
+
+node *ir_update_in_place(node *x, const selection *part, node *values, reducer how) {
+  return update(x, part, values, how, true);
 }
 
 node *ir_reduce(node *x, uint32_t axes, reducer how) {

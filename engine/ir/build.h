@@ -12,7 +12,7 @@ typedef struct {
 } selection;
 
 selection selection_whole(const shape *s);
-// What a GATHER, UPDATE, REF_VIEW, GET, SWAP or ADDUPDATE touches.
+// What a node that has a window touches.
 selection selection_of(const node *n);
 // Whether it is all of a value of `size` elements, in order.
 bool selection_is_whole(const selection *part, int64_t size);
@@ -32,6 +32,7 @@ node *ir_weak(double value);
 node *ir_empty(const value_type *type);
 // The 0-d `value`, at every element of a tensor with memory of its own.
 node *ir_full(node *value, const shape *s, int device);
+node *ir_zeros(const value_type *type);
 node *ir_iota(dtype t, const shape *s, const layout *addresses, int device);
 
 // Operands share a dtype, and are broadcast. Unused ones are ignored.
@@ -45,8 +46,13 @@ node *ir_cast(node *x, dtype t);
 // A 0-d x as a Lua number.
 node *ir_weaken(node *x, weakness weak);
 node *ir_copy(node *x);
+// A copy that belongs to the open trace, even if x is a constant.
+node *ir_traced_copy(node *x);
 node *ir_check(node *x, dtype t, const range_check *check);
 node *ir_move(node *x, int device);
+node *ir_stop_gradient(node *x);
+// Marks a value whose derivative is about to be lost by accident, so that differentiating it is an error.
+node *ir_round_trip(node *x);
 
 node *ir_reshape(node *x, const shape *to);
 node *ir_permute(node *x, const int *order);
@@ -59,6 +65,8 @@ bool view_layout(const node *view, const layout *source, layout *result);
 node *ir_gather(node *x, const selection *part);
 // `values` has x's dtype and is broadcast. The result is on x's device.
 node *ir_update(node *x, const selection *part, node *values, reducer how);
+// Computing it writes to the buffer of the constant x, which `values` must not read.
+node *ir_update_in_place(node *x, const selection *part, node *values, reducer how);
 // Keeps the reduced axes at size 1. Over no elements, only SUM and PROD have a value.
 node *ir_reduce(node *x, uint32_t axes, reducer how);
 node *ir_cumulate(node *x, int axis, reducer how);

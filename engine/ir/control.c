@@ -3,16 +3,42 @@
 #include "base/memory.h"
 #include "base/settings.h"
 
-bool node_prints(const node *n) {
-  bool prints = n->prim == PRIM_PRINT;
-  for (int i = 0; node_has_bodies(n) && i < n->control.count; i++) prints |= n->control.bodies[i]->prints;
-  return prints;
+bool node_must_run(const node *n) {
+  int running = n->prim == PRIM_CUSTOM ? 1 : node_has_bodies(n) ? n->control.count : 0;
+  bool must = n->prim == PRIM_PRINT || (n->prim == PRIM_CHECK && n->check.purpose == CHECK_STEPS);
+  for (int i = 0; i < running; i++) must |= n->control.bodies[i]->must_run;
+  return must;
 }
 
-static node *attach(primitive prim, const node_list *args, int count, program **bodies) {
+int control_effects(const node *control, int argument) {
+  int effects = 0, input = argument - control_first_input(control);
+  for (int b = 0; b < control->control.count; b++) effects |= control->control.bodies[b]->inputs.items[input]->effects;
+  return effects;
+}
+
+int custom_captures_start(const node *custom, int body) {
+  program *const *bodies = custom->control.bodies;
+  int start = bodies[0]->arity;
+  for (int b = 0; b < body; b++) start += bodies[b]->inputs.count - bodies[b]->arity;
+  return start;
+}
+
+static bool add_all(node_list *list, int count, node *const *nodes) {
+  for (int i = 0; i < count; i++) {
+    if (!node_list_add(list, nodes[i])) return false;
+  }
+  return true;
+}
+
+static node *attach(primitive prim, bool ok, node_list *args, int count, program **bodies) {
   node model = {.prim = prim, .count = args->count, .control = {bodies, count}};
-  for (int i = 0; i < count; i++) node_list_free(&bodies[i]->captures);
-  return node_like(&model, args->items);
+  node *n = ok ? node_like(&model, args->items) : NULL;
+  node_list_free(args);
+  for (int b = 0; b < count; b++) {
+    if (bodies[b]) node_list_free(&bodies[b]->captures);
+    program_release(bodies[b]);
+  }
+  return n;
 }
 
 // Gives a branch one input for each of `shared`, in that order, where it had one for each of its own captures.
@@ -48,28 +74,38 @@ node *ir_cond(node *branch, int count, program **bodies) {
   node_list args = {0};
   bool ok = node_list_add(&args, branch) && join_captures(&args, count, bodies);
   for (int b = 0; ok && b < count; b++) ok = take_inputs(bodies[b], args.count - 1, args.items + 1);
-  node *n = ok ? attach(PRIM_COND, &args, count, bodies) : NULL;
-  node_list_free(&args);
-  for (int b = 0; b < count; b++) program_release(bodies[b]);
-  return n;
+  return attach(PRIM_COND, ok, &args, count, bodies);
 }
 
 node *ir_loop(node *count, node *const *carries, program *body) {
   node_list args = {0};
-  bool ok = body && node_list_add(&args, count);
-  for (int i = 0; ok && i < body->outputs.count; i++) ok = node_list_add(&args, carries[i]);
-  for (int i = 0; ok && i < body->captures.count; i++) ok = node_list_add(&args, body->captures.items[i]);
-  node *n = ok ? attach(PRIM_LOOP, &args, 1, &body) : NULL;
-  node_list_free(&args);
-  program_release(body);
-  return n;
+  bool ok = body && node_list_add(&args, count) && add_all(&args, body->outputs.count, carries) &&
+            add_all(&args, body->captures.count, body->captures.items);
+  return attach(PRIM_LOOP, ok, &args, 1, &body);
+}
+
+node *ir_custom(node *const *args, int count, program **bodies) {
+  node_list all = {0};
+  bool ok = bodies[0] && add_all(&all, bodies[0]->arity, args);
+  for (int b = 0; ok && b < count; b++)
+    ok = bodies[b] && add_all(&all, bodies[b]->captures.count, bodies[b]->captures.items);
+  return attach(PRIM_CUSTOM, ok, &all, count, bodies);
+}
+
+// A PULLBACK's results are the tangents that its body's last declared inputs are the cotangents of.
+int control_results(const node *control) {
+  const program *body = control->control.bodies[0];
+  return control->prim == PRIM_PULLBACK ? control->control.results : body->outputs.count;
 }
 
 value_type control_result_type(const node *control, int position) {
   program *const *bodies = control->control.bodies;
-  const node_list *typed = control->prim == PRIM_LOOP ? &bodies[0]->inputs : &bodies[0]->outputs;
-  value_type type = typed->items[position + (control->prim == PRIM_LOOP)]->type;
-  for (int b = 1; b < control->control.count; b++) {
+  if (control->prim == PRIM_LOOP) return bodies[0]->inputs.items[1 + position]->type;
+  if (control->prim == PRIM_PULLBACK) {
+    return bodies[0]->inputs.items[bodies[0]->arity - control->control.results + position]->type;
+  }
+  value_type type = bodies[0]->outputs.items[position]->type;
+  for (int b = 1; control->prim == PRIM_COND && b < control->control.count; b++) {
     const value_type *other = &bodies[b]->outputs.items[position]->type;
     if (type.device == DEVICE_CPU) type.device = other->device;
     if (other->weak != type.weak) type.weak = other->weak && type.weak ? WEAK_REAL : STRONG;

@@ -109,6 +109,7 @@ node *node_like(const node *model, node *const *args) {
   n->control.bodies = mem_new(program *, model->control.count);
   if (!n->control.bodies) return NULL;
   n->control.count = model->control.count;
+  n->control.results = model->control.results;
   for (int i = 0; i < n->control.count; i++) n->control.bodies[i] = program_retain(model->control.bodies[i]);
   return n;
 }
@@ -119,6 +120,7 @@ node *node_retain(node *n) {
 }
 
 static void release_attributes(node *n) {
+  if (n->prim == PRIM_CELL && n->data.buffer) buffer_unpin(n->data.buffer);
   if (n->prim == PRIM_CONST || n->prim == PRIM_CELL) buffer_release(n->data.buffer);
   if (!node_has_bodies(n) || !n->control.bodies) return;
   for (int i = 0; i < n->control.count; i++) program_release(n->control.bodies[i]);
@@ -152,7 +154,7 @@ void node_become_constant(node *n, const array *value) {
 }
 
 node *node_offsets(const node *n) {
-  int position = n->prim == PRIM_GATHER || n->prim == PRIM_GET || n->prim == PRIM_REF_VIEW ? 1 : 2;
+  int position = node_writes(n) ? 2 : 1;
   return n->count > position ? n->args[position] : NULL;
 }
 

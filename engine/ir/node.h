@@ -26,17 +26,22 @@
   X(SLICE, slice, VIEW)             /* (x) of the same rank */                                                         \
   X(BITCAST, bitcast, VIEW)         /* (x): the same bytes, in row-major order */                                      \
   X(MOVE, move, VIEW)               /* (x): the same value on another device */                                        \
+  X(STOP, stop_gradient, VIEW)      /* (x): the same value, with no derivative */                                      \
   X(UPDATE, update, ALONE)          /* (x, values, offsets?): x, with `values` combined into `window` */               \
   X(CUMULATE, cumulate, ALONE)      /* (x) along `axis` */                                                             \
   X(MATMUL, matmul, ALONE)          /* (a, b) with equal leading axes */                                               \
   X(COND, cond, ALONE)              /* (branch, captures...): see ir/control.h */                                      \
   X(LOOP, loop, ALONE)              /* (count, carries..., captures...) */                                             \
-  X(RESULT, result, ALONE)          /* (cond or loop): its output number `position` */                                 \
+  X(CUSTOM, custom, ALONE)          /* (arguments..., captures...) */                                                  \
+  X(PULLBACK, pullback, ALONE)      /* (residuals..., captures..., tangents...) */                                     \
+  X(RESULT, result, ALONE)          /* (a node with bodies): its output number `position` */                           \
   X(PRINT, print, ALONE)            /* (values...) */                                                                  \
+  X(LANE, lane, ALONE)              /* the int32 number, from 0, of the lane under vmap; 0 outside it */               \
   X(CELL, cell, STATEFUL)           /* a Ref outside any trace: data that changes */                                   \
   X(REF_VIEW, view, STATEFUL)       /* (ref, offsets?): a handle on `window`, never part of a program */               \
   X(NEW, new, STATEFUL)             /* (x): a Ref */                                                                   \
   X(GET, get, STATEFUL)             /* (ref, offsets?) */                                                              \
+  X(SET, set, STATEFUL)             /* (ref, values, offsets?) */                                                      \
   X(SWAP, swap, STATEFUL)           /* (ref, values, offsets?) */                                                      \
   X(ADDUPDATE, addupdate, STATEFUL) /* (ref, values, offsets?) */                                                      \
   X(FREEZE, freeze, STATEFUL)       /* (ref) */
@@ -67,16 +72,17 @@ typedef struct {
 } value_type;
 
 typedef struct node node;
-typedef struct program program;
+typedef vg_program program;
 
 struct node {
   int references;
   uint8_t prim;
-  uint8_t op;    // an op_code for APPLY; a reducer for REDUCE, CUMULATE and UPDATE
-  bool formula;  // free-standing, and a pointwise function of positions and single numbers: cheap to make again
-  bool consumed; // deferred, and already computed once inside something else
-  bool frozen;   // a Ref that may no longer be used
-  int index;     // its place in the owner's list
+  uint8_t op;      // an op_code for APPLY; a reducer for REDUCE, CUMULATE and UPDATE
+  bool formula;    // free-standing, and a pointwise function of positions and single numbers: cheap to make again
+  bool consumed;   // deferred, and already computed once inside something else; or traced, and used by the host
+  bool frozen;     // a Ref that may no longer be used
+  uint8_t effects; // what a closed program does to this Ref: a set of vg_effect bits
+  int index;       // its place in the owner's list
   int count;
   node **args;
   node *few_args[3];
@@ -95,6 +101,7 @@ struct node {
     } data;
     // An element's address in the row-major elements of the first argument is its address under `layout` plus its
     // offset. Offsets are int32 or int64, in bounds, and either 0-d or of the window's shape.
+    // An offset of 0 is always in bounds too, so zeros can stand in for offsets that were never computed.
     struct {
       layout layout;
       bool repeats;  // whether two elements may share an address
@@ -106,7 +113,9 @@ struct node {
     struct {
       program **bodies;
       int count;
+      int results; // of a PULLBACK
     } control;
+    bool round_trip; // a STOP on a Ref's whole value, which is seen as another dtype while a part of it is written
     int order[MAX_DIMS];
     uint32_t axes;
     int axis, position;
@@ -131,12 +140,16 @@ void node_become_constant(node *n, const array *value);
 
 static inline family node_family(const node *n) { return primitives[n->prim].family; }
 static inline int64_t node_size(const node *n) { return shape_size(&n->type.shape); }
-static inline bool node_has_bodies(const node *n) { return n->prim == PRIM_COND || n->prim == PRIM_LOOP; }
+static inline bool node_has_bodies(const node *n) { return n->prim >= PRIM_COND && n->prim <= PRIM_PULLBACK; }
 // A constant's or cell's data, borrowed.
 static inline array node_array(const node *n) {
   return (array){n->data.buffer, n->type.dtype, n->type.shape, n->data.layout};
 }
-// The optional last argument of a GATHER, UPDATE, REF_VIEW, GET, SWAP or ADDUPDATE.
+// UPDATE, SET, SWAP and ADDUPDATE.
+static inline bool node_writes(const node *n) {
+  return n->prim == PRIM_UPDATE || (n->prim >= PRIM_SET && n->prim <= PRIM_ADDUPDATE);
+}
+// The optional last argument of a node that has a window.
 node *node_offsets(const node *n);
 // True for a constant whose elements are all one number that the host has at hand.
 bool node_is_uniform(const node *n, scalar *value);

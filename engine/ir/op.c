@@ -27,6 +27,8 @@ bool range_check_fail(const range_check *check, double value) {
   const char *x = shown.chars;
   int64_t axis = check->axis + 1, size = check->wrap - 1;
   if (check->purpose == CHECK_EXPONENT) return refuse("an integer cannot be raised to the negative power %s", x);
+  if (check->purpose == CHECK_STEPS) return refuse("the loop was still going after max_steps steps");
+  if (check->purpose == CHECK_FITS && value != floor(value)) return refuse("%s is not a whole number", x);
   if (check->purpose == CHECK_FITS) {
     return refuse("the number %s does not fit the integer dtype, which holds %" PRId64 " to %" PRId64, x, check->low,
                   check->high);

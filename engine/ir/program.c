@@ -5,6 +5,8 @@
 #include "base/memory.h"
 #include "ir/control.h"
 
+#include <string.h>
+
 static _Thread_local program *current;
 
 // The owner of traced values that outlive their program.
@@ -40,7 +42,13 @@ static node *add_input(program *p, const value_type *type) {
   return input && program_adopt(p, input) && node_list_add(&p->inputs, input) ? input : NULL;
 }
 
-node *trace_input(const value_type *type) { return add_input(current, type); }
+node *trace_input(const value_type *type) {
+  node *input = add_input(current, type);
+  if (!input) return NULL;
+  node **place = current->inputs.items + current->arity++;
+  memmove(place + 1, place, (size_t)current->captures.count * sizeof(node *));
+  return *place = input;
+}
 
 // Slots hold a position in `captures` plus one, and the table is never more than half full.
 static int *capture_slot(const program *p, const node *n) {
@@ -73,14 +81,14 @@ node *program_import(program *p, node *n) {
     if (!add_input(p, &n->type) || !node_list_add(&p->captures, n)) return NULL;
     *slot = p->captures.count;
   }
-  return p->inputs.items[program_arity(p) + *slot - 1];
+  return p->inputs.items[p->arity + *slot - 1];
 }
 
 program *trace_home(primitive prim, bool formula, int count, node *const *args) {
   if (!current || formula || primitives[prim].family == FAMILY_LEAF) return NULL;
   if (prim == PRIM_CELL || prim == PRIM_REF_VIEW) return NULL;
-  bool has_effects = primitives[prim].family == FAMILY_STATEFUL || prim == PRIM_PRINT;
-  if (has_effects || prim == PRIM_COND || prim == PRIM_LOOP || current->conditional) return current;
+  bool stays_here = primitives[prim].family == FAMILY_STATEFUL || (prim >= PRIM_COND && prim <= PRIM_LANE);
+  if (stays_here || current->conditional) return current;
   for (int i = 0; i < count; i++) {
     if (args[i]->owner) return current;
   }
@@ -99,10 +107,23 @@ static program *close_trace(void) {
 
 void trace_abandon(void) { program_release(close_trace()); }
 
+static void note_effects(program *p, const node *n) {
+  p->must_run |= node_must_run(n);
+  p->stateful |= node_family(n) == FAMILY_STATEFUL;
+  if (n->prim == PRIM_GET) n->args[0]->effects |= VG_READS;
+  if (n->prim == PRIM_SET || n->prim == PRIM_SWAP) n->args[0]->effects |= VG_WRITES;
+  if (n->prim == PRIM_ADDUPDATE) n->args[0]->effects |= VG_ACCUMULATES;
+  if (n->prim != PRIM_COND && n->prim != PRIM_LOOP) return;
+  for (int b = 0; b < n->control.count; b++) p->stateful |= n->control.bodies[b]->stateful;
+  for (int i = 1; i < n->count; i++) {
+    if (n->args[i]->type.is_ref) n->args[i]->effects |= control_effects(n, i);
+  }
+}
+
 program *trace_end(int count, node *const *outputs) {
   bool ok = !failed();
   for (int i = 0; ok && i < count; i++) ok = node_list_add(&current->outputs, program_import(current, outputs[i]));
-  for (int i = 0; ok && i < current->nodes.count; i++) current->prints |= node_prints(current->nodes.items[i]);
+  for (int i = 0; ok && i < current->nodes.count; i++) note_effects(current, current->nodes.items[i]);
   if (ok) return close_trace();
   trace_abandon();
   return NULL;

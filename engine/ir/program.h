@@ -15,17 +15,18 @@ typedef enum {
   TRACE_BODY,
 } trace_kind;
 
-struct program {
+struct vg_program {
   int references;
   trace_kind kind;
   node_list nodes, inputs, outputs;
-  node_list captures; // what feeds the last `captures.count` inputs
+  int arity;          // how many of the inputs are not captures
+  node_list captures; // what feeds the rest; a node that takes the program as a body takes these as arguments
   struct {            // finds a capture's position, while the trace is open
     int *slots;
     int size;
   } capture_table;
-  bool open, conditional; // conditional: it is a body, or was traced inside one
-  bool prints;            // set when it is closed
+  bool open, conditional;  // conditional: it is a body, or was traced inside one
+  bool must_run, stateful; // set when it is closed: whether it prints or must check something, and touches Refs
   int depth;
   program *parent;
   void *compiled; // what the run layer made of it
@@ -35,7 +36,7 @@ struct program {
 // The innermost open trace, or NULL.
 program *trace_current(void);
 program *trace_begin(trace_kind kind);
-// Add every input before anything else is traced.
+// Inputs can be added at any time, and come before the captures.
 node *trace_input(const value_type *type);
 // Closes the innermost trace and returns its program, which the caller owns. NULL, with the trace closed all the
 // same, if an output is NULL or an error is already set.
@@ -50,6 +51,5 @@ bool program_adopt(program *p, node *n);
 
 program *program_retain(program *p);
 void program_release(program *p);
-static inline int program_arity(const program *p) { return p->inputs.count - p->captures.count; }
 // A traced value is of use only while its trace is open.
 static inline bool node_is_stale(const node *n) { return n->owner && !n->owner->open; }

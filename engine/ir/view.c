@@ -113,3 +113,15 @@ node *ir_move(node *x, int device) {
   view.type.device = (int16_t)device;
   return finish(&view);
 }
+
+static node *stop(node *x, bool round_trip) {
+  if (!x || !x->owner) return x;
+  node view;
+  draft(&view, PRIM_STOP, x, &x->type.shape);
+  view.type.weak = x->type.weak;
+  view.round_trip = round_trip;
+  return finish(&view);
+}
+
+node *ir_stop_gradient(node *x) { return stop(x, false); }
+node *ir_round_trip(node *x) { return stop(x, true); }

@@ -22,7 +22,7 @@ static int choose_outputs(const graph *g, vertex **outputs) {
     if (n->prim == PRIM_CONST) continue;
     bool is_view = v != v->base, again = n->consumed && !is_view;
     if (v->needs_place && is_view) v->base->needs_place = true;
-    if ((v->reached && again && !node_has_bodies(n)) || v->needs_place) outputs[count++] = v;
+    if ((v->reached && again) || v->needs_place) outputs[count++] = v;
     for (int k = 0; k < n->count; k++) v->args[k]->reached |= (v->reached || v->needs_place) && !again;
     n->consumed = true;
   }
@@ -67,6 +67,11 @@ bool evaluate_all(int count, node *const *nodes) {
 }
 
 node *evaluate(node *n) { return n && evaluate_all(1, &n) ? n : NULL; }
+
+bool wait_for(const node *n) {
+  const buffer *b = n->prim == PRIM_CONST || n->prim == PRIM_CELL ? n->data.buffer : NULL;
+  return !b || b->host || !b->remote || b->remote->calls->wait(b->remote);
+}
 
 node *evaluate_in_order(node *n) {
   if (!evaluate(n)) return NULL;

@@ -6,6 +6,9 @@
 bool evaluate_all(int count, node *const *nodes);
 node *evaluate(node *n);
 
+// Waits for the device to finish a constant or a cell, and reports a failure in the work that made it.
+bool wait_for(const node *n);
+
 // The policy for a result on its way to the user: a short elementwise expression over large tensors waits for
 // whatever uses it, and anything else is computed now.
 node *settle(node *n);

@@ -4,7 +4,9 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "run/devices.h"
+#include "run/native.h"
 #include "run/printouts.h"
+#include "run/scalar_loop.h"
 
 #include <string.h>
 
@@ -142,14 +144,22 @@ static bool run_turn(const step *s, slot *values, int64_t index) {
   return plan_run(s->control.bodies[0], inputs, values + 1);
 }
 
-static bool run_loop(plan *p, const step *s) {
-  int64_t count, going = 1;
+static bool run_turns(step *s, slot *values, int64_t count) {
+  for (int64_t index = 0, going; index < count; index++) {
+    if (!read_integer(values[1], VG_BOOL, &going)) return false;
+    if (!going) break;
+    native_warm_loop(s);
+    if (s->code) return scalar_loop_run(s, values, index, count);
+    if (!run_turn(s, values, index)) return false;
+  }
+  return true;
+}
+
+static bool run_loop(plan *p, step *s) {
+  int64_t count;
   if (!read_integer(peek(p, s->inputs[0]), VG_INT64, &count)) return false;
   slot *values = hand_over(p, s);
-  bool ok = true;
-  for (int64_t index = 0; ok && going && index < count; index++) {
-    ok = read_integer(values[1], VG_BOOL, &going) && (!going || run_turn(s, values, index));
-  }
+  bool ok = run_turns(s, values, count);
   if (ok) take_results(p, s, values + 1);
   for (int i = 0; i < s->input_count; i++) drop(&values[i]);
   return ok;
@@ -172,7 +182,7 @@ static bool run_library_call(const plan *p, const step *s) {
   return device_scatter(s->device, &result, &first, &second, s->combine.how);
 }
 
-static bool run_step(plan *p, const step *s) {
+static bool run_step(plan *p, step *s) {
   if (s->allocates && !allocate_result(p, s)) return false;
   switch (s->kind) {
   case STEP_ALLOCATE: return true;

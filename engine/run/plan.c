@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "ir/build.h"
 #include "ir/control.h"
+#include "run/native.h"
 
 #include <limits.h>
 #include <string.h>
@@ -187,6 +188,13 @@ static const place *place_update(plan *p, vertex *v) {
   return ok ? target : NULL;
 }
 
+static double sure_turns(const node *n) {
+  scalar count;
+  const program *body = n->control.bodies[0];
+  bool runs_to_its_count = n->prim == PRIM_LOOP && body->outputs.items[0] == body->inputs.items[1];
+  return runs_to_its_count && node_is_uniform(n->args[0], &count) && count.int64 > 0 ? (double)count.int64 : 1;
+}
+
 // Carries are row-major, since what one turn gives the next takes. Captures keep the strides they come with.
 static bool plan_control(plan *p, vertex *v) {
   const node *n = v->node;
@@ -211,10 +219,10 @@ static bool plan_control(plan *p, vertex *v) {
                 .input_count = n->count,
                 .results = v->results,
                 .result_count = results,
-                .control = {bodies, n->control.count, values}};
+                .control = {bodies, n->control.count, values, n->control.bodies[0], sure_turns(n)}};
   bool ok = add_step(p, model);
   for (int b = 0; ok && b < n->control.count; b++) {
-    ok = (bodies[b] = plan_program(n->control.bodies[b], layouts + first, results));
+    ok = (bodies[b] = plan_program(n->control.bodies[b], layouts + first, 0));
   }
   return ok;
 }
@@ -281,13 +289,13 @@ static void note_lifetimes(plan *p) {
   }
 }
 
-static plan *finish_plan(plan *p, graph *g, vertex *const *outputs, int ordered) {
+static plan *finish_plan(plan *p, graph *g, vertex *const *outputs, int ordered_from) {
   for (int i = 0; i < p->output_count; i++) outputs[i]->needs_place = true;
   graph_fuse(g);
   bool ok = (p->outputs = arena_new(&p->memory, const place *, p->output_count));
   for (int i = 0; ok && i < g->count; i++) ok = !vertex_is_live(&g->vertices[i]) || plan_vertex(p, &g->vertices[i]);
   for (int i = 0; ok && i < p->output_count; i++) {
-    ok = (p->outputs[i] = i < ordered ? in_order(p, outputs[i]) : outputs[i]->place);
+    ok = (p->outputs[i] = i >= ordered_from ? in_order(p, outputs[i]) : outputs[i]->place);
   }
   if (!ok) {
     plan_free(p);
@@ -305,15 +313,15 @@ plan *plan_graph(arena *memory, graph *g, int count, vertex *const *outputs) {
   }
   p->memory = *memory;
   p->output_count = count;
-  return finish_plan(p, g, outputs, 0);
+  return finish_plan(p, g, outputs, count);
 }
 
 static bool collect_program(plan *p, graph *g, const program *source) {
   node_list roots = {0};
   bool ok = true;
   for (int i = 0; ok && i < source->outputs.count; i++) ok = node_list_add(&roots, source->outputs.items[i]);
-  for (int i = 0; ok && source->prints && i < source->nodes.count; i++) {
-    if (node_prints(source->nodes.items[i])) ok = node_list_add(&roots, source->nodes.items[i]);
+  for (int i = 0; ok && source->must_run && i < source->nodes.count; i++) {
+    if (node_must_run(source->nodes.items[i])) ok = node_list_add(&roots, source->nodes.items[i]);
   }
   ok = ok && graph_collect(g, &p->memory, roots.count, roots.items);
   for (int i = 0; ok && i < roots.count; i++) graph_find(g, roots.items[i])->needs_place = true;
@@ -321,7 +329,7 @@ static bool collect_program(plan *p, graph *g, const program *source) {
   return ok;
 }
 
-plan *plan_program(const program *source, const layout *inputs, int ordered) {
+plan *plan_program(const program *source, const layout *inputs, int ordered_from) {
   plan *p = mem_new(plan, 1);
   if (!p) return NULL;
   p->input_count = source->inputs.count;
@@ -329,7 +337,8 @@ plan *plan_program(const program *source, const layout *inputs, int ordered) {
   graph g;
   vertex **outputs = arena_new(&p->memory, vertex *, p->output_count);
   p->inputs = arena_new(&p->memory, const place *, p->input_count);
-  bool ok = outputs && p->inputs && collect_program(p, &g, source);
+  p->exchange = arena_new(&p->memory, slot, p->input_count + p->output_count);
+  bool ok = outputs && p->inputs && p->exchange && collect_program(p, &g, source);
   for (int i = 0; ok && i < p->input_count; i++) {
     place *where = new_place(p, &source->inputs.items[i]->type);
     vertex *v = graph_find(&g, source->inputs.items[i]);
@@ -338,7 +347,7 @@ plan *plan_program(const program *source, const layout *inputs, int ordered) {
     if (v) v->place = where;
   }
   for (int i = 0; ok && i < p->output_count; i++) outputs[i] = graph_find(&g, source->outputs.items[i]);
-  if (ok) return finish_plan(p, &g, outputs, ordered);
+  if (ok) return finish_plan(p, &g, outputs, ordered_from);
   plan_free(p);
   return NULL;
 }
@@ -347,8 +356,9 @@ void plan_free(plan *p) {
   if (!p) return;
   for (int i = 0; i < p->slot_count; i++) buffer_release(p->slots[i].value.buffer);
   for (int i = 0; i < p->step_count; i++) {
-    const step *s = &p->steps[i];
-    for (int b = 0; (s->kind == STEP_COND || s->kind == STEP_LOOP) && b < s->control.count; b++) {
+    step *s = &p->steps[i];
+    native_forget(s);
+    for (int b = 0; step_has_bodies(s) && b < s->control.count; b++) {
       plan_free(s->control.bodies[b]);
     }
   }

@@ -32,8 +32,9 @@ typedef struct {
   int device;
   const place **inputs, **results;
   int input_count, result_count;
-  bool allocates;  // results[0] gets a new buffer first
-  int first_dying; // the slots whose last use this is, linked through next_dying; -1 ends the list
+  bool allocates;           // results[0] gets a new buffer first
+  int first_dying;          // the slots whose last use this is, linked through next_dying; -1 ends the list
+  struct native_code *code; // a KERNEL or a scalar LOOP, compiled
   union {
     struct {
       fused *fused;
@@ -46,12 +47,17 @@ typedef struct {
     struct {
       plan **bodies;
       int count;
-      slot *values;                 // room for what is handed to a body
-      struct scalar_loop *compiled; // a LOOP as one C function, if it has been made one
+      slot *values;          // room for what is handed to a body
+      const program *source; // the rest is a LOOP's: its body as it was traced
+      double sure_turns;     // how many it is known to run, and 1 if that is not known
+      double heat;
+      struct scalar_loop *scalar_loop;
     } control;
     int64_t tag;
   };
 } step;
+
+static inline bool step_has_bodies(const step *s) { return s->kind == STEP_COND || s->kind == STEP_LOOP; }
 
 typedef struct {
   slot value;
@@ -66,12 +72,14 @@ struct plan {
   int step_count, step_capacity, slot_count, slot_capacity;
   int input_count, output_count;
   const place **inputs, **outputs;
+  slot *exchange; // a program's: room for its inputs or its outputs
 };
 
 // Computes some of the vertices of a graph that has no inputs. Takes over `memory`, which holds the graph.
 plan *plan_graph(arena *memory, graph *g, int count, vertex *const *outputs);
-// Plans a pure program for inputs with these strides. Its first `ordered` outputs are made row-major.
-plan *plan_program(const program *p, const layout *inputs, int ordered);
+// Plans a simplified program, which must outlive the plan, for inputs with these strides.
+// Its outputs from `ordered_from` on are made row-major.
+plan *plan_program(const program *p, const layout *inputs, int ordered_from);
 void plan_free(plan *p);
 
 // Takes over the inputs' references, and gives one for each output. `inputs` and `outputs` may be the same array.

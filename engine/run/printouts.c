@@ -34,17 +34,21 @@ bool printout_add(const array *value, int device) {
   return ok;
 }
 
-bool printout_next(int64_t *tag, node_list *values) {
-  for (bool complete = false; oldest && !complete;) {
-    printout *p = oldest;
-    oldest = p->next;
-    node_list_free(values);
-    *tag = p->tag;
-    *values = p->values;
-    complete = values->count == p->expected;
-    mem_free(p);
-    if (complete) return true;
+node_list printout_take(void) {
+  printout *p = oldest;
+  if (!p) return (node_list){0};
+  node_list values = p->values;
+  oldest = p->next;
+  mem_free(p);
+  return values;
+}
+
+int printout_peek(int64_t *tag) {
+  while (oldest && oldest->values.count < oldest->expected) { // memory ran out part of the way through it
+    node_list values = printout_take();
+    node_list_free(&values);
   }
-  node_list_free(values);
-  return false;
+  if (!oldest) return -1;
+  *tag = oldest->tag;
+  return oldest->expected;
 }

@@ -6,5 +6,7 @@ bool printout_begin(int64_t tag, int count);
 // Keeps a copy of the next value.
 bool printout_add(const array *value, int device);
 
-// Takes the oldest complete printout: its values are appended to `values`. False when there is none.
-bool printout_next(int64_t *tag, node_list *values);
+// How many values the oldest complete printout has, or -1 if there is none.
+int printout_peek(int64_t *tag);
+// Removes the oldest, and gives its values to the caller.
+node_list printout_take(void);

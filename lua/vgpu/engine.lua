@@ -28,12 +28,12 @@ if not pcall(ffi.typeof, "vg_value") then ffi.cdef(ffi.string(C.vg_declarations(
 ---@type any
 local Value = ffi.typeof("vg_value")
 
-local engine = { C = C, Value = Value }
+local gauges = C.vg_watch_gauges()
+local engine = { C = C, Value = Value, gauges = gauges }
 
 -- The collector sees a handle's few bytes and not the tensor behind it, so it is run whenever the garbage could have
 -- grown by a budget. A cycle costs time in proportion to the Lua heap, and so the budget grows with that.
 local SMALLEST_BUDGET, BYTES_PER_HEAP_KB, BYTES_PER_NODE = 12 * 2 ^ 20, 4096, 512
-local gauges = C.vg_watch_gauges()
 local allowance = SMALLEST_BUDGET
 
 local function collect()
@@ -97,6 +97,14 @@ local anchors = setmetatable({}, { __mode = "k" })
 function engine.anchor(holder, objects)
   anchors[holder] = objects
   return holder
+end
+
+---Marks the point up to which objects must stay alive, for those that C was given only the addresses of.
+---@param first any
+---@param second? any
+function engine.keep(first, second)
+  engine.kept, engine.kept_too = first, second
+  engine.kept, engine.kept_too = nil, nil
 end
 
 local Pointers = ffi.typeof("vg_value *[?]")

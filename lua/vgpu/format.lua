@@ -137,6 +137,10 @@ function format.show(x)
   if x._kind == engine.C.VG_NOTHING then return "<freed tensor>" end
   local about = ("%s %s on %s"):format(x.dtype, arguments.show_shape(x.shape), x.device)
   if values.describe(x).traced then return ("<traced %s %s>"):format(values.is_ref(x) and "Ref" or "tensor", about) end
+  if values.is_ref(x) then
+    local is_readable, value = pcall(index.read, x)
+    return is_readable and format.contents(value) .. "\nRef " .. about or ("<unusable Ref %s>"):format(about)
+  end
   return x.ndim == 0 and show_bare(x) or format.contents(x) .. "\n" .. about
 end
 

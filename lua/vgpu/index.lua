@@ -13,11 +13,13 @@ local Entries = ffi.typeof("vg_index_entry[?]")
 local index = {}
 
 index.newaxis = setmetatable({}, {
+  opaque = true,
   __tostring = function()
     return "vg.newaxis"
   end,
 })
 local Window = {
+  opaque = true,
   __tostring = function()
     return "vg.ds(...)"
   end,
@@ -119,6 +121,15 @@ end
 function index.stored(stored, target)
   if type(stored) ~= "table" and not arguments.is_wide_integer(stored) then return values.operand(stored) end
   return require("vgpu.lists").to_tensor(stored, values.dtype(target).name, target.device)
+end
+
+---@param ref vgpu.Tensor
+---@param key any
+---@param stored vgpu.Operand
+---@param how integer a vg_update_kind
+function index.write(ref, key, stored, how)
+  local count, entries = index.to_c(key)
+  engine.call(C.vg_ref_write, values.operand(ref), count, entries, index.stored(stored, ref), how)
 end
 
 return index

@@ -5,7 +5,7 @@ local pairs = require "vgpu.pairs"
 local signature = require "vgpu.signature"
 local values = require "vgpu.values"
 
-local present = values.present
+local present_all = values.present_all
 
 local registry = {}
 
@@ -28,6 +28,12 @@ local GROUPS = {
   "indexing",
   "products",
   "neural",
+  "refs",
+  "programs",
+  "control",
+  "derivatives",
+  "batching",
+  "custom",
   "system",
   "files",
   "testing",
@@ -114,15 +120,6 @@ local function pass(...)
   return ...
 end
 
-local function present_all(...)
-  if select("#", ...) == 1 then return (present(...)) end
-  local results = { ... }
-  for i = 1, select("#", ...) do
-    results[i] = present(results[i])
-  end
-  return unpack(results, 1, select("#", ...))
-end
-
 -- It is the wrapper's frame that gives errors their name and the user's line, so it makes no tail call to the body.
 local function wrap(entry)
   local name, body, parsed, calls = entry.name, entry.body, signature.parse(entry.signature), registry.calls
@@ -132,6 +129,18 @@ local function wrap(entry)
     if parsed.variadic or select("#", ...) <= plain_count then return pass(present_all(body(...))) end
     return pass(present_all(body(signature.bind(parsed, ...))))
   end
+end
+
+---What a transform returns: a function whose errors carry the name, and whose results are as users get them.
+---@param name string
+---@param body function
+---@return function
+function registry.transformed(name, body)
+  local function public(...)
+    return pass(present_all(body(...)))
+  end
+  errors.names[public] = name
+  return public
 end
 
 ---@param entry vgpu.Entry

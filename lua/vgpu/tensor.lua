@@ -48,12 +48,7 @@ local methods = {}
 
 local read = named("index", function(x, key)
   if rawequal(key, nil) then errors.expected("an index", key) end
-  local part = index.read(x, key)
-  local description = describe(part)
-  if description.ndim > 0 or description.traced then return part end
-  local element = values.item(part)
-  C.vg_release(part)
-  return element
+  return (values.element_or_part(index.read(x, key)))
 end)
 
 local meta = { __gc = C.vg_release }
@@ -65,8 +60,12 @@ function meta.__index(x, key)
   return methods[key] or (lookup.remember(methods, "", key, properties))
 end
 
-meta.__newindex = named("index", function()
-  errors.raise("tensors never change: write to a Ref from vg.ref(x), or make a changed copy with x:at(index):set(v)")
+meta.__newindex = named("index", function(x, key, stored)
+  if not values.is_ref(x) then
+    errors.raise("tensors never change: write to a Ref from vg.ref(x), or make a changed copy with x:at(index):set(v)")
+  end
+  if rawequal(key, nil) then errors.expected("an index", key) end
+  index.write(x, key, stored, C.VG_UPDATE_SET)
 end)
 
 meta.__len = named("#", function(x)

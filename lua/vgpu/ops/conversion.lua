@@ -34,8 +34,11 @@ end)
 define("item(x)", "The only element, as a Lua number or boolean.", values.item)
 define("tolist(x)", "The elements, as nested Lua lists.", values.tolist)
 
-define("data(x)", "A const pointer to the row-major elements on the host, which keeps them alive.", function(x)
-  return values.host_data(x, false)
+define("data(x)", "A pointer to the row-major elements, which keeps them alive; writable for a pinned Ref.", function(x)
+  if not values.is_ref(x) then return values.host_data(x, false) end
+  local address = ffi.new("void *[1]")
+  engine.call(C.vg_ref_data, address, x)
+  return engine.anchor(ffi.cast(values.dtype(x).c_type .. " *", address[0]), engine.make(C.vg_share, x))
 end)
 
 define("tobytes(x)", "The row-major elements, as a string.", function(x)
@@ -43,7 +46,7 @@ define("tobytes(x)", "The row-major elements, as a string.", function(x)
   if x.nbytes > MOST_STRING_BYTES then errors.raise("%.0f bytes are more than a Lua string can hold", x.nbytes) end
   local data = values.host_data(x, false)
   local bytes = ffi.string(data, x.nbytes)
-  engine.anchor(data, nil) -- a use that keeps the elements alive until they are copied
+  engine.keep(data)
   return bytes
 end)
 

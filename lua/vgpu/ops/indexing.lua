@@ -41,9 +41,10 @@ end
 
 define(
   "at(x, index)",
-  "The start of a changed copy: x:at(index):set(v), or :add, :multiply, :min, :max.",
+  "The start of a changed copy: x:at(index):set(v), or :add, :multiply, :min, :max. Of a Ref, a view.",
   function(x, key)
     if rawequal(key, nil) then errors.expected("an index", key) end
+    if values.is_ref(x) then return engine.make(C.vg_ref_view, x, index.to_c(key)) end
     return setmetatable({ x = tensor(x), key = key }, Updater)
   end
 )

@@ -18,7 +18,7 @@ end
 -- Taking this away first keeps exp from overflowing, and changes no result.
 local function largest(x, axis)
   if reduction.length(x, axis) == 0 then return 0 end
-  return reduction.deferred(C.VG_MAX, x, axis)
+  return engine.make(C.vg_stop_gradient, reduction.deferred(C.VG_MAX, x, axis))
 end
 
 local function log_of_sum(shifted, axis)

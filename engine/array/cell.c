@@ -1,0 +1,138 @@
+#include "array/cell.h"
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "base/stats.h"
+#include "cpu/cpu.h"
+#include "run/devices.h"
+#include "run/evaluate.h"
+#include "transform/passes.h"
+
+#include <string.h>
+
+static bool is_pinned(const node *cell) { return cell->data.buffer && cell->data.buffer->pinned; }
+
+static void install(node *cell, const array *value) {
+  buffer_retain(value->buffer);
+  buffer_release(cell->data.buffer);
+  cell->data.buffer = value->buffer;
+  cell->data.layout = layout_row_major(&cell->type.shape);
+  cell->data.layout.offset = value->layout.offset;
+}
+
+// A value that is still deferred is computed apart, so that the cell need not share the result with it.
+static node *own_value(node *value) {
+  return value && value->prim == PRIM_CONST ? evaluate_in_order(value) : evaluate(ir_copy(value));
+}
+
+static bool stop_sharing(node *cell) {
+  array shared = node_array(cell), copy;
+  if (!device_duplicate(cell->type.device, &copy, &shared)) return false;
+  install(cell, &copy);
+  array_release(&copy);
+  return true;
+}
+
+node *cell_new(node *value, bool pin) {
+  value = own_value(value);
+  if (!value) return NULL;
+  value_type type = value->type;
+  type.is_ref = true;
+  if (pin) type.device = DEVICE_CPU;
+  node *cell = node_new(PRIM_CELL, &type, 0, NULL);
+  if (!cell) return NULL;
+  array contents = node_array(value);
+  cell->data.spoiled = false;
+  install(cell, &contents);
+  if (pin && (!stop_sharing(cell) || !buffer_host_to_write(cell->data.buffer))) return NULL;
+  if (pin) buffer_pin(cell->data.buffer);
+  return cell;
+}
+
+static bool check_intact(const node *cell) {
+  return !cell->data.spoiled ||
+         refuse("a compiled call failed while it was writing this Ref: set it whole before using it");
+}
+
+node *cell_value(const node *cell) {
+  if (!check_intact(cell)) return NULL;
+  if (is_pinned(cell)) buffer_drop_remote(cell->data.buffer); // the host may have written since it was uploaded
+  array contents = node_array(cell);
+  return ir_constant(&contents, cell->type.device);
+}
+
+node *cell_freeze(node *cell) {
+  node *value = cell_value(cell);
+  if (!value) return NULL;
+  buffer_unpin(cell->data.buffer);
+  buffer_release(cell->data.buffer);
+  cell->data.buffer = NULL;
+  return value;
+}
+
+// The address of a part that is one element, at a known place, of a cell on the CPU; or NULL.
+static char *single_element(const node *cell, dtype t, const selection *part) {
+  const buffer *b = cell->data.buffer;
+  if (part->offsets || part->shape.ndim > 0 || t != cell->type.dtype || cell->type.device != DEVICE_CPU) return NULL;
+  if (cell->data.spoiled || !b->host || b->remote) return NULL;
+  return (char *)b->host + (cell->data.layout.offset + part->layout.offset) * dtype_size(t);
+}
+
+node *cell_read(const node *cell, dtype t, const selection *part) {
+  const char *element = single_element(cell, t, part);
+  if (element) return ir_scalar(t, scalar_load(t, element));
+  node *read = ir_gather(ref_value_as(cell_value(cell), t), part);
+  return evaluate(is_pinned(cell) ? ir_copy(read) : read);
+}
+
+void cell_lend(node *cell) {
+  cell->data.spoiled = true;
+  if (!is_pinned(cell)) cell->data.buffer = NULL;
+}
+
+// Only a pinned cell still has its buffer, which the pin kept alive.
+void cell_end_loan(node *cell) {
+  if (cell->data.buffer) buffer_retain(cell->data.buffer);
+}
+
+bool cell_replace(node *cell, const array *value) {
+  if (!is_pinned(cell)) {
+    install(cell, value);
+  } else if (value->buffer != cell->data.buffer) {
+    array pinned = node_array(cell);
+    if (!device_copy(DEVICE_CPU, &pinned, value)) return false;
+  }
+  cell->data.spoiled = false;
+  return true;
+}
+
+static bool replace_with(node *cell, node *value) {
+  value = own_value(ir_move(ref_value_from(value, &cell->type), cell->type.device));
+  if (!value) return false;
+  array contents = node_array(value);
+  return cell_replace(cell, &contents);
+}
+
+static bool write_element(char *element, const node *value, reducer how) {
+  scalar known, sum;
+  if (!element || !node_is_uniform(value, &known)) return false;
+  if (how == REDUCE_SUM) cpu_apply(OP_add, value->type.dtype, 1, &sum, (const void *[3]){element, &known}, 0);
+  memcpy(element, how == REDUCE_SUM ? &sum : &known, (size_t)dtype_size(value->type.dtype));
+  stat_add(cpu_calls, 1);
+  return true;
+}
+
+bool cell_write(node *cell, const selection *part, node *values, reducer how) {
+  dtype t = values->type.dtype;
+  int64_t size = node_size(cell) * dtype_size(cell->type.dtype) / dtype_size(t);
+  bool is_whole = selection_is_whole(part, size);
+  if (is_whole && how == REDUCE_LAST) return replace_with(cell, ir_broadcast(values, &part->shape));
+  if (!check_intact(cell)) return false;
+  if (shape_size(&part->shape) == 0) return true;
+  bool is_shared = buffer_is_shared(cell->data.buffer);
+  if (is_whole && is_shared) return replace_with(cell, ir_update(ref_value_as(cell_value(cell), t), part, values, how));
+  bool is_misaligned = cell->data.layout.offset * dtype_size(cell->type.dtype) % dtype_size(t);
+  if ((is_shared || is_misaligned) && !stop_sharing(cell)) return false;
+  if (write_element(single_element(cell, t, part), values, how)) return true;
+  return evaluate(ir_update_in_place(ref_value_as(cell_value(cell), t), part, values, how));
+}

@@ -1,0 +1,18 @@
+// The contents of a Ref outside any trace: a row-major buffer, shared with snapshots until someone writes.
+// A pinned buffer is never shared or replaced.
+#pragma once
+#include "ir/build.h"
+
+node *cell_new(node *value, bool pin);
+// The contents, not copied. Fails if they were spoiled.
+node *cell_value(const node *cell);
+node *cell_freeze(node *cell);
+// The offsets of `part` are computed, and known to be in range.
+node *cell_read(const node *cell, dtype t, const selection *part);
+bool cell_write(node *cell, const selection *part, node *values, reducer how);
+
+// For a compiled call that writes the cell: lending takes its reference, and leaves it spoiled until the next value,
+// which is row-major, is put in its place.
+void cell_lend(node *cell);
+void cell_end_loan(node *cell);
+bool cell_replace(node *cell, const array *value);

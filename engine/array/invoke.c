@@ -1,0 +1,141 @@
+#include "array/invoke.h"
+
+#include "array/cell.h"
+#include "array/interpret.h"
+#include "array/promote.h"
+#include "array/ref.h"
+#include "base/settings.h"
+#include "run/compile.h"
+#include "run/devices.h"
+#include "run/evaluate.h"
+#include "transform/replay.h"
+
+static bool is_written(const node *input) { return input->effects & ~VG_READS; }
+
+static node *fit_argument(node *arg, const value_type *wanted, int position) {
+  if (node_is_stale(arg)) return refuse("a program's captured value was used after its trace ended");
+  if (arg->type.is_ref != wanted->is_ref) {
+    return refuse("argument %d must be a %s", position,
+                  wanted->is_ref ? "Ref" : "tensor, not a Ref: read it with :get()");
+  }
+  if (wanted->weak == WEAK_WHOLE && arg->type.weak == WEAK_REAL)
+    return refuse("argument %d must be a whole number", position);
+  if (wanted->weak && !arg->type.weak && arg->type.shape.ndim == 0) return ir_cast(arg, VG_FLOAT64);
+  if (arg->type.weak && !wanted->weak) arg = convert_operand(arg, wanted->dtype);
+  if (!arg || (arg->type.dtype == wanted->dtype && shape_equal(&arg->type.shape, &wanted->shape))) return arg;
+  return refuse("argument %d is %s %s, but the program takes %s %s", position, dtype_name(arg->type.dtype),
+                show_shape(&arg->type.shape).chars, dtype_name(wanted->dtype), show_shape(&wanted->shape).chars);
+}
+
+// Programs are optimised on the promise that their Refs are distinct.
+static bool check_arguments(const program *p, node **args) {
+  node **roots = scratch(node *, p->inputs.count);
+  for (int i = 0; roots && i < p->inputs.count; i++) {
+    ref_access access;
+    if (!(args[i] = fit_argument(args[i], &p->inputs.items[i]->type, i + 1))) return false;
+    if (!args[i]->type.is_ref) continue;
+    if (!ref_open(&access, args[i])) return false;
+    int earlier = access.root->mark;
+    if (earlier >= 0 && earlier < i && roots[earlier] == access.root) {
+      return refuse("the same Ref was passed twice, or both passed and captured: aliased Refs are not allowed");
+    }
+    if (access.part.repeats && is_written(p->inputs.items[i])) {
+      return refuse("a view by a tensor of positions cannot be passed for writing: pass the Ref and the positions");
+    }
+    roots[i] = access.root;
+    access.root->mark = i;
+  }
+  return roots;
+}
+
+// A view goes in as a Ref of its own, which is written back afterwards.
+static node **invoke_with_views(program *p, node **args, node **(*run)(program *, node **)) {
+  static const index_list everything;
+  node **views = scratch(node *, p->inputs.count);
+  if (!views || !check_arguments(p, args)) return NULL;
+  for (int i = 0; i < p->inputs.count; i++) {
+    if (args[i]->prim != PRIM_REF_VIEW) continue;
+    views[i] = args[i];
+    if (!(args[i] = ref_new(ref_get(views[i], &everything), false))) return NULL;
+  }
+  node **outputs = run(p, args);
+  for (int i = 0; outputs && i < p->inputs.count; i++) {
+    if (!views[i] || !is_written(p->inputs.items[i])) continue;
+    if (!ref_write(views[i], &everything, ref_freeze(args[i]), REDUCE_LAST)) return NULL;
+  }
+  return outputs;
+}
+
+// The arrays are borrowed. A constant that outlived this would count as sharing a cell's buffer.
+static bool gather_inputs(const program *p, node **args, array *inputs) {
+  for (int i = 0; i < p->inputs.count; i++) {
+    int scope = scope_begin();
+    node *value = args[i]->type.is_ref ? cell_value(args[i]) : args[i];
+    if (value) inputs[i] = node_array(value);
+    scope_end(scope);
+    if (!value) return false;
+  }
+  return true;
+}
+
+// A pinned buffer will be written again, by the host or by the next call, so only its own cell may keep it.
+static bool leave_pinned(array *result, const node *cell) {
+  array copy;
+  if (!result->buffer->pinned || (cell && result->buffer == cell->data.buffer)) return true;
+  if (!device_duplicate(DEVICE_CPU, &copy, result)) return false;
+  array_release(result);
+  *result = copy;
+  return true;
+}
+
+static node **take_results(const program *p, node *const *args, array *results) {
+  node **outputs = scratch(node *, p->outputs.count);
+  int count = p->outputs.count;
+  for (int i = 0; i < count; i++) leave_pinned(&results[i], NULL);
+  for (int i = 0; i < p->inputs.count; i++) {
+    if (args[i]->type.is_ref) leave_pinned(&results[count++], args[i]);
+  }
+  for (int i = 0, final = p->outputs.count; i < p->inputs.count && !failed(); final += args[i++]->type.is_ref) {
+    if (is_written(p->inputs.items[i])) cell_replace(args[i], &results[final]);
+  }
+  for (int i = 0; i < p->outputs.count && !failed(); i++) {
+    const value_type *type = &p->outputs.items[i]->type;
+    outputs[i] = ir_constant(&results[i], type->device);
+    if (type->weak) outputs[i] = evaluate(ir_cast(outputs[i], settings.default_float));
+  }
+  while (count > 0) array_release(&results[--count]);
+  return failed() ? NULL : outputs;
+}
+
+static node **run_compiled(program *p, node **args) {
+  int most = p->inputs.count + p->outputs.count;
+  array *values = scratch(array, most);
+  if (!values || !evaluate_all(p->inputs.count, args) || !gather_inputs(p, args, values)) return NULL;
+  executable *code = compile(p, values);
+  if (!code) return NULL;
+  for (int i = 0; i < p->inputs.count; i++) {
+    if (is_written(p->inputs.items[i])) {
+      cell_lend(args[i]);
+    } else {
+      buffer_retain(values[i].buffer);
+    }
+  }
+  bool ran = executable_run(code, values);
+  for (int i = 0; i < p->inputs.count; i++) {
+    if (is_written(p->inputs.items[i])) cell_end_loan(args[i]);
+  }
+  return ran ? take_results(p, args, values) : NULL;
+}
+
+static node **record(program *p, node **args) {
+  for (int i = 0; i < p->inputs.count; i++) {
+    if (!args[i]->type.is_ref) args[i] = ir_move(args[i], p->inputs.items[i]->type.device);
+  }
+  return program_inline(p, args);
+}
+
+node **invoke(program *p, node **args) { return invoke_with_views(p, args, trace_current() ? record : run_compiled); }
+
+node **invoke_op_by_op(program *p, node **args) {
+  return invoke_with_views(p, args, trace_current() ? record : interpret);
+}

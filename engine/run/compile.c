@@ -1,0 +1,115 @@
+#include "run/compile.h"
+
+#include "base/memory.h"
+#include "run/evaluate.h"
+#include "run/native.h"
+#include "run/plan.h"
+#include "transform/passes.h"
+#include "transform/replay.h"
+
+// A caller that alternates between a few layouts should not pay for planning each time.
+enum { LAYOUTS_KEPT = 4 };
+
+struct executable {
+  plan *plan;
+  double heat; // see run/native.h
+};
+
+typedef struct {
+  program *pure;
+  executable kept[LAYOUTS_KEPT];
+  int oldest;
+} compiled;
+
+static void free_compiled(void *memory) {
+  compiled *c = memory;
+  for (int i = 0; i < LAYOUTS_KEPT; i++) plan_free(c->kept[i].plan);
+  program_release(c->pure);
+  mem_free(c);
+}
+
+// Large formulas, such as zeros, are cheaper to fuse into their users than to keep.
+static bool note_foldable(node_list *found, int count, node *const *nodes) {
+  for (int i = 0; i < count; i++) {
+    node *n = nodes[i];
+    bool folds = !n->owner && n->prim != PRIM_CONST && n->prim != PRIM_EMPTY && (!n->formula || node_size(n) == 1);
+    if (folds && !node_list_add(found, n)) return false;
+  }
+  return true;
+}
+
+static bool find_foldable(node_list *found, const program *p) {
+  bool ok = note_foldable(found, p->outputs.count, p->outputs.items);
+  for (int i = 0; ok && i < p->nodes.count; i++) {
+    const node *n = p->nodes.items[i];
+    ok = note_foldable(found, n->count, n->args);
+    for (int b = 0; ok && node_has_bodies(n) && b < n->control.count; b++)
+      ok = find_foldable(found, n->control.bodies[b]);
+  }
+  return ok;
+}
+
+static bool fold_constants(const program *p) {
+  node_list found = {0};
+  bool ok = find_foldable(&found, p) && evaluate_all(found.count, found.items);
+  node_list_free(&found);
+  return ok;
+}
+
+static program *optimise(const program *traced) {
+  program *discharged = program_discharge(traced, NULL);
+  program *simple = discharged ? program_simplify(discharged, true) : NULL;
+  program_release(discharged);
+  if (simple && fold_constants(simple)) return simple;
+  program_release(simple);
+  return NULL;
+}
+
+static bool suits(const plan *p, const array *inputs) {
+  for (int i = 0; i < p->input_count; i++) {
+    const place *planned = p->inputs[i];
+    for (int d = 0; d < planned->shape.ndim; d++) {
+      if (planned->shape.dims[d] > 1 && planned->layout.strides[d] != inputs[i].layout.strides[d]) return false;
+    }
+  }
+  return true;
+}
+
+static executable *add_plan(compiled *c, int ordered_from, const array *inputs) {
+  layout *layouts = scratch(layout, c->pure->inputs.count);
+  for (int i = 0; layouts && i < c->pure->inputs.count; i++) layouts[i] = inputs[i].layout;
+  plan *p = layouts ? plan_program(c->pure, layouts, ordered_from) : NULL;
+  if (!p) return NULL;
+  executable *code = &c->kept[c->oldest];
+  c->oldest = (c->oldest + 1) % LAYOUTS_KEPT;
+  plan_free(code->plan);
+  *code = (executable){p, 0};
+  return code;
+}
+
+executable *compile(program *p, const array *inputs) {
+  if (!p->compiled) {
+    compiled *fresh = mem_new(compiled, 1);
+    int scope = scope_begin(); // constants that the passes held would count as sharing their buffers
+    if (fresh && !(fresh->pure = optimise(p))) mem_free(fresh);
+    scope_end(scope);
+    if (failed()) return NULL;
+    p->compiled = fresh;
+    p->free_compiled = free_compiled;
+  }
+  compiled *c = p->compiled;
+  for (int i = 0; i < LAYOUTS_KEPT; i++) {
+    if (c->kept[i].plan && suits(c->kept[i].plan, inputs)) return &c->kept[i];
+  }
+  return add_plan(c, p->outputs.count, inputs);
+}
+
+bool executable_run(executable *code, array *values) {
+  plan *p = code->plan;
+  slot *slots = p->exchange;
+  native_warm(p, &code->heat);
+  for (int i = 0; i < p->input_count; i++) slots[i] = slot_of(&values[i]);
+  if (!plan_run(p, slots, slots)) return false;
+  for (int i = 0; i < p->output_count; i++) values[i] = array_in_slot(p->outputs[i], slots[i]);
+  return true;
+}

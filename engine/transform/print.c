@@ -1,0 +1,189 @@
+// Programs as text, with positions and axes counted from 1 as users write them.
+#include "transform/passes.h"
+
+#include "base/settings.h"
+#include "transform/replay.h"
+
+#include <inttypes.h>
+
+typedef struct {
+  text *out;
+  int next_name, indent;
+  int *names; // of the current program's nodes
+} printer;
+
+// a, b, ... z, aa, ab, ...
+static void print_name(text *out, int name) {
+  if (name >= 26) print_name(out, name / 26 - 1);
+  text_format(out, "%c", 'a' + name % 26);
+}
+
+static void print_type(text *out, const value_type *type) {
+  text_format(out, "%s%s", type->is_ref ? "ref " : "", type->weak ? "number" : dtype_name(type->dtype));
+  if (type->shape.ndim > 0) text_add(out, show_shape(&type->shape).chars);
+  if (type->device != DEVICE_CPU) text_add(out, " on gl");
+}
+
+static void print_value(const printer *p, const node *n) {
+  scalar value;
+  while (!n->owner && (n->prim == PRIM_CAST || n->prim == PRIM_BROADCAST) && n->args[0]->type.dtype == n->type.dtype) {
+    n = n->args[0];
+  }
+  if (n->owner) {
+    print_name(p->out, p->names[n->index]);
+  } else if (!node_is_uniform(n, &value)) {
+    text_add(p->out, n->prim == PRIM_EMPTY ? "<empty " : "<constant ");
+    print_type(p->out, &n->type);
+    text_add(p->out, ">");
+  } else if (n->type.dtype == VG_BOOL) {
+    text_add(p->out, value.bits ? "true" : "false");
+  } else if (n->type.dtype == VG_FLOAT32) {
+    text_format(p->out, "%.7g", (double)value.float32);
+  } else {
+    text_add(p->out, show_number(scalar_to_double(n->type.dtype, value)).chars);
+  }
+}
+
+static void print_values(const printer *p, int count, node *const *values) {
+  for (int i = 0; i < count; i++) {
+    text_add(p->out, i ? ", " : " ");
+    print_value(p, values[i]);
+  }
+}
+
+static void declare(printer *p, const node *n) {
+  p->names[n->index] = p->next_name++;
+  print_value(p, n);
+  text_add(p->out, ": ");
+  print_type(p->out, &n->type);
+}
+
+static void print_range(text *out, int axis, int64_t start, int64_t count, int64_t step) {
+  text_format(out, "%s%" PRId64, axis ? ", " : "[", start + 1);
+  if (count != 1) text_format(out, "..%" PRId64, start + 1 + (count - 1) * step);
+  if (count != 1 && step != 1) text_format(out, " by %" PRId64, step);
+}
+
+// Reads a window as one range for each axis of `whole`, if that is what it is.
+static bool as_ranges(const selection *part, const shape *whole, int64_t *start, int64_t *count, int64_t *step) {
+  layout rows = layout_row_major(whole);
+  int d = 0;
+  if (shape_size(&part->shape) == 0) return false;
+  for (int axis = 0; axis < whole->ndim; axis++) {
+    while (d < part->shape.ndim && part->shape.dims[d] == 1) d++;
+    start[axis] = part->layout.offset / rows.strides[axis] % whole->dims[axis];
+    count[axis] = 1;
+    step[axis] = d < part->shape.ndim ? part->layout.strides[d] / rows.strides[axis] : 0;
+    if (step[axis] == 0 || step[axis] * rows.strides[axis] != part->layout.strides[d]) continue;
+    int64_t last = start[axis] + (part->shape.dims[d] - 1) * step[axis];
+    if (last >= 0 && last < whole->dims[axis]) count[axis] = part->shape.dims[d++];
+  }
+  while (d < part->shape.ndim && part->shape.dims[d] == 1) d++;
+  return d == part->shape.ndim;
+}
+
+static void print_window(const printer *p, const node *n) {
+  selection part = selection_of(n);
+  const value_type *whole = &n->args[0]->type;
+  bool same_dtype = whole->dtype == (node_writes(n) ? n->args[1] : n)->type.dtype;
+  int64_t start[MAX_DIMS], count[MAX_DIMS], step[MAX_DIMS];
+  if (same_dtype && selection_is_whole(&part, shape_size(&whole->shape))) return;
+  if (same_dtype && !part.offsets && as_ranges(&part, &whole->shape, start, count, step)) {
+    for (int axis = 0; axis < whole->shape.ndim; axis++)
+      print_range(p->out, axis, start[axis], count[axis], step[axis]);
+    text_add(p->out, "]");
+    return;
+  }
+  text_add(p->out, "[offset ");
+  if (part.offsets) print_value(p, part.offsets);
+  if (part.layout.offset || !part.offsets)
+    text_format(p->out, "%s%" PRId64, part.offsets ? " + " : "", part.layout.offset);
+  for (int d = 0; d < part.shape.ndim; d++) {
+    text_format(p->out, ", %" PRId64 " by %" PRId64, part.shape.dims[d], part.layout.strides[d]);
+  }
+  text_add(p->out, "]");
+}
+
+static bool has_window(const node *n) { return node_writes(n) || n->prim == PRIM_GATHER || n->prim == PRIM_GET; }
+
+static const char *name_of(const node *n) {
+  if (n->prim == PRIM_APPLY) return ops[n->op].name;
+  if (n->prim == PRIM_REDUCE) return reducer_names[n->op];
+  if (n->prim == PRIM_GATHER && n->count == 1) return "slice";
+  if (n->prim == PRIM_CHECK && n->check.purpose <= CHECK_WINDOW) return "offset_of";
+  return primitives[n->prim].name;
+}
+
+static void print_attributes(const printer *p, const node *n) {
+  text *out = p->out;
+  int ndim = n->type.shape.ndim;
+  if (n->prim == PRIM_CHECK) text_format(out, " in %" PRId64 "..%" PRId64, n->check.low, n->check.high);
+  if (n->prim == PRIM_CUMULATE) text_format(out, " %s along %d", reducer_names[n->op], n->axis + 1);
+  for (int d = 0, shown = 0; d < ndim; d++) {
+    if (n->prim == PRIM_SLICE) print_range(out, d, n->slice.start[d], n->type.shape.dims[d], n->slice.step[d]);
+    if (n->prim == PRIM_PERMUTE) text_format(out, "%s%d", d ? ", " : " to ", n->order[d] + 1);
+    if (n->prim == PRIM_REDUCE && n->axes >> d & 1) text_format(out, "%s%d", shown++ ? ", " : " over ", d + 1);
+  }
+  if (n->prim == PRIM_SLICE) text_add(out, "]");
+  if (has_window(n)) print_window(p, n);
+  if (!node_writes(n)) return;
+  static const char *const assignments[] = {"+=", "*=", "max=", "min=", [REDUCE_LAST] = "="};
+  reducer how = n->prim == PRIM_UPDATE ? n->op : n->prim == PRIM_ADDUPDATE ? REDUCE_SUM : REDUCE_LAST;
+  text_format(out, " %s", assignments[how]);
+  print_values(p, 1, n->args + 1);
+}
+
+static void new_line(const printer *p) { text_format(p->out, "\n%*s", 2 * p->indent, ""); }
+static void print_program(printer *p, const program *source, const char *title);
+
+// A node with bodies names its results itself, so the RESULT nodes that follow it print nothing.
+static void print_node(printer *p, const program *source, const node *n) {
+  bool has_value = !node_has_bodies(n) && n->prim != PRIM_PRINT && n->prim != PRIM_SET && n->prim != PRIM_ADDUPDATE;
+  int declared = 0;
+  new_line(p);
+  for (int i = n->index + !has_value; i < source->nodes.count; i++) {
+    const node *result = source->nodes.items[i];
+    if (result != n && result->prim != PRIM_RESULT) break;
+    if (declared++) text_add(p->out, ", ");
+    declare(p, result);
+  }
+  text_format(p->out, "%s%s", declared ? " = " : "", name_of(n));
+  print_values(p, has_window(n) ? 1 : n->count, n->args);
+  print_attributes(p, n);
+  p->indent++;
+  for (int b = 0; node_has_bodies(n) && b < n->control.count; b++) {
+    new_line(p);
+    print_program(p, n->control.bodies[b],
+                  n->prim == PRIM_COND          ? "branch"
+                  : n->prim == PRIM_CUSTOM && b ? "rule"
+                                                : "body");
+  }
+  p->indent--;
+}
+
+static void print_program(printer *p, const program *source, const char *title) {
+  int *outer_names = p->names;
+  if (!(p->names = scratch(int, source->nodes.count))) return;
+  text_format(p->out, "%s(", title);
+  for (int i = 0; i < source->inputs.count; i++) {
+    if (i) text_add(p->out, ", ");
+    declare(p, source->inputs.items[i]);
+  }
+  text_add(p->out, ")");
+  p->indent++;
+  for (int i = 0; i < source->nodes.count && !failed(); i++) {
+    const node *n = source->nodes.items[i];
+    if (n->prim != PRIM_INPUT && n->prim != PRIM_RESULT) print_node(p, source, n);
+  }
+  if (source->outputs.count > 0 && !failed()) {
+    new_line(p);
+    text_add(p->out, "return");
+    print_values(p, source->outputs.count, source->outputs.items);
+  }
+  p->indent--;
+  new_line(p);
+  text_add(p->out, "end");
+  p->names = outer_names;
+}
+
+void program_print(text *out, const program *p) { print_program(&(printer){.out = out}, p, "program"); }

@@ -1,0 +1,242 @@
+// Simplification: finds what is live, then replays only that, making each distinct node once. Work on constants alone
+// falls out of the program by itself as it is replayed (see ir/program.h), which is all that folding takes.
+#include "transform/passes.h"
+#include "transform/replay.h"
+
+#include "base/hash.h"
+
+#include <string.h>
+
+typedef struct liveness {
+  bool *live;                // by node
+  bool **wanted;             // for a node with bodies, by result
+  struct liveness ***bodies; // for a COND or LOOP, by body
+} liveness;
+
+static liveness *find_live(const program *p, const bool *outputs);
+
+static void mark_live(liveness *l, const node *n) {
+  if (n->owner) l->live[n->index] = true;
+}
+
+// A carry is wanted if a later turn needs it, which may in turn call for others.
+static liveness *find_live_in_loop(const program *body, bool *wanted) {
+  wanted[0] = true;
+  for (;;) {
+    liveness *inner = find_live(body, wanted);
+    bool grew = false;
+    for (int i = 0; inner && i < body->outputs.count; i++) {
+      grew |= !wanted[i] && inner->live[body->inputs.items[1 + i]->index];
+      wanted[i] |= inner->live[body->inputs.items[1 + i]->index];
+    }
+    if (!grew) return inner;
+  }
+}
+
+static void mark_control(liveness *l, const node *n) {
+  liveness **inner = l->bodies[n->index] = scratch(liveness *, n->control.count);
+  bool *wanted = l->wanted[n->index];
+  mark_live(l, n->args[0]);
+  for (int b = 0; b < n->control.count && !failed(); b++) {
+    const program *body = n->control.bodies[b];
+    inner[b] = n->prim == PRIM_LOOP ? find_live_in_loop(body, wanted) : find_live(body, wanted);
+    for (int i = 1; inner[b] && i < n->count; i++) {
+      bool is_carried = n->prim == PRIM_LOOP && i < body->arity && wanted[i - 1];
+      if (is_carried || inner[b]->live[body->inputs.items[i - control_first_input(n)]->index]) mark_live(l, n->args[i]);
+    }
+  }
+}
+
+static liveness *find_live(const program *p, const bool *outputs) {
+  int count = p->nodes.count;
+  liveness *l = scratch(liveness, 1);
+  if (l) *l = (liveness){scratch(bool, count), scratch(bool *, count), scratch(liveness **, count)};
+  for (int i = 0; i < count && !failed(); i++) {
+    if (node_has_bodies(p->nodes.items[i])) l->wanted[i] = scratch(bool, control_results(p->nodes.items[i]));
+  }
+  for (int i = 0; i < p->outputs.count && !failed(); i++) {
+    if (!outputs || outputs[i]) mark_live(l, p->outputs.items[i]);
+  }
+  for (int i = count - 1; i >= 0 && !failed(); i--) {
+    const node *n = p->nodes.items[i];
+    if (!(l->live[i] |= node_must_run(n))) continue;
+    if (n->prim == PRIM_RESULT) l->wanted[n->args[0]->index][n->position] = true;
+    if (n->prim == PRIM_COND || n->prim == PRIM_LOOP) {
+      mark_control(l, n);
+    } else {
+      for (int k = 0; k < n->count; k++) mark_live(l, n->args[k]);
+    }
+  }
+  return failed() ? NULL : l;
+}
+
+// Everything that decides a node's value, as words.
+typedef struct {
+  int64_t words[8 + 3 * MAX_DIMS];
+  int count;
+} identity;
+
+static void add_words(identity *id, const int64_t *words, int count) {
+  for (int i = 0; i < count; i++) id->words[id->count++] = words[i];
+}
+
+static void add_word(identity *id, int64_t word) { add_words(id, &word, 1); }
+
+static void add_layout(identity *id, const layout *l, int ndim) {
+  add_word(id, l->offset);
+  add_words(id, l->strides, ndim);
+}
+
+static void identify(identity *id, const node *n, node *const *args) {
+  const value_type *type = &n->type;
+  int ndim = type->shape.ndim;
+  scalar value;
+  id->count = 0;
+  add_word(id, n->prim | n->op << 8 | type->dtype << 16 | type->weak << 24 | (int64_t)type->device << 32);
+  add_word(id, ndim);
+  add_words(id, type->shape.dims, ndim);
+  for (int i = 0; i < n->count; i++) add_word(id, (intptr_t)args[i]);
+  switch (n->prim) {
+  case PRIM_CONST:
+    add_word(id, node_is_uniform(n, &value) ? 0 : (intptr_t)n);
+    if (node_is_uniform(n, &value)) add_word(id, value.int64);
+    break;
+  case PRIM_IOTA:
+  case PRIM_GATHER: add_layout(id, &n->window.layout, ndim); break;
+  case PRIM_SLICE:
+    add_words(id, n->slice.start, ndim);
+    add_words(id, n->slice.step, ndim);
+    break;
+  case PRIM_PERMUTE:
+    for (int d = 0; d < ndim; d++) add_word(id, n->order[d]);
+    break;
+  case PRIM_CHECK: add_words(id, (int64_t[]){n->check.wrap, n->check.low, n->check.high, n->check.origin}, 4); break;
+  case PRIM_REDUCE: add_word(id, n->axes); break;
+  case PRIM_CUMULATE: add_word(id, n->axis); break;
+  case PRIM_STOP: add_word(id, n->round_trip); break;
+  default: break;
+  }
+}
+
+// Two equal updates stay two, so that each can be done in place.
+static bool can_merge(const node *n) {
+  family kind = node_family(n);
+  if (node_must_run(n)) return false;
+  return kind == FAMILY_POINTWISE || kind == FAMILY_REDUCTION || kind == FAMILY_VIEW || n->prim == PRIM_CONST ||
+         n->prim == PRIM_MATMUL || n->prim == PRIM_CUMULATE;
+}
+
+typedef struct {
+  const int64_t *words;
+  int count;
+  node *made;
+} known_node;
+
+typedef struct {
+  replay replay;
+  const liveness *liveness;
+  bool for_running;
+  known_node *table;
+  size_t size; // a power of two, with room for every node and three constants for each
+} simplifier;
+
+// Where the node with this identity is kept; NULL if there is no memory for a new entry.
+static node **find_known(const simplifier *s, const node *n, node *const *args) {
+  identity id;
+  identify(&id, n, args);
+  size_t bytes = (size_t)id.count * sizeof(int64_t);
+  for (size_t i = hash_bytes(0, id.words, bytes);; i++) {
+    known_node *entry = &s->table[i & (s->size - 1)];
+    if (entry->count == id.count && memcmp(entry->words, id.words, bytes) == 0) return &entry->made;
+    if (entry->count) continue;
+    int64_t *words = scratch(int64_t, id.count);
+    if (!words) return NULL;
+    *entry = (known_node){memcpy(words, id.words, bytes), id.count, NULL};
+    return &entry->made;
+  }
+}
+
+static node *make_once(const simplifier *s, node *n, node **args) {
+  for (int i = 0; i < n->count; i++) {
+    if (args[i]->prim == PRIM_CONST && !(args[i] = make_once(s, args[i], NULL))) return NULL;
+  }
+  node **known = find_known(s, n, args);
+  if (known && !*known) *known = n->prim == PRIM_CONST ? n : node_like(n, args);
+  return known ? *known : NULL;
+}
+
+static node **simplify_body(const program *p, const liveness *l, node *const *inputs, bool for_running);
+
+// Spreads the results of a node that kept only the wanted ones back over the old positions.
+static node **in_old_positions(node **kept, const bool *wanted, int count) {
+  node **all = kept ? scratch(node *, count) : NULL;
+  for (int i = 0; all && i < count; i++) all[i] = wanted[i] ? *kept++ : NULL;
+  return all;
+}
+
+static node **simplify_cond(const simplifier *s, const node *n, node **args) {
+  const bool *wanted = s->liveness->wanted[n->index];
+  program **bodies = scratch(program *, n->control.count);
+  for (int b = 0; b < n->control.count && !failed() && trace_begin(TRACE_BODY); b++) {
+    node **outputs = simplify_body(n->control.bodies[b], s->liveness->bodies[n->index][b], args + 1, s->for_running);
+    int kept = 0;
+    for (int i = 0; outputs && i < control_results(n); i++) {
+      if (wanted[i]) outputs[kept++] = outputs[i];
+    }
+    bodies[b] = trace_end(kept, outputs);
+  }
+  return bodies ? in_old_positions(all_results(ir_cond(args[0], n->control.count, bodies)), wanted, control_results(n))
+                : NULL;
+}
+
+static node **simplify_loop(const simplifier *s, const node *n, node **args) {
+  const program *body = n->control.bodies[0];
+  const bool *wanted = s->liveness->wanted[n->index];
+  node *count = args[0];
+  loop_builder loop;
+  if (!loop_begin(&loop)) return NULL;
+  args[0] = loop.index;
+  for (int i = 1; i < body->arity; i++) {
+    if (wanted[i - 1]) args[i] = loop_carry(&loop, args[i], &body->inputs.items[i]->type);
+  }
+  node **outputs = simplify_body(body, s->liveness->bodies[n->index][0], args, s->for_running);
+  for (int i = 0; outputs && i < body->outputs.count; i++) {
+    if (wanted[i]) loop_next(&loop, outputs[i]);
+  }
+  return in_old_positions(loop_end(&loop, count), wanted, body->outputs.count);
+}
+
+static void simplify_node(simplifier *s, node *n) {
+  replay *r = &s->replay;
+  node **args = replayed_args(r, n);
+  if (!args) return;
+  if (n->prim == PRIM_COND || n->prim == PRIM_LOOP) {
+    r->results[n->index] = (n->prim == PRIM_COND ? simplify_cond : simplify_loop)(s, n, args);
+  } else if (n->prim == PRIM_CUSTOM && s->for_running) {
+    const program *call = n->control.bodies[0];
+    r->results[n->index] = simplify_body(call, find_live(call, s->liveness->wanted[n->index]), args, true);
+  } else if ((n->prim == PRIM_STOP || n->prim == PRIM_LANE) && s->for_running) {
+    r->values[n->index] = n->prim == PRIM_STOP ? args[0] : ir_integer(VG_INT32, 0);
+  } else if (can_merge(n)) {
+    r->values[n->index] = make_once(s, n, args);
+  } else {
+    replay_unchanged(r, n);
+  }
+}
+
+static node **simplify_body(const program *p, const liveness *l, node *const *inputs, bool for_running) {
+  simplifier s = {.liveness = l, .for_running = for_running, .size = 8};
+  while (s.size <= 4 * (size_t)p->nodes.count) s.size *= 2;
+  s.table = scratch(known_node, (int64_t)s.size);
+  if (!replay_begin(&s.replay, p, inputs)) return NULL;
+  for (int i = 0; i < p->nodes.count && !failed(); i++) {
+    if (l->live[i]) simplify_node(&s, p->nodes.items[i]);
+  }
+  return replayed_outputs(&s.replay);
+}
+
+program *program_simplify(const program *p, bool for_running) {
+  const liveness *l = find_live(p, NULL);
+  node **inputs = l ? trace_like(p, TRACE_FUNCTION) : NULL;
+  return inputs ? program_verified(trace_finish(p->outputs.count, simplify_body(p, l, inputs, for_running))) : NULL;
+}

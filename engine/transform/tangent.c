@@ -1,0 +1,180 @@
+#include "transform/tangent.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+
+node *tangent_sum(node *a, node *b) { return a && b ? ir_binary(OP_add, a, b) : a ? a : b; }
+node *tangent_or_zeros(node *tangent, const value_type *type) { return tangent ? tangent : ir_zeros(type); }
+
+static node *times(node *a, node *b) { return ir_binary(OP_multiply, a, b); }
+static node *choose(node *condition, node *a, node *b) { return ir_apply(OP_where, condition, a, b); }
+
+// Reads a term of the op table's derivative column, making nodes as it goes.
+typedef struct {
+  const char *at;
+  node *const *operands;
+  node *y, *d;
+} formula;
+
+static bool accept(formula *f, char symbol) {
+  while (*f->at == ' ') f->at++;
+  return *f->at == symbol && *f->at++;
+}
+
+// strtod would read the point by the locale.
+static node *read_number(formula *f) {
+  int64_t digits = 0;
+  long double scale = 1;
+  for (bool past_point = false; isdigit(*f->at) || *f->at == '.'; f->at++) {
+    if (*f->at != '.') digits = digits * 10 + (*f->at - '0');
+    if (past_point) scale *= 10;
+    past_point |= *f->at == '.';
+  }
+  return ir_number(f->y->type.dtype, (double)(digits / scale));
+}
+
+static node *read_sum(formula *f);
+
+static node *read_factor(formula *f) {
+  if (accept(f, '-')) return ir_unary(OP_negative, read_factor(f));
+  if (isdigit(*f->at)) return read_number(f);
+  const char *name = f->at;
+  while (isalnum(*f->at) || *f->at == '_') f->at++;
+  size_t length = (size_t)(f->at - name);
+  if (length == 1) return *name == 'y' ? f->y : *name == 'd' ? f->d : f->operands[*name - 'a'];
+  node *args[3] = {0};
+  for (int i = 0; i < 3 && accept(f, i ? ',' : '('); i++) args[i] = read_sum(f);
+  op_code op = op_find(name, length);
+  if (!accept(f, ')') || (length && op == OP_COUNT))
+    return refuse("internal error: cannot read a derivative at '%s'", name);
+  return length ? ir_apply(op, args[0], args[1], args[2]) : args[0];
+}
+
+static node *read_product(formula *f) {
+  node *value = read_factor(f);
+  for (bool divides; (divides = accept(f, '/')) || accept(f, '*');) {
+    value = ir_binary(divides ? OP_divide : OP_multiply, value, read_factor(f));
+  }
+  return value;
+}
+
+static node *read_sum(formula *f) {
+  node *value = read_product(f);
+  for (bool subtracts; (subtracts = accept(f, '-')) || accept(f, '+');) {
+    value = ir_binary(subtracts ? OP_subtract : OP_add, value, read_product(f));
+  }
+  return value;
+}
+
+static node *apply_tangent(op_code op, node *y, node *const *args, node *const *tangents) {
+  node *total = NULL;
+  const char *term = ops[op].derivative;
+  for (int i = 0; term && i < ops[op].arity; i++) {
+    if (tangents[i] && *term && *term != ';')
+      total = tangent_sum(total, read_sum(&(formula){term, args, y, tangents[i]}));
+    term = strchr(term, ';');
+    term += term != NULL;
+  }
+  return total;
+}
+
+// x, moved `by` places along an axis, with `fill` coming in.
+static node *shifted(node *x, int axis, int64_t by, double fill) {
+  if (!x) return NULL;
+  const value_type *type = &x->type;
+  selection from = selection_whole(&type->shape);
+  from.shape.dims[axis] -= by < 0 ? -by : by;
+  selection to = from;
+  (by < 0 ? &from : &to)->layout.offset = (by < 0 ? -by : by) * from.layout.strides[axis];
+  return ir_update(ir_full(ir_number(type->dtype, fill), &type->shape, type->device), &to, ir_gather(x, &from),
+                   REDUCE_LAST);
+}
+
+// Doubles the reach of the running value at each step. With no division, zeros need no care, at any order.
+static node *running_tangent(node *x, node *d, int axis, reducer how) {
+  for (int64_t reach = 1; x && reach < x->type.shape.dims[axis]; reach *= 2) {
+    node *before = shifted(x, axis, reach, how == REDUCE_PROD ? 1 : how == REDUCE_MAX ? -INFINITY : INFINITY);
+    node *operands[] = {x, before}, *tangents[] = {d, shifted(d, axis, reach, 0)};
+    x = ir_binary(reducer_op(how), x, before);
+    d = x && tangents[1] ? apply_tangent(reducer_op(how), x, operands, tangents) : NULL;
+  }
+  return d;
+}
+
+// For each element, the product of all the others along the reduced axes.
+static node *product_of_others(node *x, uint32_t axes) {
+  int ndim = x->type.shape.ndim, order[MAX_DIMS], back[MAX_DIMS], count = 0;
+  shape rows = {2, {1, 1}};
+  for (uint32_t reduced = 0; reduced < 2; reduced++) {
+    for (int d = 0; d < ndim; d++) {
+      if ((axes >> d & 1) != reduced) continue;
+      rows.dims[reduced] *= x->type.shape.dims[d];
+      back[d] = count;
+      order[count++] = d;
+    }
+  }
+  node *sorted = ir_permute(x, order), *flat = ir_reshape(sorted, &rows);
+  const int64_t last[] = {0, rows.dims[1] - 1}, backwards[] = {1, -1};
+  node *from_left = ir_cumulate(flat, 1, REDUCE_PROD);
+  node *from_right =
+      ir_slice(ir_cumulate(ir_slice(flat, &rows, last, backwards), 1, REDUCE_PROD), &rows, last, backwards);
+  node *others = times(shifted(from_left, 1, 1, 1), shifted(from_right, 1, -1, 1));
+  return others ? ir_permute(ir_reshape(others, &sorted->type.shape), back) : NULL;
+}
+
+static node *reduce_tangent(const node *n, node *y, node *x, node *d) {
+  if (n->op == REDUCE_SUM) return ir_reduce(d, n->axes, REDUCE_SUM);
+  if (n->op == REDUCE_PROD) return ir_reduce(times(d, product_of_others(x, n->axes)), n->axes, REDUCE_SUM);
+  node *is_best = ir_cast(ir_binary(OP_equal, x, y), y->type.dtype); // ties share it equally
+  return ir_binary(OP_divide, ir_reduce(times(d, is_best), n->axes, REDUCE_SUM),
+                   ir_reduce(is_best, n->axes, REDUCE_SUM));
+}
+
+static node *best_update_tangent(const selection *part, node *y, node *const *args, node *dx, node *dv) {
+  dtype t = y->type.dtype;
+  node *old_is_best = ir_cast(ir_binary(OP_equal, args[0], y), t);
+  node *new_is_best = ir_cast(ir_binary(OP_equal, args[1], ir_gather(y, part)), t);
+  node *total = dx ? times(dx, old_is_best) : ir_zeros(&y->type);
+  if (dv) total = ir_update(total, part, times(dv, new_is_best), REDUCE_SUM);
+  return ir_binary(OP_divide, total, ir_update(old_is_best, part, new_is_best, REDUCE_SUM));
+}
+
+// Each factor's derivative is the product of the others at its address, found without dividing by zero.
+static node *product_update_tangent(const selection *part, node *y, node *const *args, node *dx, node *dv) {
+  node *zero = ir_number(y->type.dtype, 0), *one = ir_number(y->type.dtype, 1);
+  node *ones = ir_full(one, &y->type.shape, y->type.device);
+  node *total = dx ? times(dx, ir_update(ones, part, args[1], REDUCE_PROD)) : ir_zeros(&y->type);
+  if (!dv) return total;
+  if (!part->repeats) return ir_update(total, part, times(dv, ir_gather(args[0], part)), REDUCE_SUM);
+  node *is_zero = ir_binary(OP_equal, args[1], zero), *own_zeros = ir_cast(is_zero, y->type.dtype);
+  node *factor = choose(is_zero, one, args[1]);
+  node *zeros = ir_gather(ir_update(ir_zeros(&y->type), part, own_zeros, REDUCE_SUM), part);
+  node *others = ir_binary(OP_divide, ir_gather(ir_update(args[0], part, factor, REDUCE_PROD), part), factor);
+  return ir_update(total, part, times(dv, choose(ir_binary(OP_equal, zeros, own_zeros), others, zero)), REDUCE_SUM);
+}
+
+static node *update_tangent(const node *n, node *y, node *const *args, node *dx, node *dv) {
+  selection part = selection_of(n);
+  if (part.offsets) part.offsets = args[2];
+  if (n->op == REDUCE_PROD) return product_update_tangent(&part, y, args, dx, dv);
+  if (n->op == REDUCE_MAX || n->op == REDUCE_MIN) return best_update_tangent(&part, y, args, dx, dv);
+  if (n->op == REDUCE_SUM && !dv) return dx;
+  return ir_update(tangent_or_zeros(dx, &y->type), &part, dv ? dv : ir_number(y->type.dtype, 0), n->op);
+}
+
+node *tangent_of(const node *n, node *y, node *const *args, node *const *tangents) {
+  if (n->prim == PRIM_STOP && n->round_trip)
+    return refuse("cannot differentiate through a write to a bitcast view of a Ref");
+  if (!is_float(n->type.dtype) || n->prim == PRIM_STOP || n->prim == PRIM_BITCAST) return NULL;
+  node *d = tangents[0];
+  switch (n->prim) {
+  case PRIM_APPLY: return apply_tangent(n->op, y, args, tangents);
+  case PRIM_REDUCE: return reduce_tangent(n, y, args[0], d);
+  case PRIM_CUMULATE: return n->op == REDUCE_SUM ? node_like(n, &d) : running_tangent(args[0], d, n->axis, n->op);
+  case PRIM_UPDATE: return update_tangent(n, y, args, d, tangents[1]);
+  case PRIM_MATMUL: return tangent_sum(ir_matmul(d, args[1]), ir_matmul(args[0], tangents[1]));
+  case PRIM_GATHER: return node_like(n, (node *[]){d, args[n->count - 1]});
+  default: return node_like(n, &d); // casts and views are linear already
+  }
+}

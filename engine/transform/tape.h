@@ -1,0 +1,44 @@
+// The first half of reverse mode. A jvp program is in part linear in its tangents, and in part independent of them.
+// Recording a tape replays the independent part, and keeps the values that the linear part needs: its residuals.
+//
+// Residuals made inside a body must get out of it. A branch returns them and a loop stacks them, one for each turn;
+// those that are quick to make again from what is outside are not kept at all. A gather's residual is its offsets and
+// a product's is the other factor, so a loop over a Ref stacks what it read, never the Ref's whole value.
+#pragma once
+#include "transform/replay.h"
+
+typedef struct episode episode;
+
+typedef struct {
+  replay known;       // has values for the nodes that are not linear
+  bool *linear;       // by node
+  episode **episodes; // by node, for each COND and LOOP that is linear
+} tape;
+
+// A tape recorded inside a trace of its own, and what it takes to have its residuals in another.
+typedef struct {
+  tape tape;
+  const program *forward;
+  int count;       // of its nodes, when the tape ended
+  uint8_t *source; // by node: how it is to be had again
+  node **outer;    // by node: the result, stack or capture that it is to be had from
+} recording;
+
+struct episode {
+  recording *bodies;
+  bool *args;     // which are linear
+  node *selector; // the branch taken; or how many turns a loop ran, where that was not fixed
+  int64_t turns;  // a loop's most
+};
+
+// Traces (inputs...) -> (the first `outputs` of p's outputs, residuals...), where the tangents follow p's `inputs`.
+program *tape_record(recording *r, const program *p, int inputs, int outputs);
+// Declares the residuals of such a recording as inputs of the open trace.
+void tape_declare_residuals(recording *r);
+// Makes the tape's residuals available in the open trace. `turn` is which turn of a loop's, and NULL otherwise.
+void tape_restore(recording *r, node *turn);
+
+// Whether transposing a linear node needs the value of that argument.
+bool transposing_needs(const tape *t, const node *n, int argument);
+static inline bool is_linear(const tape *t, const node *n) { return n->owner && t->linear[n->index]; }
+void *refuse_nonlinear(void);

@@ -1,0 +1,276 @@
+// The second half of reverse mode: runs the linear part of a tape backwards.
+//
+// Each value has one running cotangent. Reading a part of a value adds into a part of that, and branches and loops
+// take it in and hand it back, so the planner does all of it in place: n updates cost O(n), forwards and backwards.
+#include "transform/passes.h"
+#include "transform/tangent.h"
+#include "transform/tape.h"
+
+typedef struct {
+  const tape *tape;
+  node **cotangents; // by node; NULL is zero
+} sweep;
+
+// A value and its reshapes share one cotangent, so that adding into a part of either touches only that part.
+static node *owner_of_cotangent(node *n) {
+  while (n->prim == PRIM_RESHAPE) n = n->args[0];
+  return n;
+}
+
+static void add_cotangent(const sweep *s, node *n, node *more) {
+  if (!more || !is_linear(s->tape, n)) return;
+  n = owner_of_cotangent(n);
+  s->cotangents[n->index] = tangent_sum(s->cotangents[n->index], ir_reshape(more, &n->type.shape));
+}
+
+// Removes the running cotangent, for the caller to add to and put back.
+static node *take_cotangent(const sweep *s, node *n) {
+  node **running = &s->cotangents[owner_of_cotangent(n)->index], *taken = ir_reshape(*running, &n->type.shape);
+  *running = NULL;
+  return taken;
+}
+
+static void add_into_part(const sweep *s, node *n, const selection *part, node *more) {
+  add_cotangent(s, n, ir_update(tangent_or_zeros(take_cotangent(s, n), &n->type), part, more, REDUCE_SUM));
+}
+
+static node *known(const sweep *s, const node *n, int argument) {
+  return is_linear(s->tape, n->args[argument]) ? refuse_nonlinear() : replayed(&s->tape->known, n->args[argument]);
+}
+
+// The part of `ct` that belongs to operand i of an op that is linear in it.
+static node *apply_cotangent(const sweep *s, const node *n, int i, node *ct) {
+  switch (n->op) {
+  case OP_add:
+  case OP_positive: return ct;
+  case OP_subtract: return i == 0 ? ct : ir_unary(OP_negative, ct);
+  case OP_negative: return ir_unary(OP_negative, ct);
+  case OP_multiply: return ir_binary(OP_multiply, ct, known(s, n, 1 - i));
+  case OP_divide: return ir_binary(OP_divide, ct, known(s, n, 1));
+  case OP_where: {
+    node *zero = ir_number(ct->type.dtype, 0);
+    return ir_apply(OP_where, known(s, n, 0), i == 1 ? ct : zero, i == 1 ? zero : ct);
+  }
+  default: return refuse_nonlinear();
+  }
+}
+
+static node *transposed_matrices(node *x) {
+  int order[MAX_DIMS], ndim = x ? x->type.shape.ndim : 0;
+  for (int d = 0; d < ndim; d++) order[d] = d < ndim - 2 ? d : 2 * ndim - 3 - d;
+  return ir_permute(x, order);
+}
+
+static node *flipped(node *x, int axis) {
+  if (!x) return NULL;
+  int64_t start[MAX_DIMS] = {0}, step[MAX_DIMS];
+  for (int d = 0; d < MAX_DIMS; d++) step[d] = d == axis ? -1 : 1;
+  start[axis] = x->type.shape.dims[axis] - 1;
+  return ir_slice(x, &x->type.shape, start, step);
+}
+
+// Where positions repeat, only the last write to each reached the result.
+static node *written_cotangent(const node *n, const selection *part, node *ct) {
+  node *read = ir_gather(ct, part);
+  if (n->op != REDUCE_LAST || !part->repeats) return read;
+  value_type numbered = {offset_dtype(shape_size(&part->shape)), .device = n->type.device, .shape = n->type.shape};
+  layout in_order = layout_row_major(&part->shape);
+  node *own = ir_iota(numbered.dtype, &part->shape, &in_order, numbered.device);
+  node *winner = ir_gather(ir_update(ir_empty(&numbered), part, own, REDUCE_LAST), part);
+  return ir_apply(OP_where, ir_binary(OP_equal, winner, own), read, ir_number(ct->type.dtype, 0));
+}
+
+static void transpose_update(const sweep *s, const node *n, node *ct) {
+  if (n->op != REDUCE_LAST && n->op != REDUCE_SUM) refuse_nonlinear();
+  selection part = selection_of(n);
+  if (part.offsets && !(part.offsets = known(s, n, 2))) return;
+  if (is_linear(s->tape, n->args[1])) add_cotangent(s, n->args[1], written_cotangent(n, &part, ct));
+  if (!is_linear(s->tape, n->args[0])) return;
+  add_cotangent(s, n->args[0],
+                n->op == REDUCE_SUM ? ct : ir_update(ct, &part, ir_number(ct->type.dtype, 0), REDUCE_LAST));
+}
+
+static void transpose_read(const sweep *s, const node *n, node *ct) {
+  selection part = {.shape = n->type.shape};
+  layout whole = layout_row_major(&n->args[0]->type.shape);
+  if (n->prim == PRIM_SLICE) view_layout(n, &whole, &part.layout);
+  if (n->prim == PRIM_GATHER) part = selection_of(n);
+  if (!part.offsets || (part.offsets = known(s, n, 1))) add_into_part(s, n->args[0], &part, ct);
+}
+
+static node *unary_cotangent(const node *n, node *ct) {
+  const value_type *source = &n->args[0]->type;
+  uint32_t spread = 0;
+  int back[MAX_DIMS];
+  for (int d = 0; d < n->type.shape.ndim; d++) {
+    if (n->prim == PRIM_PERMUTE) back[n->order[d]] = d;
+    if (n->prim == PRIM_BROADCAST && source->shape.dims[d] == 1) spread |= 1U << d;
+  }
+  switch (n->prim) {
+  case PRIM_CAST: return is_float(source->dtype) ? ir_cast(ct, source->dtype) : refuse_nonlinear();
+  case PRIM_MOVE: return ir_move(ct, source->device);
+  case PRIM_STOP: return ct;
+  case PRIM_PERMUTE: return ir_permute(ct, back);
+  case PRIM_BROADCAST: return ir_reduce(ct, spread, REDUCE_SUM);
+  case PRIM_REDUCE: return n->op == REDUCE_SUM ? ir_broadcast(ct, &source->shape) : refuse_nonlinear();
+  case PRIM_CUMULATE:
+    return n->op == REDUCE_SUM ? flipped(ir_cumulate(flipped(ct, n->axis), n->axis, REDUCE_SUM), n->axis)
+                               : refuse_nonlinear();
+  default: return refuse_nonlinear();
+  }
+}
+
+static void transpose_node(const sweep *s, const node *n, node *ct) {
+  if (n->prim == PRIM_UPDATE) {
+    transpose_update(s, n, ct);
+  } else if (n->prim == PRIM_GATHER || n->prim == PRIM_SLICE) {
+    transpose_read(s, n, ct);
+  } else if (n->prim != PRIM_APPLY && n->prim != PRIM_MATMUL) {
+    add_cotangent(s, n->args[0], unary_cotangent(n, ct));
+  } else {
+    for (int i = 0; i < n->count; i++) {
+      if (!is_linear(s->tape, n->args[i])) continue;
+      node *other = n->prim == PRIM_MATMUL ? transposed_matrices(known(s, n, 1 - i)) : NULL;
+      node *part = n->prim == PRIM_APPLY ? apply_cotangent(s, n, i, ct)
+                   : i                   ? ir_matmul(other, ct)
+                                         : ir_matmul(ct, other);
+      add_cotangent(s, n->args[i], part);
+    }
+  }
+}
+
+// `inputs` holds each input's running cotangent, or NULL, and is brought up to date.
+static void transpose_body(const tape *t, node **inputs, node *const *outputs);
+
+static node **take_cotangents(const sweep *s, const node *n, int first) {
+  node **running = scratch(node *, n->count);
+  for (int i = first; running && i < n->count; i++) {
+    if (is_linear(s->tape, n->args[i])) running[i] = take_cotangent(s, n->args[i]);
+  }
+  return running;
+}
+
+static void transpose_cond(const sweep *s, const node *n, episode *e, node *const *results) {
+  node **before = take_cotangents(s, n, 1), **running = scratch(node *, n->count),
+       **outputs = scratch(node *, n->count);
+  program **bodies = scratch(program *, n->control.count);
+  if (failed()) return;
+  for (int b = 0; b < n->control.count && !failed() && trace_begin(TRACE_BODY); b++) {
+    for (int i = 0; i < n->count; i++) running[i] = before[i];
+    tape_restore(&e->bodies[b], NULL);
+    transpose_body(&e->bodies[b].tape, running + 1, results);
+    int count = 0;
+    for (int i = 1; i < n->count; i++) {
+      if (e->args[i]) outputs[count++] = tangent_or_zeros(running[i], &n->args[i]->type);
+    }
+    bodies[b] = trace_end(count, outputs);
+  }
+  node **after = all_results(ir_cond(e->selector, n->control.count, bodies));
+  for (int i = 1; after && i < n->count; i++) {
+    if (e->args[i]) add_cotangent(s, n->args[i], *after++);
+  }
+}
+
+// The new loop carries the cotangent of each linear carry, and the running cotangent of each linear capture.
+static void transpose_loop(const sweep *s, const node *n, episode *e, node *const *results) {
+  const program *body = n->control.bodies[0];
+  int carries = control_results(n);
+  node **running = take_cotangents(s, n, 1 + carries), **outputs = scratch(node *, carries);
+  node *limit = ir_integer(VG_INT64, e->turns), *turns = e->selector ? e->selector : limit;
+  node *going = e->selector ? ir_with_number(OP_greater, turns, 0) : ir_number(VG_BOOL, true);
+  loop_builder loop;
+  if (!loop_begin(&loop)) return;
+  going = loop_carry(&loop, going, NULL);
+  for (int i = 1; i < n->count; i++) {
+    const value_type *type = &body->inputs.items[i]->type;
+    node **carried = i <= carries ? &outputs[i - 1] : &running[i];
+    if (e->args[i])
+      *carried = loop_carry(&loop, tangent_or_zeros(i <= carries ? results[i - 1] : running[i], type), type);
+  }
+  node *done = ir_with_number(OP_add, loop.index, 1), *turn = ir_binary(OP_subtract, turns, done);
+  loop_next(&loop, e->selector ? ir_binary(OP_less, done, turns) : going);
+  tape_restore(e->bodies, e->selector ? ir_with_number(OP_maximum, turn, 0) : turn); // finished lanes still run
+  transpose_body(&e->bodies->tape, running, outputs);
+  for (int i = 1; i < n->count; i++) {
+    if (e->args[i]) loop_next(&loop, tangent_or_zeros(running[i], &body->inputs.items[i]->type));
+  }
+  node **after = loop_end(&loop, limit);
+  for (int i = 1; after && i < n->count; i++) {
+    if (e->args[i]) add_cotangent(s, n->args[i], *++after);
+  }
+}
+
+static void transpose_pullback(const sweep *s, const node *n, node *const *results) {
+  const program *backward = n->control.bodies[0];
+  int residuals = backward->arity - control_results(n), given = n->count - backward->outputs.count;
+  node **inputs = scratch(node *, backward->inputs.count);
+  for (int i = 0; inputs && i < backward->inputs.count; i++) {
+    bool is_cotangent = i >= residuals && i < backward->arity;
+    inputs[i] = is_cotangent ? tangent_or_zeros(results[i - residuals], &backward->inputs.items[i]->type)
+                             : known(s, n, i < residuals ? i : i - control_results(n));
+  }
+  node **outputs = program_inline(backward, inputs);
+  for (int i = given; outputs && i < n->count; i++) add_cotangent(s, n->args[i], outputs[i - given]);
+}
+
+static void transpose_bodies(const sweep *s, const node *n) {
+  const node_list *nodes = &s->tape->known.source->nodes;
+  node **results = scratch(node *, control_results(n));
+  bool any = false;
+  for (int i = n->index + 1; results && i < nodes->count && nodes->items[i]->prim == PRIM_RESULT; i++) {
+    any |= (results[nodes->items[i]->position] = s->cotangents[i]) != NULL;
+  }
+  if (!any) return;
+  if (n->prim == PRIM_CUSTOM) refuse_nonlinear();
+  if (n->prim == PRIM_PULLBACK) transpose_pullback(s, n, results);
+  if (n->prim == PRIM_COND) transpose_cond(s, n, s->tape->episodes[n->index], results);
+  if (n->prim == PRIM_LOOP) transpose_loop(s, n, s->tape->episodes[n->index], results);
+}
+
+static void transpose_body(const tape *t, node **inputs, node *const *outputs) {
+  if (failed()) return;
+  const program *p = t->known.source;
+  sweep s = {t, scratch(node *, p->nodes.count)};
+  if (!s.cotangents) return;
+  for (int i = 0; i < p->inputs.count; i++) s.cotangents[p->inputs.items[i]->index] = inputs[i];
+  for (int i = 0; i < p->outputs.count; i++) add_cotangent(&s, p->outputs.items[i], outputs[i]);
+  for (int i = p->nodes.count - 1; i >= 0 && !failed(); i--) {
+    const node *n = p->nodes.items[i];
+    if (!t->linear[i] || n->prim == PRIM_INPUT || n->prim == PRIM_RESULT) continue;
+    if (node_has_bodies(n)) transpose_bodies(&s, n);
+    if (s.cotangents[i]) transpose_node(&s, n, s.cotangents[i]);
+  }
+  for (int i = 0; i < p->inputs.count; i++) inputs[i] = s.cotangents[p->inputs.items[i]->index];
+}
+
+static program *trace_backward(recording *r, const program *linearised, int primal_inputs, int primal_outputs) {
+  node **inputs = scratch(node *, linearised->inputs.count), **outputs = scratch(node *, linearised->outputs.count);
+  if (failed() || !trace_begin(TRACE_FUNCTION)) return NULL;
+  tape_declare_residuals(r);
+  for (int i = primal_outputs; i < linearised->outputs.count; i++) {
+    value_type type = linearised->outputs.items[i - primal_outputs]->type;
+    if (type.weak) type.weak = WEAK_REAL;
+    outputs[i] = trace_input(&type);
+  }
+  tape_restore(r, NULL);
+  transpose_body(&r->tape, inputs, outputs);
+  for (int i = primal_inputs; i < linearised->inputs.count; i++) {
+    const value_type *type = &linearised->inputs.items[i]->type;
+    inputs[i] = ir_move(tangent_or_zeros(inputs[i], type), type->device);
+  }
+  return trace_end(linearised->inputs.count - primal_inputs, inputs + primal_inputs);
+}
+
+bool program_vjp(program **forward, program **backward, const program *p, const bool *chosen, int count) {
+  program *linearised = program_jvp(p, chosen, count, true);
+  recording r = {0};
+  *forward = linearised ? tape_record(&r, linearised, p->inputs.count, p->outputs.count) : NULL;
+  *backward = *forward ? program_verified(trace_backward(&r, linearised, p->inputs.count, p->outputs.count)) : NULL;
+  *forward = program_verified(*forward);
+  program_release(linearised);
+  if (*forward && *backward) return true;
+  program_release(*forward);
+  program_release(*backward);
+  *forward = *backward = NULL;
+  return false;
+}
