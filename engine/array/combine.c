@@ -10,14 +10,14 @@
 #include "run/evaluate.h"
 
 // Brings x to the dtype that the reduction works in, and picks the reducer for that dtype.
-static node *prepare(node *x, vg_reduction how, int t, reducer *chosen) {
+static node *prepare(node *x, vg_reduction how, int asked, reducer *chosen) {
   static const reducer reducers[] = {
       [VG_SUM] = REDUCE_SUM,       [VG_PROD] = REDUCE_PROD,     [VG_MAX] = REDUCE_MAX, [VG_MIN] = REDUCE_MIN,
       [VG_ARGMAX] = REDUCE_ARGMAX, [VG_ARGMIN] = REDUCE_ARGMIN, [VG_ANY] = REDUCE_MAX, [VG_ALL] = REDUCE_MIN};
-  dtype own = x->type.dtype;
+  dtype t = asked == VG_INFER ? x->type.dtype : (dtype)asked;
   bool totals = how == VG_SUM || how == VG_PROD;
   if (how == VG_ANY || how == VG_ALL) t = VG_BOOL;
-  if (t == VG_INFER) t = !totals || is_float(own) ? own : dtypes[own].kind == KIND_UNSIGNED ? VG_UINT64 : VG_INT64;
+  if (asked == VG_INFER && totals && !is_float(t)) t = dtypes[t].kind == KIND_UNSIGNED ? VG_UINT64 : VG_INT64;
   *chosen = totals && t == VG_BOOL ? (how == VG_SUM ? REDUCE_MAX : REDUCE_MIN) : reducers[how];
   return ir_cast(place_for_work(x, t, (double)node_size(x)), t);
 }

@@ -12,13 +12,16 @@
 
 #include <math.h>
 
+// The clamp changes nothing, but shows the static analyser that operand lists are long enough.
+static int arity_of(op_code op) { return ops[op].arity <= 1 ? 1 : ops[op].arity == 2 ? 2 : 3; }
+
 // Runs the same loop that a kernel would, on operands that are small, adjacent and at hand. Returns false if they are
 // not; otherwise `*result` is the answer, or NULL on failure.
 static bool apply_at_once(op_code op, node *const *args, node **result) {
   const void *inputs[3] = {0};
   const shape *s = &args[0]->type.shape;
   unsigned scalars = 0;
-  int arity = ops[op].arity;
+  int arity = arity_of(op);
   for (int i = 0; i < arity; i++) {
     const node *x = args[i];
     if (!x || x->prim != PRIM_CONST || x->type.device != DEVICE_CPU || !x->data.buffer->host) return false;
@@ -46,21 +49,21 @@ static node *emit(op_code op, node *a, node *b, node *c) {
   node *args[3] = {a, b, c}, *result;
   if (!a) return NULL;
   if (apply_at_once(op, args, &result)) return result;
-  int largest = 0;
-  for (int i = 1; i < ops[op].arity; i++) {
+  int largest = 0, arity = arity_of(op);
+  for (int i = 1; i < arity; i++) {
     if (!args[i]) return NULL;
     if (node_size(args[i]) > node_size(args[largest])) largest = i;
   }
   bool is_function = (ops[op].rule == RULE_FLOAT && op != OP_divide) || op == OP_power;
   double work = (double)node_size(args[largest]) * (is_function ? COST_OF_A_FUNCTION : 1);
-  args[largest] = place_for_work(args[largest], args[ops[op].arity - 1]->type.dtype, work);
+  args[largest] = place_for_work(args[largest], args[arity - 1]->type.dtype, work);
   return ir_apply(op, args[0], args[1], args[2]);
 }
 
 static node *binary(op_code op, node *a, node *b) { return b ? emit(op, a, b, NULL) : NULL; }
 static node *choose(node *condition, node *a, node *b) { return emit(OP_where, condition, a, b); }
 
-static bool is_comparison(op_code op) { return ops[op].rule == RULE_TEST && ops[op].arity == 2; }
+static bool is_comparison(op_code op) { return ops[op].rule == RULE_TEST && arity_of(op) == 2; }
 
 // The comparison that gives the same answer with its operands exchanged.
 static op_code mirrored(op_code op) {
@@ -172,9 +175,9 @@ static node *as_number(node *x, weakness weak) {
 }
 
 node *array_apply(op_code op, node *const operands[3]) {
-  int first = ops[op].rule == RULE_SELECT, count = ops[op].arity - first;
+  int first = ops[op].rule == RULE_SELECT, count = arity_of(op) - first;
   bool numbers = !first || (operands[0] && operands[0]->type.shape.ndim == 0);
-  for (int i = 0; i < ops[op].arity; i++) {
+  for (int i = 0; i < arity_of(op); i++) {
     if (!operands[i]) return NULL;
     numbers &= i < first || operands[i]->type.weak;
   }
@@ -185,7 +188,7 @@ node *array_apply(op_code op, node *const operands[3]) {
   if (numbers) t = ops[op].rule == RULE_BITS || ops[op].rule == RULE_SHIFT ? VG_INT64 : VG_FLOAT64;
   if (!working_dtype(op, &t)) return NULL;
   if (op == OP_bitwise_invert && t == VG_BOOL) op = OP_logical_not;
-  for (int i = first; i < ops[op].arity; i++) {
+  for (int i = first; i < arity_of(op); i++) {
     args[i] = ops[op].rule == RULE_LOGIC ? array_cast(operands[i], t) : convert_operand(operands[i], t);
     if (!args[i]) return NULL;
   }

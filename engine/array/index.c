@@ -63,9 +63,8 @@ static bool pick_one(picker *p, double position) {
 }
 
 static bool whole_number(double number, const char *what, int64_t *result) {
-  if (number != floor(number)) return refuse("%s %s is not a whole number", what, show_number(number).chars);
   *result = (int64_t)fmax(fmin(number, 2.0 * MAX_ELEMENTS), -2.0 * MAX_ELEMENTS);
-  return true;
+  return number == floor(number) || refuse("%s %s is not a whole number", what, show_number(number).chars);
 }
 
 static bool read_step(double number, int64_t *step) {

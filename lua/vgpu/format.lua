@@ -15,16 +15,22 @@ local ELIDE_PAST, LINE_WIDTH, MOST_SHOWN, MOST_DECIMALS = 1000, 80, 20000, 8
 ---@type any, any
 local FLOAT, DOUBLE = ffi.new("float[1]"), ffi.new("double[1]")
 
+---@param element any
+---@return string
 local function show_exactly(element)
   if type(element) ~= "number" then return (tostring(element):gsub("U?LL$", "")) end
   if element ~= element then return "nan" end
   return element * 0 == 0 and ("%.0f"):format(element) or tostring(element)
 end
 
+---@param element any
+---@return boolean
 local function is_finite(element)
   return type(element) == "number" and element * 0 == 0
 end
 
+---@param elements any[]
+---@return boolean
 local function needs_exponents(elements)
   for _, element in ipairs(elements) do
     local magnitude = is_finite(element) and math.abs(element) or 0
@@ -33,7 +39,11 @@ local function needs_exponents(elements)
   return false
 end
 
--- The text with the fewest decimals that reads back as the same number, in its three parts.
+---The text with the fewest decimals that reads back as the same number, in its three parts.
+---@param number number
+---@param letter "e"|"f"
+---@param dtype vgpu.Dtype
+---@return {whole: string, decimals: string, exponent: string}
 local function shortest(number, letter, dtype)
   local cell, text = dtype.size == 4 and FLOAT or DOUBLE, ""
   for decimals = 0, MOST_DECIMALS do
@@ -45,7 +55,10 @@ local function shortest(number, letter, dtype)
   return { whole = whole, decimals = decimals, exponent = exponent }
 end
 
--- The finite elements, by position, all with as many decimals as any needs, so that their points line up.
+---The finite elements, by position, all with as many decimals as any needs, so that their points line up.
+---@param elements any[]
+---@param dtype vgpu.Dtype
+---@return table<integer, string>
 local function show_floats(elements, dtype)
   local letter, parts, texts, most = needs_exponents(elements) and "e" or "f", {}, {}, 0
   for i, element in ipairs(elements) do
@@ -59,6 +72,9 @@ local function show_floats(elements, dtype)
   return texts
 end
 
+---@param elements any[]
+---@param dtype vgpu.Dtype
+---@return string[]
 local function show_elements(elements, dtype)
   local texts, width = dtype.kind == "float" and show_floats(elements, dtype) or {}, 0
   for i, element in ipairs(elements) do
@@ -71,13 +87,18 @@ local function show_elements(elements, dtype)
   return texts
 end
 
+---@param x vgpu.Tensor
+---@return string
 local function show_bare(x)
   local element, dtype = values.item(x), values.dtype(x)
   if dtype.kind ~= "float" or not is_finite(element) then return show_exactly(element) end
   return dtype.size == 4 and ("%.7g"):format(element) or tostring(element)
 end
 
--- Keeps only the ends of each long axis. Returns what is left, and after how many items each such axis is cut.
+---Keeps only the ends of each long axis. Returns what is left, and after how many items each such axis is cut.
+---@param x vgpu.Tensor
+---@return vgpu.Tensor
+---@return table<integer, integer?>
 local function elide(x)
   local shape, cuts, ends, shown = x.shape, {}, 3, 1
   for _, size in ipairs(shape) do
@@ -99,6 +120,9 @@ local function elide(x)
   return index.read(values.computed(x), key), cuts -- a view is read in place only once it is computed
 end
 
+---@param items string[]
+---@param indent integer
+---@return string
 local function wrap_row(items, indent)
   local lines, per_line = {}, math.max(1, math.floor((LINE_WIDTH - indent) / (#items[1] + 1)))
   for first = 1, #items, per_line do
@@ -107,6 +131,12 @@ local function wrap_row(items, indent)
   return table.concat(lines, "\n" .. (" "):rep(indent))
 end
 
+---@param texts string[]
+---@param shape integer[]
+---@param cuts table<integer, integer?>
+---@param axis integer
+---@param position integer
+---@return string
 local function nest(texts, shape, cuts, axis, position)
   local items = {}
   for i = 1, shape[axis] do

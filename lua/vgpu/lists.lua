@@ -14,7 +14,10 @@ local lists = {}
 
 local MOST_ITEMS = 2 ^ 31
 
--- The shape along the first item at each depth. The survey checks the rest against it.
+---The shape along the first item at each depth. The survey checks the rest against it.
+---@param list any
+---@param depth integer
+---@return integer[]
 local function outline(list, depth)
   local shape, items = {}, 1
   while type(list) == "table" do
@@ -27,6 +30,8 @@ local function outline(list, depth)
   return shape
 end
 
+---@param item any
+---@return string
 local function kind_of(item)
   local kind = type(item)
   if kind == "number" then return item % 1 == 0 and "whole" or "real" end
@@ -38,7 +43,11 @@ local function kind_of(item)
   return errors.expected("a tensor, a number, a boolean or a list of them", item)
 end
 
--- Notes in `seen` which kinds of item there are.
+---Notes in `seen` which kinds of item there are.
+---@param list any
+---@param shape integer[]
+---@param axis integer
+---@param seen table<string, boolean>
 local function survey(list, shape, axis, seen)
   if axis > #shape or type(list) ~= "table" then
     seen[kind_of(list)] = true
@@ -54,17 +63,25 @@ local function survey(list, shape, axis, seen)
   end
 end
 
+---@param seen table<string, boolean>
+---@return string
 local function infer_dtype(seen)
   if not seen.real and (seen.int64 or seen.uint64) then return seen.uint64 and "uint64" or "int64" end
   return seen.bool and not (seen.whole or seen.real) and "bool" or dtypes.default_float()
 end
 
+---@param item any
+---@param dtype vgpu.Dtype
+---@return boolean
 local function fits(item, dtype)
   if type(item) == "number" then return item % 1 == 0 and item >= dtype.low and item < dtype.limit end
   if item < 0 then return item >= dtype.low end
   return dtype.limit >= 2 ^ 64 or ffi.cast(uint64, item) < ffi.cast(uint64, dtype.limit)
 end
 
+---@param item any
+---@param dtype vgpu.Dtype
+---@return any
 local function convert(item, dtype)
   if type(item) == "boolean" then item = item and 1 or 0 end
   if dtype.kind == "float" then return item end
@@ -72,6 +89,12 @@ local function convert(item, dtype)
   return fits(item, dtype) and item or errors.raise("the number %s does not fit %s", tostring(item), dtype.name)
 end
 
+---@param data any
+---@param position integer
+---@param list any
+---@param depth integer
+---@param dtype vgpu.Dtype
+---@return integer next the position after the last one filled
 local function fill(data, position, list, depth, dtype)
   for i = 1, #list do
     if depth == 1 then
@@ -97,7 +120,12 @@ end
 
 local to_tensor
 
--- Lists with tensors in them are stacked. Numbers among the tensors take their dtype if they can.
+---Lists with tensors in them are stacked. Numbers among the tensors take their dtype if they can.
+---@param list any
+---@param depth integer
+---@param dtype? string
+---@param device? string
+---@return vgpu.Tensor
 local function stack_items(list, depth, dtype, device)
   local library = require("vgpu.registry").library
   local items, model = {}, nil
@@ -118,7 +146,12 @@ local function stack_items(list, depth, dtype, device)
   return library.stack(items)
 end
 
--- `depth` is how many lists there are around this one.
+---`depth` is how many lists there are around this one.
+---@param list any
+---@param depth integer
+---@param dtype_name? string
+---@param device? string
+---@return vgpu.Tensor
 function to_tensor(list, depth, dtype_name, device)
   local shape, seen = outline(list, depth), {}
   survey(list, shape, 1, seen)

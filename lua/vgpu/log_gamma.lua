@@ -11,7 +11,9 @@ local STIRLING_FROM = 8
 -- B(2k) / (2k (2k - 1)), with B the Bernoulli numbers.
 local STIRLING = { 1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400 }
 
--- The sum of j^-k from j = 2, with its tail by the Euler-Maclaurin formula.
+---The sum of j^-k from j = 2, with its tail by the Euler-Maclaurin formula.
+---@param k integer
+---@return number
 local function zeta_less_one(k)
   local n = 200
   local total = n ^ -k * (n / (k - 1) - 0.5 + k / (12 * n) - k * (k + 1) * (k + 2) / (720 * n ^ 3))
@@ -27,6 +29,10 @@ for k = 2, 26 do
   TAYLOR[k] = (-1) ^ k * zeta_less_one(k) / k
 end
 
+---@param z vgpu.Tensor
+---@param coefficients number[]
+---@param count integer
+---@return vgpu.Operand
 local function polynomial(z, coefficients, count)
   local total = coefficients[count]
   for k = count - 1, 1, -1 do
@@ -35,7 +41,9 @@ local function polynomial(z, coefficients, count)
   return total
 end
 
--- Steps from 2 + z to a, by gamma(a + 1) = a gamma(a).
+---Steps from 2 + z to a, by gamma(a + 1) = a gamma(a).
+---@param a vgpu.Tensor
+---@return vgpu.Tensor
 local function by_taylor(a)
   local whole = library.rint(a)
   local z = subtract(a, whole)
@@ -48,6 +56,8 @@ local function by_taylor(a)
   return add(near_two, subtract(log(up), log(down)))
 end
 
+---@param a vgpu.Tensor
+---@return vgpu.Tensor
 local function by_stirling(a)
   local inverse = library.reciprocal(a)
   local correction = multiply(inverse, polynomial(library.square(inverse), STIRLING, #STIRLING))

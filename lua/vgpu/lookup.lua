@@ -13,6 +13,9 @@ local LONGEST_NAME, MOST_SUGGESTIONS = 64, 3
 local memories = {}
 
 ---Edits between two words, with a swap of neighbours counting as one.
+---@param a string
+---@param b string
+---@return integer
 local function distance(a, b)
   local before, previous = {}, {}
   for j = 0, #b do
@@ -31,6 +34,9 @@ local function distance(a, b)
   return previous[#b]
 end
 
+---@param name string
+---@param others? table<string, any>
+---@return string
 local function nearest(name, others)
   local scores, names = {}, {}
   for _, known in ipairs { registry.everything(), others or {} } do

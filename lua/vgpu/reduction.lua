@@ -3,12 +3,19 @@
 local arguments = require "vgpu.arguments"
 local dtypes = require "vgpu.dtypes"
 local engine = require "vgpu.engine"
+local errors = require "vgpu.errors"
 local values = require "vgpu.values"
 
 local C = engine.C
 
 local reduction = {}
 
+---@param how integer
+---@param x vgpu.Operand
+---@param axis any
+---@param dtype? string
+---@param flags integer
+---@return vgpu.Tensor
 local function reduce(how, x, axis, dtype, flags)
   local count, axes = 0, nil
   if not rawequal(axis, nil) then
@@ -51,6 +58,16 @@ function reduction.finish(x, axis, keepdims)
     shape[#shape + 1] = not reduced[d] and size or nil
   end
   return values.computed(engine.make(C.vg_reshape, x, arguments.to_c(shape)))
+end
+
+---@param x vgpu.Operand
+---@param dtype? string by default, that of x if it is a float, and otherwise the default float
+---@return vgpu.Tensor
+function reduction.as_floats(x, dtype)
+  x = values.tensor(x)
+  local float = dtypes.get(dtype or dtypes.float_for(x.dtype))
+  if float.kind ~= "float" then errors.raise("works in a float dtype, not %s", dtype) end
+  return engine.make(C.vg_cast, x, float.id)
 end
 
 ---How many elements go into each result.

@@ -68,6 +68,9 @@ function signature.refuse_keyword(key, known)
   errors.raise("unknown keyword '%s': %s", tostring(key), choices)
 end
 
+---@param parsed vgpu.Signature
+---@param key string
+---@return integer?
 local function position_by_other_spelling(parsed, key)
   for name, position in pairs(parsed.optional) do
     for _, spelling in ipairs(OTHER_SPELLINGS[name] or {}) do
@@ -76,6 +79,9 @@ local function position_by_other_spelling(parsed, key)
   end
 end
 
+---@param parsed vgpu.Signature
+---@param args any[]
+---@param keywords table<string, any>
 local function apply_keywords(parsed, args, keywords)
   for key, value in pairs(keywords) do
     local position = parsed.optional[key] or position_by_other_spelling(parsed, key)
@@ -85,7 +91,11 @@ local function apply_keywords(parsed, args, keywords)
   end
 end
 
--- Turns the run of sizes at `first` into one list, and returns the new number of arguments.
+---Turns the run of sizes at `first` into one list, and returns the new number of arguments.
+---@param args any[]
+---@param first integer
+---@param count integer
+---@return integer
 local function gather_sizes(args, first, count)
   local sizes = {}
   while type(args[first + #sizes]) == "number" or type(args[first + #sizes]) == "cdata" do

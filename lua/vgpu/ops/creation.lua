@@ -65,22 +65,39 @@ for name, about in pairs { zeros = { 0, "zeros" }, ones = { 1, "ones" }, empty =
   end)
 end
 
+---@param size integer
+---@param dtype string
+---@param device? string
+---@return vgpu.Tensor
 local function count_up(size, dtype, device)
   return engine.make(C.vg_count_up, size, dtypes.get(dtype).id, arguments.device(device))
 end
 
+---@param size integer
+---@param start any
+---@param step number
+---@param dtype string
+---@param device? string
+---@return vgpu.Tensor
 local function progression(size, start, step, dtype, device)
   local x = count_up(size, dtype, device)
   if step ~= 1 then x = library.multiply(x, step) end
   return start == 0 and x or library.add(x, start)
 end
 
--- Ends that are 64-bit cdata stay so, and with them the arithmetic stays exact.
+---Ends that are 64-bit cdata stay so, and with them the arithmetic stays exact.
+---@param start any
+---@param stop any
+---@param step number
+---@param dtype string
+---@param device? string
+---@return vgpu.Tensor
 local function integer_range(start, stop, step, dtype, device)
   if step % 1 ~= 0 then errors.raise("the step %s does not fit %s", tostring(step), dtype) end
   local low, high = step > 0 and start or stop, step > 0 and stop or start
-  local span = type(high - low) == "cdata" and ffi.cast("uint64_t", high - low) or high - low
-  local size = arguments.count(high > low and math.ceil(tonumber(span) / math.abs(step)) or 0, "the number of elements")
+  local gap = high - low
+  local span = arguments.number(type(gap) == "cdata" and ffi.cast("uint64_t", gap) or gap, "the span")
+  local size = arguments.count(high > low and math.ceil(span / math.abs(step)) or 0, "the number of elements")
   lists.to_tensor({ start, start + math.max(size - 1, 0) * step }, dtype, "cpu") -- raises unless both ends fit
   local reach = math.abs(tonumber(start)) + size * math.abs(step)
   local working = dtypes.get(dtype).size < 8 and reach < 2 ^ 31 and "int32" or dtype == "uint64" and dtype or "int64"
@@ -115,7 +132,10 @@ define(
   end
 )
 
--- The ends may be tensors, with a dtype of their own.
+---The ends may be tensors, with a dtype of their own.
+---@param start any
+---@param stop any
+---@return string
 local function float_between(start, stop)
   return dtypes.float_for(values.dtype(library.where(true, start, stop)).name)
 end
@@ -156,7 +176,13 @@ define(
   end
 )
 
--- Compares each element's column, less k, with its row.
+---Compares each element's column, less k, with its row.
+---@param compare function
+---@param rows any
+---@param columns any
+---@param k any
+---@param device? string
+---@return vgpu.Tensor
 local function against_diagonal(compare, rows, columns, k, device)
   rows = arguments.count(rows, "the number of rows")
   columns = rawequal(columns, nil) and rows or arguments.count(columns, "the number of columns")
@@ -224,7 +250,9 @@ define(
   end
 )
 
--- How many bytes there are, if that can be known.
+---How many bytes there are, if that can be known.
+---@param source any
+---@return integer?
 local function extent_of(source)
   if type(source) == "string" then return #source end
   if type(source) ~= "cdata" or values.is_handle(source) or tonumber(source) or source == nil then

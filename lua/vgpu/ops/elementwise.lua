@@ -13,6 +13,11 @@ local define, alias = registry.definer("elementwise"), registry.alias
 
 local SIGNATURES = { "(a)", "(a, b)", "(a, b, c)" }
 
+---@param op integer
+---@param a vgpu.Tensor
+---@param b? vgpu.Tensor
+---@param c? vgpu.Tensor
+---@return vgpu.Tensor|number
 local function apply(op, a, b, c)
   local out = engine.Value()
   local status = C.vg_apply(out, op, a, b, c)
@@ -24,6 +29,9 @@ local function apply(op, a, b, c)
   return out._kind == C.VG_NUMBER and out._number or out
 end
 
+---@param op integer
+---@param arity integer
+---@return function
 local function body_of(op, arity)
   if arity == 1 then
     return function(a)
@@ -74,6 +82,8 @@ define("leaky_relu(x, alpha?)", "x where it is positive, and alpha * x elsewhere
   return bodies.leaky_relu(x, rawequal(alpha, nil) and 0.01 or alpha)
 end)
 
+---@param x vgpu.Operand
+---@return boolean
 local function is_float(x)
   return values.dtype(x).kind == "float"
 end
@@ -98,17 +108,25 @@ define("elu(x, alpha?)", "x where it is positive, and alpha * (exp(x) - 1) elsew
   return library.where(positive, x, library.multiply(below, rawequal(alpha, nil) and 1 or alpha))
 end)
 
--- A handle of its own, so that freeing the result spares the operand.
+---A handle of its own, so that freeing the result spares the operand.
+---@param x vgpu.Operand
+---@return vgpu.Operand
 local function unchanged(x)
   return (type(x) == "number" or values.describe(x).weak) and x or library.astype(x, values.dtype(x).name)
 end
 
+---@param bound any
+---@return boolean
 local function makes_float(bound)
   if type(bound) == "number" then return bound % 1 ~= 0 end
   return values.is_handle(bound) and is_float(bound)
 end
 
--- A bound that an integer dtype can never reach is no bound at all.
+---A bound that an integer dtype can never reach is no bound at all.
+---@param bound any
+---@param x vgpu.Operand
+---@param is_upper boolean
+---@return boolean
 local function is_reachable(bound, x, is_upper)
   if rawequal(bound, nil) then return false end
   local dtype = values.dtype(x)
@@ -124,6 +142,10 @@ define("clip(x, min?, max?)", "x, limited to the range from min to max.", functi
   return is_reachable(max, x, true) and library.minimum(raised, max) or raised
 end)
 
+---@param x vgpu.Operand
+---@param unit number
+---@param dtype vgpu.Dtype
+---@return vgpu.Tensor
 local function round_integers(x, unit, dtype)
   if unit >= dtype.limit then return library.multiply(x, 0) end
   local quotient, rest = library.floor_divide(x, unit), library.remainder(x, unit)

@@ -21,6 +21,9 @@ define("save(path, x)", "Writes a tensor to a .npy file, all at once or not at a
   engine.call(C.vg_save_npy, path, values.operand(x))
 end)
 
+---@param packed any
+---@param count integer
+---@return string[]
 local function split_names(packed, count)
   local names = {}
   for i = 1, count do

@@ -58,6 +58,9 @@ define(
   end
 )
 
+---@param positions any
+---@param x vgpu.Tensor
+---@return vgpu.Tensor|number
 local function positions_of(positions, x)
   if type(positions) == "number" then return positions end
   if not values.is_handle(positions) then positions = library.array(positions, nil, x.device) end
@@ -73,7 +76,12 @@ define(
   end
 )
 
--- 1, 2, ... along one axis of `ndim`.
+---1, 2, ... along one axis of `ndim`.
+---@param size integer
+---@param axis integer
+---@param ndim integer
+---@param device? string
+---@return vgpu.Tensor
 local function counting(size, axis, ndim, device)
   local shape = {}
   for d = 1, ndim do
@@ -116,7 +124,11 @@ define("nonzero(x)", "The positions of the elements that are not zero: one tenso
   return unpack(positions)
 end)
 
--- One {before, after} pair for each axis, from one value, one pair, or a pair for each.
+---One {before, after} pair for each axis, from one value, one pair, or a pair for each.
+---@param given any
+---@param ndim integer
+---@param what string
+---@return any[][]
 local function pairs_by_axis(given, ndim, what)
   local function as_pair(item)
     if type(item) ~= "table" then return { item, item } end
@@ -135,6 +147,10 @@ local function pairs_by_axis(given, ndim, what)
   return result
 end
 
+---@param x vgpu.Tensor
+---@param widths integer[][]
+---@param constants vgpu.Operand
+---@return vgpu.Tensor
 local function pad_with_constants(x, widths, constants)
   local shape, inside = x.shape, {}
   for d, size in ipairs(shape) do
@@ -162,6 +178,12 @@ local SOURCES = {
   end,
 }
 
+---@param x vgpu.Tensor
+---@param axis integer
+---@param width integer[]
+---@param mode string
+---@param constants vgpu.Operand[]
+---@return vgpu.Tensor
 local function pad_along(x, axis, width, mode, constants)
   local shape = x.shape
   local size = shape[axis]

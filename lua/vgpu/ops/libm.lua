@@ -27,7 +27,11 @@ local FUNCTIONS = {
 
 local declared = {}
 
--- The declarations get names of their own, so that they cannot clash with a script's.
+---The declarations get names of their own, so that they cannot clash with a script's.
+---@param name string
+---@param arity integer
+---@param c_type string
+---@return function
 local function c_function(name, arity, c_type)
   if not declared[name] then
     ffi.cdef(('%s vgpu_%s(%s) __asm__("%s");'):format(c_type, name, c_type:rep(arity, ", "), name))
@@ -36,6 +40,11 @@ local function c_function(name, arity, c_type)
   return declared[name]
 end
 
+---@param name string
+---@param arity integer
+---@param operands any[]
+---@return vgpu.Tensor|number
+---@return any? inputs which must outlive the loop
 local function map(name, arity, operands)
   local model = library.divide(operands[1], 1) -- has the result's shape, dtype and device
   for i = 2, arity do

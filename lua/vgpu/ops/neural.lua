@@ -10,29 +10,30 @@ local values = require "vgpu.values"
 local C, library = engine.C, registry.library
 local define = registry.definer("neural")
 
-local function as_floats(x)
-  x = values.tensor(x)
-  return library.astype(x, dtypes.float_for(x.dtype))
-end
-
--- Taking this away first keeps exp from overflowing, and changes no result.
+---Taking this away first keeps exp from overflowing, and changes no result.
+---@param x vgpu.Tensor
+---@param axis any
+---@return vgpu.Operand
 local function largest(x, axis)
   if reduction.length(x, axis) == 0 then return 0 end
   return engine.make(C.vg_stop_gradient, reduction.deferred(C.VG_MAX, x, axis))
 end
 
+---@param shifted vgpu.Tensor
+---@param axis any
+---@return vgpu.Tensor
 local function log_of_sum(shifted, axis)
   return library.log(reduction.deferred(C.VG_SUM, library.exp(shifted), axis))
 end
 
 define("softmax(x, axis?)", "exp(x), scaled to sum to 1 along an axis (-1).", function(x, axis)
-  x, axis = as_floats(x), axis or -1
+  x, axis = reduction.as_floats(x), axis or -1
   local weights = library.exp(library.subtract(x, largest(x, axis)))
   return values.computed(library.divide(weights, reduction.deferred(C.VG_SUM, weights, axis)))
 end)
 
 define("log_softmax(x, axis?)", "The logarithm of softmax, without underflow.", function(x, axis)
-  x, axis = as_floats(x), axis or -1
+  x, axis = reduction.as_floats(x), axis or -1
   local shifted = library.subtract(x, largest(x, axis))
   return values.computed(library.subtract(shifted, log_of_sum(shifted, axis)))
 end)
@@ -41,7 +42,7 @@ define(
   "logsumexp(x, axis?, keepdims?)",
   "log(sum(exp(x))) over some axes, without overflow.",
   function(x, axis, keepdims)
-    x = as_floats(x)
+    x = reduction.as_floats(x)
     local top = largest(x, axis)
     top = library.where(library.isfinite(top), top, 0)
     return reduction.finish(library.add(log_of_sum(library.subtract(x, top), axis), top), axis, keepdims)

@@ -9,7 +9,7 @@ local reduction = require "vgpu.reduction"
 local registry = require "vgpu.registry"
 local values = require "vgpu.values"
 
-local C, library, tensor = engine.C, registry.library, values.tensor
+local C, library = engine.C, registry.library
 local define = registry.definer("reduce")
 
 for name, word in pairs { sum = "sum", prod = "product" } do
@@ -55,24 +55,28 @@ define(
   end
 )
 
+---@param x vgpu.Tensor
+---@param axis any
+---@param divisor number
+---@return vgpu.Tensor
 local function deferred_mean(x, axis, divisor)
   return library.divide(reduction.deferred(C.VG_SUM, x, axis), divisor)
 end
 
-local function as_floats(x, dtype)
-  x = tensor(x)
-  if dtype and dtypes.get(dtype).kind ~= "float" then errors.raise("works in a float dtype, not %s", dtype) end
-  return library.astype(x, dtype or dtypes.float_for(x.dtype))
-end
-
 define("mean(x, axis?, dtype?, keepdims?)", "The average over some axes.", function(x, axis, dtype, keepdims)
-  x = as_floats(x, dtype)
+  x = reduction.as_floats(x, dtype)
   return reduction.finish(deferred_mean(x, axis, reduction.length(x, axis)), axis, keepdims)
 end)
 
+---@param x vgpu.Operand
+---@param axis any
+---@param dtype? string
+---@param ddof any
+---@param correction any
+---@return vgpu.Tensor
 local function deferred_variance(x, axis, dtype, ddof, correction)
   if ddof and correction then errors.raise("ddof and correction are the same thing: give one") end
-  x = as_floats(x, dtype)
+  x = reduction.as_floats(x, dtype)
   local length = reduction.length(x, axis)
   local deviations = library.subtract(x, deferred_mean(x, axis, length))
   return deferred_mean(

@@ -41,6 +41,9 @@ define("copy(x)", "The same value, in row-major memory of its own.", function(x)
   return engine.make(C.vg_copy, operand(x))
 end)
 
+---@param x vgpu.Operand
+---@param axes integer[]
+---@return vgpu.Tensor
 local function permute(x, axes)
   return engine.make(C.vg_permute, operand(x), arguments.to_c(axes))
 end
@@ -123,6 +126,8 @@ local expand_dims = define(
   end
 )
 
+---@param list any
+---@return vgpu.Tensor[]
 local function tensors_of(list)
   if values.is_tensor(list) then return library.unstack(list) end
   if type(list) ~= "table" then errors.expected("a list of tensors", list) end
@@ -156,6 +161,8 @@ define("stack(tensors, axis?)", "A list of tensors of one shape joined along a n
   return concatenate(pieces, axis)
 end)
 
+---@param count integer
+---@return integer
 local function check_pieces(count)
   return count <= MOST_PIECES and count or errors.raise("cannot make more than 2^22 pieces")
 end
@@ -170,6 +177,10 @@ define("unstack(x, axis?)", "A list of the slices along an axis (1).", function(
   return slices
 end)
 
+---@param size integer
+---@param count integer
+---@param must_divide? boolean
+---@return integer[]
 local function even_cuts(size, count, must_divide)
   if count < 1 then errors.raise("needs at least one piece, not %d", count) end
   if must_divide and size % count ~= 0 then errors.raise("%d items do not make %d equal pieces", size, count) end
@@ -180,6 +191,11 @@ local function even_cuts(size, count, must_divide)
   return cuts
 end
 
+---@param x vgpu.Operand
+---@param sections any
+---@param axis any
+---@param must_divide? boolean
+---@return vgpu.Tensor[]
 local function split(x, sections, axis, must_divide)
   x = tensor(x)
   axis = arguments.axis(axis or 1, x.ndim)
@@ -222,6 +238,10 @@ define("flip(x, axis?)", "x reversed along some axes, or along all.", function(x
   return index.read(x, key)
 end)
 
+---@param x vgpu.Tensor
+---@param shift integer
+---@param axis integer
+---@return vgpu.Tensor
 local function roll_along(x, shift, axis)
   local size = x.shape[axis]
   if size == 0 or shift % size == 0 then return x end
@@ -246,7 +266,12 @@ define(
   end
 )
 
--- Repeats along an axis, either all of it at a time or each item.
+---Repeats along an axis, either all of it at a time or each item.
+---@param x vgpu.Tensor
+---@param axis integer
+---@param times integer
+---@param each_item boolean
+---@return vgpu.Tensor
 local function repeat_evenly(x, axis, times, each_item)
   local shape = x.shape
   if times == 1 then return reshape(x, shape) end
@@ -273,7 +298,9 @@ define("tile(x, reps...)", "x repeated whole, that many times along each axis.",
   return x
 end)
 
--- The source of each item of the result: a mark where every run ends, and the marks counted up.
+---The source of each item of the result: a mark where every run ends, and the marks counted up.
+---@param counts vgpu.Tensor
+---@return vgpu.Tensor
 local function repeated_positions(counts)
   local whole = library.astype(counts, "int64")
   if values.item(library.any(library.logical_or(library.less(counts, 0), library.not_equal(whole, counts)))) then

@@ -16,6 +16,7 @@ local OPTION_NAMES = { "device", "dtype", "threads", "cache_dir", "gpu_threshold
 local OPTION_TYPES = { threads = "number", gpu_threshold = "number", software_gpu = "boolean" }
 local NEVER = 2 ^ 62
 
+---@return table<string, any>
 local function current_options()
   local options = {}
   for _, name in ipairs(OPTION_NAMES) do
@@ -29,6 +30,9 @@ local function current_options()
   return options
 end
 
+---@param name string
+---@param value any
+---@return string
 local function option_text(name, value)
   local kind = OPTION_TYPES[name]
   if kind == "boolean" then return arguments.flag(value, name) and "1" or "0" end
@@ -37,6 +41,7 @@ local function option_text(name, value)
   return ("%.0f"):format(arguments.integer(number > NEVER and NEVER or number, name))
 end
 
+---@param ... any
 local function set_options(...)
   for i, name in ipairs(OPTION_NAMES) do
     local value = select(i, ...)
@@ -80,6 +85,7 @@ local stats = define(
   function()
     ---@type any
     local value = ffi.new("int64_t[1]")
+    ---@type table<string, any>
     local counters = { op_calls = {} }
     for name in COUNTERS:gmatch("%S+") do
       engine.check(C.vg_stat(value, name))
@@ -94,6 +100,8 @@ local stats = define(
   end
 )
 
+---@param calls table<string, integer>
+---@return string
 local function busiest(calls)
   local names = {}
   for name in pairs(calls) do
@@ -180,6 +188,9 @@ define("list_ops()", "Every name, as {group = {names}}.", function()
   return groups
 end)
 
+---@param name string
+---@param value any
+---@return string
 local function describe_constant(name, value)
   local members = {}
   for known in pairs(registry.everything()) do

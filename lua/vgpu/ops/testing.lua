@@ -9,6 +9,10 @@ local values = require "vgpu.values"
 local library, show_shape = registry.library, arguments.show_shape
 local define = registry.definer("testing", "cpu")
 
+---@param got any
+---@param want any
+---@return vgpu.Tensor
+---@return vgpu.Tensor
 local function on_host(got, want)
   got, want = library.array(got, nil, "cpu"), library.array(want, nil, "cpu")
   if show_shape(got.shape) ~= show_shape(want.shape) then
@@ -17,11 +21,18 @@ local function on_host(got, want)
   return got, want
 end
 
+---@param x vgpu.Tensor
+---@param position integer
+---@return string
 local function show_element(x, position)
   local element = values.item(index.read(library.ravel(x), position))
   return type(element) == "number" and ("%.17g"):format(element) or tostring(element)
 end
 
+---@param agrees vgpu.Tensor
+---@param got vgpu.Tensor
+---@param want vgpu.Tensor
+---@param tolerance string
 local function refuse_unless(agrees, got, want, tolerance)
   local wrong = got.size - values.item(library.count_nonzero(agrees))
   if wrong == 0 then return end
