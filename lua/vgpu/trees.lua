@@ -1,6 +1,7 @@
 -- Trees: Lua tables of tensors, Refs and numbers, taken apart into a list of leaves and put together again.
 
 local errors = require "vgpu.errors"
+local pairs = require "vgpu.pairs"
 local values = require "vgpu.values"
 
 local trees = {}
