@@ -1,3 +1,5 @@
+// Reads and writes have scopes of their own: a constant left over from one would count as sharing the buffer, and make
+// the next write copy it.
 #include "array/cell.h"
 
 #include "base/error.h"
@@ -49,15 +51,19 @@ node *cell_new(node *value, bool pin) {
   return cell;
 }
 
-static bool check_intact(const node *cell) {
+bool cell_check_intact(const node *cell) {
   return !cell->data.spoiled ||
          refuse("a compiled call failed while it was writing this Ref: set it whole before using it");
 }
 
-node *cell_value(const node *cell) {
-  if (!check_intact(cell)) return NULL;
+array cell_contents(const node *cell) {
   if (is_pinned(cell)) buffer_drop_remote(cell->data.buffer); // the host may have written since it was uploaded
-  array contents = node_array(cell);
+  return node_array(cell);
+}
+
+node *cell_value(const node *cell) {
+  if (!cell_check_intact(cell)) return NULL;
+  array contents = cell_contents(cell);
   return ir_constant(&contents, cell->type.device);
 }
 
@@ -81,8 +87,14 @@ static char *single_element(const node *cell, dtype t, const selection *part) {
 node *cell_read(const node *cell, dtype t, const selection *part) {
   const char *element = single_element(cell, t, part);
   if (element) return ir_scalar(t, scalar_load(t, element));
+  int scope = scope_begin();
   node *read = ir_gather(ref_value_as(cell_value(cell), t), part);
-  return evaluate(is_pinned(cell) ? ir_copy(read) : read);
+  read = evaluate(is_pinned(cell) ? ir_copy(read) : read);
+  if (read) node_retain(read);
+  scope_end(scope);
+  node *held = scope_hold(read);
+  node_release(read);
+  return held;
 }
 
 void cell_lend(node *cell) {
@@ -122,12 +134,12 @@ static bool write_element(char *element, const node *value, reducer how) {
   return true;
 }
 
-bool cell_write(node *cell, const selection *part, node *values, reducer how) {
+static bool write_part(node *cell, const selection *part, node *values, reducer how) {
   dtype t = values->type.dtype;
   int64_t size = node_size(cell) * dtype_size(cell->type.dtype) / dtype_size(t);
   bool is_whole = selection_is_whole(part, size);
   if (is_whole && how == REDUCE_LAST) return replace_with(cell, ir_broadcast(values, &part->shape));
-  if (!check_intact(cell)) return false;
+  if (!cell_check_intact(cell)) return false;
   if (shape_size(&part->shape) == 0) return true;
   bool is_shared = buffer_is_shared(cell->data.buffer);
   if (is_whole && is_shared) return replace_with(cell, ir_update(ref_value_as(cell_value(cell), t), part, values, how));
@@ -135,4 +147,11 @@ bool cell_write(node *cell, const selection *part, node *values, reducer how) {
   if ((is_shared || is_misaligned) && !stop_sharing(cell)) return false;
   if (write_element(single_element(cell, t, part), values, how)) return true;
   return evaluate(ir_update_in_place(ref_value_as(cell_value(cell), t), part, values, how));
+}
+
+bool cell_write(node *cell, const selection *part, node *values, reducer how) {
+  int scope = scope_begin();
+  bool ok = write_part(cell, part, values, how);
+  scope_end(scope);
+  return ok;
 }

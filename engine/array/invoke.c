@@ -66,14 +66,10 @@ static node **invoke_with_views(program *p, node **args, node **(*run)(program *
   return outputs;
 }
 
-// The arrays are borrowed. A constant that outlived this would count as sharing a cell's buffer.
-static bool gather_inputs(const program *p, node **args, array *inputs) {
+// A spoiled Ref may be passed to a call that sets it whole and has no use for what it held.
+static bool check_refs_intact(const program *p, const executable *code, node *const *args) {
   for (int i = 0; i < p->inputs.count; i++) {
-    int scope = scope_begin();
-    node *value = args[i]->type.is_ref ? cell_value(args[i]) : args[i];
-    if (value) inputs[i] = node_array(value);
-    scope_end(scope);
-    if (!value) return false;
+    if (args[i]->type.is_ref && executable_reads(code, i) && !cell_check_intact(args[i])) return false;
   }
   return true;
 }
@@ -110,9 +106,12 @@ static node **take_results(const program *p, node *const *args, array *results) 
 static node **run_compiled(program *p, node **args) {
   int most = p->inputs.count + p->outputs.count;
   array *values = scratch(array, most);
-  if (!values || !evaluate_all(p->inputs.count, args) || !gather_inputs(p, args, values)) return NULL;
+  if (!values || !evaluate_all(p->inputs.count, args)) return NULL;
+  for (int i = 0; i < p->inputs.count; i++) {
+    values[i] = args[i]->type.is_ref ? cell_contents(args[i]) : node_array(args[i]);
+  }
   executable *code = compile(p, values);
-  if (!code) return NULL;
+  if (!code || !check_refs_intact(p, code, args)) return NULL;
   for (int i = 0; i < p->inputs.count; i++) {
     if (is_written(p->inputs.items[i])) {
       cell_lend(args[i]);

@@ -3,6 +3,7 @@
 #include "kernel/graph.h"
 
 #include "base/settings.h"
+#include "ir/control.h"
 #include "kernel/kernel.h"
 
 // A leaf takes at most four instructions and one operand, which keeps kernels within kernel.h's limits.
@@ -27,9 +28,22 @@ static bool is_cheap(const vertex *v) {
   return n->prim == PRIM_IOTA;
 }
 
+// Whether the node might write to this argument's buffer, were nothing else holding it.
+static bool may_overwrite(const node *n, int argument) {
+  if (n->prim == PRIM_UPDATE) return argument == 0;
+  if (n->prim == PRIM_LOOP) return argument >= 1 && argument <= control_results(n);
+  for (int i = 0; n->prim == PRIM_COND && argument >= 1 && i < control_results(n); i++) {
+    if (node_size(n->control.bodies[0]->outputs.items[i]) == node_size(n->args[argument])) return true;
+  }
+  return false;
+}
+
 static void note_facts(vertex *v) {
   const node *n = v->node;
-  if (n->prim == PRIM_UPDATE && !v->args[0]->base->overwritten_at) v->args[0]->base->overwritten_at = v;
+  for (int i = 0; i < n->count; i++) {
+    vertex *base = v->args[i]->base;
+    if (!base->overwritten_at && node_size(base->node) > 1 && may_overwrite(n, i)) base->overwritten_at = v;
+  }
   if (n->prim == PRIM_REDUCE) v->reduction_below = n;
   if (n->prim != PRIM_APPLY && n->prim != PRIM_CAST && !keeps_alignment(n)) return;
   for (int i = 0; i < n->count && !v->reduction_below; i++) v->reduction_below = v->args[i]->reduction_below;

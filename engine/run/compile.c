@@ -104,6 +104,8 @@ executable *compile(program *p, const array *inputs) {
   return add_plan(c, p->outputs.count, inputs);
 }
 
+bool executable_reads(const executable *code, int input) { return code->plan->slots[input].last_use >= 0; }
+
 bool executable_run(executable *code, array *values) {
   plan *p = code->plan;
   slot *slots = p->exchange;
