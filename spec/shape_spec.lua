@@ -113,6 +113,9 @@ tensors.on_each_device("rearranging", function()
       edge = { 1, 1, 1, 1, 1, 2, 3, 3 },
       wrap = { 3, 1, 2, 3, 1, 2, 3, 1 },
       reflect = { 1, 2, 3, 2, 1, 2, 3, 2 },
+      maximum = { 3, 3, 3, 3, 1, 2, 3, 3 },
+      minimum = { 1, 1, 1, 1, 1, 2, 3, 1 },
+      mean = { 2, 2, 2, 2, 1, 2, 3, 2 },
       symmetric = { 3, 3, 2, 1, 1, 2, 3, 3 },
     } do
       check(counting({ 3 }):pad({ 4, 1 }, mode), "float64", { 8 }, want)

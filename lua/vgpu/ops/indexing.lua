@@ -160,7 +160,23 @@ local function pad_with_constants(x, widths, constants)
   return library.at(padded, inside):set(x)
 end
 
--- For each mode, which item (from 0) of an axis of n stands at offset i from its start.
+local PAD_MODES = { "constant", "edge", "reflect", "symmetric", "wrap", "maximum", "minimum", "mean" }
+
+-- For these modes, the one value that stands on both sides of each line along an axis.
+local STATISTICS = {
+  maximum = function(x, axis)
+    return library.max(x, axis, true)
+  end,
+  minimum = function(x, axis)
+    return library.min(x, axis, true)
+  end,
+  mean = function(x, axis)
+    local mean = library.mean(x, axis, nil, true)
+    return x.dtype:find("int") and library.rint(mean) or mean
+  end,
+}
+
+-- For the others, which item (from 0) of an axis of n stands at offset i from its start.
 local SOURCES = {
   edge = function(i, n)
     return library.clip(i, 0, n - 1)
@@ -187,14 +203,15 @@ local SOURCES = {
 local function pad_along(x, axis, width, mode, constants)
   local shape = x.shape
   local size = shape[axis]
-  if mode == "constant" then
+  if size == 0 and mode ~= "constant" then errors.raise("cannot extend the empty axis %d in mode '%s'", axis, mode) end
+  if not SOURCES[mode] then
+    local shared = STATISTICS[mode] and STATISTICS[mode](x, axis)
     local function border(side)
       shape[axis] = width[side]
-      return library.full(shape, constants[side], x.dtype, x.device)
+      return library.full(shape, shared or constants[side], x.dtype, x.device)
     end
     return library.concatenate({ border(1), x, border(2) }, axis)
   end
-  if size == 0 then errors.raise("cannot extend the empty axis %d in mode '%s'", axis, mode) end
   local dtype = width[1] + size + width[2] < 2 ^ 30 and "int32" or "int64"
   local offsets = library.arange(-width[1], size + width[2], 1, dtype, x.device)
   return index.read(x, index.along(axis, library.add(SOURCES[mode](offsets, size), 1)))
@@ -203,10 +220,10 @@ end
 define(
   "pad(x, pad_width, mode?, constant_values?)",
   "x with borders: a width, a {before, after} pair, or a pair for each axis. "
-    .. "The modes are constant, edge, reflect, symmetric and wrap.",
+    .. ("The modes are %s."):format(table.concat(PAD_MODES, ", ")),
   function(x, pad_width, mode, constants)
     x = tensor(x)
-    mode = arguments.choice(mode, "mode", { "constant", "edge", "reflect", "symmetric", "wrap" })
+    mode = arguments.choice(mode, "mode", PAD_MODES)
     if rawequal(constants, nil) then
       constants = 0
     elseif mode ~= "constant" then

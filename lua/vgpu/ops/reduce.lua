@@ -1,4 +1,5 @@
 -- Reductions and running totals. An axis may be one, a list, or left out for all.
+-- `where` is a mask of the elements that count, and `initial` is one more element for each result.
 
 local arguments = require "vgpu.arguments"
 local dtypes = require "vgpu.dtypes"
@@ -12,13 +13,32 @@ local values = require "vgpu.values"
 local C, library = engine.C, registry.library
 local define = registry.definer("reduce")
 
-for name, word in pairs { sum = "sum", prod = "product" } do
-  local how = C["VG_" .. name:upper()]
+---@param x vgpu.Operand
+---@param where any
+---@param filler vgpu.Operand what stands in for the elements that do not count
+---@return vgpu.Operand
+local function masked(x, where, filler)
+  if rawequal(where, nil) then return x end
+  x, where = values.tensor(x), values.tensor(where)
+  if where.dtype ~= "bool" then errors.raise("where must be a bool mask, not %s", where.dtype) end
+  return library.where(library.broadcast_to(where, x.shape), x, filler)
+end
+
+---@param initial any
+---@param x vgpu.Operand whose dtype it takes
+---@return vgpu.Tensor
+local function starting_value(initial, x)
+  return library.full({}, initial, values.dtype(x).name, "cpu")
+end
+
+for name, about in pairs { sum = { "sum", "add", false }, prod = { "product", "multiply", true } } do
+  local how, word, op, identity = C["VG_" .. name:upper()], unpack(about)
   define(
-    name .. "(x, axis?, dtype?, keepdims?)",
+    name .. "(x, axis?, dtype?, keepdims?, initial?, where?)",
     ("The %s over some axes."):format(word),
-    function(x, axis, dtype, keepdims)
-      return reduction.now(how, x, axis, keepdims, dtype)
+    function(x, axis, dtype, keepdims, initial, where)
+      local total = reduction.now(how, masked(x, where, identity), axis, keepdims, dtype)
+      return rawequal(initial, nil) and total or library[op](total, starting_value(initial, total))
     end
   )
   define(
@@ -31,19 +51,36 @@ for name, word in pairs { sum = "sum", prod = "product" } do
   )
 end
 
-local SUMMARIES = {
-  max = "The largest element over some axes; NaN if there is one.",
-  min = "The smallest element over some axes; NaN if there is one.",
-  any = "Whether any element over some axes is true.",
-  all = "Whether every element over some axes is true.",
-  argmax = "The position of the first largest element along an axis, or in the flattened x.",
-  argmin = "The position of the first smallest element along an axis, or in the flattened x.",
-}
-for name, summary in pairs(SUMMARIES) do
-  local how, takes_one_axis = C["VG_" .. name:upper()], name:find("^arg")
-  define(name .. "(x, axis?, keepdims?)", summary, function(x, axis, keepdims)
-    if takes_one_axis and type(axis) == "table" then errors.expected("one axis", axis) end
-    return reduction.now(how, x, axis, keepdims)
+for name, about in pairs { max = { "largest", "maximum" }, min = { "smallest", "minimum" } } do
+  local how, how_to_find, word, op = C["VG_" .. name:upper()], C["VG_ARG" .. name:upper()], unpack(about)
+  define(
+    name .. "(x, axis?, keepdims?, initial?, where?)",
+    ("The %s element over some axes; NaN if there is one."):format(word),
+    function(x, axis, keepdims, initial, where)
+      if rawequal(initial, nil) then
+        if not rawequal(where, nil) then errors.raise("where needs an initial value, in case no element counts") end
+        return reduction.now(how, x, axis, keepdims)
+      end
+      x = values.tensor(x)
+      initial = starting_value(initial, x)
+      if x.size == 0 then return library.full_like(reduction.now(C.VG_SUM, x, axis, keepdims), initial, x.dtype) end
+      return library[op](reduction.now(how, masked(x, where, initial), axis, keepdims), initial)
+    end
+  )
+  define(
+    "arg" .. name .. "(x, axis?, keepdims?)",
+    ("The position of the first %s element along an axis, or in the flattened x."):format(word),
+    function(x, axis, keepdims)
+      if type(axis) == "table" then errors.expected("one axis", axis) end
+      return reduction.now(how_to_find, x, axis, keepdims)
+    end
+  )
+end
+
+for name, word in pairs { any = "any", all = "every" } do
+  local how, summary = C["VG_" .. name:upper()], ("Whether %s element over some axes is true."):format(word)
+  define(name .. "(x, axis?, keepdims?, where?)", summary, function(x, axis, keepdims, where)
+    return reduction.now(how, masked(x, where, name == "all"), axis, keepdims)
   end)
 end
 
@@ -55,49 +92,39 @@ define(
   end
 )
 
----@param x vgpu.Tensor
+---@param x vgpu.Tensor of floats
 ---@param axis any
----@param divisor number
+---@param where any
+---@param ddof number how many fewer than the number of elements to divide by
 ---@return vgpu.Tensor
-local function deferred_mean(x, axis, divisor)
-  return library.divide(reduction.deferred(C.VG_SUM, x, axis), divisor)
+local function deferred_mean(x, axis, where, ddof)
+  local total = reduction.deferred(C.VG_SUM, masked(x, where, 0), axis)
+  if rawequal(where, nil) then return library.divide(total, math.max(reduction.length(x, axis) - ddof, 0)) end
+  local count = reduction.deferred(C.VG_SUM, library.broadcast_to(where, x.shape), axis, x.dtype)
+  return library.divide(total, library.relu(library.subtract(count, ddof)))
 end
 
-define("mean(x, axis?, dtype?, keepdims?)", "The average over some axes.", function(x, axis, dtype, keepdims)
-  x = reduction.as_floats(x, dtype)
-  return reduction.finish(deferred_mean(x, axis, reduction.length(x, axis)), axis, keepdims)
-end)
+define(
+  "mean(x, axis?, dtype?, keepdims?, where?)",
+  "The average over some axes.",
+  function(x, axis, dtype, keepdims, where)
+    return reduction.finish(deferred_mean(reduction.as_floats(x, dtype), axis, where, 0), axis, keepdims)
+  end
+)
 
----@param x vgpu.Operand
----@param axis any
----@param dtype? string
----@param ddof any
----@param correction any
----@return vgpu.Tensor
-local function deferred_variance(x, axis, dtype, ddof, correction)
-  if ddof and correction then errors.raise("ddof and correction are the same thing: give one") end
-  x = reduction.as_floats(x, dtype)
-  local length = reduction.length(x, axis)
-  local deviations = library.subtract(x, deferred_mean(x, axis, length))
-  return deferred_mean(
-    library.square(deviations),
-    axis,
-    math.max(length - arguments.number(ddof or correction or 0, "ddof"), 0)
+for name, summary in pairs {
+  var = "The variance over some axes, dividing by n - ddof (0).",
+  std = "The standard deviation over some axes: the root of var.",
+} do
+  define(
+    name .. "(x, axis?, dtype?, ddof?, keepdims?, where?, correction?)",
+    summary,
+    function(x, axis, dtype, ddof, keepdims, where, correction)
+      if ddof and correction then errors.raise("ddof and correction are the same thing: give one") end
+      x, ddof = reduction.as_floats(x, dtype), arguments.number(ddof or correction or 0, "ddof")
+      local squares = library.square(library.subtract(x, deferred_mean(x, axis, where, 0)))
+      local variance = deferred_mean(squares, axis, where, ddof)
+      return reduction.finish(name == "std" and library.sqrt(variance) or variance, axis, keepdims)
+    end
   )
 end
-
-define(
-  "var(x, axis?, dtype?, ddof?, keepdims?, correction?)",
-  "The variance over some axes, dividing by n - ddof (0).",
-  function(x, axis, dtype, ddof, keepdims, correction)
-    return reduction.finish(deferred_variance(x, axis, dtype, ddof, correction), axis, keepdims)
-  end
-)
-
-define(
-  "std(x, axis?, dtype?, ddof?, keepdims?, correction?)",
-  "The standard deviation over some axes: the root of var.",
-  function(x, axis, dtype, ddof, keepdims, correction)
-    return reduction.finish(library.sqrt(deferred_variance(x, axis, dtype, ddof, correction)), axis, keepdims)
-  end
-)
