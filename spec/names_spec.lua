@@ -79,6 +79,13 @@ describe("the C maths library", function()
     end
   end)
 
+  it("can differentiate lgamma, and says that the rest cannot be traced", function()
+    local euler, harmonic = 0.5772156649015329, 7129 / 2520 -- 1 + 1/2 + ... + 1/9
+    local slopes = vg.grad(function(x) return x:lgamma():sum() end)(vg.array { 1, 10, -0.5 })
+    check(slopes, "float64", { 3 }, { -euler, harmonic - euler, 2 - euler - 2 * math.log(2) }, 1e-12)
+    raises(function() return vg.jit(vg.j1)(vg.ones(2)) end, "j1", "traced")
+  end)
+
   it("counts as a fallback for a tensor on a GPU, where the result stays", function()
     local delta, y = support.stats_delta(function() return vg.array({ 4 }, { device = "gl" }):tgamma() end)
     assert.same({ 1, "gl", 6 }, { delta.fallbacks, y.device, y[1] })
