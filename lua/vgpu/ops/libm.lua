@@ -52,7 +52,7 @@ local function map(name, arity, operands)
   end
   local f = c_function(name, arity, "double")
   if type(model) == "number" then return f(unpack(operands, 1, arity)) end
-  if values.describe(model).traced then errors.raise("this function of the C maths library cannot be traced") end
+  if values.describe(model).traced then errors.raise("the C maths library's %s cannot be traced", name) end
   if name == "nextafter" and model.dtype == "float32" then f = c_function("nextafterf", arity, "float") end
   if model.device ~= "cpu" then registry.fallbacks = registry.fallbacks + 1 end
   local inputs = {}
