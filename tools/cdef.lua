@@ -6,8 +6,10 @@ local text = header:read("*a")
 header:close()
 
 text = text:gsub("#ifdef __cplusplus.-#endif", ""):gsub("//[^\n]*", ""):gsub("#[^\n]*", ""):gsub("VG_API", "")
--- A handle's fields become const, so that no script can make one point elsewhere.
-text = text:gsub("([ *])(_%l+;)", "%1const %2"):gsub("%s+", " ")
+-- LuaJIT boxes enum values and cannot always compile comparisons of them, so they become plain ints.
+text = text:gsub("typedef enum (%b{}) ([%w_]+);", "enum %1; typedef int %2;")
+-- No script may make a handle point elsewhere.
+text = text:gsub("%*_node;", "*const _node;"):gsub("%s+", " ")
 
 local output = assert(io.open(arg[2], "wb"))
 assert(output:write(text, "\n"))

@@ -7,14 +7,14 @@
 static _Thread_local vg_status current;
 static _Thread_local char message[768];
 
-void *fail(vg_status status, const char *format, ...) {
-  if (current != VG_OK) return NULL;
+int error_set(vg_status status, const char *format, ...) {
+  if (current != VG_OK) return 0;
   current = status;
   va_list args;
   va_start(args, format);
   vsnprintf(message, sizeof message, format, args);
   va_end(args);
-  return NULL;
+  return 0;
 }
 
 void error_prefix(const char *context) {

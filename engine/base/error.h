@@ -5,8 +5,11 @@
 
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
-// Always returns NULL, which also serves as `false`.
-void *fail(vg_status status, const char *format, ...) PRINTF_LIKE(2);
+int error_set(vg_status status, const char *format, ...) PRINTF_LIKE(2);
+static inline void *no_result(int unused) { return (void)unused, NULL; }
+
+// Both are NULL, which also serves as `false`. They are macros so that the compiler and the analyser can see that.
+#define fail(...) no_result(error_set(__VA_ARGS__))
 #define refuse(...) fail(VG_BAD_ARGUMENT, __VA_ARGS__)
 // Puts "context: " before the message.
 void error_prefix(const char *context);

@@ -198,11 +198,20 @@ function values.tolist(x)
   return (read(1, 0))
 end
 
----Computes a deferred result now, without waiting for the device.
+---@type any
+local one_pointer = ffi.new("vg_value *[1]")
+
+local function evaluate_one(x, wait)
+  one_pointer[0] = x
+  return C.vg_evaluate(one_pointer, 1, wait)
+end
+
+---Computes a deferred result now.
 ---@param x vgpu.Tensor
+---@param wait? boolean for the device, too
 ---@return vgpu.Tensor
-function values.computed(x)
-  engine.call(C.vg_evaluate, engine.pointers { x }, 1, false)
+function values.computed(x, wait)
+  engine.call(evaluate_one, x, wait or false)
   return x
 end
 

@@ -74,7 +74,11 @@ local function find_handles(pending)
 end
 
 define("eval(...)", "Computes tensors, Refs or tables of them, waits for the device, and returns them.", function(...)
-  local handles = find_handles { { ... } }
-  engine.call(C.vg_evaluate, engine.pointers(handles), #handles, true)
+  if select("#", ...) == 1 and values.is_handle(...) then
+    values.computed(..., true)
+  else
+    local handles = find_handles { { ... } }
+    engine.call(C.vg_evaluate, engine.pointers(handles), #handles, true)
+  end
   return ...
 end)
