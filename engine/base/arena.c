@@ -9,6 +9,7 @@ enum { CHUNK_BYTES = 8000 };
 
 typedef struct arena_chunk {
   struct arena_chunk *previous;
+  size_t room;
   alignas(max_align_t) char bytes[];
 } arena_chunk;
 
@@ -16,9 +17,10 @@ static void *take(arena *a, size_t bytes) {
   bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
   if (!a->last || bytes > (size_t)(a->end - a->next)) {
     size_t room = bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;
-    arena_chunk *chunk = mem_alloc(sizeof *chunk + room);
+    arena_chunk *chunk = block_alloc(sizeof *chunk + room);
     if (!chunk) return NULL;
     chunk->previous = a->last;
+    chunk->room = room;
     *a = (arena){chunk, chunk->bytes, chunk->bytes + room};
   }
   a->next += bytes;
@@ -38,7 +40,7 @@ void *arena_copy(arena *a, const void *items, size_t count, size_t size) {
 void arena_free(arena *a) {
   while (a->last) {
     arena_chunk *previous = a->last->previous;
-    mem_free(a->last);
+    block_free(a->last, sizeof *a->last + a->last->room);
     a->last = previous;
   }
 }

@@ -7,10 +7,11 @@
 enum { FETCH_WHOLE_UP_TO = 1 << 20 };
 
 // Single values live right after their record, which saves an allocation for every Lua number.
+enum { RECORD_BYTES = sizeof(buffer) + sizeof(scalar) };
 static bool is_inline(size_t bytes) { return bytes <= sizeof(scalar); }
 
 buffer *buffer_new(size_t bytes) {
-  buffer *b = mem_alloc(sizeof *b + sizeof(scalar));
+  buffer *b = block_alloc(RECORD_BYTES);
   if (!b) return NULL;
   atomic_init(&b->references, 1);
   b->pinned = false;
@@ -29,7 +30,7 @@ void buffer_release(buffer *b) {
   if (!b || atomic_fetch_sub_explicit(&b->references, 1, memory_order_acq_rel) > 1) return;
   buffer_drop_host(b);
   buffer_drop_remote(b);
-  mem_free(b);
+  block_free(b, RECORD_BYTES);
 }
 
 void buffer_pin(buffer *b) { buffer_retain(b)->pinned = true; }

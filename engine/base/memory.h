@@ -12,9 +12,10 @@ void mem_free(void *memory);
 
 // Makes room for `needed` items in a growing list. The list is untouched on failure.
 bool mem_reserve(void *items_address, int *capacity, int64_t needed, size_t size);
-#define list_reserve(items, capacity, needed) mem_reserve(&(items), &(capacity), needed, sizeof *(items))
+#define list_reserve(items, capacity, needed) mem_reserve(&(items), &(capacity), needed, sizeof(__typeof__(*(items))))
 
-// Tensor data and large scratch: 64-byte aligned, and recycled through a bounded cache. Free with the same size.
+// Tensor data, large scratch and the records that every op makes: 64-byte aligned, and recycled through a bounded
+// cache. Free with the same size.
 void *block_alloc(size_t bytes);
 void block_free(void *block, size_t bytes);
 // Returns the cached blocks to the system.

@@ -66,13 +66,16 @@ static bool is_formula(primitive prim, const value_type *type, int count, node *
 }
 
 static node *allocate(primitive prim, const value_type *type, int count) {
-  size_t extra = count > 3 ? (size_t)count * sizeof(node *) : 0;
-  node *n = mem_alloc(sizeof *n + extra);
-  if (!n) return NULL;
+  node *n = block_alloc(sizeof *n);
+  node **args = !n ? NULL : count > 3 ? mem_new(node *, count) : n->few_args;
+  if (!args) {
+    block_free(n, sizeof *n);
+    return NULL;
+  }
   memset(n, 0, offsetof(node, type));
   n->references = 1;
   n->prim = prim;
-  n->args = extra ? (node **)(n + 1) : n->few_args;
+  n->args = args;
   n->type = *type;
   n->data.buffer = NULL; // and with it control.bodies: both are looked at when the node is freed
   node *kept = scope_hold(n);
@@ -139,7 +142,8 @@ void node_release(node *n) {
       next = arg;
     }
     release_attributes(n);
-    mem_free(n);
+    if (n->args != n->few_args) mem_free(n->args);
+    block_free(n, sizeof *n);
     n = next;
   }
 }
