@@ -1,0 +1,126 @@
+-- Generated C: its results, its caches, and what happens when the compiler lets it down.
+
+local support = require "spec.support"
+local vg = require "vgpu"
+
+-- Prints the result of a compiled call, and then the counters.
+local SCRIPT = [[
+  local vg = require "vgpu"
+  local f = vg.jit(function(x) return (x * 2 + 1):sum(), ((x - 3):abs() * 2):max() end)
+  local x = vg.eval(vg.arange(1e6))
+  local function call() return ("%.0f %.0f"):format(f(x):item(), select(2, f(x)):item()) end
+  for _ = 1, 3 do assert(call() == "1000000000000 1999992") end
+  io.write(vg.stats().compiles, " compiled, ", vg.stats().disk_hits, " from disk")
+]]
+
+-- A compiler that notes each run and then does `action`; a cache of its own; and a folder for temporary files.
+local function workplace(action)
+  local folder = support.scratch()
+  local place = { env = { VGPU_CACHE_DIR = support.scratch(), TMPDIR = support.scratch() } }
+  place.env.VGPU_CC = folder .. "/my cc; $(false)"
+  support.write_file(folder .. "/runs", "")
+  function place.install(new_action)
+    local script = ("#!/bin/sh\nprintf x >> %s\n%s\n"):format(support.quote(folder .. "/runs"), new_action)
+    support.succeeds(support.run { "chmod", "+x", support.write_file(place.env.VGPU_CC, script) })
+  end
+  function place.runs() return #support.read_file(folder .. "/runs") end
+  function place.leftovers() return support.succeeds(support.run { "ls", "-A", place.env.TMPDIR }) end
+  place.install(action)
+  return place
+end
+
+local function count_lines(text) return select(2, text:gsub("\n", "")) end
+
+describe("generated C", function()
+  it("gives the bits of the precompiled loops for kernels of every form", function()
+    local function digests(env)
+      return support.run({ "luajit", "spec/support/cpu_digests.lua", "jit" }, { env = env, timeout = 120 })
+    end
+    local want = support.succeeds(digests { VGPU_CC = "none" })
+    for _, level in ipairs { "baseline", false } do
+      local result = digests { VGPU_CC = false, VGPU_SIMD = level, VGPU_LOG = "1" }
+      assert.equal(want, support.succeeds(result))
+      assert.matches("compiled %d+ C function", result.stderr)
+      assert.not_matches("C compiler", result.stderr)
+    end
+  end)
+
+  it("gives those bits for each op and cast, at the edges of each dtype", function()
+    local EDGES = { 0, 1, -1, 2, 7, -7.5, 0.3, 31, 64, 127, -128, 255, 2 ^ 31, -2 ^ 31, -2 ^ 63, 1e30, 1 / 0, 0 / 0 }
+    local OPS = [[add subtract multiply divide floor_divide remainder fmod maximum fmin copysign logaddexp equal less
+      bitwise_xor left_shift right_shift isnan signbit negative absolute sign reciprocal floor rint rsqrt exp expm1
+      log1p tanh relu sigmoid softplus mish gelu]]
+    local UNARY_FROM = 17
+    local function every_op(a, b, all)
+      local results, position = {}, 0
+      local function keep(name, x) results[name] = vg.where(all, x, vg.zeros_like(x)) end -- a neighbour to fuse with
+      for name in OPS:gmatch("%S+") do
+        position = position + 1
+        local allowed, result = pcall(vg[name], unpack { a, position < UNARY_FROM and b or nil })
+        if allowed then keep(name, result) end
+      end
+      for _, to in ipairs { "bool", "int8", "uint32", "int64", "float32" } do keep(to, a:astype(to)) end
+      return results
+    end
+    local function bits(x) return (x.dtype:find("float") and vg.where(x:isnan(), 12345, x) or x):tobytes() end
+    for _, dtype in ipairs { "bool", "int8", "uint16", "int64", "float32", "float64" } do
+      local edges = vg.array(EDGES):astype(dtype)
+      local a, b = vg.eval(vg.tile(edges, #EDGES * 400), vg.repeat_(edges, #EDGES * 400))
+      local all = vg.eval(vg.ones(a.shape, "bool"))
+      local delta, got = support.stats_delta(function() return vg.eval(vg.jit(every_op)(a, b, all)) end)
+      assert.is_true(delta.compiles + delta.cache_hits >= 15, dtype)
+      for name, want in pairs(every_op(a, b, all)) do
+        assert(bits(want) == bits(got[name]), name .. " of " .. dtype)
+      end
+    end
+  end)
+
+  it("is built in one run, and a warm process starts no compiler", function()
+    local place = workplace('echo chatter; echo more >&2; exec cc "$@"')
+    local cold = support.run_lua(SCRIPT, place)
+    assert.same({ "2 compiled, 0 from disk", "", 1 }, { support.succeeds(cold), cold.stderr, place.runs() })
+    assert.equal("0 compiled, 2 from disk", support.succeeds(support.run_lua(SCRIPT, place)))
+    assert.same({ 1, "" }, { place.runs(), place.leftovers() })
+
+    place.install('exec cc "$@" # another version')
+    assert.equal("2 compiled, 0 from disk", support.succeeds(support.run_lua(SCRIPT, place)))
+  end)
+
+  it("stays valid for its holders when the cache is cleared", function()
+    local x = vg.eval(vg.arange(1e6))
+    local functions = {}
+    for i, op in ipairs { vg.add, vg.subtract, vg.multiply } do
+      functions[i] = vg.jit(function(v) return op(v:abs(), 3):relu() end)
+      vg.eval(functions[i](x))
+      vg.clear()
+    end
+    assert.same({ 12, 6, 27 }, { functions[1](x)[10], functions[2](x)[10], functions[3](x)[10] })
+  end)
+end)
+
+describe("without a working compiler", function()
+  for problem, action in pairs {
+    ["failed with: error: no"] = "echo 'error: no' >&2; exit 1",
+    ["failed"] = "kill -9 $$",
+    ["cannot be loaded"] = 'while [ "$1" != -o ]; do shift; done; echo junk > "$2"',
+    ["took too long"] = 'touch "$TMPDIR/stray"; sleep 30',
+  } do
+    it(("one warning says %q, and the results are the same"):format(problem), function()
+      local place = workplace(action)
+      place.env.VGPU_CC_TIMEOUT = problem == "took too long" and "1" or nil
+      local result = support.run_lua(SCRIPT, place)
+      assert.equal("0 compiled, 0 from disk", support.succeeds(result))
+      assert.matches(problem, result.stderr, 1, true)
+      assert.same({ 1, 1, "" }, { count_lines(result.stderr), place.runs(), place.leftovers() })
+    end)
+  end
+
+  it("a missing one is named once, and `none` is silent", function()
+    local missing = support.run_lua(SCRIPT, { env = { VGPU_CC = "no-such-compiler" } })
+    assert.equal("0 compiled, 0 from disk", support.succeeds(missing))
+    assert.matches('"no-such-compiler" was not found', missing.stderr, 1, true)
+    assert.equal(1, count_lines(missing.stderr))
+    local none = support.run_lua(SCRIPT, { env = { VGPU_CC = "none" } })
+    assert.same({ "0 compiled, 0 from disk", "" }, { support.succeeds(none), none.stderr })
+  end)
+end)
