@@ -1,10 +1,11 @@
--- The library's `pairs`. LuaJIT gives loops on the real one a bytecode of their own, and once such a loop is hot, some
--- versions (Debian 12's among them) end it early: keywords would be dropped without a word. Any other iterator
--- function takes the ordinary path.
+-- The library's `pairs`, which keeps `next` out of compiled Lua. Some versions of LuaJIT (Debian 12's among them) cut
+-- one of its results to 32 bits in certain register allocations, so that a hot loop ends early, or the process crashes.
 
 local function step(t, key)
-  return next(t, key)
+  local following, value = next(t, key) -- a tail call would run it in the caller's frame
+  return following, value
 end
+jit.off(step)
 
 ---@generic K, V
 ---@param t table<K, V>
