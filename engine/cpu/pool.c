@@ -7,7 +7,7 @@
 #include <signal.h>
 #include <time.h>
 
-enum { SPIN_NANOSECONDS = 100000, SPINS_PER_LOOK = 64, SPINS_BEFORE_YIELDING = 2048, CACHE_LINE = 64 };
+enum { SPIN_NANOSECONDS = 100000, SPINS_PER_LOOK = 64, SPINS_BEFORE_YIELDING = 512, CACHE_LINE = 64 };
 
 // Written by the caller that holds `busy`, while no worker is inside.
 static struct {
@@ -85,7 +85,9 @@ static void *serve(void *place) {
     }
     seen = ticket;
     relax();
-    if (spins % SPINS_PER_LOOK || nanoseconds() < deadline) continue;
+    if (spins % SPINS_PER_LOOK) continue;
+    sched_yield(); // on a crowded machine, the caller may be waiting for this very core
+    if (nanoseconds() < deadline) continue;
     sleep_unless_changed(seat, seen);
     deadline = nanoseconds() + SPIN_NANOSECONDS;
   }
