@@ -39,8 +39,8 @@ static bool apply_at_once(op_code op, node *const *args, node **result) {
   void *out;
   *result = ir_host_constant(op_result(op, t), s, &out);
   if (!*result) return true;
+  stat_add(cpu_calls, 1); // first, or this atomic add would wait for the loop's stores
   cpu_apply(op, t, (int)size, out, inputs, size == 1 ? 0 : scalars);
-  stat_add(cpu_calls, 1);
   return true;
 }
 
