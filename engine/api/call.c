@@ -21,12 +21,13 @@ void wrap(vg_value *out, node *n) {
   }
   vg_kind kind = n->owner ? VG_TRACED_PREDICATE : VG_PREDICATE;
   if (n->type.dtype != VG_BOOL || n->type.shape.ndim > 0) kind = VG_TENSOR;
-  if (n->owner) n->consumed = false; // an op that changed nothing returns its operand, which is unused afresh
   *out = (vg_value){node_retain(n), 0, n->type.is_ref ? VG_REF : kind};
 }
 
 vg_status call_return(int scope, vg_value *out, node *result) {
   result = failed() ? NULL : settle(result);
+  // An op that changed nothing returns its traced operand, which is unused afresh.
+  if (result && result->owner) result->consumed = false;
   if (result) wrap(out, result);
   return call_end(scope);
 }

@@ -76,9 +76,12 @@ int vg_program_effects(const vg_program *p, int input) {
 
 vg_status vg_program_capture(vg_value *out, const vg_program *p, int capture) {
   int scope = call_begin();
-  if (capture < 1 || capture > p->captures.count)
-    return call_return(scope, out, refuse("there is no capture %d", capture));
-  return call_return(scope, out, p->captures.items[capture - 1]);
+  if (capture >= 1 && capture <= p->captures.count) {
+    wrap(out, p->captures.items[capture - 1]);
+  } else {
+    refuse("there is no capture %d", capture);
+  }
+  return call_end(scope);
 }
 
 vg_status vg_program_text(const char **out, const vg_program *p) {

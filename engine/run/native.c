@@ -7,26 +7,44 @@
 #include "cpu/fused.h"
 #include "run/scalar_loop.h"
 
-// In units of one instruction on one element.
-enum { WORTH_COMPILING = 1 << 18, COST_OF_A_LAUNCH = 500 };
+#include <math.h>
+
+// Work is in units of one instruction on one element. The compiler's time grows with a program, so one of more than
+// SHORT_PROGRAM instructions must do more work in proportion, and what does not fit in MOST_SOURCE is left as it is.
+enum { WORTH_COMPILING = 1 << 18, COST_OF_A_LAUNCH = 500, COST_OF_A_TURN = 100 };
+enum { SHORT_PROGRAM = 64, MOST_SOURCE = 1 << 19 };
 enum { SETTLED = -1 }; // the heat of what has been compiled, or could not be
 
-static double plan_work(const plan *p);
+typedef struct {
+  double work, instructions;
+} cost;
 
-static double step_work(const step *s) {
-  if (s->kind == STEP_KERNEL && s->device == DEVICE_CPU) {
-    const fused *f = s->kernel.fused;
-    return COST_OF_A_LAUNCH + (double)shape_size(&f->launch.space) * f->kernel.length;
-  }
-  double work = 0;
-  for (int b = 0; step_has_bodies(s) && b < s->control.count; b++) work += plan_work(s->control.bodies[b]);
-  return s->kind == STEP_LOOP ? work * s->control.sure_turns : work;
+static cost plan_cost(const plan *p);
+
+static cost turn_cost(const step *loop) {
+  cost turn = plan_cost(loop->control.bodies[0]);
+  turn.work += COST_OF_A_TURN;
+  return turn;
 }
 
-static double plan_work(const plan *p) {
-  double work = 0;
-  for (int i = 0; i < p->step_count; i++) work += step_work(&p->steps[i]);
-  return work;
+static void add_cost(cost *total, cost part, double runs) {
+  total->work += part.work * runs;
+  total->instructions += part.instructions;
+}
+
+static cost plan_cost(const plan *p) {
+  cost total = {0};
+  for (const step *s = p->steps; s < p->steps + p->step_count; s++) {
+    if (s->kind == STEP_KERNEL && s->device == DEVICE_CPU) {
+      double length = s->kernel.fused->kernel.length, elements = (double)shape_size(&s->kernel.fused->launch.space);
+      add_cost(&total, (cost){COST_OF_A_LAUNCH + elements * length, length}, 1);
+    }
+    if (s->kind == STEP_LOOP) add_cost(&total, turn_cost(s), s->control.sure_turns);
+    for (int b = 0; s->kind == STEP_COND && b < s->control.count; b++) {
+      add_cost(&total, plan_cost(s->control.bodies[b]), 1);
+    }
+  }
+  return total;
 }
 
 typedef struct {
@@ -37,6 +55,7 @@ typedef struct {
 typedef struct {
   job *jobs;
   int count, capacity;
+  size_t source_bytes;
 } batch;
 
 static void collect(batch *b, step *s) {
@@ -45,8 +64,10 @@ static void collect(batch *b, step *s) {
   *j = (job){s, {0}};
   if (s->kind == STEP_LOOP) s->control.heat = SETTLED;
   bool is_kernel = s->kind == STEP_KERNEL && s->device == DEVICE_CPU;
-  if (is_kernel ? fused_source(&j->source, &s->kernel.fused->kernel)
-                : s->kind == STEP_LOOP && scalar_loop_write(&j->source, s)) {
+  bool written = is_kernel ? fused_source(&j->source, &s->kernel.fused->kernel)
+                           : s->kind == STEP_LOOP && scalar_loop_write(&j->source, s);
+  if (written && b->source_bytes + j->source.length <= MOST_SOURCE) {
+    b->source_bytes += j->source.length;
     b->count++;
     return;
   }
@@ -75,20 +96,20 @@ static void compile_steps(step *steps, int count) {
   error_clear(); // running short of memory here only costs speed
 }
 
-static bool becomes_hot(double *heat, double work) {
-  *heat += work;
-  if (*heat < WORTH_COMPILING) return false;
+static bool becomes_hot(double *heat, cost run) {
+  *heat += run.work;
+  if (*heat < WORTH_COMPILING * fmax(1, run.instructions / SHORT_PROGRAM)) return false;
   *heat = SETTLED;
   return true;
 }
 
 void native_warm(plan *p, double *heat) {
-  if (*heat != SETTLED && becomes_hot(heat, plan_work(p))) compile_steps(p->steps, p->step_count);
+  if (*heat != SETTLED && becomes_hot(heat, plan_cost(p))) compile_steps(p->steps, p->step_count);
 }
 
 void native_warm_loop(step *loop) {
   double *heat = &loop->control.heat;
-  if (*heat != SETTLED && becomes_hot(heat, plan_work(loop->control.bodies[0]))) compile_steps(loop, 1);
+  if (*heat != SETTLED && becomes_hot(heat, turn_cost(loop))) compile_steps(loop, 1);
 }
 
 void native_forget(step *s) {

@@ -101,10 +101,10 @@ static void follow_in_integers(writer *w, const node *n, const value *args, valu
 static bool write_check(writer *w, const node *n, value x, value result) {
   scalar_loop *loop = w->loop;
   const range_check *check = &n->check;
-  if (!list_reserve(loop->checks, loop->check_capacity, loop->check_count + 1)) return false;
+  if (check->high < check->low || !list_reserve(loop->checks, loop->check_capacity, loop->check_count + 1)) return false;
   loop->checks[loop->check_count++] = *check;
   int wrap = pass_integer(w, check->wrap), low = pass_integer(w, check->low), v = x.variable;
-  int span = pass_integer(w, check->high - check->low), origin = pass_integer(w, check->origin);
+  int span = pass_integer(w, (int64_t)((uint64_t)check->high - (uint64_t)check->low)), origin = pass_integer(w, check->origin);
   dtype t = n->args[0]->type.dtype;
   text_format(w->out, "%s v%d;\n{\nint64_t p = ", c_type(n), result.variable);
   if (x.whole_within) {
@@ -170,7 +170,8 @@ static bool write_pointwise(writer *w, const node *n, const value *args, value r
 
 static bool write_node(writer *w, const node *n, const value *args, value *result) {
   if (n->prim == PRIM_UPDATE) return write_update(w, n, args, result);
-  if (n->prim == PRIM_RESHAPE || n->prim == PRIM_MOVE) {
+  bool moves_nothing = (n->prim == PRIM_BROADCAST || n->prim == PRIM_PERMUTE) && node_size(n) == 1;
+  if (n->prim == PRIM_RESHAPE || n->prim == PRIM_MOVE || moves_nothing) {
     *result = args[0];
     return true;
   }

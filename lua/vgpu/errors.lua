@@ -12,16 +12,17 @@ errors.names = setmetatable({}, { __mode = "k" })
 
 ---Walks out of the library, to the code that called it.
 ---@return string where "file:line: ", or "" when no such frame survives
----@return string? name the outermost public function on the way
+---@return string? name the outermost public function on the way, short of a traced function that ended in a tail call
 function errors.find_caller()
-  local name
+  local name, is_final
   for level = 2, math.huge do
     local frame = debug.getinfo(level, "Slf")
     if not frame then break end
     if frame.what ~= "C" and frame.source:sub(1, #LIBRARY) ~= LIBRARY then
       return frame.currentline > 0 and ("%s:%d: "):format(frame.short_src, frame.currentline) or "", name
     end
-    name = errors.names[frame.func] or name
+    is_final = is_final or (name and frame.func == string.gsub) -- traced functions are called through it
+    name = not is_final and errors.names[frame.func] or name
   end
   return "", name
 end
