@@ -30,6 +30,18 @@ static bool add_all(node_list *list, int count, node *const *nodes) {
   return true;
 }
 
+// A formula that was hoisted out of a body is hoisted out of the bodies around it too.
+static bool hoist_from(node_list *args, int first) {
+  for (int i = first; i < args->count; i++) {
+    node *hoisted = trace_hoist(args->items[i]);
+    if (!hoisted) return false;
+    node_retain(hoisted);
+    node_release(args->items[i]);
+    args->items[i] = hoisted;
+  }
+  return true;
+}
+
 static node *attach(primitive prim, bool ok, node_list *args, int count, program **bodies) {
   node model = {.prim = prim, .count = args->count, .control = {bodies, count}};
   node *n = ok ? node_like(&model, args->items) : NULL;
@@ -74,14 +86,14 @@ node *ir_cond(node *branch, int count, program **bodies) {
   node_list args = {0};
   bool ok = node_list_add(&args, branch) && join_captures(&args, count, bodies);
   for (int b = 0; ok && b < count; b++) ok = take_inputs(bodies[b], args.count - 1, args.items + 1);
-  return attach(PRIM_COND, ok, &args, count, bodies);
+  return attach(PRIM_COND, ok && hoist_from(&args, 1), &args, count, bodies);
 }
 
 node *ir_loop(node *count, node *const *carries, program *body) {
   node_list args = {0};
   bool ok = body && node_list_add(&args, count) && add_all(&args, body->outputs.count, carries) &&
             add_all(&args, body->captures.count, body->captures.items);
-  return attach(PRIM_LOOP, ok, &args, 1, &body);
+  return attach(PRIM_LOOP, ok && hoist_from(&args, 1 + body->outputs.count), &args, 1, &body);
 }
 
 node *ir_custom(node *const *args, int count, program **bodies) {

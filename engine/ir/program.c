@@ -70,9 +70,7 @@ static bool grow_capture_table(program *p) {
   return true;
 }
 
-node *program_import(program *p, node *n) {
-  if (!n || n->owner == p) return n;
-  if (!n->owner && !n->type.is_ref && (n->formula || p->kind == TRACE_FUNCTION)) return n;
+static node *capture(program *p, node *n) {
   if (2 * p->captures.count >= p->capture_table.size && !grow_capture_table(p)) return NULL;
   int *slot = capture_slot(p, n);
   if (!*slot) {
@@ -83,6 +81,14 @@ node *program_import(program *p, node *n) {
   }
   return p->inputs.items[p->arity + *slot - 1];
 }
+
+node *program_import(program *p, node *n) {
+  if (!n || n->owner == p) return n;
+  if (!n->owner && !n->type.is_ref && (n->formula || p->kind == TRACE_FUNCTION)) return n;
+  return capture(p, n);
+}
+
+node *trace_hoist(node *n) { return n && n->formula && current->kind == TRACE_BODY ? capture(current, n) : n; }
 
 program *trace_home(primitive prim, bool formula, int count, node *const *args) {
   if (!current || formula || primitives[prim].family == FAMILY_LEAF) return NULL;

@@ -47,6 +47,8 @@ void trace_abandon(void);
 program *trace_home(primitive prim, bool formula, int count, node *const *args);
 // The node that stands for `n` inside an open program.
 node *program_import(program *p, node *n);
+// Makes the innermost trace, if it is a body, capture a formula, which it would otherwise compute on every run.
+node *trace_hoist(node *n);
 bool program_adopt(program *p, node *n);
 
 program *program_retain(program *p);

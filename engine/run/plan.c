@@ -195,10 +195,33 @@ static double sure_turns(const node *n) {
   return runs_to_its_count && node_is_uniform(n->args[0], &count) && count.int64 > 0 ? (double)count.int64 : 1;
 }
 
-// Carries are row-major, since what one turn gives the next takes. Captures keep the strides they come with.
+static bool gathers_from(const node *control, int argument) {
+  for (int b = 0; b < control->control.count; b++) {
+    const program *body = control->control.bodies[b];
+    const node *input = body->inputs.items[argument - control_first_input(control)];
+    for (int i = 0; i < body->nodes.count; i++) {
+      const node *n = body->nodes.items[i];
+      if (n->prim == PRIM_GATHER && n->args[0] == input) return true;
+      for (int k = 1; node_has_bodies(n) && k < n->count; k++) {
+        if (n->args[k] == input && gathers_from(n, k)) return true;
+      }
+    }
+  }
+  return false;
+}
+
+// Carries are row-major, since what one turn gives the next takes. Captures keep the strides they come with, unless
+// every turn would have to put them in order.
+static const place *control_input(plan *p, const vertex *v, int argument) {
+  const place *where = v->args[argument]->place;
+  if (v->node->prim != PRIM_LOOP || layout_is_row_major(&where->layout, &where->shape)) return where;
+  bool is_carry = argument <= control_results(v->node);
+  return is_carry || gathers_from(v->node, argument) ? in_order(p, v->args[argument]) : where;
+}
+
 static bool plan_control(plan *p, vertex *v) {
   const node *n = v->node;
-  int first = control_first_input(n), results = control_results(n), carries = n->prim == PRIM_LOOP ? results : 0;
+  int first = control_first_input(n), results = control_results(n);
   const place **inputs = arena_new(&p->memory, const place *, n->count);
   layout *layouts = arena_new(&p->memory, layout, n->count);
   v->results = arena_new(&p->memory, const place *, results);
@@ -206,7 +229,7 @@ static bool plan_control(plan *p, vertex *v) {
   slot *values = arena_new(&p->memory, slot, 2 * n->count + results);
   if (!inputs || !layouts || !v->results || !bodies || !values) return false;
   for (int i = 0; i < n->count; i++) {
-    inputs[i] = i >= 1 && i <= carries ? in_order(p, v->args[i]) : v->args[i]->place;
+    inputs[i] = control_input(p, v, i);
     if (!inputs[i]) return false;
     layouts[i] = inputs[i]->layout;
   }

@@ -101,10 +101,12 @@ static void follow_in_integers(writer *w, const node *n, const value *args, valu
 static bool write_check(writer *w, const node *n, value x, value result) {
   scalar_loop *loop = w->loop;
   const range_check *check = &n->check;
-  if (check->high < check->low || !list_reserve(loop->checks, loop->check_capacity, loop->check_count + 1)) return false;
+  if (check->high < check->low || !list_reserve(loop->checks, loop->check_capacity, loop->check_count + 1))
+    return false;
   loop->checks[loop->check_count++] = *check;
   int wrap = pass_integer(w, check->wrap), low = pass_integer(w, check->low), v = x.variable;
-  int span = pass_integer(w, (int64_t)((uint64_t)check->high - (uint64_t)check->low)), origin = pass_integer(w, check->origin);
+  int span = pass_integer(w, (int64_t)((uint64_t)check->high - (uint64_t)check->low)),
+      origin = pass_integer(w, check->origin);
   dtype t = n->args[0]->type.dtype;
   text_format(w->out, "%s v%d;\n{\nint64_t p = ", c_type(n), result.variable);
   if (x.whole_within) {

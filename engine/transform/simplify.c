@@ -210,6 +210,8 @@ static void simplify_node(simplifier *s, node *n) {
   replay *r = &s->replay;
   node **args = replayed_args(r, n);
   if (!args) return;
+  // A gather needs the whole of its source in memory, which a loop should not fill on every turn.
+  if (n->prim == PRIM_GATHER && s->for_running && !(args[0] = trace_hoist(args[0]))) return;
   if (n->prim == PRIM_COND || n->prim == PRIM_LOOP) {
     r->results[n->index] = (n->prim == PRIM_COND ? simplify_cond : simplify_loop)(s, n, args);
   } else if (n->prim == PRIM_CUSTOM && s->for_running) {

@@ -1,10 +1,12 @@
 -- vg.debug_print. A program only knows the number of a format; its values come back here to be shown.
 
 local ffi = require "ffi"
+local arguments = require "vgpu.arguments"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
 local format = require "vgpu.format"
 local tracing = require "vgpu.tracing"
+local trees = require "vgpu.trees"
 local values = require "vgpu.values"
 
 local C = engine.C
@@ -15,34 +17,67 @@ local printing = {}
 ---@type string[][], table<string, integer>
 local templates, numbers = {}, {}
 
+local function show_number(conversion, number)
+  local is_whole = type(number) ~= "number" or (number % 1 == 0 and math.abs(number) < 2 ^ 63)
+  if conversion:find("[diuoxX]$") then return is_whole and conversion:format(number) or tostring(number) end
+  return conversion:format(tonumber(number))
+end
+
+-- What a numeric conversion does not suit is shown as %s would show it.
 local function show(conversion, value)
-  if not values.is_handle(value) then return conversion:format(conversion:find("s$") and tostring(value) or value) end
-  local is_number = value.size == 1 and value.dtype ~= "bool" and not conversion:find("s$")
-  if is_number then return conversion:format(tonumber(values.item(value))) end
-  return conversion:find("s$") and conversion:format(format.contents(value)) or format.contents(value)
+  local is_tensor, wants_text = values.is_handle(value), conversion:find("s$")
+  if is_tensor and not wants_text and value.size == 1 then
+    value, is_tensor = values.item(value), false
+  end
+  if type(value) == "number" or arguments.is_wide_integer(value) then
+    if not wants_text then return show_number(conversion, value) end
+  end
+  return (wants_text and conversion or "%s"):format(is_tensor and format.contents(value) or tostring(value))
+end
+
+-- The next piece of a format, and whether it is a place for a value.
+local function next_piece(text, position)
+  local place = text:match("^{}", position)
+  for _, precision in ipairs { "", "%.%d?%d?" } do
+    place = place or text:match("^%%[-+ #0]?[-+ #0]?%d?%d?" .. precision .. "[diuoxXaAeEfgGs]", position)
+  end
+  return place or text:match("^%%%%", position) or text:match("^.[^%%{]*", position), place ~= nil
+end
+
+local function add_text(template, text)
+  template[#template] = template[#template] .. text
 end
 
 -- Fills in what is known now, and leaves a conversion for each tensor.
+local function add_value(template, tensors, conversion, value, depth)
+  if values.is_handle(value) then
+    tensors[#tensors + 1] = value
+    template[#template + 1], template[#template + 2] = conversion, ""
+  elseif type(value) == "table" and not getmetatable(value) then
+    add_text(template, "{")
+    for i, key in ipairs(trees.keys(value, depth)) do
+      add_text(template, (i > 1 and ", " or "") .. (key == i and "" or tostring(key) .. " = "))
+      add_value(template, tensors, conversion, value[key], depth + 1)
+    end
+    add_text(template, "}")
+  else
+    add_text(template, show(conversion, value))
+  end
+end
+
 local function parse(text, ...)
-  local template, tensors, used, position = { "" }, {}, 0, 1
+  local template, tensors, given, used, position = { "" }, {}, { ... }, 0, 1
   while position <= #text do
-    local piece = text:match("^[^%%{]+", position) or text:match("^%%%%", position) or text:match("^{}", position)
-    piece = piece or text:match("^%%[-+ #0]*%d?%d?%.?%d?%d?[diefgxs]", position) or text:sub(position, position)
+    local piece, is_place = next_piece(text, position)
     position = position + #piece
-    local conversion = piece == "{}" and "%s" or #piece > 1 and piece:find("^%%[^%%]") and piece
-    used = used + (conversion and 1 or 0)
-    if used > select("#", ...) then errors.raise("the format has more places than the %d value(s) given", used - 1) end
-    local value = conversion and select(used, ...)
-    if conversion and values.is_handle(value) then
-      tensors[#tensors + 1] = value
-      template[#template + 1], template[#template + 2] = conversion, ""
+    if is_place then
+      used = used + 1
+      add_value(template, tensors, piece == "{}" and "%s" or piece, given[used], 1)
     else
-      local is_text = conversion and type(value) ~= "number"
-      local shown = conversion and show(is_text and "%s" or conversion, value) or piece == "%%" and "%" or piece
-      template[#template] = template[#template] .. shown
+      add_text(template, piece == "%%" and "%" or piece)
     end
   end
-  if used < select("#", ...) then
+  if used ~= select("#", ...) then
     errors.raise("got %d value(s), but the format has %d place(s)", select("#", ...), used)
   end
   return template, tensors

@@ -90,16 +90,13 @@ function tracing.flags(flags, count)
   return array
 end
 
+local UNUSED = "%s%s: a traced bool is never used, and Lua's `if`, `and` and `or` always take it for true: "
+  .. "branch with vg.cond, or pass it to vg.discard if that was meant"
+
 local function check_predicates(predicates)
   for _, predicate in ipairs(predicates) do
-    if not C.vg_was_used(predicate[1]) then
-      error(
-        predicate[2]
-          .. "this traced bool is never used, and Lua's `if`, `and` and `or` always take it for true: "
-          .. "branch with vg.cond, or pass it to vg.discard if that was meant",
-        0
-      )
-    end
+    local value, where = predicate[1], predicate[2]
+    if not C.vg_was_used(value) then error(UNUSED:format(where, select(2, errors.find_caller()) or "vgpu"), 0) end
   end
 end
 
@@ -175,7 +172,7 @@ function tracing.trace(f, structure, leaves, options)
   local results, outputs = nil, {}
   local program = tracing.record(false, function()
     local args = trees.unflatten(structure, tracing.inputs(leaves, options.real, options.axes), 0)
-    results = trees.flatten_all(outputs, false, f(unpack(args, 1, #structure.keys)))
+    results = trees.flatten_all(outputs, false, f(values.present_all(unpack(args, 1, #structure.keys))))
     return outputs
   end, options.order)
   ---@cast program -nil

@@ -30,7 +30,7 @@ end
 ---@return boolean
 function trees.is_branch(value)
   local meta = type(value) == "table" and getmetatable(value)
-  return type(value) == "table" and not (type(meta) == "table" and meta.opaque)
+  return type(value) == "table" and not (type(meta) == "table" and rawget(meta, "opaque"))
 end
 
 ---@param branch table

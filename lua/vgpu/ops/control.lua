@@ -4,8 +4,8 @@ local ffi = require "ffi"
 local arguments = require "vgpu.arguments"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
-local pairs = require "vgpu.pairs"
 local index = require "vgpu.index"
+local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local tracing = require "vgpu.tracing"
 local trees = require "vgpu.trees"
@@ -36,6 +36,18 @@ local function trace_operands(...)
   return unpack(trees.unflatten(structure, leaves, 0), 1, select("#", ...))
 end
 
+-- A function that returns nil and one that returns nothing are alike to their callers.
+local function flatten_results(leaves, ...)
+  return trees.flatten_all(leaves, true, unpack({ ... }, 1, table.maxn { ... }))
+end
+
+local function check_branch(first, other)
+  local difference = trees.difference(first, other)
+  if #first.keys ~= #other.keys then difference = ("%d result(s) against %d"):format(#first.keys, #other.keys) end
+  if difference then errors.raise("every branch must return the same structure, but there is %s", difference) end
+end
+
+-- `choose` gives the branch's position, and is called inside the trace.
 local function switch(choose, branches, ...)
   local operands, count = { ... }, select("#", ...)
   return traced(function()
@@ -43,10 +55,9 @@ local function switch(choose, branches, ...)
     for i, branch in ipairs(branches) do
       bodies[i] = tracing.record(true, function()
         local leaves = {}
-        local own = trees.flatten_all(leaves, true, branch(trace_operands(unpack(operands, 1, count))))
-        local difference = structure and trees.difference(structure, own)
-        if difference then errors.raise("every branch must return the same structure, but there is %s", difference) end
-        structure = own
+        local own = flatten_results(leaves, branch(trace_operands(unpack(operands, 1, count))))
+        structure = structure or own
+        check_branch(structure, own)
         return leaves
       end)
       handles[i - 1] = bodies[i].handle
@@ -56,20 +67,40 @@ local function switch(choose, branches, ...)
   end)
 end
 
-define("cond(pred, if_true, if_false, ...)", "One of two functions' results, on the other arguments.", function(pred, yes, no, ...)
-  local branches = { arguments.callable(yes, "if_true"), arguments.callable(no, "if_false") }
-  return switch(function()
+local function cond(pred, if_true, if_false, ...)
+  local function choose()
     return library.subtract(2, library.astype(library.astype(pred, "bool"), "int32"))
-  end, branches, ...)
-end)
+  end
+  return switch(choose, { arguments.callable(if_true, "if_true"), arguments.callable(if_false, "if_false") }, ...)
+end
+define("cond(pred, if_true, if_false, ...)", "One of two functions' results, on the other arguments.", cond)
 
-define("switch(i, branches, ...)", "The results of the function at position i of a list, on the other arguments.", function(i, list, ...)
-  if type(list) ~= "table" or arguments.length(list) == 0 then errors.expected("a list of functions", list) end
+define("switch(i, branches, ...)", "The results of branch i, on the other arguments.", function(i, list, ...)
+  if type(list) ~= "table" then errors.expected("a list of functions", list) end
+  if arguments.length(list) == 0 then errors.raise("needs at least one branch") end
   for _, branch in ipairs(list) do
     arguments.callable(branch, "a branch")
   end
-  return switch(function() return i end, list, ...)
+  local function choose()
+    if values.dtype(i).name == "bool" then errors.raise("needs a position from 1, not a bool: use vg.cond") end
+    return i
+  end
+  return switch(choose, list, ...)
 end)
+
+---What is known of a loop's carry so far. Each list has an item for each leaf.
+---@class vgpu.Carry
+---@field structure vgpu.Structure
+---@field first any[] the values that the loop starts from
+---@field real boolean[] whether a number may be other than whole
+---@field changes table<integer, function> what to do to those values before the body is traced again
+
+---@class vgpu.Loop
+---@field turns any the most that it runs; nil for no limit
+---@field init any
+---@field step fun(turn: vgpu.Tensor, carry: any): any, any the next carry, and something for `stack`
+---@field test? fun(carry: vgpu.Carry, leaves: any[]): vgpu.Tensor whether to go on
+---@field stack? fun(turn: vgpu.Tensor, y: any, stacked: any[]): any[] adds carries of its own, and gives their starts
 
 -- Makes a carry's first value suit what the body gave for it. Returns whether the body must be traced again.
 local function widen(carry, i, output)
@@ -81,7 +112,8 @@ local function widen(carry, i, output)
   end
   local device = ffi.string(after.device)
   if before.weak then
-    carry.changes[i] = function(first) return library.full(values.shape(output), first, values.dtype(output).name, device) end
+    local shape, dtype = values.shape(output), values.dtype(output).name
+    carry.changes[i] = function(first) return library.full(shape, first, dtype, device) end
   elseif ffi.string(before.device) == "cpu" and device ~= "cpu" then
     carry.changes[i] = function(first) return library.to(first, device) end
   end
@@ -116,7 +148,7 @@ local function trace_body(loop, carry)
 end
 
 ---Traces a loop, again and again until its carries keep their types.
----@param loop {turns: any, init: any, step: function, test?: function, stack?: function}
+---@param loop vgpu.Loop
 ---@return vgpu.Structure carry
 ---@return any[] leaves the carry's, then the stacks
 local function run_loop(loop)
@@ -137,49 +169,60 @@ local function run_loop(loop)
   return carry.structure, leaves
 end
 
-local function only_carry(loop)
+local function only_carry(make_loop)
   return traced(function()
-    local structure, leaves = run_loop(loop())
+    local structure, leaves = run_loop(make_loop())
     return { keys = { 1 }, children = { structure } }, leaves
   end)
 end
 
-define("while_loop(cond, body, init, max_steps?)", "The carry, after body has replaced it for as long as cond held; past max_steps is an error.",
-  function(cond, body, init, max_steps)
-    arguments.callable(cond, "cond")
-    arguments.callable(body, "body")
-    local function test(carry, leaves)
-      return tracing.stage(leaves, function(inputs)
-        local going = library.astype(cond((trees.unflatten(carry.structure, inputs, 0))), "bool")
-        if going.size ~= 1 then errors.raise("cond must give one bool, not the shape %s", arguments.show_shape(going.shape)) end
-        return { library.reshape(going, {}) }
-      end, carry.real)[1]
-    end
-    local turns = max_steps and arguments.count(max_steps, "max_steps")
-    return only_carry(function()
-      return { turns = turns, init = init, test = test, step = function(_, carry) return (body(carry)) end }
-    end)
-  end)
+local function one_bool(going)
+  if rawequal(going, nil) then errors.raise("cond must give one bool, but gave nothing") end
+  going = library.astype(going, "bool")
+  if going.size == 1 then return library.reshape(going, {}) end
+  errors.raise("cond must give one bool, not the shape %s", arguments.show_shape(going.shape))
+end
+
+local function while_loop(goes_on, body, init, max_steps)
+  arguments.callable(goes_on, "cond")
+  arguments.callable(body, "body")
+  local loop = { init = init }
+  if not rawequal(max_steps, nil) then loop.turns = arguments.count(max_steps, "max_steps") end
+  function loop.test(carry, leaves)
+    return tracing.stage(leaves, function(inputs)
+      return { one_bool(goes_on((trees.unflatten(carry.structure, inputs, 0)))) }
+    end, carry.real)[1]
+  end
+  function loop.step(_, carry) return (body(carry)) end
+  return only_carry(function() return loop end)
+end
+define(
+  "while_loop(cond, body, init, max_steps?)",
+  "The carry, after body has replaced it for as long as cond held; past max_steps is an error.",
+  while_loop
+)
 
 local function bound(value, what)
   if values.is_handle(value) and describe(value).traced then return engine.make(C.vg_whole_number, value) end
   return arguments.integer(value, what)
 end
 
-define("fori_loop(first, last, body, init)", "The carry, after body(i, carry) has replaced it for each i from first to last.",
-  function(first, last, body, init)
-    arguments.callable(body, "body")
-    return only_carry(function()
-      local from = bound(first, "first")
-      local function step(turn, carry)
-        return (body(library.add(turn, from), carry))
-      end
-      return { turns = library.add(library.subtract(bound(last, "last"), from), 1), init = init, step = step }
-    end)
+local function fori_loop(first, last, body, init)
+  arguments.callable(body, "body")
+  return only_carry(function()
+    local from = bound(first, "first")
+    local function step(turn, carry) return (body(library.add(turn, from), carry)) end
+    return { turns = library.add(library.subtract(bound(last, "last"), from), 1), init = init, step = step }
   end)
+end
+define(
+  "fori_loop(first, last, body, init)",
+  "The carry, after body(i, carry) has replaced it for each i from first to last.",
+  fori_loop
+)
 
 local function scan_length(sequences, length)
-  length = length and arguments.count(length, "length")
+  if not rawequal(length, nil) then length = arguments.count(length, "length") end
   for _, sequence in ipairs(sequences) do
     local own = values.shape(sequence)[1] or errors.raise("everything in xs needs a first axis to scan along")
     if length and own ~= length then errors.raise("the lengths to scan along differ: %d and %d", length, own) end
@@ -189,37 +232,50 @@ local function scan_length(sequences, length)
 end
 
 -- An empty scan's body is still traced, for the shapes of its results.
-local function item_of(sequence, position, length)
-  if length == 0 then return library.zeros({ unpack(sequence.shape, 2) }, sequence.dtype, sequence.device) end
-  return values.is_ref(sequence) and library.at(sequence, position) or index.read(sequence, position)
+local function item_of(sequence, position)
+  local is_ref = values.is_ref(sequence)
+  if #sequence > 0 then return is_ref and library.at(sequence, position) or index.read(sequence, position) end
+  local blank = library.zeros({ unpack(sequence.shape, 2) }, sequence.dtype, sequence.device)
+  return is_ref and library.ref(blank) or blank
 end
 
-define("scan(f, init, xs, length?, reverse?)", "The final carry and the stacked ys, where carry, y = f(carry, x) for each x of xs.",
-  function(f, init, xs, length, reverse)
-    local sequences, ys = {}, nil
-    local structure = trees.flatten(xs, sequences, true)
-    length, reverse = scan_length(sequences, length), arguments.flag(reverse, "reverse")
-    arguments.callable(f, "f")
-    local function position_at(turn)
-      return reverse and library.subtract(length, turn) or library.add(turn, 1)
-    end
-    local function step(turn, carry)
-      local function item(sequence) return item_of(sequence, position_at(turn), length) end
-      return f(carry, (trees.unflatten(structure, sequences, 0, item)))
-    end
-    local function stack(turn, y, stacked)
-      local leaves, empty = {}, {}
-      ys = trees.flatten(y, leaves, true)
-      for i, leaf in ipairs(leaves) do
-        leaf = values.tensor(leaf)
-        empty[i] = library.zeros({ length, unpack(leaf.shape) }, leaf.dtype, leaf.device)
-        stacked[i] = tracing.input(empty[i])
-        if length > 0 then stacked[i] = library.at(stacked[i], position_at(turn)):set(leaf) end
-      end
-      return empty
-    end
-    return traced(function()
-      local carry, leaves = run_loop { turns = length, init = init, step = step, stack = stack }
-      return { keys = { 1, 2 }, children = { carry, ys } }, leaves
-    end)
+-- Declares a carry for each leaf of y, and appends it to `stacked` with the leaf stored. Returns their first values.
+local function stack_leaves(leaves, position, length, stacked)
+  local empty = {}
+  for i, leaf in ipairs(leaves) do
+    leaf = values.tensor(leaf)
+    empty[i] = library.zeros({ length, unpack(leaf.shape) }, leaf.dtype, leaf.device)
+    stacked[i] = tracing.input(empty[i])
+    if length > 0 then stacked[i] = library.at(stacked[i], position):set(leaf) end
+  end
+  return empty
+end
+
+local function scan(f, init, xs, length, reverse)
+  arguments.callable(f, "f")
+  local sequences, ys = {}, nil
+  local structure = trees.flatten(xs, sequences, true)
+  length, reverse = scan_length(sequences, length), arguments.flag(reverse, "reverse")
+  local function position_at(turn) return reverse and library.subtract(length, turn) or library.add(turn, 1) end
+  local function step(turn, carry)
+    local function item(sequence) return item_of(sequence, position_at(turn)) end
+    local x = trees.unflatten(structure, sequences, 0, item)
+    return f(carry, length > 0 and values.present(x) or x)
+  end
+  local function stack(turn, y, stacked)
+    local leaves = {}
+    ys = trees.flatten(y, leaves, true)
+    local empty = stack_leaves(leaves, position_at(turn), length, stacked)
+    if length == 0 then library.discard(y) end
+    return empty
+  end
+  return traced(function()
+    local carry, leaves = run_loop { turns = length, init = init, step = step, stack = stack }
+    return { keys = { 1, 2 }, children = { carry, ys } }, leaves
   end)
+end
+define(
+  "scan(f, init, xs, length?, reverse?)",
+  "The final carry and the stacked ys, where carry, y = f(carry, x) for each x of xs.",
+  scan
+)

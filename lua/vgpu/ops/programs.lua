@@ -14,6 +14,7 @@ local define = registry.definer("programs")
 
 -- A program may be differentiated long after it was traced, so its custom rules are traced this much deeper.
 local SPARE_ORDERS = 2
+local MOST_RESULTS = 7000
 local EFFECTS = { { C.VG_READS, "read" }, { C.VG_WRITES, "write" }, { C.VG_ACCUMULATES, "accum" } }
 
 define(
@@ -47,6 +48,7 @@ Program.__call = registry.transformed("program", function(self, ...)
   trees.flatten_all(args, true, ...)
   if #args == program.inputs - #defaults then args = tracing.join(args, defaults) end
   if #args ~= program.inputs then errors.raise("takes %d argument(s), but got %d", program.inputs, #args) end
+  if program.outputs > MOST_RESULTS then errors.raise("Lua cannot return more than %d results", MOST_RESULTS) end
   return unpack(tracing.call(program, args))
 end)
 
