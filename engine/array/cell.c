@@ -150,6 +150,7 @@ static bool write_part(node *cell, const selection *part, node *values, reducer 
 }
 
 bool cell_write(node *cell, const selection *part, node *values, reducer how) {
+  if (values->type.device != DEVICE_CPU && !check_sources(values)) return false; // or their failure would be the Ref's
   int scope = scope_begin();
   bool ok = write_part(cell, part, values, how);
   scope_end(scope);

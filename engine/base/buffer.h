@@ -10,11 +10,12 @@
 
 typedef struct remote remote;
 
-// What a GPU back end does for its copies. The first two wait for the device, and fail if the data is lost or came
-// from a kernel whose range check failed.
+// What a GPU back end does for its copies. The first three fail if the data is lost or came from a kernel whose range
+// check failed. They wait for the device, but `check` only if it has such a verdict to give.
 typedef struct {
   bool (*download)(remote *copy, size_t start, size_t bytes, void *host);
   bool (*wait)(remote *copy);
+  bool (*check)(remote *copy);
   void (*release)(remote *copy);
 } remote_calls;
 

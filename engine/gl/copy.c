@@ -35,13 +35,20 @@ static void finish(queue *q, void *unused) {
   queue_check(q);
 }
 
+static bool check(remote *r) {
+  copy *c = (copy *)r;
+  if (!gpu_lock(c->gpu)) return report_fork();
+  bool valid = is_valid(c);
+  gpu_unlock(c->gpu);
+  return valid;
+}
+
 static bool wait_for(remote *r) {
   copy *c = (copy *)r;
   if (!gpu_lock(c->gpu)) return report_fork();
   queue_call(&c->gpu->queue, finish, NULL);
-  bool valid = is_valid(c);
   gpu_unlock(c->gpu);
-  return valid;
+  return check(r);
 }
 
 static void release(remote *r) {
@@ -58,7 +65,7 @@ static void release(remote *r) {
 }
 
 bool copy_create(gpu *g, buffer *b) {
-  static const remote_calls calls = {download, wait_for, release};
+  static const remote_calls calls = {download, wait_for, check, release};
   copy *c = mem_alloc(sizeof *c);
   storage *s = c ? storage_take(g, (int64_t)b->bytes) : NULL;
   if (!s) {

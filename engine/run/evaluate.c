@@ -73,6 +73,18 @@ bool wait_for(const node *n) {
   return !b || b->host || !b->remote || b->remote->calls->wait(b->remote);
 }
 
+bool check_sources(node *n) {
+  arena memory = {0};
+  graph g;
+  bool ok = graph_collect(&g, &memory, 1, &n);
+  for (int i = 0; ok && i < g.count; i++) {
+    const buffer *b = g.vertices[i].node->prim == PRIM_CONST ? g.vertices[i].node->data.buffer : NULL;
+    ok = !b || b->host || !b->remote || b->remote->calls->check(b->remote);
+  }
+  arena_free(&memory);
+  return ok;
+}
+
 node *evaluate_in_order(node *n) {
   if (!evaluate(n)) return NULL;
   if (layout_is_row_major(&n->data.layout, &n->type.shape)) return n;

@@ -9,6 +9,9 @@ node *evaluate(node *n);
 // Waits for the device to finish a constant or a cell, and reports a failure in the work that made it.
 bool wait_for(const node *n);
 
+// Reports such a failure in any constant that a free-standing node is made from, without computing it.
+bool check_sources(node *n);
+
 // The policy for a result on its way to the user: a short elementwise expression over large tensors waits for
 // whatever uses it, and anything else is computed now.
 node *settle(node *n);

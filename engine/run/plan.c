@@ -5,58 +5,14 @@
 #include "base/settings.h"
 #include "ir/build.h"
 #include "ir/control.h"
+#include "run/in_place.h"
 #include "run/native.h"
+#include "run/steps.h"
 
-#include <limits.h>
 #include <string.h>
 
-enum { NEVER = INT_MAX, NO_SLOT = -1 };
-
-static place *copy_place(plan *p, const place *model) { return arena_copy(&p->memory, model, 1, sizeof *model); }
-
-// A row-major value in a new slot.
-static place *new_place(plan *p, const value_type *type) {
-  if (!list_reserve(p->slots, p->slot_capacity, p->slot_count + 1)) return NULL;
-  p->slots[p->slot_count] = (slot_record){.last_use = -1};
-  return copy_place(p,
-                    &(place){p->slot_count++, type->device, type->dtype, type->shape, layout_row_major(&type->shape)});
-}
-
-static void note_use(plan *p, const place *where) {
-  if (where && !p->slots[where->slot].is_constant) p->slots[where->slot].last_use = p->step_count - 1;
-}
-
-static const place **note_places(plan *p, int count, const place *const *places) {
-  for (int i = 0; i < count; i++) {
-    if (!places[i]) return NULL;
-    note_use(p, places[i]);
-  }
-  return arena_copy(&p->memory, places, (size_t)count, sizeof(const place *));
-}
-
-// The step stays where it is only until the next is added.
-static step *add_step(plan *p, step model) {
-  if (!list_reserve(p->steps, p->step_capacity, p->step_count + 1)) return NULL;
-  step *s = &p->steps[p->step_count++];
-  *s = model;
-  s->first_dying = NO_SLOT;
-  s->inputs = note_places(p, model.input_count, model.inputs);
-  s->results = note_places(p, model.result_count, model.results);
-  if (!s->inputs || !s->results) return NULL;
-  if (s->result_count) s->device = s->results[0]->device;
-  return s;
-}
-
-// Adds a step with one result, of the given type, and returns that.
-static const place *produce(plan *p, step model, const value_type *type) {
-  const place *result = new_place(p, type);
-  model.results = &result;
-  model.result_count = 1;
-  return add_step(p, model) ? result : NULL;
-}
-
 static const place *take_over(plan *p, step_kind kind, const place *source, const value_type *type) {
-  return produce(p, (step){.kind = kind, .inputs = &source, .input_count = 1}, type);
+  return plan_produce(p, (step){.kind = kind, .inputs = &source, .input_count = 1}, type);
 }
 
 static const place *in_order(plan *p, vertex *v) {
@@ -66,7 +22,7 @@ static const place *in_order(plan *p, vertex *v) {
 }
 
 static const place *place_constant(plan *p, const node *n) {
-  place *where = new_place(p, &n->type);
+  place *where = plan_new_place(p, &n->type);
   if (!where) return NULL;
   where->layout = n->data.layout;
   p->slots[where->slot] = (slot_record){{buffer_retain(n->data.buffer), 0}, .last_use = NEVER, .is_constant = true};
@@ -85,107 +41,7 @@ static const place *place_view(plan *p, const vertex *v) {
     view.slot = source->in_order->slot;
     view_layout(n, &source->in_order->layout, &view.layout);
   }
-  return copy_place(p, &view);
-}
-
-static bool add_kernel(plan *p, fused *f, const place *target, bool allocates) {
-  step model = {STEP_KERNEL, .results = &target, .result_count = 1, .allocates = allocates, .kernel = {f, NO_SLOT}};
-  if (!f || !add_step(p, model)) return false;
-  for (int i = 0; i < f->kernel.operand_count; i++) {
-    note_use(p, f->bindings[i].source);
-    note_use(p, f->bindings[i].shift);
-  }
-  return true;
-}
-
-static const place *compute_apart(plan *p, const vertex *root, vertex *value) {
-  value_type type = value->node->type;
-  type.device = root->node->type.device;
-  const place *result = new_place(p, &type);
-  if (!result) return NULL;
-  destination to = {.target = result, .layout = result->layout, .how = REDUCE_LAST};
-  return add_kernel(p, lower_kernel(&p->memory, root, value, &to), result, true) ? result : NULL;
-}
-
-// Whether operand `i` touches, at every point, the very element that the kernel stores. `origin` is where its element
-// 0 lies, with the target's at 0.
-static bool tracks_store(const fused *f, int i, int64_t origin) {
-  int store = f->kernel.operand_count - 1;
-  const binding *b = &f->bindings[i], *written = &f->bindings[store];
-  size_t strides = (size_t)f->launch.space.ndim * sizeof(int64_t);
-  return !b->is_gather && b->shift == written->shift && b->offset - origin == written->offset &&
-         b->source->dtype == written->source->dtype &&
-         memcmp(f->launch.operands[i].layout.strides, f->launch.operands[store].layout.strides, strides) == 0;
-}
-
-static bool reads_slot(const binding *b, int slot_number) { return b->source && b->source->slot == slot_number; }
-
-// Whether all of a kernel's reads of `old` would still be right if it wrote over `old` as it went.
-static bool can_overwrite(const fused *f, const place *old) {
-  for (int i = 0; i < f->kernel.operand_count; i++) {
-    const binding *b = &f->bindings[i];
-    if (b->shift && b->shift->slot == old->slot) return false;
-    if (reads_slot(b, old->slot) && !tracks_store(f, i, old->layout.offset)) return false;
-  }
-  return true;
-}
-
-static bool kernel_reads(const fused *f, int slot_number) {
-  bool reads = false;
-  for (int i = 0; i < f->kernel.operand_count; i++) reads |= reads_slot(&f->bindings[i], slot_number);
-  return reads;
-}
-
-static bool claim(plan *p, const place *old, const place *target) {
-  return add_step(p, (step){STEP_CLAIM, .inputs = &old, .input_count = 1, .results = &target, .result_count = 1});
-}
-
-static bool write_strided(plan *p, vertex *v, const place *old, const place *target) {
-  const node *n = v->node;
-  destination to = {target, n->count > 2 ? v->args[2]->place : NULL, n->window.layout, n->op};
-  to.layout.offset += target->layout.offset;
-  fused *f = lower_kernel(&p->memory, v, v->args[1], &to);
-  if (!f) return false;
-  if (target == old) return add_kernel(p, f, target, false);
-
-  if (layout_is_row_major(&old->layout, &old->shape) && can_overwrite(f, old)) {
-    for (int i = 0; i < f->kernel.operand_count; i++) {
-      if (!reads_slot(&f->bindings[i], old->slot)) continue;
-      f->bindings[i].source = target;
-      f->bindings[i].offset -= old->layout.offset;
-    }
-  } else if (kernel_reads(f, old->slot)) { // the values overlap the write, so they are computed in full first
-    vertex apart = {.node = v->args[1]->node, .place = compute_apart(p, v, v->args[1])};
-    f = apart.place ? lower_kernel(&p->memory, v, &apart, &to) : NULL;
-  }
-  return claim(p, old, target) && add_kernel(p, f, target, false);
-}
-
-static const place *spread(plan *p, const place *value, const shape *to) {
-  if (value->shape.ndim == to->ndim) return value;
-  return copy_place(p, &(place){value->slot, value->device, value->dtype, *to, {.offset = value->layout.offset}});
-}
-
-static bool write_scattered(plan *p, vertex *v, const place *old, const place *target) {
-  const node *n = v->node;
-  const place *inputs[] = {spread(p, v->args[2]->place, &n->args[1]->type.shape), v->args[1]->place};
-  if (target != old) {
-    if (inputs[1]->slot == old->slot) inputs[1] = compute_apart(p, v, v->args[1]);
-    if (!claim(p, old, target)) return false;
-  }
-  place window = *target;
-  window.shape = n->args[1]->type.shape;
-  window.layout = n->window.layout;
-  window.layout.offset += target->layout.offset;
-  const place *result = copy_place(p, &window);
-  return add_step(p, (step){STEP_SCATTER, .inputs = inputs, .input_count = 2, .results = &result, .result_count = 1,
-                            .combine.how = n->op});
-}
-
-static const place *place_update(plan *p, vertex *v) {
-  const place *old = v->args[0]->place, *target = v->node->window.in_place ? old : new_place(p, &v->node->type);
-  bool ok = target && (update_is_strided(v->node) ? write_strided : write_scattered)(p, v, old, target);
-  return ok ? target : NULL;
+  return plan_copy_place(p, &view);
 }
 
 static double sure_turns(const node *n) {
@@ -235,7 +91,7 @@ static bool plan_control(plan *p, vertex *v) {
   }
   for (int i = 0; i < results; i++) {
     value_type type = control_result_type(n, i);
-    v->results[i] = new_place(p, &type);
+    v->results[i] = plan_new_place(p, &type);
   }
   step model = {n->prim == PRIM_LOOP ? STEP_LOOP : STEP_COND,
                 .inputs = inputs,
@@ -243,7 +99,7 @@ static bool plan_control(plan *p, vertex *v) {
                 .results = v->results,
                 .result_count = results,
                 .control = {bodies, n->control.count, values, n->control.bodies[0], sure_turns(n)}};
-  bool ok = add_step(p, model);
+  bool ok = plan_add_step(p, model);
   for (int b = 0; ok && b < n->control.count; b++) {
     ok = (bodies[b] = plan_program(n->control.bodies[b], layouts + first, 0));
   }
@@ -254,26 +110,27 @@ static bool plan_print(plan *p, const vertex *v) {
   const place **inputs = arena_new(&p->memory, const place *, v->node->count);
   for (int i = 0; inputs && i < v->node->count; i++) inputs[i] = v->args[i]->place;
   return inputs &&
-         add_step(p, (step){STEP_PRINT, .inputs = inputs, .input_count = v->node->count, .tag = v->node->tag});
+         plan_add_step(p, (step){STEP_PRINT, .inputs = inputs, .input_count = v->node->count, .tag = v->node->tag});
 }
 
 static const place *place_stored(plan *p, vertex *v) {
   const node *n = v->node;
-  if (node_size(n) == 0 || n->prim == PRIM_EMPTY) return produce(p, (step){STEP_ALLOCATE, .allocates = true}, &n->type);
+  if (node_size(n) == 0 || n->prim == PRIM_EMPTY)
+    return plan_produce(p, (step){STEP_ALLOCATE, .allocates = true}, &n->type);
   switch (n->prim) {
   case PRIM_CONST: return place_constant(p, n);
   case PRIM_RESULT: return v->args[0]->results[n->position];
-  case PRIM_UPDATE: return place_update(p, v);
+  case PRIM_UPDATE: return plan_update(p, v);
   case PRIM_MATMUL: {
     const place *inputs[] = {v->args[0]->place, v->args[1]->place};
-    return produce(p, (step){STEP_MATMUL, .inputs = inputs, .input_count = 2, .allocates = true}, &n->type);
+    return plan_produce(p, (step){STEP_MATMUL, .inputs = inputs, .input_count = 2, .allocates = true}, &n->type);
   }
   case PRIM_CUMULATE: {
     const place *input = in_order(p, v->args[0]);
     step model = {STEP_CUMULATE, .inputs = &input, .input_count = 1, .allocates = true, .combine = {n->op, n->axis}};
-    return produce(p, model, &n->type);
+    return plan_produce(p, model, &n->type);
   }
-  default: return compute_apart(p, v, v);
+  default: return plan_compute(p, v, v);
   }
 }
 
@@ -287,18 +144,6 @@ static bool plan_vertex(plan *p, vertex *v) {
   return v == v->base || !v->args[0]->place || (v->place = place_view(p, v));
 }
 
-// A map that is the last to read a value of the same layout can write over it, which spares the cache a second buffer.
-static void find_spare(plan *p, int step_number) {
-  step *s = &p->steps[step_number];
-  const fused *f = s->kernel.fused;
-  if (!s->allocates || s->device != DEVICE_CPU || f->kernel.form != FORM_MAP) return;
-  for (int i = 0; i < f->kernel.operand_count - 1; i++) {
-    const place *source = f->bindings[i].source;
-    if (!source || f->bindings[i].is_scalar || p->slots[source->slot].last_use != step_number) continue;
-    if (source->layout.offset == 0 && can_overwrite(f, source)) s->kernel.spare = source->slot;
-  }
-}
-
 static void note_lifetimes(plan *p) {
   for (int i = 0; i < p->output_count; i++) p->slots[p->outputs[i]->slot].last_use = NEVER;
   for (int i = 0; i < p->slot_count; i++) {
@@ -308,7 +153,7 @@ static void note_lifetimes(plan *p) {
     p->steps[record->last_use].first_dying = i;
   }
   for (int i = 0; i < p->step_count; i++) {
-    if (p->steps[i].kind == STEP_KERNEL) find_spare(p, i);
+    if (p->steps[i].kind == STEP_KERNEL) plan_find_spare(p, i);
   }
 }
 
@@ -363,7 +208,7 @@ plan *plan_program(const program *source, const layout *inputs, int ordered_from
   p->exchange = arena_new(&p->memory, slot, p->input_count + p->output_count);
   bool ok = outputs && p->inputs && p->exchange && collect_program(p, &g, source);
   for (int i = 0; ok && i < p->input_count; i++) {
-    place *where = new_place(p, &source->inputs.items[i]->type);
+    place *where = plan_new_place(p, &source->inputs.items[i]->type);
     vertex *v = graph_find(&g, source->inputs.items[i]);
     ok = (p->inputs[i] = where);
     if (ok) memcpy(where->layout.strides, inputs[i].strides, (size_t)where->shape.ndim * sizeof(int64_t));

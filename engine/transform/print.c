@@ -82,26 +82,37 @@ static bool as_ranges(const selection *part, const shape *whole, int64_t *start,
   return d == part->shape.ndim;
 }
 
+static void print_strides(text *out, const selection *part) {
+  text_format(out, "[from %" PRId64, part->layout.offset + 1);
+  for (int d = 0; d < part->shape.ndim; d++) {
+    text_format(out, ", %" PRId64 " by %" PRId64, part->shape.dims[d], part->layout.strides[d]);
+  }
+  text_add(out, "]");
+}
+
+// A window that moves is shown where it lies with an offset of 0, less the axes that only its offsets run along.
 static void print_window(const printer *p, const node *n) {
   selection part = selection_of(n);
-  const value_type *whole = &n->args[0]->type;
-  bool same_dtype = whole->dtype == (node_writes(n) ? n->args[1] : n)->type.dtype;
+  shape whole = n->args[0]->type.shape;
+  dtype own = n->args[0]->type.dtype, seen = (node_writes(n) ? n->args[1] : n)->type.dtype;
+  if (seen != own) {
+    whole = (shape){1, {shape_size(&whole) * dtype_size(own) / dtype_size(seen)}};
+    text_format(p->out, " as %s", dtype_name(seen));
+  }
+  if (selection_is_whole(&part, shape_size(&whole))) return;
+  for (int d = 0; part.offsets && d < part.shape.ndim; d++) {
+    if (part.layout.strides[d] == 0 && part.shape.dims[d] > 1) part.shape.dims[d] = 1;
+  }
   int64_t start[MAX_DIMS], count[MAX_DIMS], step[MAX_DIMS];
-  if (same_dtype && selection_is_whole(&part, shape_size(&whole->shape))) return;
-  if (same_dtype && !part.offsets && as_ranges(&part, &whole->shape, start, count, step)) {
-    for (int axis = 0; axis < whole->shape.ndim; axis++)
-      print_range(p->out, axis, start[axis], count[axis], step[axis]);
+  if (whole.ndim > 0 && as_ranges(&part, &whole, start, count, step)) {
+    for (int axis = 0; axis < whole.ndim; axis++) print_range(p->out, axis, start[axis], count[axis], step[axis]);
     text_add(p->out, "]");
-    return;
+  } else {
+    print_strides(p->out, &part);
   }
-  text_add(p->out, "[offset ");
-  if (part.offsets) print_value(p, part.offsets);
-  if (part.layout.offset || !part.offsets)
-    text_format(p->out, "%s%" PRId64, part.offsets ? " + " : "", part.layout.offset);
-  for (int d = 0; d < part.shape.ndim; d++) {
-    text_format(p->out, ", %" PRId64 " by %" PRId64, part.shape.dims[d], part.layout.strides[d]);
-  }
-  text_add(p->out, "]");
+  if (!part.offsets) return;
+  text_add(p->out, " shifted by ");
+  print_value(p, part.offsets);
 }
 
 static bool has_window(const node *n) { return node_writes(n) || n->prim == PRIM_GATHER || n->prim == PRIM_GET; }
@@ -111,6 +122,7 @@ static const char *name_of(const node *n) {
   if (n->prim == PRIM_REDUCE) return reducer_names[n->op];
   if (n->prim == PRIM_GATHER && n->count == 1) return "slice";
   if (n->prim == PRIM_CHECK && n->check.purpose <= CHECK_WINDOW) return "offset_of";
+  if (n->prim == PRIM_STOP && n->round_trip) return "raw_bits";
   return primitives[n->prim].name;
 }
 
@@ -136,6 +148,11 @@ static void print_attributes(const printer *p, const node *n) {
 static void new_line(const printer *p) { text_format(p->out, "\n%*s", 2 * p->indent, ""); }
 static void print_program(printer *p, const program *source, const char *title);
 
+static const char *title_of_body(const node *n, int body) {
+  if (n->prim == PRIM_COND) return "branch";
+  return n->prim == PRIM_CUSTOM && body > 0 ? "rule" : "body";
+}
+
 // A node with bodies names its results itself, so the RESULT nodes that follow it print nothing.
 static void print_node(printer *p, const program *source, const node *n) {
   bool has_value = !node_has_bodies(n) && n->prim != PRIM_PRINT && n->prim != PRIM_SET && n->prim != PRIM_ADDUPDATE;
@@ -153,10 +170,7 @@ static void print_node(printer *p, const program *source, const node *n) {
   p->indent++;
   for (int b = 0; node_has_bodies(n) && b < n->control.count; b++) {
     new_line(p);
-    print_program(p, n->control.bodies[b],
-                  n->prim == PRIM_COND          ? "branch"
-                  : n->prim == PRIM_CUSTOM && b ? "rule"
-                                                : "body");
+    print_program(p, n->control.bodies[b], title_of_body(n, b));
   }
   p->indent--;
 }
