@@ -4,16 +4,19 @@ local support = require "spec.support"
 
 local FLOOR = "bindings=4,block=65536,groups=3,invocations=128,loops=2048"
 
+-- Without -l each file is compiled on its own. Returns their names.
+local function validate(folder)
+  support.succeeds(support.run("glslangValidator *.comp", { cwd = folder, timeout = 300 }))
+  return support.succeeds(support.run { "ls", folder })
+end
+
 local function run_cases(env)
   local folder = support.scratch()
   env.VGPU_GL_DUMP = folder
   local result = support.run_lua('require "spec.support.gl_cases"()', { env = env, timeout = 300 })
   local description = support.succeeds(result)
   assert.equal("", result.stderr)
-
-  -- Without -l each file is compiled on its own.
-  support.succeeds(support.run("glslangValidator *.comp", { cwd = folder, timeout = 300 }))
-  local names = support.succeeds(support.run({ "ls", folder }))
+  local names = validate(folder)
   for kind in ("map fold rows matmul cumulate sort scatter"):gmatch "%S+" do
     assert.truthy(names:find(kind .. "-", 1, true), "no shader was dumped for " .. kind)
   end
@@ -31,6 +34,28 @@ describe("GL agrees with the CPU, in valid shaders,", function()
     local env = { VGPU_GL = "es,as_hardware,bindings=4,invocations=128", MESA_GLES_VERSION_OVERRIDE = "3.1" }
     assert.matches("OpenGL ES 3", run_cases(env))
   end)
+end)
+
+describe("every op's shader is valid", function()
+  -- The driver need not compile them, so it is told to fail.
+  local SCRIPT = [[
+    local vg = require "vgpu"
+    for name, arity in io.open("engine/ir/ops.def"):read("*a"):gmatch "\nOP%(([%w_]+), (%d)" do
+      for _, dtype in ipairs { "float32", "float64", "int16", "uint64" } do
+        local x = vg.array({ 1, 2 }, { dtype = dtype, device = "gl" })
+        pcall(function() vg.eval(vg[name](unpack({ x, x, x }, 1, tonumber(arity)))) end) -- some ops refuse floats
+      end
+    end
+  ]]
+
+  for _, dialect in ipairs { "as_hardware", "es" } do
+    it("under " .. dialect, function()
+      local folder = support.scratch()
+      local env = { VGPU_GL = "fail_compile," .. dialect, VGPU_GL_DUMP = folder }
+      support.succeeds(support.run_lua(SCRIPT, { env = env }))
+      assert.is_true(select(2, validate(folder):gsub("\n", "")) > 140)
+    end)
+  end
 end)
 
 describe("GLES", function()

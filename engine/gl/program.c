@@ -118,10 +118,9 @@ static unsigned make(gpu *g, const recipe *r) {
   text_format(&key, "%s\n", g->info.description);
   int source_at = key.length;
   unsigned name = 0;
-  bool expressible = r->write(&key, abilities_of(g), r);
-  if (expressible && knobs.fail_compile && ++made >= knobs.fail_compile) text_add(&key, "#error injected by VGPU_GL\n");
-  if (expressible && text_string(&key)) {
+  if (r->write(&key, abilities_of(g), r) && text_string(&key)) {
     dump(key.chars + source_at, r->title);
+    if (knobs.fail_compile && ++made >= knobs.fail_compile) text_add(&key, "\n#error injected by VGPU_GL\n");
     name = load_from_disk(g, key.chars, r->title);
     if (!name) name = compile(g, key.chars, key.chars + source_at, r->title);
   }
