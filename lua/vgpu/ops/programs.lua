@@ -71,6 +71,9 @@ define("make_program(f, ...)", "The program that f traces to on example argument
   local leaves = {}
   local structure = trees.flatten_all(leaves, false, ...)
   local program = tracing.trace(arguments.callable(f, "f"), structure, leaves, { order = tracing.order + SPARE_ORDERS })
+  tracing.record(false, function() -- a call that is thrown away, for its refusal of aliased and frozen Refs
+    tracing.call(program, leaves)
+  end)
   return publish(program, tracing.add_captures(program, {}))
 end)
 

@@ -1,0 +1,51 @@
+-- An access to a Ref costs the size of what it touches, however the program is run.
+
+local vg = require "vgpu"
+local support = require "spec.support"
+local tensors = require "spec.support.tensors"
+local updates = require "spec.support.updates"
+
+local function bytes_copied(action) return support.stats_delta(action).bytes_copied end
+
+tensors.on_each_device("updates of a Ref", function(device)
+  it("copy it at most once in all, when there is one for each element", function()
+    updates.check_all(device == "cpu" and 256 or 16)
+  end)
+
+  it("copy it once after a whole get, and never after a partial one", function()
+    local ref = vg.ref(vg.zeros(1000))
+    local function write_twice() ref[1], ref[2] = 1, 2 end
+    write_twice()
+    local part = ref:get { { 1, 999 } }
+    assert.equal(0, bytes_copied(write_twice))
+    local all = ref:get()
+    assert.equal(8000, bytes_copied(write_twice))
+    assert.same({ 1, 1 }, { part[1], all[1] })
+  end)
+end)
+
+describe("updates of a Ref", function()
+  it("copy no more when it is pinned", function() updates.check_all(16, { pin = true }) end)
+
+  it("copy no more without a C compiler", function()
+    local source = 'require("spec.support.updates").check_all(256) print(require("vgpu").stats().compiles)'
+    assert.equal("0\n", support.succeeds(support.run_lua(source, { env = { VGPU_CC = "none" } })))
+  end)
+
+  it("that overlap take a temporary only the size of the write", function()
+    local output = support.succeeds(support.run_lua [[
+      local vg = require "vgpu"
+      local ref = vg.ref(vg.arange(1e6))
+      ref[1] = 0
+      local function shift() ref[{{2, 10001}}] = ref[{{1, 10000}}] end
+      for _, run in ipairs {shift, vg.jit(shift)} do
+        collectgarbage()
+        run()
+      end
+      print(vg.stats().peak_bytes, ref[10001])
+    ]])
+    local peak, last = output:match "(%d+)%s+(%d+)"
+    assert.equal("9998", last)
+    assert.is_true(tonumber(peak) < 8e6 + 2 * 8e4, output)
+  end)
+end)
