@@ -15,7 +15,7 @@ program *program_simplify(const program *p, bool for_running);
 // These three are described at vg_jvp, vg_vjp and vg_vmap.
 program *program_jvp(const program *p, const bool *chosen, int count, bool for_transposing);
 bool program_vjp(program **forward, program **backward, const program *p, const bool *chosen, int count);
-program *program_vmap(const program *p, const bool *chosen, int64_t size);
+program *program_vmap(const program *p, const bool *mapped, int64_t size);
 
 // Checks order, ownership and types. Passes the program through, or releases it and returns NULL.
 program *program_verified(program *p);

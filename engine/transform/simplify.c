@@ -219,6 +219,8 @@ static void simplify_node(simplifier *s, node *n) {
     r->results[n->index] = simplify_body(call, find_live(call, s->liveness->wanted[n->index]), args, true);
   } else if ((n->prim == PRIM_STOP || n->prim == PRIM_LANE) && s->for_running) {
     r->values[n->index] = n->prim == PRIM_STOP ? args[0] : ir_integer(VG_INT32, 0);
+  } else if (n->prim == PRIM_APPLY && n->op == OP_where && args[1] == args[2]) {
+    r->values[n->index] = ir_move(args[1], n->type.device); // what is left of vmap's guards, without stop_gradient
   } else if (can_merge(n)) {
     r->values[n->index] = make_once(s, n, args);
   } else {

@@ -73,9 +73,14 @@ end
 ---@param args vgpu.Tensor[]
 ---@param flags boolean[]
 ---@param size integer
+---@param shared_outputs? boolean[] those that get no first axis
 ---@return vgpu.Tensor[]
-function functional.map(program, args, flags, size)
-  local batched = tracing.make_program(C.vg_vmap, program.handle, tracing.flags(flags, program.inputs), size)
+function functional.map(program, args, flags, size, shared_outputs)
+  local mapped, count = functional.part(flags, 1, program.inputs), program.inputs + program.outputs
+  for i = 1, program.outputs do
+    mapped[program.inputs + i] = not (shared_outputs and shared_outputs[i])
+  end
+  local batched = tracing.make_program(C.vg_vmap, program.handle, tracing.flags(mapped, count), size)
   engine.keep(program)
   return tracing.call(batched, args)
 end

@@ -149,12 +149,11 @@ end
 
 ---@param likes any[]
 ---@param real? boolean[]
----@param axes? (integer|false)[]
 ---@return vgpu.Tensor[]
-function tracing.inputs(likes, real, axes)
+function tracing.inputs(likes, real)
   local inputs = {}
   for i = 1, #likes do
-    inputs[i] = tracing.input(likes[i], real and real[i], axes and axes[i] or nil)
+    inputs[i] = tracing.input(likes[i], real and real[i])
   end
   return inputs
 end
@@ -163,7 +162,7 @@ end
 ---@param f function
 ---@param structure vgpu.Structure from trees.flatten_all
 ---@param leaves any[]
----@param options? {order?: integer, real?: boolean[], axes?: (integer|false)[]}
+---@param options? {order?: integer, real?: boolean[]}
 ---@return vgpu.Program
 ---@return vgpu.Structure results
 ---@return any[] outputs which are of use for their types alone
@@ -171,7 +170,7 @@ function tracing.trace(f, structure, leaves, options)
   options = options or {}
   local results, outputs = nil, {}
   local program = tracing.record(false, function()
-    local args = trees.unflatten(structure, tracing.inputs(leaves, options.real, options.axes), 0)
+    local args = trees.unflatten(structure, tracing.inputs(leaves, options.real), 0)
     results = trees.flatten_all(outputs, false, f(values.present_all(unpack(args, 1, #structure.keys))))
     return outputs
   end, options.order)

@@ -1,0 +1,35 @@
+// The vocabulary of vmap. A value that differs from lane to lane is batched: it has gained a first axis.
+//
+// Where lanes disagree about a branch or about when a loop ends, all of them do the work and each keeps what is its
+// own. The rest are idle: they must fail no check, change no Ref, print nothing and add nothing to a derivative.
+// Every value stays on the device that it had before batching, and masks move to it.
+#pragma once
+#include "transform/replay.h"
+
+typedef struct {
+  int64_t size;
+  node *active; // a bool for each lane; NULL when none is idle
+} lanes;
+
+// Values, and whether each is batched.
+typedef struct {
+  node **values;
+  bool *batched;
+} bundle;
+
+bool add_lanes(shape *s, const lanes *l);
+value_type batched_type(value_type type, const lanes *l);
+// Value i, repeated for each lane if they share it.
+node *as_batched(bundle b, int i, const lanes *l);
+// One value for each lane, shaped to broadcast against a batched value of `ndim` dimensions.
+node *lane_column(node *per_lane, int ndim);
+// The batched `yes` in the chosen lanes, and `no` in the rest.
+node *by_lane(node *chosen, node *yes, node *no);
+node *over_lanes(node *x, reducer how);
+// x, with `instead` in the idle lanes; for a shared x, only when all of them are.
+node *unless_idle(node *x, bool batched, node *instead, const lanes *l);
+// x, through which idle lanes pass back no derivative, not even 0 times NaN. It costs nothing until one is taken.
+node *guard_derivative(node *x, bool batched, const lanes *l);
+
+// The batching rule of a primitive without bodies. Returns its value, if it has one, and says whether that is batched.
+node *batch_primitive(const node *n, bundle args, const lanes *l, bool *batched);
