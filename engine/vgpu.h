@@ -308,7 +308,7 @@ VG_API vg_status vg_jvp(vg_program **out, const vg_program *program, const bool 
 // backward: (residuals..., `count` cotangents) -> (a cotangent for each chosen)
 VG_API vg_status vg_vjp(vg_program **forward, vg_program **backward, const vg_program *program, const bool *chosen,
                         int count);
-// `chosen` has a flag for each input and then each output. Those gain a first axis of `size`, and cannot be Refs.
+// `chosen` has a flag for each input, each output, and last for vg_lane. Those gain a first axis, and cannot be Refs.
 VG_API vg_status vg_vmap(vg_program **out, const vg_program *program, const bool *chosen, int64_t size);
 VG_API vg_status vg_stop_gradient(vg_value *out, const vg_value *x);
 // Inside a trace: a different int32 for each lane of the vmaps around it, and 0 if there are none.

@@ -182,7 +182,7 @@ static node *passing_value(const node *check) {
 }
 
 node *batch_primitive(const node *n, bundle args, const lanes *l, bool *batched) {
-  *batched = n->prim == PRIM_LANE;
+  *batched = n->prim == PRIM_LANE && l->numbered;
   for (int i = 0; i < n->count; i++) *batched |= args.batched[i];
   switch (n->prim) {
   case PRIM_SET:
@@ -194,7 +194,7 @@ node *batch_primitive(const node *n, bundle args, const lanes *l, bool *batched)
     if (!*batched) print_if(over_lanes(l->active, REDUCE_MAX), n, args.values);
     return NULL;
   case PRIM_ADDUPDATE: return batch_addupdate(n, args, l);
-  case PRIM_LANE: return lane_numbers(n, l);
+  case PRIM_LANE: return l->numbered ? lane_numbers(n, l) : node_like(n, NULL);
   case PRIM_GET: return *batched ? batch_read(n, args, l) : guard_derivative(node_like(n, args.values), false, l);
   case PRIM_CHECK: args.values[0] = unless_idle(args.values[0], *batched, passing_value(n), l); break;
   default: break;

@@ -8,7 +8,8 @@
 
 typedef struct {
   int64_t size;
-  node *active; // a bool for each lane; NULL when none is idle
+  bool numbered; // whether a LANE tells them apart
+  node *active;  // a bool for each lane; NULL when none is idle
 } lanes;
 
 // Values, and whether each is batched.

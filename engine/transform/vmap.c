@@ -25,7 +25,7 @@ static node **batch_divergent_cond(const node *n, bundle args, const lanes *l) {
   node **results = scratch(node *, control_results(n));
   for (int b = 0; b < n->control.count && !failed(); b++) {
     node *takes = ir_with_number(OP_equal, args.values[0], b);
-    lanes inside = {l->size, both(takes, l->active)};
+    lanes inside = {l->size, l->numbered, both(takes, l->active)};
     bundle own = batch_body(n->control.bodies[b], guard_inputs(after(args, 1), n->count - 1, true, &inside), &inside);
     for (int i = 0; i < control_results(n) && !failed(); i++) {
       node *result = ir_move(as_batched(own, i, l), control_result_type(n, i).device);
@@ -93,7 +93,7 @@ static node **batch_divergent_loop(const node *n, bundle args, const lanes *l) {
   if (!loop_begin(&loop)) return NULL;
   loop_carry(&loop, any_going, NULL);
   enter_loop(&loop, n, args, l);
-  lanes inside = {l->size, args.values[1]};
+  lanes inside = {l->size, l->numbered, args.values[1]};
   bundle next = batch_body(n->control.bodies[0], guard_inputs(args, n->count, false, &inside), &inside);
   for (int i = 0; i < count && !failed(); i++) {
     next.values[i] = by_lane(inside.active, as_batched(next, i, l), args.values[1 + i]);
@@ -201,7 +201,8 @@ static program *trace_batched(const program *p, const bool *mapped, const lanes 
 program *program_vmap(const program *p, const bool *mapped, int64_t size) {
   bool *none = scratch(bool, p->inputs.count);
   program *source = none ? program_discharge(p, none) : NULL; // Refs made inside become values, and batch as those do
-  program *result = source ? trace_batched(source, mapped, &(lanes){size, NULL}) : NULL;
+  lanes all = {.size = size, .numbered = mapped[p->inputs.count + p->outputs.count]};
+  program *result = source ? trace_batched(source, mapped, &all) : NULL;
   program_release(source);
   return program_verified(result);
 }

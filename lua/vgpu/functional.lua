@@ -73,13 +73,14 @@ end
 ---@param args vgpu.Tensor[]
 ---@param flags boolean[]
 ---@param size integer
----@param shared_outputs? boolean[] those that get no first axis
+---@param options? {shared_outputs: boolean[], numbered: boolean} outputs with no such axis; whether random draws differ
 ---@return vgpu.Tensor[]
-function functional.map(program, args, flags, size, shared_outputs)
-  local mapped, count = functional.part(flags, 1, program.inputs), program.inputs + program.outputs
+function functional.map(program, args, flags, size, options)
+  local mapped, count = functional.part(flags, 1, program.inputs), program.inputs + program.outputs + 1
   for i = 1, program.outputs do
-    mapped[program.inputs + i] = not (shared_outputs and shared_outputs[i])
+    mapped[program.inputs + i] = not (options and options.shared_outputs[i])
   end
+  mapped[count] = options and options.numbered
   local batched = tracing.make_program(C.vg_vmap, program.handle, tracing.flags(mapped, count), size)
   engine.keep(program)
   return tracing.call(batched, args)

@@ -100,7 +100,8 @@ local function trace_lane(f, structure, leaves, axes)
         table.insert(inputs.axes, axes[i])
       end
     end
-    results = trees.flatten_all(outputs, true, f(unpack(trees.unflatten(structure, seen, 0), 1, #structure.keys)))
+    local args = trees.unflatten(structure, seen, 0)
+    results = trees.flatten_all(outputs, true, f(values.present_all(unpack(args, 1, #structure.keys))))
     for i, output in ipairs(outputs) do
       if type(output) == "boolean" or values.describe(output).weak then outputs[i] = library.array(output) end
     end
@@ -118,18 +119,18 @@ end
 ---@param size integer
 ---@return vgpu.Tensor[]
 local function run_lanes(program, inputs, in_axes, out_axes, size)
-  local is_mapped, is_shared_result = {}, {}
+  local is_mapped, options = {}, { shared_outputs = {}, numbered = true }
   for i, axis in ipairs(in_axes) do
     is_mapped[i] = axis ~= false
   end
   for i, axis in ipairs(out_axes) do
-    is_shared_result[i] = axis == false
+    options.shared_outputs[i] = axis == false
   end
   local args = functional.read(inputs, is_mapped)
   for i, axis in ipairs(in_axes) do
     if axis then args[i] = library.moveaxis(args[i], axis, 1) end
   end
-  local outputs = functional.map(functional.discharge(program, is_mapped), args, is_mapped, size, is_shared_result)
+  local outputs = functional.map(functional.discharge(program, is_mapped), args, is_mapped, size, options)
   functional.each_written(program, is_mapped, function(input, output)
     functional.store(inputs[input], library.moveaxis(outputs[output], 1, in_axes[input]))
   end)
