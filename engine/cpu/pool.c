@@ -7,7 +7,7 @@
 #include <signal.h>
 #include <time.h>
 
-enum { SPIN_NANOSECONDS = 100000, SPINS_PER_LOOK = 64, SPINS_BEFORE_YIELDING = 512, CACHE_LINE = 64 };
+enum { SPIN_NANOSECONDS = 100000, SPINS_PER_LOOK = 64, SPINS_BEFORE_YIELDING = 4096, CACHE_LINE = 64 };
 
 // Written by the caller that holds `busy`, while no worker is inside.
 static struct {
