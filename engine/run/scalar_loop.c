@@ -11,6 +11,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 // Returns the number of the range check that failed, from 1, with the value in `culprit`; or 0.
 typedef int (*loop_function)(void *const *memory, const scalar *numbers, int64_t first, int64_t count, double *culprit);
@@ -335,16 +336,29 @@ bool scalar_loop_write(text *source, step *s) {
   return ok;
 }
 
+// Most carries are single values, which are not worth a kernel.
+static bool take_copy(array *a) {
+  array copy = {.dtype = a->dtype, .shape = a->shape, .layout = layout_row_major(&a->shape)};
+  if (shape_size(&a->shape) == 1) {
+    const void *element = array_host(a);
+    if (!element || !(copy.buffer = buffer_new(dtype_size(a->dtype)))) return false;
+    memcpy(buffer_host(copy.buffer), element, dtype_size(a->dtype));
+  } else if (!device_duplicate(DEVICE_CPU, &copy, a)) {
+    return false;
+  }
+  array_release(a);
+  *a = copy;
+  return true;
+}
+
 bool scalar_loop_run(const step *s, slot *values, int64_t first, int64_t count) {
   scalar_loop *loop = s->control.scalar_loop;
   for (int i = 1; i < s->input_count; i++) {
-    array a = array_in_slot(s->inputs[i], values[i]), copy;
+    array a = array_in_slot(s->inputs[i], values[i]);
     bool is_carry = i <= s->result_count;
     if (is_carry && buffer_is_shared(a.buffer)) {
-      if (!device_duplicate(DEVICE_CPU, &copy, &a)) return false;
-      array_release(&a);
-      values[i] = slot_of(&copy);
-      a = copy;
+      if (!take_copy(&a)) return false;
+      values[i] = slot_of(&a);
     }
     if (!(loop->memory[i] = is_carry ? array_host_to_write(&a) : array_host(&a))) return false;
   }
