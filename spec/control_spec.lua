@@ -132,7 +132,8 @@ for mode, wrap in pairs(MODES) do
       check(ys.twice, "float32", { 3, 2 }, { 2, 4, 6, 8, 10, 12 })
       check(ys.large, "bool", { 3 }, { false, true, true })
       check(r:get(), "float32", { 3 }, { 3, 7, 11 })
-      local doubled, none = wrap(function(v) return vg.scan(function(c) return c * 2 end, v, nil, { length = 3 }) end)(x)
+      local function double(c) return c * 2 end
+      local doubled, none = wrap(function(v) return vg.scan(double, v, nil, { length = 3 }) end)(x)
       check(doubled, "float32", { 3 }, { 8, 16, 24 })
       assert.is_nil(none)
     end)
@@ -231,12 +232,14 @@ describe("a loop over single elements", function()
 
   it("is one dispatch, and updates in place", function()
     local r = vg.ref(vg.eval(vg.ones(TURNS):cumsum()))
-    local delta = stats_delta(function()
+    local accumulate = vg.jit(function()
       vg.fori_loop(2, TURNS, function(i) r[i] = r[i - 1] + r[i] end)
     end)
-    assert.equal(1, delta.dispatches)
-    assert.equal(0, delta.bytes_copied)
+    accumulate()
     assert.equal(TURNS * (TURNS + 1) / 2, r[TURNS])
+    local delta = stats_delta(accumulate)
+    assert.same({ 1, 0 }, { delta.dispatches, delta.bytes_copied })
+    assert.equal(TURNS * (TURNS + 1) * (TURNS + 2) / 6, r[TURNS])
   end)
 
   for name, prepare in pairs {

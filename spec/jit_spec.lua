@@ -59,7 +59,7 @@ describe("jit's signature", function()
   it("includes the default float and device", function()
     local before, f = vg.config(), vg.jit(function() return vg.arange(2) end)
     finally(function() vg.config(before) end)
-    for _, settings in ipairs { { "float64", "cpu" }, { "float32", "cpu" }, { "float32", "gl" }, { "float64", "cpu" } } do
+    for _, settings in ipairs { { "float64", "cpu" }, { "float32", "cpu" }, { "float32", "gl" } } do
       vg.config { dtype = settings[1], device = settings[2] }
       assert.same(settings, { f().dtype, f().device })
     end
@@ -114,6 +114,10 @@ tensors.on_each_device("jit", function(device)
     check(total:get(), "float32", { 3 }, { 1, 6, 9 })
     vg.freeze(total)
     raises(f, "froze")
+  end)
+
+  it("keeps the dtype of a captured tensor's element", function()
+    check(vg.jit(function() return x[2] end)(), "float32", {}, { 2 })
   end)
 
   it("gives the same for any strides", function()

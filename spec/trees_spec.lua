@@ -73,9 +73,10 @@ describe("a transformed function", function()
 
   it("returns nothing, several values, and nils in their places", function()
     assert.equal(0, select("#", vg.jit(same)()))
-    local results = table.pack(vg.jit(same)(nil, { x = 2, label = "a", on = true }, nil))
-    assert.equal(3, results.n)
-    assert.same({ 2, "a", true }, { results[2].x:item(), results[2].label, results[2].on })
+    assert.equal(3, select("#", vg.jit(same)(nil, 1, nil)))
+    local first, second = vg.jit(same)(nil, { x = 2, label = "a", on = true })
+    assert.is_nil(first)
+    assert.same({ 2, "a", true }, { second.x:item(), second.label, second.on })
   end)
 
   it("takes a tree of thousands of leaves", function()

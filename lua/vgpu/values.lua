@@ -120,8 +120,8 @@ end
 values.item = item
 
 ---The traced 0-d bools that users have been given in the innermost trace, each with the line that got it.
----@type {[1]: vgpu.Tensor, [2]: string}[]
-values.predicates = {}
+---@type {[1]: vgpu.Tensor, [2]: string}[]? nil outside a trace
+values.predicates = nil
 
 ---A result as the user gets it: 0-d bools and results of numbers alone are plain Lua values.
 ---@param result any
@@ -131,7 +131,9 @@ function values.present(result)
   local kind = result._kind
   if kind == C.VG_NUMBER then return result._number end
   if kind == C.VG_PREDICATE then return (item(result)) end
-  if kind == C.VG_TRACED_PREDICATE then table.insert(values.predicates, { result, (errors.find_caller()) }) end
+  if kind == C.VG_TRACED_PREDICATE and values.predicates then
+    table.insert(values.predicates, { result, (errors.find_caller()) })
+  end
   return result
 end
 
@@ -146,12 +148,12 @@ function values.present_all(...)
   return unpack(results, 1, select("#", ...))
 end
 
----The same for what an index read: a single element is a plain Lua value too, unless it is traced.
+---The same for what an index read: a single element is a plain Lua value too, outside a trace.
 ---@param part vgpu.Tensor
 ---@return any
 function values.element_or_part(part)
   local description = describe(part)
-  if description.ndim > 0 or description.traced then return values.present(part) end
+  if description.ndim > 0 or values.predicates then return values.present(part) end
   local element = item(part)
   C.vg_release(part)
   return element

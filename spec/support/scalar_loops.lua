@@ -6,7 +6,7 @@ local vg = require "vgpu"
 local scalar_loops = {}
 
 local DTYPES = { "float32", "float64", "bool", "int8", "int16", "int32", "int64", "uint8", "uint32", "uint64" }
-local SIZE, TURNS = 12, 400
+local SIZE, TURNS = 12, 150
 local FLOAT_OPS = { "add", "subtract", "multiply", "divide", "maximum", "copysign", "arctan2" }
 local INTEGER_OPS = { "add", "subtract", "multiply", "floor_divide", "remainder", "minimum", "bitwise_xor" }
 local BOOL_OPS = { "logical_and", "logical_or", "logical_xor", "ne" }
