@@ -1,3 +1,4 @@
+// In the generated C, v<n> is a value, w<n> the same value as an integer, and m<n> the loop's argument n in memory.
 #include "run/scalar_loop.h"
 
 #include "base/error.h"
@@ -29,6 +30,7 @@ typedef struct {
   int variable;        // from 1; 0 for contents
   double whole_within; // if not 0, the float is a whole number this small, which the int64 variable w<n> also holds
   int memory, version;
+  bool is_regular; // a position that follows the loops' counters
 } value;
 
 typedef struct {
@@ -53,7 +55,7 @@ static name name_of(value v) {
 
 static value new_variable(writer *w) { return (value){.variable = ++w->variables}; }
 
-// Returns the number of a variable that holds it from the start.
+// Declares a variable that holds the number from the start, and returns `variable`.
 static int pass_number(writer *w, const char *prefix, int variable, dtype t, scalar number) {
   scalar_loop *loop = w->loop;
   if (!list_reserve(loop->numbers, loop->number_capacity, loop->number_count + 1)) return 0;
@@ -124,35 +126,51 @@ static bool write_check(writer *w, const node *n, value x, value result) {
   return true;
 }
 
-// The element that a GATHER, UPDATE or SLICE touches, as a C expression.
-static void write_element(writer *w, text *out, const node *n, const value *args) {
+// Returns the number of a variable with the address of the element that a GATHER, UPDATE or SLICE touches.
+static int write_address(writer *w, const node *n, const value *args) {
   int64_t offset = n->prim == PRIM_SLICE ? 0 : n->window.layout.offset;
   layout rows = layout_row_major(&n->args[0]->type.shape);
   for (int d = 0; n->prim == PRIM_SLICE && d < n->type.shape.ndim; d++) offset += n->slice.start[d] * rows.strides[d];
-  if (args[0].variable) {
-    text_add(out, name_of(args[0]).chars);
-    return;
+  int fixed = pass_integer(w, offset);
+  if (n->prim == PRIM_SLICE || !node_offsets(n)) return fixed;
+  text_format(w->out, "int64_t v%d = v%d + v%d;\n", ++w->variables, fixed, args[n->count - 1].variable);
+  return w->variables;
+}
+
+// A recurrence reads what the turn before stored, and waiting for that in memory takes longer than the arithmetic. So
+// each memory's latest store is kept in variables too, for reads that are regular enough for the branch to be
+// predicted.
+static value write_load(writer *w, const node *n, const value *args, int address) {
+  value loaded = new_variable(w);
+  int m = args[0].memory, v = loaded.variable;
+  text_format(w->out, "%s v%d;\n", c_type(n), v);
+  bool is_regular = n->prim == PRIM_SLICE || !node_offsets(n) || args[n->count - 1].is_regular;
+  if (m <= w->carries && is_regular) {
+    text_format(w->out, "if (v%d == stored_at%d) v%d = stored%d; else ", address, m, v, m);
   }
-  text_format(out, "m%d[v%d", args[0].memory, pass_integer(w, offset));
-  if (n->prim != PRIM_SLICE && node_offsets(n)) text_format(out, " + v%d", args[n->count - 1].variable);
-  text_add(out, "]");
+  text_format(w->out, "v%d = m%d[v%d];\n", v, m, address);
+  return loaded;
+}
+
+static value write_combined(writer *w, const node *update, value old, value given) {
+  value combined = new_variable(w);
+  name names[] = {name_of(combined), name_of(old), name_of(given)};
+  spell_apply(w->out, names[0].chars, reducer_op(update->op), update->type.dtype,
+              (const char *[3]){names[1].chars, names[2].chars});
+  return combined;
 }
 
 static bool write_update(writer *w, const node *n, const value *args, value *result) {
-  if (!args[1].variable || (!args[0].variable && args[0].memory > w->carries)) return false;
-  text element = {0};
-  write_element(w, &element, n, args);
-  value stored = n->op == REDUCE_LAST ? args[1] : new_variable(w);
-  if (n->op != REDUCE_LAST && !element.broken) {
-    spell_apply(w->out, name_of(stored).chars, reducer_op(n->op), n->type.dtype,
-                (const char *[3]){element.chars, name_of(args[1]).chars});
+  int m = args[0].memory;
+  if (!args[1].variable || m > w->carries) return false;
+  if (args[0].variable) {
+    *result = n->op == REDUCE_LAST ? args[1] : write_combined(w, n, args[0], args[1]);
+    return true;
   }
-  *result = args[0].variable ? stored : (value){.memory = args[0].memory, .version = ++w->latest_version};
-  if (!args[0].variable && !element.broken) {
-    text_format(w->out, "%s = v%d;\n", element.chars, stored.variable);
-    w->versions[result->memory] = result->version;
-  }
-  text_free(&element);
+  int address = write_address(w, n, args);
+  value stored = n->op == REDUCE_LAST ? args[1] : write_combined(w, n, write_load(w, n, args, address), args[1]);
+  text_format(w->out, "m%d[stored_at%d = v%d] = stored%d = v%d;\n", m, m, address, m, stored.variable);
+  *result = (value){.memory = m, .version = w->versions[m] = ++w->latest_version};
   return true;
 }
 
@@ -179,13 +197,12 @@ static bool write_node(writer *w, const node *n, const value *args, value *resul
     return true;
   }
   if (node_size(n) != 1) return false;
-  *result = new_variable(w);
   if (n->prim == PRIM_GATHER || n->prim == PRIM_SLICE) {
-    text_format(w->out, "%s v%d = ", c_type(n), result->variable);
-    write_element(w, w->out, n, args);
-    text_add(w->out, ";\n");
+    *result = args[0].variable ? args[0] : write_load(w, n, args, write_address(w, n, args));
     return true;
   }
+  *result = new_variable(w);
+  result->is_regular = n->prim == PRIM_CHECK && args[0].whole_within;
   if (n->prim != PRIM_APPLY && n->prim != PRIM_CAST && n->prim != PRIM_CHECK && n->prim != PRIM_BITCAST) return false;
   if (!write_pointwise(w, n, args, *result)) return false;
   follow_in_integers(w, n, args, result);
@@ -205,7 +222,7 @@ static bool write_turns(writer *w, const program *body, const char *first, const
                         value *spare) {
   enum { MOST_TURNS_EVER = 48 }; // as a power of two
   int carries = body->outputs.count, index = ++w->variables;
-  inputs[0] = (value){index, ldexp(1, MOST_TURNS_EVER), 0, 0};
+  inputs[0] = (value){.variable = index, .whole_within = ldexp(1, MOST_TURNS_EVER)};
   text_format(w->out, "for (int64_t v%d = %s; v%d < %s && v%d; v%d++) {\nint64_t w%d = v%d;\n", index, first, index,
               count, inputs[1].variable, index, index, index);
   if (!write_body(w, body, inputs, spare)) return false;
@@ -304,6 +321,7 @@ static bool bind_arguments(writer *w, const step *s, value *inputs) {
     if (!layout_is_row_major(&where->layout, &where->shape)) return false;
     inputs[i] = is_contents ? (value){.memory = i} : new_variable(w);
     text_format(&w->preamble, "%s *restrict m%d = memory[%d];\n", type, i, i);
+    if (is_contents) text_format(&w->preamble, "%s stored%d = 0;\nint64_t stored_at%d = -1;\n", type, i, i);
     if (!is_contents) text_format(&w->preamble, "%s v%d = *m%d;\n", type, inputs[i].variable, i);
   }
   return true;
