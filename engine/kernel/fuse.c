@@ -131,13 +131,31 @@ static bool would_outlive_update(const vertex *v) {
   return false;
 }
 
+// Copying a result asks for it to be stored, which is how a composite chooses where a long formula is cut.
+static bool copies_arithmetic(const node *n) {
+  const node *source = n->prim == PRIM_CAST ? n->args[0] : NULL;
+  return source && source->prim == PRIM_APPLY && source->type.dtype == n->type.dtype && !source->type.weak &&
+         !n->type.weak;
+}
+
 static bool can_inline(const vertex *v) {
   const node *n = v->node;
   if (v->needs_place || v->uses.foreign || v->uses.device != n->type.device || would_outlive_update(v)) return false;
+  if (copies_arithmetic(n)) return false;
   if (v->uses.scattered) return is_cheap(v);
   const vertex *root = v->uses.kernel;
   if (root->ops >= MOST_OPS || root->leaves + n->count > MOST_LEAVES) return false;
   return n->prim != PRIM_REDUCE || (is_aligned(v) && (!root->reduction || shares_rows(root, n)));
+}
+
+// Its arguments take its place as a leaf, but for those that the kernel already reads in the same way.
+static int added_leaves(const vertex *v) {
+  int added = v->node->count > 1 ? v->node->count - 1 : 0;
+  for (int i = 0; v->node->prim == PRIM_APPLY && v->node->count > 1 && i < v->node->count; i++) {
+    const vertex *arg = v->args[i];
+    added -= arg->uses.latest && arg->uses.kernel == v->uses.kernel && arg->uses.frame == v->uses.frame;
+  }
+  return added;
 }
 
 static void fuse_vertex(vertex *v) {
@@ -161,7 +179,7 @@ static void fuse_vertex(vertex *v) {
   if (!v->uses.scattered) {
     vertex *root = v->uses.kernel;
     root->ops++;
-    root->leaves += n->count > 1 ? n->count - 1 : 0;
+    root->leaves += added_leaves(v);
     if (n->prim == PRIM_REDUCE) root->reduction = n;
   }
   use_arguments(v);
