@@ -131,6 +131,13 @@ vg_status vg_stop_gradient(vg_value *out, const vg_value *x) {
   return call_return(scope, out, ir_stop_gradient(unwrap_operand(x)));
 }
 
+vg_status vg_check_parameter(const vg_value *valid) {
+  int scope = call_begin();
+  node *invalid = check_tracing() ? ir_apply(OP_logical_not, unwrap_operand(valid), NULL, NULL) : NULL;
+  ir_check(invalid, VG_INT32, &(range_check){.purpose = CHECK_PARAMETER});
+  return call_end(scope);
+}
+
 vg_status vg_lane(vg_value *out) {
   int scope = call_begin();
   value_type type = {.dtype = VG_INT32};

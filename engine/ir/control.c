@@ -5,7 +5,8 @@
 
 bool node_must_run(const node *n) {
   int running = n->prim == PRIM_CUSTOM ? 1 : node_has_bodies(n) ? n->control.count : 0;
-  bool must = n->prim == PRIM_PRINT || (n->prim == PRIM_CHECK && n->check.purpose == CHECK_STEPS);
+  bool is_assertion = n->prim == PRIM_CHECK && (n->check.purpose == CHECK_STEPS || n->check.purpose == CHECK_PARAMETER);
+  bool must = n->prim == PRIM_PRINT || is_assertion;
   for (int i = 0; i < running; i++) must |= n->control.bodies[i]->must_run;
   return must;
 }

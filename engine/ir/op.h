@@ -47,7 +47,15 @@ static inline bool reducer_finds_position(reducer r) { return r == REDUCE_ARGMAX
 // The op that combines two values as SUM, PROD, MAX or MIN does.
 static inline op_code reducer_op(reducer r) { return (op_code[]){OP_add, OP_multiply, OP_maximum, OP_minimum}[r]; }
 
-typedef enum { CHECK_POSITION, CHECK_WINDOW, CHECK_CLASS, CHECK_FITS, CHECK_EXPONENT, CHECK_STEPS } check_purpose;
+typedef enum {
+  CHECK_POSITION,
+  CHECK_WINDOW,
+  CHECK_CLASS,
+  CHECK_FITS,
+  CHECK_EXPONENT,
+  CHECK_STEPS,
+  CHECK_PARAMETER,
+} check_purpose;
 
 // Turns a run-time value x of any dtype into an integer that is known to be in range:
 //   v = x < 0 ? x + wrap : x;   x must be whole, and low <= v <= high;   the result is v - origin.

@@ -3,6 +3,7 @@
 
 local engine = require "vgpu.engine"
 local index = require "vgpu.index"
+local library = require("vgpu.registry").library
 local tracing = require "vgpu.tracing"
 local values = require "vgpu.values"
 
@@ -56,7 +57,13 @@ end
 ---@param outputs vgpu.Tensor[] of the discharged program
 function functional.write_back(program, inputs, outputs)
   functional.each_written(program, nil, function(input, output)
-    functional.store(inputs[input], outputs[output])
+    local ref = inputs[input]
+    -- What was only added to is added to again, since vmap cannot set a shared Ref. For integers that is exact.
+    if bit.band(C.vg_program_effects(program.handle, input), C.VG_WRITES) == 0 and ref.dtype:find("int") then
+      index.write(ref, nil, library.subtract(outputs[output], index.read(ref)), C.VG_UPDATE_ADD)
+    else
+      functional.store(ref, outputs[output])
+    end
   end)
 end
 

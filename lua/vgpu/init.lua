@@ -10,6 +10,7 @@ local pairs = require "vgpu.pairs"
 require "vgpu.tensor"
 
 engine.check(engine.C.vg_start())
+require "vgpu.stream" -- its Ref must be made now, while no trace is open
 
 local constants = {
   version = ffi.string(engine.C.vg_version()),
@@ -18,6 +19,7 @@ local constants = {
   inf = math.huge,
   nan = math.abs(0 / 0),
   newaxis = require("vgpu.index").newaxis,
+  random = lookup.namespace("random"),
   testing = lookup.namespace("testing"),
 }
 for _, name in ipairs(dtypes.names) do

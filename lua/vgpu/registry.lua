@@ -34,6 +34,7 @@ local GROUPS = {
   "derivatives",
   "batching",
   "custom",
+  "random",
   "system",
   "files",
   "testing",

@@ -23,6 +23,7 @@ local OTHER_SPELLINGS = {
   min = { "a_min" },
   max = { "a_max" },
   m = { "M" },
+  a = { "shape", "alpha" },
   alpha = { "negative_slope" },
 }
 

@@ -3,6 +3,7 @@
 local ffi = require "ffi"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
+local stream = require "vgpu.stream"
 local trees = require "vgpu.trees"
 local values = require "vgpu.values"
 
@@ -216,6 +217,7 @@ function tracing.call(program, args, run)
   local status = (run or C.vg_call)(outs, program.handle, ins, count)
   engine.keep(args, program)
   if C.vg_peek_printout(printout_tag) >= 0 then require("vgpu.printing").flush(status) end
+  if status ~= 0 and tracing.depth == 0 then stream.mend() end
   engine.check(status)
   return results
 end
