@@ -32,6 +32,12 @@ return function(count)
   return vg.eval(compute(INPUTS))
 end]]
 
+-- Several results are compared as one vector.
+local function joined(...)
+  if select("#", ...) == 1 then return ... end
+  return vg.concatenate(vg.tree_map(vg.ravel, { ... }))
+end
+
 local function in_this_process(name, compute, inputs)
   local names = {}
   for i = 1, #inputs do names[i] = "input" .. i end
@@ -42,7 +48,7 @@ local function in_this_process(name, compute, inputs)
     loop(count)
     return clock.now() - started
   end
-  return { name = name, result = loop(1), time = time }
+  return { name = name, result = joined(loop(1)), time = time }
 end
 
 -- As in_this_process, for work that must not end up on the CPU.
@@ -100,6 +106,10 @@ MODES.gpu = MODES.gl
 -- Returns the contender, or nil and the reason if the peer is not installed.
 local function make_peer(peer, row, inputs)
   if peer == "per-op" then return on_gl(peer, per_op(row.compute), inputs) end
+  if peer == "tenth" then
+    local contender = in_this_process(peer, vg.jit(row.compute), { inputs[1][{ { 1, #inputs[1] / 10 } }] })
+    return { name = peer, time = contender.time } -- no result, as it solves another problem
+  end
   local version, why_absent = python.ask("version", peer)
   if not version then return nil, why_absent end
   local script = STARTUP .. row.work .. "_" .. peer .. ".py"

@@ -47,9 +47,38 @@ function works.heat(u)
   return vg.freeze(r)
 end
 
+local function network_loss(layers, x, scores)
+  local hidden = (x:matmul(layers[1]) * 0.03 + layers[2]):relu()
+  local logits = hidden:matmul(layers[3]) * 0.09 + layers[4]
+  return -(logits:log_softmax() * scores:softmax()):sum(2):mean()
+end
+
+function works.gradient_step(x, scores, ...)
+  local gradients, layers = vg.grad(network_loss)({ ... }, x, scores), { ... }
+  for i, gradient in ipairs(gradients) do layers[i] = layers[i] - 0.5 * gradient end
+  return unpack(layers)
+end
+
+function works.attention(x, to_queries, to_keys, to_values, to_output)
+  local function heads(weights) return (x:matmul(weights) / 16):reshape(#x, 4, -1):swapaxes(1, 2) end
+  local mixed = (heads(to_queries):matmul(heads(to_keys).mT) / 8):softmax():matmul(heads(to_values))
+  return mixed:swapaxes(1, 2):reshape(x.shape):matmul(to_output)
+end
+
+function works.loop_gradient(x)
+  return vg.grad(function(start)
+    local r = vg.ref(start)
+    vg.fori_loop(2, #start, function(i) r[i] = r[i - 1]:sin() * 0.5 + r[i] end)
+    return vg.freeze(r):sum()
+  end)(x)
+end
+
 local LONG, SQUARE, SMALL, TINY = { 2 ^ 20 }, { 1024, 1024 }, { 32, 32 }, { 16 }
 local HUGE, HUGE_SQUARE = { 2 ^ 26 }, { 4096, 4096 }
 local FIVE = { LONG, LONG, LONG, LONG, LONG }
+local NETWORK = { { 128, 784 }, { 128, 10 }, { 784, 128 }, { 128 }, { 128, 10 }, { 10 } }
+local PROJECTION = { 256, 256 }
+local ATTENTION = { { 512, 256 }, PROJECTION, PROJECTION, PROJECTION, PROJECTION }
 local NUMPY, JAX, ALL = { "numpy" }, { "jax" }, { "numpy", "jax", "numba", "numexpr" }
 
 local sections = {
@@ -86,6 +115,24 @@ local sections = {
     { name = "jit first result, warm cache", work = "first_result", mode = "startup", target = 20 },
   },
   {
+    title = "Networks and gradients under jit, against JAX",
+    defaults = { mode = "jit", peers = JAX },
+    { name = "jit gradient step, 784-128-10 at 128", work = "gradient_step", inputs = NETWORK, target = 1.2 },
+    { name = "jit attention, 4 heads, 512x256", work = "attention", inputs = ATTENTION },
+  },
+  {
+    title = "The gradient of a loop of n Ref updates, against JAX's at[].set form",
+    defaults = { mode = "jit", peers = JAX, work = "loop_gradient" },
+    { name = "loop gradient, n = 7,500", inputs = { { 7500 } } },
+    { name = "loop gradient, n = 15,000", inputs = { { 15000 } } },
+    { name = "loop gradient, n = 30,000", inputs = { { 30000 } } },
+  },
+  {
+    title = "Its growth, against itself at a tenth of the size: a ratio of 0.05 is 20 times as long",
+    defaults = { mode = "jit", peers = { "tenth" }, work = "loop_gradient" },
+    { name = "loop gradient growth, n = 300,000", inputs = { { 300000 } }, target = 0.05 },
+  },
+  {
     title = "Fused on GL, against the same ops with an upload, a dispatch and a download each",
     defaults = { mode = "gl", peers = { "per-op" } },
     { name = "gl gelu formula, 1M", work = "gelu", inputs = { LONG }, target = 5 },
@@ -107,8 +154,8 @@ local sections = {
 local rows = {}
 for _, section in ipairs(sections) do
   for _, row in ipairs(section) do
-    row.title, row.compute = section.title, works[row.work]
     rows[#rows + 1] = setmetatable(row, { __index = section.defaults })
+    row.title, row.compute = section.title, works[row.work]
   end
 end
 return rows

@@ -107,7 +107,7 @@ local function run_row(row, options)
   local all, notes = contenders.make(row)
   local ours, peers = all[1], { unpack(all, 2) }
   for _, peer in ipairs(peers) do
-    measure.check_agreement(ours, peer, row.tolerance or 1e-5)
+    if peer.result then measure.check_agreement(ours, peer, row.tolerance or 1e-5) end
     if peer.version and not versions[peer.version] then
       versions[peer.version], versions[#versions + 1] = true, peer.version
     end

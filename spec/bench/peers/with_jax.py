@@ -17,7 +17,13 @@ def bind(work, inputs):
     def call():
         return compiled(*arguments).block_until_ready()
 
-    return call, np.asarray(call())
+    def call_for_several():
+        return jax.block_until_ready(compiled(*arguments))
+
+    result = compiled(*arguments)
+    if isinstance(result, list):
+        return call_for_several, np.concatenate([np.ravel(part) for part in result])
+    return call, np.asarray(result)
 
 
 add = jnp.add
@@ -48,3 +54,29 @@ def stencil(u):
 
 def heat(u):
     return jax.lax.fori_loop(0, 20, lambda _, r: r.at[1:-1, 1:-1].set(stencil(r)), u)
+
+
+def network_loss(layers, x, scores):
+    hidden = jax.nn.relu(x @ layers[0] * 0.03 + layers[1])
+    logits = hidden @ layers[2] * 0.09 + layers[3]
+    return -(jax.nn.log_softmax(logits) * softmax(scores)).sum(1).mean()
+
+
+def gradient_step(x, scores, *layers):
+    gradients = jax.grad(network_loss)(layers, x, scores)
+    return [layer - 0.5 * gradient for layer, gradient in zip(layers, gradients)]
+
+
+def attention(x, to_queries, to_keys, to_values, to_output):
+    def heads(weights):
+        return (x @ weights / 16).reshape(len(x), 4, -1).swapaxes(0, 1)
+
+    mixed = softmax(heads(to_queries) @ heads(to_keys).mT / 8) @ heads(to_values)
+    return mixed.swapaxes(0, 1).reshape(x.shape) @ to_output
+
+
+def loop_gradient(x):
+    def update(i, r):
+        return r.at[i].set(jnp.sin(r[i - 1]) * 0.5 + r[i])
+
+    return jax.grad(lambda start: jax.lax.fori_loop(1, len(start), update, start).sum())(x)
