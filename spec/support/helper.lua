@@ -7,6 +7,10 @@ support.setenv("VGPU_CACHE_DIR", support.scratch())
 support.setenv("VGPU_DEVICE", nil)
 require "vgpu"
 
+-- The specs' own hot loops could meet the LuaJIT fault that vgpu.pairs avoids.
+local safe_pairs, lua_pairs = require "vgpu.pairs", pairs
+rawset(_G, "pairs", function(t) return (type(t) == "table" and safe_pairs or lua_pairs)(t) end)
+
 busted.subscribe({ "exit" }, function()
   support.remove_scratch()
   return nil, true
