@@ -61,6 +61,17 @@ static node *zero_if_idle(node *x, const lanes *l) {
   return x ? unless_idle(x, true, ir_number(x->type.dtype, -0.0), l) : NULL;
 }
 
+// Values enter a body unguarded, and may leave it so through views, updates and inner bodies. Work on them is guarded.
+static void guard_operands(const node *n, bundle args, const lanes *l) {
+  if (!l->active || node_family(n) == FAMILY_VIEW || n->prim == PRIM_GATHER || spares_idle_lanes(n)) return;
+  for (int i = 0; i < n->count; i++) {
+    const node *source = n->args[i];
+    while (node_family(source) == FAMILY_VIEW) source = source->args[0];
+    bool is_unguarded = source->prim == PRIM_INPUT || source->prim == PRIM_UPDATE || source->prim == PRIM_RESULT;
+    if (args.batched[i] && is_unguarded) args.values[i] = guard_derivative(args.values[i], true, l);
+  }
+}
+
 // Most primitives are the same with one more axis in front.
 static node *batch_plainly(const node *n, bundle args, const lanes *l) {
   node model = *n, *batched[3];
@@ -124,7 +135,10 @@ static node *batch_read(const node *n, bundle args, const lanes *l) {
 static node *batch_update(const node *n, bundle args, const lanes *l) {
   selection part = batch_window(n, args, node_size(n->args[0]), l);
   node *target = as_batched(args, 0, l), *values = as_batched(args, 1, l);
-  return failed() ? NULL : ir_update(target, &part, values, n->op);
+  if (failed()) return NULL;
+  if (l->active && n->op == REDUCE_SUM) values = zero_if_idle(values, l);
+  if (l->active && n->op == REDUCE_LAST) values = by_lane(l->active, values, ir_gather(target, &part));
+  return ir_update(target, &part, values, n->op);
 }
 
 // Every lane adds to the one Ref.
@@ -200,6 +214,7 @@ node *batch_primitive(const node *n, bundle args, const lanes *l, bool *batched)
   default: break;
   }
   if (!*batched) return node_like(n, args.values);
+  guard_operands(n, args, l);
   switch (n->prim) {
   case PRIM_MATMUL: return batch_matmul(n, args, l);
   case PRIM_GATHER: return batch_read(n, args, l);

@@ -2,6 +2,7 @@
 //
 // Where lanes disagree about a branch or about when a loop ends, all of them do the work and each keeps what is its
 // own. The rest are idle: they must fail no check, change no Ref, print nothing and add nothing to a derivative.
+// Updates leave them as they were, so that a large value can go through a branch or a loop without being copied.
 // Every value stays on the device that it had before batching, and masks move to it.
 #pragma once
 #include "transform/replay.h"
@@ -31,6 +32,11 @@ node *over_lanes(node *x, reducer how);
 node *unless_idle(node *x, bool batched, node *instead, const lanes *l);
 // x, through which idle lanes pass back no derivative, not even 0 times NaN. It costs nothing until one is taken.
 node *guard_derivative(node *x, bool batched, const lanes *l);
+
+// Whether it is an UPDATE that leaves the idle lanes of a batched value, and their derivatives, as they were.
+static inline bool spares_idle_lanes(const node *n) {
+  return n->prim == PRIM_UPDATE && (n->op == REDUCE_LAST || n->op == REDUCE_SUM);
+}
 
 // The batching rule of a primitive without bodies. Returns its value, if it has one, and says whether that is batched.
 node *batch_primitive(const node *n, bundle args, const lanes *l, bool *batched);

@@ -10,27 +10,71 @@ static bundle after(bundle all, int skipped) { return (bundle){all.values + skip
 // `b` may be NULL, for true.
 static node *both(node *a, node *b) { return a && b ? ir_binary(OP_logical_and, a, ir_move(b, a->type.device)) : a; }
 
-// Guards what enters a body in which lanes are idle. Shared values need it only if all of them may be.
-static bundle guard_inputs(bundle args, int count, bool all_may_be_idle, const lanes *l) {
-  bundle guarded = {scratch(node *, count), args.batched};
-  for (int i = 0; i < count && !failed(); i++) {
-    node *x = args.values[i];
-    guarded.values[i] = args.batched[i] || all_may_be_idle ? guard_derivative(x, args.batched[i], l) : x;
+static int updated_argument(const node *n, int result);
+
+// The input that an output is, but for updates that spare idle lanes; -1 if there is none.
+static int updated_input(const program *body, int output) {
+  const node *value = body->outputs.items[output];
+  const shape *wanted = &value->type.shape;
+  while (value->owner && value->prim != PRIM_INPUT) {
+    int argument = value->prim == PRIM_RESULT ? updated_argument(value->args[0], value->position) : -1;
+    if (argument < 0 && value->prim != PRIM_RESHAPE && !spares_idle_lanes(value)) return -1;
+    value = argument < 0 ? value->args[0] : value->args[0]->args[argument];
   }
-  return guarded;
+  for (int i = 0; i < body->inputs.count; i++) {
+    if (body->inputs.items[i] == value && shape_equal(&value->type.shape, wanted)) return i;
+  }
+  return -1;
 }
 
-// Every branch runs, with the lanes that do not take it idle.
+// The same for a result of a node with bodies, and its arguments.
+static int updated_argument(const node *n, int result) {
+  if (n->prim == PRIM_LOOP) return updated_input(n->control.bodies[0], result) == 1 + result ? 1 + result : -1;
+  int input = n->prim == PRIM_COND ? updated_input(n->control.bodies[0], result) : -1;
+  for (int b = 1; input >= 0 && b < n->control.count; b++) {
+    if (updated_input(n->control.bodies[b], result) != input) return -1;
+  }
+  return input < 0 ? -1 : 1 + input;
+}
+
+// For each argument of a COND, the result that is an update of it, or -1. Those arguments become batched.
+static int *find_handed_on(const node *n, bundle args, const lanes *l) {
+  int *result_of = scratch(int, n->count);
+  for (int i = 0; result_of && i < n->count; i++) result_of[i] = -1;
+  for (int i = 0; result_of && i < control_results(n); i++) {
+    int argument = updated_argument(n, i);
+    if (argument < 0) continue;
+    result_of[argument] = i;
+    args.values[argument] = as_batched(args, argument, l);
+    args.batched[argument] = true;
+  }
+  return result_of;
+}
+
+// Work on shared values alone is done even if no lane takes the branch, and must then add nothing to a derivative.
+static bundle batch_branch(const program *body, bundle args, const lanes *l) {
+  bundle guarded = {scratch(node *, body->inputs.count), args.batched};
+  for (int i = 0; i < body->inputs.count && !failed(); i++) {
+    guarded.values[i] = args.batched[i] ? args.values[i] : guard_derivative(args.values[i], false, l);
+  }
+  return batch_body(body, guarded, l);
+}
+
+// Every branch runs, with the lanes that do not take it idle. What they only update, each hands on to the next.
 static node **batch_divergent_cond(const node *n, bundle args, const lanes *l) {
   node **results = scratch(node *, control_results(n));
+  const int *handed_on = find_handed_on(n, args, l);
   for (int b = 0; b < n->control.count && !failed(); b++) {
     node *takes = ir_with_number(OP_equal, args.values[0], b);
     lanes inside = {l->size, l->numbered, both(takes, l->active)};
-    bundle own = batch_body(n->control.bodies[b], guard_inputs(after(args, 1), n->count - 1, true, &inside), &inside);
+    bundle own = batch_branch(n->control.bodies[b], after(args, 1), &inside);
     for (int i = 0; i < control_results(n) && !failed(); i++) {
       node *result = ir_move(as_batched(own, i, l), control_result_type(n, i).device);
       node *others = b ? results[i] : ir_number(control_result_type(n, i).dtype, 0);
       results[i] = b || n->control.count == 1 ? by_lane(takes, result, others) : result; // a lone one is still checked
+    }
+    for (int i = 1; i < n->count && !failed(); i++) {
+      if (handed_on[i] >= 0) results[handed_on[i]] = args.values[i] = own.values[handed_on[i]];
     }
   }
   return results;
@@ -94,8 +138,9 @@ static node **batch_divergent_loop(const node *n, bundle args, const lanes *l) {
   loop_carry(&loop, any_going, NULL);
   enter_loop(&loop, n, args, l);
   lanes inside = {l->size, l->numbered, args.values[1]};
-  bundle next = batch_body(n->control.bodies[0], guard_inputs(args, n->count, false, &inside), &inside);
+  bundle next = batch_body(n->control.bodies[0], args, &inside);
   for (int i = 0; i < count && !failed(); i++) {
+    if (updated_argument(n, i) >= 0) continue;
     next.values[i] = by_lane(inside.active, as_batched(next, i, l), args.values[1 + i]);
   }
   if (own_turns && !failed()) {
@@ -136,7 +181,9 @@ static node **batch_custom(const node *n, bundle args, const lanes *l) {
   for (int i = 0; i < n->count; i++) batched |= args.batched[i];
   program *bodies[3] = {0};
   for (int b = 0; b < n->control.count; b++) bodies[b] = batch_custom_body(n, b, args, batched, l);
-  for (int i = 0; batched && i < n->control.bodies[0]->arity; i++) args.values[i] = as_batched(args, i, l);
+  for (int i = 0; batched && i < n->control.bodies[0]->arity; i++) {
+    args.values[i] = args.batched[i] ? guard_derivative(args.values[i], true, l) : as_batched(args, i, l);
+  }
   return all_results(ir_custom(args.values, n->control.count, bodies));
 }
 
