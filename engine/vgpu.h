@@ -282,7 +282,7 @@ VG_API vg_status vg_discharge(vg_program **out, const vg_program *program, const
 
 // ---- Control flow, inside a trace ----
 
-// Runs the body at position `branch`. The bodies have no declared inputs, and outputs of matching types.
+// Runs the body at position `branch`, or the first of two for true. They declare no inputs, and their outputs match.
 VG_API vg_status vg_switch(vg_value *const *outs, const vg_value *branch, vg_program *const *bodies, int count);
 // The body takes an int64 index from 0 and the carries, and gives the next carries. The loop ends after `turns` turns
 // (never, for NULL), or when the first carry, a bool, is false. With `must_finish`, only the second is not an error.

@@ -43,6 +43,12 @@ static node *single(node *x, const char *what) {
   return refuse("%s must have one element, but has the shape %s", what, show_shape(&x->type.shape).chars);
 }
 
+// A bool needs no check, which would keep a batched branch from being vectorised.
+static node *branch_number(node *x, int count) {
+  if (x && x->type.dtype == VG_BOOL && count == 2) return ir_cast(ir_unary(OP_logical_not, x), VG_INT32);
+  return ir_check(x, VG_INT32, &(range_check){.low = 1, .high = count, .origin = 1, .purpose = CHECK_CLASS});
+}
+
 vg_status vg_switch(vg_value *const *outs, const vg_value *branch, vg_program *const *given, int count) {
   int scope = call_begin();
   program **bodies = count > 0 ? scratch(program *, count) : refuse("needs at least one branch");
@@ -50,8 +56,7 @@ vg_status vg_switch(vg_value *const *outs, const vg_value *branch, vg_program *c
     if (given[b]->arity || given[b]->outputs.count != given[0]->outputs.count) refuse("the branches do not match");
   }
   if (failed() || !check_tracing()) return call_end(scope);
-  range_check in_range = {.low = 1, .high = count, .origin = 1, .purpose = CHECK_CLASS};
-  node *chosen = ir_check(single(unwrap_operand(branch), "what chooses the branch"), VG_INT32, &in_range);
+  node *chosen = branch_number(single(unwrap_operand(branch), "what chooses the branch"), count);
   int results = given[0]->outputs.count;
   for (int b = 0; b < count && !failed() && trace_begin(TRACE_BODY); b++) {
     node **outputs = inline_with_captures(given[b], NULL);

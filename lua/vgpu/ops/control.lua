@@ -69,7 +69,7 @@ end
 
 local function cond(pred, if_true, if_false, ...)
   local function choose()
-    return library.subtract(2, library.astype(library.astype(pred, "bool"), "int32"))
+    return library.astype(pred, "bool")
   end
   return switch(choose, { arguments.callable(if_true, "if_true"), arguments.callable(if_false, "if_false") }, ...)
 end
