@@ -70,9 +70,9 @@ static int64_t count_invocations(const abilities *can, dtype t, method how, cons
 }
 
 // Whether over a quarter of the totals that the method computes are wanted.
-static bool is_thrifty(const abilities *can, const product *p, method how) {
-  int64_t each = totals_each_way(p->dtype, how), results = points_between(&p->space, 0, p->space.ndim - 1);
-  return 4 * results > count_invocations(can, p->dtype, how, &p->space) * each * each;
+static bool is_thrifty(const abilities *can, dtype t, method how, const shape *space) {
+  int64_t each = totals_each_way(t, how), results = points_between(space, 0, space->ndim - 1);
+  return 4 * results > count_invocations(can, t, how, space) * each * each;
 }
 
 static bool record_tile(batch *b, const product *p, const tiling *tiles) {
@@ -89,8 +89,9 @@ static bool record_tile(batch *b, const product *p, const tiling *tiles) {
   }
   for (int d = 0; d < rank; d++) u.batch[d][SIDES] = (int32_t)tile.dims[d];
   u.strides[2][SIDES] = (int32_t)count_batches(&tile);
-  int64_t groups = divide_up(count_invocations(b->can, p->dtype, p->method, &tile), b->can->group);
-  return batch_dispatch(b, &(dispatch){p->programs[p->method], groups, windows, SIDES, &u.m, sizeof u / 4});
+  method how = is_thrifty(b->can, p->dtype, p->method, &tile) ? p->method : BLOCKS; // a window may leave only a sliver
+  int64_t groups = divide_up(count_invocations(b->can, p->dtype, how, &tile), b->can->group);
+  return batch_dispatch(b, &(dispatch){p->programs[how], groups, windows, SIDES, &u.m, sizeof u / 4});
 }
 
 static bool record_tiled(batch *b, const product *p) {
@@ -191,8 +192,8 @@ bool matmul_record(batch *b, const array *out, const array *left, const array *r
   }
   if (!launch_prepare(b, &fold) || !describe(&p, (const array *[]){left, right, out})) return false;
 
-  p.method = is_thrifty(b->can, &p, best) ? best : BLOCKS;
-  if (!is_thrifty(b->can, &p, p.method)) return record_fold(b, p);
+  p.method = is_thrifty(b->can, t, best, &p.space) ? best : BLOCKS;
+  if (!is_thrifty(b->can, t, p.method, &p.space)) return record_fold(b, p);
   int64_t parts = busy_invocations(b->can) / 4 / count_invocations(b->can, t, p.method, &p.space);
   parts = smaller(parts, p.space.dims[p.space.ndim - 1] / SHORTEST_PART);
   return parts > 1 ? record_split(b, &p, parts) : record_tiled(b, &p);
