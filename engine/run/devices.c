@@ -43,7 +43,7 @@ device_text device_name(int device) {
 node *place_for_work(node *x, dtype t, double work) {
   if (work <= (double)settings.gpu_threshold || settings.device != DEVICE_AUTO) return x;
   if (!x || failed() || x->type.device != DEVICE_CPU) return x;
-  if (!(settings.software_gpu || gl_hardware_likely()) || gl_device_count() == 0) return x;
+  if (!settings.software_gpu && !gl_hardware_likely()) return x;
   const gpu_info *gpu = gl_open(1);
   error_clear(); // nobody asked for the GPU, so one that does not start is not an error
   bool faster = gpu && (gpu->hardware || settings.software_gpu) && (dtype_size(t) < 8 || gpu->fast_float64);
