@@ -66,7 +66,7 @@ static node *run_node(const node *n, node **args, node_list *latest) {
     return NULL;
   }
   switch (n->prim) {
-  case PRIM_RESULT: return scope_hold(latest->items[n->position]);
+  case PRIM_RESULT: return latest->items ? scope_hold(latest->items[n->position]) : NULL;
   case PRIM_LANE: return ir_integer(VG_INT32, 0);
   case PRIM_STOP: return args[0];
   case PRIM_NEW: return ref_new(ir_cast(args[0], n->type.dtype), false);

@@ -42,7 +42,7 @@ static void note_facts(vertex *v) {
   const node *n = v->node;
   for (int i = 0; i < n->count; i++) {
     vertex *base = v->args[i]->base;
-    if (!base->overwritten_at && node_size(base->node) > 1 && may_overwrite(n, i)) base->overwritten_at = v;
+    if (node_size(base->node) > 1 && may_overwrite(n, i)) base->overwritten_at = v;
   }
   if (n->prim == PRIM_REDUCE) v->reduction_below = n;
   if (n->prim != PRIM_APPLY && n->prim != PRIM_CAST && !keeps_alignment(n)) return;

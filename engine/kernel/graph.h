@@ -36,7 +36,7 @@ struct vertex {
     bool foreign;   // it is used on another device
     int device;
   } uses;
-  vertex *overwritten_at;      // the first UPDATE, LOOP or COND that may write to its buffer
+  vertex *overwritten_at;      // the last UPDATE, LOOP or COND that may write to its buffer: no earlier one can
   const node *reduction_below; // a REDUCE that it is a pointwise function of
   int ops, leaves;             // the size of the kernel rooted here
 

@@ -52,6 +52,7 @@ static int emit_access(lowering *l, instruction i, binding b, const layout *addr
     if (memcmp(&l->code[at], &i, sizeof i) != 0) continue;
     const binding *other = &l->bindings[i.slot];
     bool same_addresses = memcmp(&l->operands[i.slot].layout, addresses, sizeof *addresses) == 0;
+    // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): an instruction's operand is set before it is emitted
     if (same_addresses && same_place(other->source, b.source) && other->shift == b.shift) return at;
   }
   i.slot = (uint16_t)l->operand_count++;
@@ -152,6 +153,7 @@ static int lower_view(lowering *l, vertex *v, const index_map *map) {
   instruction i = {.code = K_BITCAST, .dtype = wanted, .per_row = inner.per_row};
   i.args[0] = (uint16_t)lower(l, v, &inner);
   if (wanted != v->node->type.dtype) i.args[0] = (uint16_t)emit(l, i);
+  // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): what lower returns has been emitted
   if (inner.per_row == map->per_row || l->code[i.args[0]].code == K_SCALAR) return i.args[0];
   return emit(l, (instruction){.code = K_SPREAD, .dtype = wanted, .args = {i.args[0]}});
 }

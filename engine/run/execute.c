@@ -59,10 +59,11 @@ static void drop_dying(plan *p, const step *s) {
 static bool allocate_result(plan *p, const step *s) {
   const place *result = s->results[0];
   size_t bytes = (size_t)shape_size(&result->shape) * dtype_size(result->dtype);
-  const slot *spare = s->kind == STEP_KERNEL && s->kernel.spare >= 0 ? &p->slots[s->kernel.spare].value : NULL;
-  bool reuse = spare && spare->start == 0 && spare->buffer->references == 1 && spare->buffer->bytes == bytes;
-  p->slots[result->slot].value = (slot){reuse ? buffer_retain(spare->buffer) : buffer_new(bytes), 0};
-  return p->slots[result->slot].value.buffer;
+  slot spare = s->kind == STEP_KERNEL && s->kernel.spare >= 0 ? p->slots[s->kernel.spare].value : (slot){0};
+  bool reuse = spare.buffer && spare.start == 0 && spare.buffer->references == 1 && spare.buffer->bytes == bytes;
+  buffer *b = reuse ? buffer_retain(spare.buffer) : buffer_new(bytes);
+  p->slots[result->slot].value = (slot){b, 0};
+  return b;
 }
 
 static bool run_kernel(const plan *p, const step *s) {

@@ -79,7 +79,7 @@ struct plan {
 plan *plan_graph(arena *memory, graph *g, int count, vertex *const *outputs);
 // Plans a simplified program, which must outlive the plan, for inputs with these strides.
 // Its outputs from `ordered_from` on are made row-major.
-plan *plan_program(const program *p, const layout *inputs, int ordered_from);
+plan *plan_program(const program *source, const layout *inputs, int ordered_from);
 void plan_free(plan *p);
 
 // Takes over the inputs' references, and gives one for each output. `inputs` and `outputs` may be the same array.

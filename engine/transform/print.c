@@ -103,7 +103,7 @@ static void print_window(const printer *p, const node *n) {
   for (int d = 0; part.offsets && d < part.shape.ndim; d++) {
     if (part.layout.strides[d] == 0 && part.shape.dims[d] > 1) part.shape.dims[d] = 1;
   }
-  int64_t start[MAX_DIMS], count[MAX_DIMS], step[MAX_DIMS];
+  int64_t start[MAX_DIMS] = {0}, count[MAX_DIMS] = {0}, step[MAX_DIMS] = {0};
   if (whole.ndim > 0 && as_ranges(&part, &whole, start, count, step)) {
     for (int axis = 0; axis < whole.ndim; axis++) print_range(p->out, axis, start[axis], count[axis], step[axis]);
     text_add(p->out, "]");

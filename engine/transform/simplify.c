@@ -122,8 +122,8 @@ static void identify(identity *id, const node *n, node *const *args) {
 static bool can_merge(const node *n) {
   family kind = node_family(n);
   if (node_must_run(n)) return false;
-  return kind == FAMILY_POINTWISE || kind == FAMILY_REDUCTION || kind == FAMILY_VIEW || n->prim == PRIM_CONST ||
-         n->prim == PRIM_MATMUL || n->prim == PRIM_CUMULATE;
+  return kind == FAMILY_POINTWISE || kind == FAMILY_REDUCTION || kind == FAMILY_VIEW || n->prim == PRIM_MATMUL ||
+         n->prim == PRIM_CUMULATE;
 }
 
 typedef struct {
@@ -156,12 +156,19 @@ static node **find_known(const simplifier *s, const node *n, node *const *args) 
   }
 }
 
-static node *make_once(const simplifier *s, node *n, node **args) {
+// The first constant that was seen with this value.
+static node *first_equal(const simplifier *s, node *constant) {
+  node **known = find_known(s, constant, constant->args);
+  if (known && !*known) *known = constant;
+  return known ? *known : NULL;
+}
+
+static node *make_once(const simplifier *s, const node *n, node **args) {
   for (int i = 0; i < n->count; i++) {
-    if (args[i]->prim == PRIM_CONST && !(args[i] = make_once(s, args[i], NULL))) return NULL;
+    if (args[i]->prim == PRIM_CONST && !(args[i] = first_equal(s, args[i]))) return NULL;
   }
   node **known = find_known(s, n, args);
-  if (known && !*known) *known = n->prim == PRIM_CONST ? n : node_like(n, args);
+  if (known && !*known) *known = node_like(n, args);
   return known ? *known : NULL;
 }
 

@@ -38,6 +38,16 @@ local ACCESSES = {
       r:addupdate(old, i)
     end
   end },
+  { "a branch that only reads", function(r)
+    local other = vg.ref(vg.zeros(r.shape, r.dtype))
+    other[1] = 0 -- its own first write may copy
+    return function(i)
+      vg.cond(vg.greater(i, 0), function() other[i] = r[i] end, nothing)
+      local old = r[i]
+      r[i] = i * other[i]
+      r:addupdate(old, i)
+    end
+  end },
   { "an inner loop", function(r)
     return function(i)
       local old = r[i]
@@ -77,8 +87,8 @@ function updates.check_all(size, options)
   for _, access in ipairs(ACCESSES) do
     for _, driver in ipairs(DRIVERS) do
       local name, ref = access[1] .. " " .. driver[1], vg.ref(ones, options)
-      local before = vg.stats().bytes_copied
-      driver[2](size, access[2](ref))
+      local update, before = access[2](ref), vg.stats().bytes_copied
+      driver[2](size, update)
       local copied = vg.stats().bytes_copied - before
       assert(copied < 2 * ones.nbytes, ("%s copied %d bytes of %d"):format(name, copied, ones.nbytes))
       assert(vg.array_equal(ref:get(), vg.arange(size) + 2), name .. " gave the wrong values")
