@@ -55,7 +55,7 @@ vg_status vg_switch(vg_value *const *outs, const vg_value *branch, vg_program *c
   for (int b = 0; bodies && b < count; b++) {
     if (given[b]->arity || given[b]->outputs.count != given[0]->outputs.count) refuse("the branches do not match");
   }
-  if (failed() || !check_tracing()) return call_end(scope);
+  if (!bodies || failed() || !check_tracing()) return call_end(scope);
   node *chosen = branch_number(single(unwrap_operand(branch), "what chooses the branch"), count);
   int results = given[0]->outputs.count;
   for (int b = 0; b < count && !failed() && trace_begin(TRACE_BODY); b++) {

@@ -87,16 +87,23 @@ static executable *add_plan(compiled *c, int ordered_from, const array *inputs) 
   return code;
 }
 
-executable *compile(program *p, const array *inputs) {
-  if (!p->compiled) {
-    compiled *fresh = mem_new(compiled, 1);
-    int scope = scope_begin(); // constants that the passes held would count as sharing their buffers
-    if (fresh && !(fresh->pure = optimise(p))) mem_free(fresh);
-    scope_end(scope);
-    if (failed()) return NULL;
-    p->compiled = fresh;
-    p->free_compiled = free_compiled;
+static bool prepare(program *p) {
+  int scope = scope_begin(); // constants that the passes held would count as sharing their buffers
+  program *pure = optimise(p);
+  scope_end(scope);
+  compiled *c = pure ? mem_new(compiled, 1) : NULL;
+  if (!c) {
+    program_release(pure);
+    return false;
   }
+  c->pure = pure;
+  p->compiled = c;
+  p->free_compiled = free_compiled;
+  return true;
+}
+
+executable *compile(program *p, const array *inputs) {
+  if (!p->compiled && !prepare(p)) return NULL;
   compiled *c = p->compiled;
   for (int i = 0; i < LAYOUTS_KEPT; i++) {
     if (c->kept[i].plan && suits(c->kept[i].plan, inputs)) return &c->kept[i];

@@ -55,12 +55,16 @@ static name name_of(value v) {
 
 static value new_variable(writer *w) { return (value){.variable = ++w->variables}; }
 
-// Declares a variable that holds the number from the start, and returns `variable`.
+// Declares a variable that holds the number, and returns `variable`. Only the first few are loaded before the loop: the
+// compiler's time is quadratic in how many stay live, and it cannot hoist a volatile load.
 static int pass_number(writer *w, const char *prefix, int variable, dtype t, scalar number) {
+  enum { MOST_LOADED_ONCE = 64 };
   scalar_loop *loop = w->loop;
   if (!list_reserve(loop->numbers, loop->number_capacity, loop->number_count + 1)) return 0;
-  text_format(&w->preamble, "%s %s%d; __builtin_memcpy(&%s%d, numbers + %d, sizeof %s%d);\n", dtypes[t].c_type, prefix,
-              variable, prefix, variable, loop->number_count, prefix, variable);
+  const char *type = dtypes[t].c_type;
+  bool once = loop->number_count < MOST_LOADED_ONCE;
+  text_format(once ? &w->preamble : w->out, "%s %s%d = *(const %s%s *)(numbers + %d);\n", type, prefix, variable,
+              once ? "" : "volatile ", type, loop->number_count);
   loop->numbers[loop->number_count++] = number;
   return variable;
 }
