@@ -99,7 +99,7 @@ local function integer_range(start, stop, step, dtype, device)
   local span = arguments.number(type(gap) == "cdata" and ffi.cast("uint64_t", gap) or gap, "the span")
   local size = arguments.count(high > low and math.ceil(span / math.abs(step)) or 0, "the number of elements")
   lists.to_tensor({ start, start + math.max(size - 1, 0) * step }, dtype, "cpu") -- raises unless both ends fit
-  local reach = math.abs(tonumber(start)) + size * math.abs(step)
+  local reach = math.abs(arguments.number(start, "start")) + size * math.abs(step)
   local working = dtypes.get(dtype).size < 8 and reach < 2 ^ 31 and "int32" or dtype == "uint64" and dtype or "int64"
   local steps = progression(size, 0, math.abs(step), working, device)
   local first = lists.to_tensor(start, working, "cpu")

@@ -31,8 +31,8 @@ local function starting_value(initial, x)
   return library.full({}, initial, values.dtype(x).name, "cpu")
 end
 
-for name, about in pairs { sum = { "sum", "add", false }, prod = { "product", "multiply", true } } do
-  local how, word, op, identity = C["VG_" .. name:upper()], unpack(about)
+for name, about in pairs { sum = { "sum", "add" }, prod = { "product", "multiply" } } do
+  local how, identity, word, op = C["VG_" .. name:upper()], name == "prod", unpack(about)
   define(
     name .. "(x, axis?, dtype?, keepdims?, initial?, where?)",
     ("The %s over some axes."):format(word),
