@@ -231,6 +231,9 @@ VG_API vg_status vg_ref_view(vg_value *out, const vg_value *ref, int count, cons
 // `how` is VG_UPDATE_SET or VG_UPDATE_ADD. Outside a trace, a write that fails changes nothing.
 VG_API vg_status vg_ref_write(const vg_value *ref, int count, const vg_index_entry *index, const vg_value *values,
                               vg_update_kind how);
+// Sets a whole Ref to the final value that a discharged program gave for it. `effects` are the program's on that Ref:
+// if it only added, so does this, as far as vmap is concerned.
+VG_API vg_status vg_ref_store(const vg_value *ref, const vg_value *value, int effects);
 VG_API vg_status vg_ref_swap(vg_value *old, const vg_value *ref, int count, const vg_index_entry *index,
                              const vg_value *values);
 // The final value. The Ref and its views cannot be used again.

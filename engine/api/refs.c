@@ -25,6 +25,12 @@ vg_status vg_ref_write(const vg_value *ref, int count, const vg_index_entry *ind
   return call_end(scope);
 }
 
+vg_status vg_ref_store(const vg_value *ref, const vg_value *value, int effects) {
+  int scope = call_begin();
+  ref_store(unwrap_any(ref), unwrap_operand(value), effects);
+  return call_end(scope);
+}
+
 vg_status vg_ref_swap(vg_value *old, const vg_value *ref, int count, const vg_index_entry *index,
                       const vg_value *values) {
   int scope = call_begin();

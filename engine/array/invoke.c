@@ -61,7 +61,7 @@ static node **invoke_with_views(program *p, node **args, node **(*run)(program *
   node **outputs = run(p, args);
   for (int i = 0; outputs && i < p->inputs.count; i++) {
     if (!views[i] || !is_written(p->inputs.items[i])) continue;
-    if (!ref_write(views[i], &everything, ref_freeze(args[i]), REDUCE_LAST)) return NULL;
+    if (!ref_store(views[i], ref_freeze(args[i]), p->inputs.items[i]->effects)) return NULL;
   }
   return outputs;
 }

@@ -190,6 +190,16 @@ bool ref_write(node *ref, const index_list *index, node *values, reducer how) {
   return access_write(&access, values, how);
 }
 
+bool ref_store(node *ref, node *value, int effects) {
+  static const index_list everything;
+  ref_access access;
+  if (!open_for_writing(&access, ref, &everything, &value, NULL)) return false;
+  if (!trace_current()) return access_write(&access, value, REDUCE_LAST);
+  node *set = record_write(PRIM_SET, &access, value);
+  if (set) set->window.accumulated = !(effects & VG_WRITES);
+  return set;
+}
+
 node *ref_swap(node *ref, const index_list *index, node *values) {
   ref_access access;
   if (!open_for_writing(&access, ref, index, &values, NULL)) return NULL;

@@ -24,6 +24,8 @@ node *ref_bitcast(node *ref, dtype t, const shape *to);
 node *ref_get(node *ref, const index_list *index);
 // `how` is REDUCE_LAST or REDUCE_SUM.
 bool ref_write(node *ref, const index_list *index, node *values, reducer how);
+// See vg_ref_store.
+bool ref_store(node *ref, node *value, int effects);
 node *ref_swap(node *ref, const index_list *index, node *values);
 
 // The same, once the index is resolved. `values` has the access's dtype.

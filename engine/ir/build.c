@@ -27,7 +27,7 @@ node *node_with_window(primitive prim, const value_type *type, node *target, nod
   if (!n) return NULL;
   n->window.layout = part->layout;
   n->window.repeats = part->repeats;
-  n->window.in_place = false;
+  n->window.in_place = n->window.accumulated = false;
   return n;
 }
 

@@ -104,8 +104,9 @@ struct node {
     // An offset of 0 is always in bounds too, so zeros can stand in for offsets that were never computed.
     struct {
       layout layout;
-      bool repeats;  // whether two elements may share an address
-      bool in_place; // an UPDATE that writes to its argument's own buffer
+      bool repeats;     // whether two elements may share an address
+      bool in_place;    // an UPDATE that writes to its argument's own buffer
+      bool accumulated; // a SET to what the Ref held plus some additions
     } window;
     struct {
       int64_t start[MAX_DIMS], step[MAX_DIMS];

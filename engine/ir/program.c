@@ -117,7 +117,9 @@ static void note_effects(program *p, const node *n) {
   p->must_run |= node_must_run(n);
   p->stateful |= node_family(n) == FAMILY_STATEFUL;
   if (n->prim == PRIM_GET) n->args[0]->effects |= VG_READS;
-  if (n->prim == PRIM_SET || n->prim == PRIM_SWAP) n->args[0]->effects |= VG_WRITES;
+  if (n->prim == PRIM_SET || n->prim == PRIM_SWAP) {
+    n->args[0]->effects |= n->window.accumulated ? VG_ACCUMULATES : VG_WRITES;
+  }
   if (n->prim == PRIM_ADDUPDATE) n->args[0]->effects |= VG_ACCUMULATES;
   if (n->prim != PRIM_COND && n->prim != PRIM_LOOP) return;
   for (int b = 0; b < n->control.count; b++) p->stateful |= n->control.bodies[b]->stateful;

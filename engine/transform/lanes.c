@@ -152,6 +152,24 @@ static node *batch_addupdate(const node *n, bundle args, const lanes *l) {
   return node_like(n, args.values);
 }
 
+// Each lane has added to a copy of the Ref, and adds what that changed. An infinity or a NaN can be added as it is.
+static node *batch_set(const node *n, bundle args, const lanes *l) {
+  if (!n->window.accumulated) {
+    return refuse("cannot set a Ref that is not batched, since every lane would write the same place: pass it to the "
+                  "mapped function with an axis, or use addupdate");
+  }
+  node *total = as_batched(args, 1, l), model = *n;
+  selection part = batch_window(n, args, 0, l);
+  if (failed()) return NULL;
+  value_type type = {.dtype = total->type.dtype, .device = n->args[0]->type.device, .shape = part.shape};
+  node *old = node_with_window(PRIM_GET, &type, args.values[0], NULL, &part);
+  node *change = type.dtype == VG_BOOL ? total : ir_binary(OP_subtract, total, old);
+  args.values[1] = is_float(type.dtype) ? ir_apply(OP_where, ir_unary(OP_isfinite, old), change, total) : change;
+  args.batched[1] = true;
+  model.prim = PRIM_ADDUPDATE;
+  return batch_addupdate(&model, args, l);
+}
+
 static void print_if(node *wanted, const node *n, node *const *values) {
   if (!wanted) {
     node_like(n, values);
@@ -200,9 +218,7 @@ node *batch_primitive(const node *n, bundle args, const lanes *l, bool *batched)
   for (int i = 0; i < n->count; i++) *batched |= args.batched[i];
   switch (n->prim) {
   case PRIM_SET:
-  case PRIM_SWAP:
-    return refuse("cannot set a Ref that is not batched, since every lane would write the same place: pass it to the "
-                  "mapped function with an axis, or use addupdate");
+  case PRIM_SWAP: return batch_set(n, args, l);
   case PRIM_PRINT:
     if (*batched) print_each_lane(n, args, l);
     if (!*batched) print_if(over_lanes(l->active, REDUCE_MAX), n, args.values);

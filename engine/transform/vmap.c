@@ -37,18 +37,18 @@ static int updated_argument(const node *n, int result) {
   return input < 0 ? -1 : 1 + input;
 }
 
-// For each argument of a COND, the result that is an update of it, or -1. Those arguments become batched.
+// For each result of a COND, the argument that it alone is an update of, or 0. Those arguments become batched.
 static int *find_handed_on(const node *n, bundle args, const lanes *l) {
-  int *result_of = scratch(int, n->count);
-  for (int i = 0; result_of && i < n->count; i++) result_of[i] = -1;
-  for (int i = 0; result_of && i < control_results(n); i++) {
+  int *argument_of = scratch(int, control_results(n));
+  bool *taken = scratch(bool, n->count);
+  for (int i = 0; i < control_results(n) && !failed(); i++) {
     int argument = updated_argument(n, i);
-    if (argument < 0) continue;
-    result_of[argument] = i;
+    if (argument < 0 || taken[argument]) continue;
+    argument_of[i] = argument;
     args.values[argument] = as_batched(args, argument, l);
-    args.batched[argument] = true;
+    args.batched[argument] = taken[argument] = true;
   }
-  return result_of;
+  return argument_of;
 }
 
 // Work on shared values alone is done even if no lane takes the branch, and must then add nothing to a derivative.
@@ -69,12 +69,13 @@ static node **batch_divergent_cond(const node *n, bundle args, const lanes *l) {
     lanes inside = {l->size, l->numbered, both(takes, l->active)};
     bundle own = batch_branch(n->control.bodies[b], after(args, 1), &inside);
     for (int i = 0; i < control_results(n) && !failed(); i++) {
+      if (handed_on[i]) {
+        results[i] = args.values[handed_on[i]] = own.values[i];
+        continue;
+      }
       node *result = ir_move(as_batched(own, i, l), control_result_type(n, i).device);
       node *others = b ? results[i] : ir_number(control_result_type(n, i).dtype, 0);
       results[i] = b || n->control.count == 1 ? by_lane(takes, result, others) : result; // a lone one is still checked
-    }
-    for (int i = 1; i < n->count && !failed(); i++) {
-      if (handed_on[i] >= 0) results[handed_on[i]] = args.values[i] = own.values[handed_on[i]];
     }
   }
   return results;

@@ -3,7 +3,6 @@
 
 local engine = require "vgpu.engine"
 local index = require "vgpu.index"
-local library = require("vgpu.registry").library
 local tracing = require "vgpu.tracing"
 local values = require "vgpu.values"
 
@@ -34,36 +33,31 @@ end
 ---Calls `write` for each chosen Ref that the program changes.
 ---@param program vgpu.Program before discharge
 ---@param chosen? boolean[]
----@param write fun(input: integer, output: integer) with its position, and that of its final value
+---@param write fun(input: integer, output: integer, effects: integer) with its position, and that of its final value
 function functional.each_written(program, chosen, write)
   local output = program.outputs
   for input = 1, program.inputs do
     local effects = C.vg_program_effects(program.handle, input)
     if effects >= 0 and (not chosen or chosen[input]) then
       output = output + 1
-      if effects > C.VG_READS then write(input, output) end
+      if effects > C.VG_READS then write(input, output, effects) end
     end
   end
 end
 
 ---@param ref vgpu.Tensor
 ---@param value vgpu.Tensor
-function functional.store(ref, value)
-  index.write(ref, nil, value, C.VG_UPDATE_SET)
+---@param effects integer of the program that gave the value
+function functional.store(ref, value, effects)
+  engine.call(C.vg_ref_store, ref, value, effects)
 end
 
 ---@param program vgpu.Program before discharge
 ---@param inputs vgpu.Tensor[]
 ---@param outputs vgpu.Tensor[] of the discharged program
 function functional.write_back(program, inputs, outputs)
-  functional.each_written(program, nil, function(input, output)
-    local ref = inputs[input]
-    -- What was only added to is added to again, since vmap cannot set a shared Ref. For integers that is exact.
-    if bit.band(C.vg_program_effects(program.handle, input), C.VG_WRITES) == 0 and ref.dtype:find("int") then
-      index.write(ref, nil, library.subtract(outputs[output], index.read(ref)), C.VG_UPDATE_ADD)
-    else
-      functional.store(ref, outputs[output])
-    end
+  functional.each_written(program, nil, function(input, output, effects)
+    functional.store(inputs[input], outputs[output], effects)
   end)
 end
 

@@ -131,8 +131,8 @@ local function run_lanes(program, inputs, in_axes, out_axes, size)
     if axis then args[i] = library.moveaxis(args[i], axis, 1) end
   end
   local outputs = functional.map(functional.discharge(program, is_mapped), args, is_mapped, size, options)
-  functional.each_written(program, is_mapped, function(input, output)
-    functional.store(inputs[input], library.moveaxis(outputs[output], 1, in_axes[input]))
+  functional.each_written(program, is_mapped, function(input, output, effects)
+    functional.store(inputs[input], library.moveaxis(outputs[output], 1, in_axes[input]), effects)
   end)
   for i, axis in ipairs(out_axes) do
     if axis then outputs[i] = library.moveaxis(outputs[i], 1, axis) end

@@ -110,9 +110,9 @@ local function jvp(f, primals, given)
   end
   local leaves = tracing.stage(join(s.args, directions), function(inputs)
     local all = tracing.call(jvp_program(s, s.chosen, count), functional.read(inputs))
-    functional.each_written(s.program, nil, function(input, output)
-      functional.store(inputs[input], all[output])
-      if slot_of[input] then functional.store(inputs[slot_of[input]], all[s.pure.outputs + output]) end
+    functional.each_written(s.program, nil, function(input, output, effects)
+      functional.store(inputs[input], all[output], effects)
+      if slot_of[input] then functional.store(inputs[slot_of[input]], all[s.pure.outputs + output], effects) end
     end)
     local results = part(all, 1, s.program.outputs)
     for i, output in ipairs(s.outputs) do
