@@ -236,7 +236,7 @@ static program *trace_batched(const program *p, const bool *mapped, const lanes 
     inputs.batched[i] = mapped[i];
   }
   bundle outputs = batch_body(p, inputs, l);
-  for (int i = 0; i < p->outputs.count && !failed(); i++) {
+  for (int i = 0; outputs.values && i < p->outputs.count && !failed(); i++) {
     if (mapped[count + i]) {
       outputs.values[i] = as_batched(outputs, i, l);
     } else if (outputs.batched[i]) {
