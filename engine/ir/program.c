@@ -42,11 +42,11 @@ static node *add_input(program *p, const value_type *type) {
   return input && program_adopt(p, input) && node_list_add(&p->inputs, input) ? input : NULL;
 }
 
-node *trace_input(const value_type *type) {
-  node *input = add_input(current, type);
+node *program_declare_input(program *open, const value_type *type) {
+  node *input = add_input(open, type);
   if (!input) return NULL;
-  node **place = current->inputs.items + current->arity++;
-  memmove(place + 1, place, (size_t)current->captures.count * sizeof(node *));
+  node **place = open->inputs.items + open->arity++;
+  memmove(place + 1, place, (size_t)open->captures.count * sizeof(node *));
   return *place = input;
 }
 

@@ -37,7 +37,8 @@ struct vg_program {
 program *trace_current(void);
 program *trace_begin(trace_kind kind);
 // Inputs can be added at any time, and come before the captures.
-node *trace_input(const value_type *type);
+node *program_declare_input(program *open, const value_type *type);
+static inline node *trace_input(const value_type *type) { return program_declare_input(trace_current(), type); }
 // Closes the innermost trace and returns its program, which the caller owns. NULL, with the trace closed all the
 // same, if an output is NULL or an error is already set.
 program *trace_end(int count, node *const *outputs);

@@ -62,6 +62,8 @@ bool *flow_through_bodies(const node *n, flow kind, bool *args) {
     flow_through_loop(n, kind, args, results);
   } else if (n->prim == PRIM_COND && !args[0]) {
     for (int b = 0; b < n->control.count; b++) flow_through(n->control.bodies[b], kind, args + 1, results);
+  } else if (n->prim == PRIM_CUSTOM && kind == FLOW_LINEAR) {
+    flow_through(n->control.bodies[0], kind, args, results);
   } else {
     bool any = any_set(args, n->count);
     for (int i = 0; i < count; i++)

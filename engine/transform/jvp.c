@@ -122,13 +122,15 @@ static duals jvp_body(const program *p, duals inputs) {
       duals results = (n->prim == PRIM_COND ? jvp_cond : n->prim == PRIM_LOOP ? jvp_loop : jvp_custom)(n, args);
       r.results[i] = results.values;
       result_tangents = results.tangents;
-      continue;
+    } else if (is_active) {
+      dual made = dual_of(n, args.values, args.tangents);
+      r.values[i] = made.value;
+      tangents[i] = made.tangent;
+    } else {
+      replay_unchanged(&r, n);
+      if (node_has_bodies(n)) result_tangents = NULL;
+      if (n->prim == PRIM_RESULT && result_tangents) tangents[i] = result_tangents[n->position];
     }
-    replay_unchanged(&r, n);
-    if (node_has_bodies(n)) result_tangents = NULL;
-    if (n->prim == PRIM_RESULT && result_tangents) tangents[i] = result_tangents[n->position];
-    if (is_active && n->prim != PRIM_PRINT && !failed())
-      tangents[i] = tangent_of(n, r.values[i], args.values, args.tangents);
   }
   return failed() ? (duals){0} : duals_of(&r, tangents, p->outputs.count, p->outputs.items);
 }

@@ -90,7 +90,8 @@ bool loop_begin(loop_builder *loop) {
 }
 
 node *loop_carry(loop_builder *loop, node *initial, const value_type *type) {
-  return node_list_add(&loop->initial, initial) ? trace_input(type ? type : &initial->type) : NULL;
+  if (!loop->index || !node_list_add(&loop->initial, initial)) return NULL;
+  return program_declare_input(loop->index->owner, type ? type : &initial->type);
 }
 
 void loop_next(loop_builder *loop, node *value) { node_list_add(&loop->next, value); }

@@ -131,50 +131,83 @@ static node *reduce_tangent(const node *n, node *y, node *x, node *d) {
                    ir_reduce(is_best, n->axes, REDUCE_SUM));
 }
 
-static node *best_update_tangent(const selection *part, node *y, node *const *args, node *dx, node *dv) {
-  dtype t = y->type.dtype;
-  node *old_is_best = ir_cast(ir_binary(OP_equal, args[0], y), t);
-  node *new_is_best = ir_cast(ir_binary(OP_equal, args[1], ir_gather(y, part)), t);
-  node *total = dx ? times(dx, old_is_best) : ir_zeros(&y->type);
-  if (dv) total = ir_update(total, part, times(dv, new_is_best), REDUCE_SUM);
-  return ir_binary(OP_divide, total, ir_update(old_is_best, part, new_is_best, REDUCE_SUM));
+// For each element of a window, `first` combined with all the values that share its address.
+static node *combined_by_address(const node *y, const selection *part, double first, node *values, reducer how) {
+  if (!part->repeats) return values;
+  node *room = ir_update(ir_empty(&y->type), part, ir_number(y->type.dtype, first), REDUCE_LAST);
+  return ir_gather(ir_update(room, part, values, how), part);
 }
 
-// Each factor's derivative is the product of the others at its address, found without dividing by zero.
-static node *product_update_tangent(const selection *part, node *y, node *const *args, node *dx, node *dv) {
+// How much an update's result depends on the old value at each address of the window, and on each new value.
+typedef struct {
+  node *old, *new;
+} weights;
+
+static weights best_weights(node *y, const selection *part, node *old, node *values) {
+  node *best = ir_gather(y, part);
+  node *old_is_best = ir_cast(ir_binary(OP_equal, old, best), y->type.dtype);
+  node *new_is_best = ir_cast(ir_binary(OP_equal, values, best), y->type.dtype);
+  node *ties = ir_binary(OP_add, old_is_best, combined_by_address(y, part, 0, new_is_best, REDUCE_SUM));
+  return (weights){ir_binary(OP_divide, old_is_best, ties), ir_binary(OP_divide, new_is_best, ties)};
+}
+
+// For each value, the product of the others at its address, found without dividing by zero. A lone zero among them
+// is multiplied back in, for the sake of second derivatives.
+static node *product_of_others_by_address(const node *y, const selection *part, node *values) {
   node *zero = ir_number(y->type.dtype, 0), *one = ir_number(y->type.dtype, 1);
-  node *ones = ir_full(one, &y->type.shape, y->type.device);
-  node *total = dx ? times(dx, ir_update(ones, part, args[1], REDUCE_PROD)) : ir_zeros(&y->type);
-  if (!dv) return total;
-  if (!part->repeats) return ir_update(total, part, times(dv, ir_gather(args[0], part)), REDUCE_SUM);
-  node *is_zero = ir_binary(OP_equal, args[1], zero), *own_zeros = ir_cast(is_zero, y->type.dtype);
-  node *factor = choose(is_zero, one, args[1]);
-  node *zeros = ir_gather(ir_update(ir_zeros(&y->type), part, own_zeros, REDUCE_SUM), part);
-  node *others = ir_binary(OP_divide, ir_gather(ir_update(args[0], part, factor, REDUCE_PROD), part), factor);
-  return ir_update(total, part, times(dv, choose(ir_binary(OP_equal, zeros, own_zeros), others, zero)), REDUCE_SUM);
+  node *is_zero = ir_binary(OP_equal, values, zero);
+  node *factor = choose(is_zero, one, values), *own_zero = choose(is_zero, values, zero);
+  node *own_count = ir_cast(is_zero, y->type.dtype);
+  node *factors = ir_binary(OP_divide, combined_by_address(y, part, 1, factor, REDUCE_PROD), factor);
+  node *count = ir_binary(OP_subtract, combined_by_address(y, part, 0, own_count, REDUCE_SUM), own_count);
+  node *zeros = ir_binary(OP_subtract, combined_by_address(y, part, 0, own_zero, REDUCE_SUM), own_zero);
+  node *lone_zero = choose(ir_binary(OP_equal, count, one), zeros, zero);
+  return times(factors, choose(ir_binary(OP_equal, count, zero), one, lone_zero));
 }
 
-static node *update_tangent(const node *n, node *y, node *const *args, node *dx, node *dv) {
+static weights product_weights(const node *y, const selection *part, node *old, node *values) {
+  return (weights){combined_by_address(y, part, 1, values, REDUCE_PROD),
+                   part->repeats ? times(old, product_of_others_by_address(y, part, values)) : old};
+}
+
+// It touches only the window, and reads that before the update does, so that a loop of these runs in place.
+static dual weighted_update(const node *n, const selection *part, node *const *args, node *dx, node *dv) {
+  node *old = ir_gather(args[0], part), *y = node_like(n, args);
+  if (!y) return (dual){0};
+  weights by = n->op == REDUCE_PROD ? product_weights(y, part, old, args[1]) : best_weights(y, part, old, args[1]);
+  node *total = dx ? ir_update(dx, part, times(ir_gather(dx, part), by.old), REDUCE_LAST) : ir_zeros(&y->type);
+  return (dual){y, dv ? ir_update(total, part, times(dv, by.new), REDUCE_SUM) : total};
+}
+
+static dual update_dual(const node *n, node *const *args, node *dx, node *dv) {
   selection part = selection_of(n);
   if (part.offsets) part.offsets = args[2];
-  if (n->op == REDUCE_PROD) return product_update_tangent(&part, y, args, dx, dv);
-  if (n->op == REDUCE_MAX || n->op == REDUCE_MIN) return best_update_tangent(&part, y, args, dx, dv);
-  if (n->op == REDUCE_SUM && !dv) return dx;
-  return ir_update(tangent_or_zeros(dx, &y->type), &part, dv ? dv : ir_number(y->type.dtype, 0), n->op);
+  if (n->op != REDUCE_SUM && n->op != REDUCE_LAST) return weighted_update(n, &part, args, dx, dv);
+  node *y = node_like(n, args);
+  if (!y || (n->op == REDUCE_SUM && !dv)) return (dual){y, dx};
+  return (dual){y, ir_update(tangent_or_zeros(dx, &y->type), &part, dv ? dv : ir_number(y->type.dtype, 0), n->op)};
 }
 
-node *tangent_of(const node *n, node *y, node *const *args, node *const *tangents) {
-  if (n->prim == PRIM_STOP && n->round_trip)
+static node *tangent_of(const node *n, node *y, node *const *args, node *const *tangents) {
+  if (n->prim == PRIM_STOP && n->round_trip) {
     return refuse("cannot differentiate through a write to a bitcast view of a Ref");
-  if (!is_float(n->type.dtype) || n->prim == PRIM_STOP || n->prim == PRIM_BITCAST) return NULL;
+  }
   node *d = tangents[0];
   switch (n->prim) {
+  case PRIM_STOP:
+  case PRIM_BITCAST:
+  case PRIM_PRINT: return NULL;
   case PRIM_APPLY: return apply_tangent(n->op, y, args, tangents);
   case PRIM_REDUCE: return reduce_tangent(n, y, args[0], d);
   case PRIM_CUMULATE: return n->op == REDUCE_SUM ? node_like(n, &d) : running_tangent(args[0], d, n->axis, n->op);
-  case PRIM_UPDATE: return update_tangent(n, y, args, d, tangents[1]);
   case PRIM_MATMUL: return tangent_sum(ir_matmul(d, args[1]), ir_matmul(args[0], tangents[1]));
   case PRIM_GATHER: return node_like(n, (node *[]){d, args[n->count - 1]});
   default: return node_like(n, &d); // casts and views are linear already
   }
+}
+
+dual dual_of(const node *n, node *const *args, node *const *tangents) {
+  if (n->prim == PRIM_UPDATE) return update_dual(n, args, tangents[0], tangents[1]);
+  node *y = node_like(n, args);
+  return (dual){y, y && is_float(y->type.dtype) ? tangent_of(n, y, args, tangents) : NULL};
 }

@@ -3,8 +3,12 @@
 #pragma once
 #include "transform/replay.h"
 
-// `n` is the old node and `y` its new value; `args` are new, and at least one has a tangent.
-node *tangent_of(const node *n, node *y, node *const *args, node *const *tangents);
+typedef struct {
+  node *value, *tangent;
+} dual;
+
+// Makes the old node `n` again on new `args`, of which at least one has a tangent.
+dual dual_of(const node *n, node *const *args, node *const *tangents);
 
 // The sum of two tangents.
 node *tangent_sum(node *a, node *b);

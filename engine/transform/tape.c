@@ -2,7 +2,17 @@
 
 #include "transform/flow.h"
 
-enum { UNWANTED, WANTED, REMADE, KEPT, CAPTURED, TURN };
+// How the backward half comes by a node's value. An INNER_STACK is an inner loop's, and is carried as it is.
+enum { UNWANTED, WANTED, REMADE, KEPT, CAPTURED, TURN, INNER_STACK };
+
+// A loop that is being recorded.
+struct stacker {
+  loop_builder loop;
+  stacker *outer;         // the loop whose body it is in, if there is no branch in between
+  int64_t places;         // in each stack
+  bool leaves_gaps;       // it or an outer loop may stop early
+  node_list inner_stacks; // as the loops in its body left them
+};
 
 void *refuse_nonlinear(void) {
   return refuse("a custom_jvp rule must be linear in its tangents, and its result must not depend on them");
@@ -35,7 +45,7 @@ static void visit_residuals(tape *t, residual_visitor visit, void *context) {
   const node_list *nodes = &t->known.source->nodes;
   for (int i = 0; i < nodes->count && !failed(); i++) {
     const node *n = nodes->items[i];
-    if (t->episodes[i]) visit_episode(t->episodes[i], n->control.count, visit, context);
+    if (t->episodes[i]) visit_episode(t->episodes[i], episode_bodies(n), visit, context);
     for (int k = 0; t->linear[i] && k < n->count; k++) {
       if (n->args[k]->owner && transposing_needs(t, n, k)) visit(&t->known.values[n->args[k]->index], context);
     }
@@ -69,6 +79,7 @@ static bool *find_remakeable(const program *forward, const node *turn) {
 
 // Decides, while the recording's trace is still open, which of its nodes must be KEPT.
 static bool choose_kept(recording *r, const node *turn) {
+  if (failed()) return false;
   program *forward = trace_current();
   r->forward = forward;
   visit_residuals(&r->tape, import_residual, forward);
@@ -110,9 +121,9 @@ static node **take_kept(recording *r, node **sources) {
   return sources;
 }
 
-static selection stack_entry(const node *stack, const shape *s, node *turn) {
+static selection stack_entry(const node *stack, const shape *s, node *place) {
   selection entry = selection_whole(s);
-  entry.offsets = ir_with_number(OP_multiply, ir_cast(turn, offset_dtype(node_size(stack))), (double)shape_size(s));
+  entry.offsets = ir_with_number(OP_multiply, ir_cast(place, offset_dtype(node_size(stack))), (double)shape_size(s));
   return entry;
 }
 
@@ -121,7 +132,7 @@ static void replace_residual(node **residual, void *context) {
   if ((*residual)->owner == again->source) *residual = replayed(again, *residual);
 }
 
-void tape_restore(recording *r, node *turn) {
+static void restore(recording *r, node *turn) {
   replay again;
   if (!replay_begin(&again, r->forward, NULL)) return;
   for (int i = 0; i < r->count && !failed(); i++) {
@@ -129,10 +140,22 @@ void tape_restore(recording *r, node *turn) {
     again.values[i] = r->source[i] == TURN ? turn : r->outer[i];
     if (r->source[i] == REMADE) replay_unchanged(&again, n);
     if (r->source[i] != KEPT || !turn) continue;
-    selection entry = stack_entry(r->outer[i], &n->type.shape, turn);
+    selection entry = stack_entry(r->outer[i], &n->type.shape, r->tape.place);
     again.values[i] = ir_gather(r->outer[i], &entry);
   }
   visit_residuals(&r->tape, replace_residual, &again);
+}
+
+static node *place_of_turn(const tape *outer, const episode *loop, node *turn) {
+  if (!outer->place) return turn;
+  return ir_binary(OP_add, ir_binary(OP_multiply, outer->place, ir_integer(VG_INT64, loop->turns)), turn);
+}
+
+void tape_restore(recording *r) { restore(r, NULL); }
+
+void tape_restore_turn(const tape *outer, episode *loop, node *turn) {
+  loop->bodies->tape.place = place_of_turn(outer, loop, turn);
+  restore(loop->bodies, turn);
 }
 
 static node **record(tape *t, const program *p, node *const *inputs, const bool *linear);
@@ -162,77 +185,119 @@ static void return_residuals(program *body, const episode *e, int branch, int br
 }
 
 static void record_cond(episode *e, const node *n, node **args, const bool *linear, node **results) {
-  int branches = n->control.count;
+  int branches = episode_bodies(n), first = control_first_input(n);
   program **bodies = scratch(program *, branches);
   if (!bodies) return;
   for (int b = 0; b < branches && !failed() && trace_begin(TRACE_BODY); b++) {
     node_list known = {0};
-    add_known(&known, record(&e->bodies[b].tape, n->control.bodies[b], args + 1, e->args + 1), linear,
+    add_known(&known, record(&e->bodies[b].tape, n->control.bodies[b], args + first, e->args + first), linear,
               control_results(n));
     choose_kept(&e->bodies[b], NULL);
     bodies[b] = trace_end(known.count, known.items);
     node_list_free(&known);
   }
   for (int b = 0; b < branches && !failed(); b++) return_residuals(bodies[b], e, b, branches);
-  node **all = all_results(ir_cond(e->selector = args[0], branches, bodies));
+  e->selector = n->prim == PRIM_COND ? args[0] : ir_integer(VG_INT32, 0);
+  node **all = all_results(ir_cond(e->selector, branches, bodies));
   if (!all) return;
   all = spread_known(results, all, linear, control_results(n));
   for (int b = 0; b < branches; b++) all = take_kept(&e->bodies[b], all);
 }
 
-// A loop that may stop early leaves the rest of a stack unwritten, and under vmap other lanes then read it.
-static void stack_residuals(loop_builder *loop, const recording *r, int64_t turns, bool may_stop_early) {
+static node *carry_stack(stacker *s, node *blank) {
+  return loop_carry(&s->loop, s->outer ? carry_stack(s->outer, blank) : blank, NULL);
+}
+
+// Under vmap, a lane that has stopped reads the gaps in its stacks, which must then hold offsets that are in bounds.
+static void stack_residuals(stacker *s, const recording *r) {
+  for (int i = 0; i < s->inner_stacks.count; i++) {
+    r->source[s->inner_stacks.items[i]->index] = INNER_STACK;
+    loop_next(&s->loop, s->inner_stacks.items[i]);
+  }
   for (int i = 0; i < r->count && !failed(); i++) {
     node *value = kept_node(r, i);
     if (!value) continue;
-    value_type type = {value->type.dtype, .device = value->type.device,
-                       .shape = {2, {turns ? turns : 1, node_size(value)}}};
-    node *stack =
-        shape_valid(&type.shape) ? loop_carry(loop, may_stop_early ? ir_zeros(&type) : ir_empty(&type), NULL) : NULL;
+    value_type type = {value->type.dtype, .device = value->type.device, .shape = {2, {s->places, node_size(value)}}};
+    node *stack = shape_valid(&type.shape) ? carry_stack(s, s->leaves_gaps ? ir_zeros(&type) : ir_empty(&type)) : NULL;
     if (!stack) return;
-    selection entry = stack_entry(stack, &value->type.shape, loop->index);
-    loop_next(loop, ir_update(stack, &entry, value, REDUCE_LAST));
+    selection entry = stack_entry(stack, &value->type.shape, r->tape.place);
+    loop_next(&s->loop, ir_update(stack, &entry, value, REDUCE_LAST));
   }
 }
 
-static void record_loop(episode *e, const node *n, node **args, const bool *linear, node **results) {
+// Returns the rest of `results`.
+static node **take_stacks(const stacker *s, recording *r, node **results) {
+  node **rest = results;
+  for (int i = 0; i < s->inner_stacks.count; i++) r->outer[s->inner_stacks.items[i]->index] = *rest++;
+  rest = take_kept(r, rest);
+  for (; s->outer && results < rest; results++) node_list_add(&s->outer->inner_stacks, *results);
+  return rest;
+}
+
+static bool count_turns(episode *e, const node *limit) {
+  scalar turns;
+  if (!node_is_uniform(limit, &turns) || turns.int64 == ENDLESS) {
+    return refuse("reverse mode needs to know the most turns that a loop can take: give while_loop a max_steps, or "
+                  "fori_loop bounds that are not traced");
+  }
+  e->turns = turns.int64 > 0 ? turns.int64 : 0;
+  return true;
+}
+
+static bool may_stop_early(const program *body, const node *first_test) {
+  scalar going;
+  return body->outputs.items[0] != body->inputs.items[1] || !node_is_uniform(first_test, &going) || !going.bits;
+}
+
+static bool stacker_begin(stacker *s, stacker *outer, int64_t turns, bool stops_early) {
+  *s = (stacker){.outer = outer, .leaves_gaps = stops_early || (outer && outer->leaves_gaps)};
+  if (__builtin_mul_overflow(turns ? turns : 1, outer ? outer->places : 1, &s->places)) {
+    return refuse("nested loops may take too many turns for reverse mode to record");
+  }
+  return loop_begin(&s->loop);
+}
+
+static void record_loop(const tape *outer, episode *e, const node *n, node **args, const bool *linear, node **results) {
   const program *body = n->control.bodies[0];
   int count = control_results(n);
-  scalar turns, going;
-  if (!node_is_uniform(args[0], &turns) || turns.int64 == ENDLESS) {
-    refuse(
-        "reverse mode needs to know the most turns that a loop can take: give while_loop a max_steps, or fori_loop plain bounds");
-  }
-  bool may_stop_early =
-      body->outputs.items[0] != body->inputs.items[1] || !node_is_uniform(args[1], &going) || !going.bits;
   node *limit = args[0];
-  loop_builder loop;
-  if (!loop_begin(&loop)) return;
-  e->turns = turns.int64 > 0 ? turns.int64 : 0;
-  args[0] = loop.index;
+  bool stops_early = may_stop_early(body, args[1]);
+  stacker s;
+  if (!count_turns(e, limit) || !stacker_begin(&s, outer->stacker, e->turns, stops_early)) return;
+  args[0] = s.loop.index;
   for (int i = 1; i <= count; i++) {
-    if (!linear[i - 1]) args[i] = loop_carry(&loop, args[i], &body->inputs.items[i]->type);
+    if (!linear[i - 1]) args[i] = loop_carry(&s.loop, args[i], &body->inputs.items[i]->type);
   }
-  add_known(&loop.next, record(&e->bodies->tape, body, args, e->args), linear, count);
-  if (choose_kept(e->bodies, loop.index)) stack_residuals(&loop, e->bodies, e->turns, may_stop_early);
-  if (may_stop_early && loop_carry(&loop, ir_integer(VG_INT64, 0), NULL))
-    loop_next(&loop, ir_with_number(OP_add, loop.index, 1));
-  node **all = loop_end(&loop, limit);
-  if (all) all = take_kept(e->bodies, spread_known(results, all, linear, count));
-  if (all && may_stop_early) e->selector = *all;
+  tape *inner = &e->bodies->tape;
+  *inner = (tape){.stacker = &s, .place = place_of_turn(outer, e, s.loop.index)};
+  add_known(&s.loop.next, record(inner, body, args, e->args), linear, count);
+  inner->stacker = NULL;
+  if (choose_kept(e->bodies, s.loop.index)) stack_residuals(&s, e->bodies);
+  if (stops_early && loop_carry(&s.loop, ir_integer(VG_INT64, 0), NULL)) {
+    loop_next(&s.loop, ir_with_number(OP_add, s.loop.index, 1));
+  }
+  node **all = loop_end(&s.loop, limit);
+  if (all) all = take_stacks(&s, e->bodies, spread_known(results, all, linear, count));
+  if (all && stops_early) e->selector = *all;
+  node_list_free(&s.inner_stacks);
 }
 
 // Returns which results are linear.
 static const bool *record_bodies(tape *t, const node *n, bool *linear_args) {
   const bool *linear = flow_through_bodies(n, FLOW_LINEAR, linear_args);
-  node **args = replayed_args(&t->known, n),
-       **results = t->known.results[n->index] = scratch(node *, control_results(n));
-  if (failed() || n->prim == PRIM_PULLBACK || n->prim == PRIM_CUSTOM) return linear;
-  if (linear_args[0] || (n->prim == PRIM_LOOP && linear[0])) return refuse_nonlinear();
-  episode *e = scratch(episode, 1);
-  if (e) *e = (episode){scratch(recording, n->control.count), linear_args, NULL, 0};
-  if (!failed()) (n->prim == PRIM_COND ? record_cond : record_loop)(e, n, args, linear, results);
-  t->episodes[n->index] = e;
+  node **args = replayed_args(&t->known, n), **results = scratch(node *, control_results(n));
+  t->known.results[n->index] = results;
+  if (failed() || n->prim == PRIM_PULLBACK) return linear;
+  if ((n->prim != PRIM_CUSTOM && linear_args[0]) || (n->prim == PRIM_LOOP && linear[0])) return refuse_nonlinear();
+  episode *e = t->episodes[n->index] = scratch(episode, 1);
+  recording *bodies = scratch(recording, episode_bodies(n));
+  if (!e || !bodies) return NULL;
+  *e = (episode){.bodies = bodies, .args = linear_args};
+  if (n->prim == PRIM_LOOP) {
+    record_loop(t, e, n, args, linear, results);
+  } else {
+    record_cond(e, n, args, linear, results);
+  }
   return linear;
 }
 

@@ -4,15 +4,19 @@
 // Residuals made inside a body must get out of it. A branch returns them and a loop stacks them, one for each turn;
 // those that are quick to make again from what is outside are not kept at all. A gather's residual is its offsets and
 // a product's is the other factor, so a loop over a Ref stacks what it read, never the Ref's whole value.
+// A loop directly inside another has one stack for all the turns of both, so that no turn copies a stack.
 #pragma once
 #include "transform/replay.h"
 
 typedef struct episode episode;
+typedef struct stacker stacker;
 
 typedef struct {
   replay known;       // has values for the nodes that are not linear
   bool *linear;       // by node
-  episode **episodes; // by node, for each COND and LOOP that is linear
+  episode **episodes; // by node, for each COND, LOOP and CUSTOM that is linear
+  stacker *stacker;   // of a loop's body, while it is being recorded
+  node *place;        // of a loop's body: where this turn's residuals are in the stacks
 } tape;
 
 // A tape recorded inside a trace of its own, and what it takes to have its residuals in another.
@@ -35,8 +39,13 @@ struct episode {
 program *tape_record(recording *r, const program *p, int inputs, int outputs);
 // Declares the residuals of such a recording as inputs of the open trace.
 void tape_declare_residuals(recording *r);
-// Makes the tape's residuals available in the open trace. `turn` is which turn of a loop's, and NULL otherwise.
-void tape_restore(recording *r, node *turn);
+// Makes the tape's residuals available in the open trace.
+void tape_restore(recording *r);
+// The same, for one turn of a loop on the tape `outer`.
+void tape_restore_turn(const tape *outer, episode *loop, node *turn);
+
+// A CUSTOM that a rule calls on tangents is transposed through its function, as a COND with that one branch.
+static inline int episode_bodies(const node *n) { return n->prim == PRIM_COND ? n->control.count : 1; }
 
 // Whether transposing a linear node needs the value of that argument.
 bool transposing_needs(const tape *t, const node *n, int argument);

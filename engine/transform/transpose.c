@@ -151,22 +151,23 @@ static node **take_cotangents(const sweep *s, const node *n, int first) {
 }
 
 static void transpose_cond(const sweep *s, const node *n, episode *e, node *const *results) {
-  node **before = take_cotangents(s, n, 1), **running = scratch(node *, n->count),
-       **outputs = scratch(node *, n->count);
-  program **bodies = scratch(program *, n->control.count);
+  int first = control_first_input(n), branches = episode_bodies(n);
+  node **before = take_cotangents(s, n, first);
+  node **running = scratch(node *, n->count), **outputs = scratch(node *, n->count);
+  program **bodies = scratch(program *, branches);
   if (failed()) return;
-  for (int b = 0; b < n->control.count && !failed() && trace_begin(TRACE_BODY); b++) {
+  for (int b = 0; b < branches && !failed() && trace_begin(TRACE_BODY); b++) {
     for (int i = 0; i < n->count; i++) running[i] = before[i];
-    tape_restore(&e->bodies[b], NULL);
-    transpose_body(&e->bodies[b].tape, running + 1, results);
+    tape_restore(&e->bodies[b]);
+    transpose_body(&e->bodies[b].tape, running + first, results);
     int count = 0;
-    for (int i = 1; i < n->count; i++) {
+    for (int i = first; i < n->count; i++) {
       if (e->args[i]) outputs[count++] = tangent_or_zeros(running[i], &n->args[i]->type);
     }
     bodies[b] = trace_end(count, outputs);
   }
-  node **after = all_results(ir_cond(e->selector, n->control.count, bodies));
-  for (int i = 1; after && i < n->count; i++) {
+  node **after = all_results(ir_cond(e->selector, branches, bodies));
+  for (int i = first; after && i < n->count; i++) {
     if (e->args[i]) add_cotangent(s, n->args[i], *after++);
   }
 }
@@ -189,7 +190,8 @@ static void transpose_loop(const sweep *s, const node *n, episode *e, node *cons
   }
   node *done = ir_with_number(OP_add, loop.index, 1), *turn = ir_binary(OP_subtract, turns, done);
   loop_next(&loop, e->selector ? ir_binary(OP_less, done, turns) : going);
-  tape_restore(e->bodies, e->selector ? ir_with_number(OP_maximum, turn, 0) : turn); // finished lanes still run
+  if (e->selector) turn = ir_with_number(OP_maximum, turn, 0); // under vmap, finished lanes still run
+  tape_restore_turn(s->tape, e, turn);
   transpose_body(&e->bodies->tape, running, outputs);
   for (int i = 1; i < n->count; i++) {
     if (e->args[i]) loop_next(&loop, tangent_or_zeros(running[i], &body->inputs.items[i]->type));
@@ -221,9 +223,8 @@ static void transpose_bodies(const sweep *s, const node *n) {
     any |= (results[nodes->items[i]->position] = s->cotangents[i]) != NULL;
   }
   if (!any) return;
-  if (n->prim == PRIM_CUSTOM) refuse_nonlinear();
   if (n->prim == PRIM_PULLBACK) transpose_pullback(s, n, results);
-  if (n->prim == PRIM_COND) transpose_cond(s, n, s->tape->episodes[n->index], results);
+  if (n->prim == PRIM_COND || n->prim == PRIM_CUSTOM) transpose_cond(s, n, s->tape->episodes[n->index], results);
   if (n->prim == PRIM_LOOP) transpose_loop(s, n, s->tape->episodes[n->index], results);
 }
 
@@ -252,7 +253,7 @@ static program *trace_backward(recording *r, const program *linearised, int prim
     if (type.weak) type.weak = WEAK_REAL;
     outputs[i] = trace_input(&type);
   }
-  tape_restore(r, NULL);
+  tape_restore(r);
   transpose_body(&r->tape, inputs, outputs);
   for (int i = primal_inputs; i < linearised->inputs.count; i++) {
     const value_type *type = &linearised->inputs.items[i]->type;

@@ -20,10 +20,14 @@ local define, join = registry.definer("transforms"), tracing.join
 ---@field result vgpu.Structure
 ---@field outputs any[] for their types
 
+---@param f fun(): any[]
+---@return vgpu.Program?
 local function record_rule(f)
   return tracing.record(false, f, tracing.order - 1)
 end
 
+---@param likes any[]
+---@return vgpu.Tensor[]
 local function real_inputs(likes)
   local inputs = {}
   for i, like in ipairs(likes) do
@@ -32,29 +36,51 @@ local function real_inputs(likes)
   return inputs
 end
 
+---@param call vgpu.CustomCall
+---@param leaves any[]
+---@return any[]
 local function arguments_of(call, leaves)
   return (trees.unflatten(call.structure, leaves, 0))
 end
 
+---Unlike a tangent, a rule's result may leave nothing out.
+---@param call vgpu.CustomCall
+---@param y any
+---@param what string
+---@return vgpu.Tensor[]
+local function conform_result(call, y, what)
+  local difference = trees.difference(call.result, trees.flatten(y, {}, false))
+  if difference then errors.raise("%s must be like the function's, but there is %s", what, difference) end
+  return tangents.conform_all(call.result, y, call.outputs, what)
+end
+
+---@param call vgpu.CustomCall
+---@param rule function
+---@return vgpu.Program?
 local function trace_jvp_rule(call, rule)
   return record_rule(function()
     local primals = arguments_of(call, tracing.inputs(call.args))
     local y, dy = rule(primals, arguments_of(call, real_inputs(call.args)))
     if rawequal(y, nil) or rawequal(dy, nil) then errors.raise("the rule must return the result and its tangent") end
     return join(
-      tangents.conform_all(call.result, y, call.outputs, "the rule's result"),
+      conform_result(call, y, "the rule's result"),
       tangents.conform_all(call.result, dy, call.outputs, "the rule's tangent")
     )
   end)
 end
 
+---@param call vgpu.CustomCall
+---@param fwd function
+---@param bwd function
+---@return vgpu.Program? forward
+---@return vgpu.Program? backward
 local function trace_vjp_rules(call, fwd, bwd)
   local residuals, kept = {}, nil
   local forward = record_rule(function()
     local y, saved = fwd(unpack(arguments_of(call, tracing.inputs(call.args)), 1, #call.structure.keys))
     if rawequal(y, nil) then errors.raise("fwd must return the result and the residuals") end
     kept = trees.flatten(saved, residuals, false)
-    return join(tangents.conform_all(call.result, y, call.outputs, "fwd's result"), residuals)
+    return join(conform_result(call, y, "fwd's result"), residuals)
   end)
   return forward,
     record_rule(function()
@@ -73,6 +99,10 @@ local function trace_vjp_rules(call, fwd, bwd)
     end)
 end
 
+---@param name string
+---@param f function
+---@param trace_rules function
+---@return function
 local function with_rules(name, f, trace_rules)
   arguments.callable(f, "f")
   return registry.transformed(name, function(...)
@@ -81,7 +111,7 @@ local function with_rules(name, f, trace_rules)
     local call = { args = {} }
     call.structure = trees.flatten_all(call.args, false, ...)
     local program, results, outputs = tracing.trace(f, call.structure, call.args, { order = 0 })
-    call.result, call.outputs = #results.keys == 1 and results.children[1] or results, outputs
+    call.result, call.outputs = tangents.as_one_tree(results), outputs
     local programs = tracing.order > 0 and { program, trace_rules(call) } or { program }
     local handles = engine.anchor(ffi.new("vg_program *[3]"), programs)
     for i, each in ipairs(programs) do

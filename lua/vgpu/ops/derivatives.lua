@@ -4,7 +4,6 @@ local ffi = require "ffi"
 local arguments = require "vgpu.arguments"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
-local pairs = require "vgpu.pairs"
 local functional = require "vgpu.functional"
 local registry = require "vgpu.registry"
 local tangents = require "vgpu.tangents"
@@ -19,47 +18,88 @@ local define, transformed = registry.definer("transforms"), registry.transformed
 ---@class vgpu.Subject
 ---@field program vgpu.Program
 ---@field pure vgpu.Program
----@field structure vgpu.Structure of the arguments
+---@field structure vgpu.Structure of the arguments to differentiate
 ---@field args any[] their leaves, and then the captures
----@field first_leaf integer[] of each argument, and one past the last
----@field chosen boolean[] by leaf
+---@field chosen boolean[] which of those to differentiate
 ---@field results vgpu.Structure
 ---@field outputs any[] for their types
 
 ---@param f function
----@param positions? integer[] the arguments to differentiate; all, if nil
+---@param ... any
 ---@return vgpu.Subject
-local function trace_subject(f, positions, ...)
-  local s = { args = {}, chosen = {}, first_leaf = { 1 } }
+local function trace_subject(f, ...)
+  local s = { args = {}, chosen = {} }
   s.structure = trees.flatten_all(s.args, false, ...)
-  for i, child in ipairs(s.structure.children) do
-    s.first_leaf[i + 1] = s.first_leaf[i] + trees.count(child)
+  for leaf in ipairs(s.args) do
+    s.chosen[leaf] = true
   end
-  for _, position in ipairs(positions or s.structure.keys) do
-    if not s.structure.children[position] then errors.raise("there is no argument %d to differentiate", position) end
-    for leaf = s.first_leaf[position], s.first_leaf[position + 1] - 1 do
-      s.chosen[leaf] = true
-    end
-  end
-  s.program, s.results, s.outputs =
-    tracing.trace(f, s.structure, s.args, { order = tracing.order + 1, real = s.chosen })
+  local options = { order = tracing.order + 1, real = s.chosen }
+  s.program, s.results, s.outputs = tracing.trace(f, s.structure, s.args, options)
   s.pure = functional.discharge(s.program)
   tracing.add_captures(s.program, s.args)
   return s
 end
 
+---Which arguments to differentiate.
+---@class vgpu.Argnums
+---@field positions integer[]
+---@field is_list boolean
+
+---@param argnums any
+---@return vgpu.Argnums
+local function read_argnums(argnums)
+  local positions = arguments.integers(rawequal(argnums, nil) and 1 or argnums, "argnums")
+  return { positions = positions, is_list = type(argnums) == "table" }
+end
+
+---Traces f as a function of some arguments. The others reach it as they are, so they can be counts, axes or masks.
+---@param f function
+---@param argnums vgpu.Argnums
+---@param ... any
+---@return vgpu.Subject
+---@return vgpu.Structure derivative that of a gradient
+local function trace_partial(f, argnums, ...)
+  local args, count, picked, index_of = { ... }, select("#", ...), {}, {}
+  for i, position in ipairs(argnums.positions) do
+    local place = position < 0 and count + 1 + position or position
+    if index_of[place] then errors.raise("argnums names argument %d twice", place) end
+    picked[i], index_of[place] = args[place], i
+    if rawequal(picked[i], nil) then errors.raise("there is no argument %d to differentiate", position) end
+    if not trees.is_branch(picked[i]) and type(picked[i]) ~= "number" and type(picked[i]) ~= "cdata" then
+      errors.expected(("floats to differentiate as argument %d"):format(position), picked[i])
+    end
+  end
+  local s = trace_subject(function(...)
+    local given = { ... }
+    for place = 1, count do
+      if index_of[place] then args[place] = given[index_of[place]] end
+    end
+    return f(unpack(args, 1, count))
+  end, unpack(picked))
+  return s, argnums.is_list and s.structure or s.structure.children[1]
+end
+
+---@param s vgpu.Subject
 local function refuse_refs(s)
-  for leaf in pairs(s.chosen) do
+  for leaf in ipairs(s.chosen) do
     if values.is_ref(s.args[leaf]) then
       errors.raise("cannot differentiate with respect to a Ref: pass its value, r:get()")
     end
   end
 end
 
+---@param s vgpu.Subject
+---@param chosen boolean[]
+---@param count integer how many of the outputs get a tangent
+---@return vgpu.Program
 local function jvp_program(s, chosen, count)
   return tracing.make_program(C.vg_jvp, s.pure.handle, tracing.flags(chosen, #s.args), count)
 end
 
+---@param s vgpu.Subject
+---@param count integer how many of the outputs get a cotangent
+---@return vgpu.Program forward
+---@return vgpu.Program backward
 local function vjp_programs(s, count)
   local addresses = ffi.new("vg_program *[2]")
   refuse_refs(s)
@@ -67,27 +107,42 @@ local function vjp_programs(s, count)
   return tracing.adopt(addresses[0]), tracing.adopt(addresses[1])
 end
 
--- Returns the function's outputs, and the residuals.
+---@param s vgpu.Subject
+---@param forward vgpu.Program
+---@param inputs vgpu.Tensor[]
+---@return vgpu.Tensor[] outputs
+---@return vgpu.Tensor[] residuals
 local function run_forward(s, forward, inputs)
   local all = tracing.call(forward, functional.read(inputs))
   functional.write_back(s.program, inputs, all)
   return part(all, 1, s.program.outputs), part(all, s.pure.outputs + 1)
 end
 
--- From one value for each chosen leaf, in order, to one for each leaf of the arguments at `positions`.
-local function by_argument(s, positions, per_chosen)
-  local by_leaf, leaves, structure = {}, {}, { keys = {}, children = {} }
-  for leaf = 1, #s.args do
-    if s.chosen[leaf] then by_leaf[leaf] = tangents.present(table.remove(per_chosen, 1), s.args[leaf]) end
+---A derivative for each leaf of the arguments, given one for each that was chosen. The others get zeros.
+---@param s vgpu.Subject
+---@param derivatives vgpu.Tensor[]
+---@return vgpu.Tensor[]
+local function by_leaf(s, derivatives)
+  local leaves, used = {}, 0
+  for leaf, is_chosen in ipairs(s.chosen) do
+    used = used + (is_chosen and 1 or 0)
+    leaves[leaf] = tangents.present(is_chosen and derivatives[used] or tangents.zeros(s.args[leaf]), s.args[leaf])
   end
-  for i, position in ipairs(positions) do
-    structure.keys[i], structure.children[i] = i, s.structure.children[position]
-    table.move(by_leaf, s.first_leaf[position], s.first_leaf[position + 1] - 1, #leaves + 1, leaves)
-  end
-  return leaves, structure
+  return leaves
+end
+
+---@param ... vgpu.Structure
+---@return vgpu.Structure
+local function several(...)
+  return { keys = part({ 1, 2, 3 }, 1, select("#", ...)), children = { ... } }
 end
 
 -- A Ref among the primals has a Ref for its tangent, which is read and written along with it.
+---@param f function
+---@param primals any[]
+---@param given any[]
+---@return any y
+---@return any dy
 local function jvp(f, primals, given)
   if type(primals) ~= "table" or type(given) ~= "table" then
     errors.raise("needs a list of primals and a list of tangents")
@@ -95,11 +150,11 @@ local function jvp(f, primals, given)
   if table.maxn(given) ~= table.maxn(primals) then
     errors.raise("got %d primals but %d tangents", table.maxn(primals), table.maxn(given))
   end
-  local s = trace_subject(arguments.callable(f, "f"), nil, unpack(primals, 1, table.maxn(primals)))
+  local s = trace_subject(arguments.callable(f, "f"), unpack(primals, 1, table.maxn(primals)))
   local directions, slot_of, count = {}, {}, s.program.outputs
-  for leaf, direction in ipairs(trees.spread(s.structure, given, {})) do
+  for leaf, direction in ipairs(tangents.leaves(s.structure, given, "a tangent")) do
     local is_ref = values.is_ref(s.args[leaf])
-    s.chosen[leaf] = direction and values.dtype(s.args[leaf]).kind == "float"
+    s.chosen[leaf] = direction and tangents.has_derivative(s.args[leaf])
     if direction and values.is_ref(direction) ~= is_ref then
       errors.raise("a Ref's tangent must be a Ref, and no other's")
     end
@@ -120,8 +175,8 @@ local function jvp(f, primals, given)
     end
     return results
   end, s.chosen)
-  local one = #s.results.keys == 1 and s.results.children[1] or s.results
-  return trees.results({ keys = { 1, 2 }, children = { one, one } }, leaves)
+  local result = tangents.as_one_tree(s.results)
+  return trees.results(several(result, result), leaves)
 end
 define(
   "jvp(f, primals, tangents)",
@@ -130,30 +185,30 @@ define(
 )
 
 define("vjp(f, ...)", "f's result, and a function from its cotangent to one for each argument.", function(f, ...)
-  local s = trace_subject(arguments.callable(f, "f"), nil, ...)
+  local s = trace_subject(arguments.callable(f, "f"), ...)
+  for leaf in ipairs(s.chosen) do
+    s.chosen[leaf] = tangents.has_derivative(s.args[leaf])
+  end
   local forward, backward = vjp_programs(s, s.program.outputs)
   local all = tracing.stage(s.args, function(inputs)
-    return join(run_forward(s, forward, inputs))
+    local outputs, residuals = run_forward(s, forward, inputs)
+    for _, residual in ipairs(residuals) do -- a number would be rounded to the default float on its way out
+      outputs[#outputs + 1] = values.describe(residual).weak and library.astype(residual, "float64") or residual
+    end
+    return outputs
   end, s.chosen)
-  local one, residuals = #s.results.keys == 1 and s.results.children[1] or s.results, part(all, s.program.outputs + 1)
+  local result, residuals = tangents.as_one_tree(s.results), part(all, s.program.outputs + 1)
   local pullback = transformed("pullback", function(...)
+    if select("#", ...) == 0 then errors.raise("needs a cotangent for the result") end
     local given = select("#", ...) > 1 and { ... } or ...
-    local cotangents = tangents.conform_all(one, given, s.outputs, "a cotangent")
-    local leaves, structure = by_argument(s, s.structure.keys, tracing.call(backward, join(residuals, cotangents)))
-    return trees.results(structure, leaves)
+    local cotangents = tangents.conform_all(result, given, s.outputs, "a cotangent")
+    return trees.results(s.structure, by_leaf(s, tracing.call(backward, join(residuals, cotangents))))
   end)
-  return trees.results({ keys = { 1 }, children = { one } }, all), pullback
+  return trees.results(several(result), all), pullback
 end)
 
--- Returns the positions, and a function that picks the result's structure from that of a list.
-local function read_argnums(argnums)
-  local is_list = type(argnums) == "table"
-  return arguments.integers(argnums or 1, "argnums"),
-    function(structure)
-      return is_list and structure or structure.children[1]
-    end
-end
-
+---@param s vgpu.Subject
+---@param has_aux boolean
 local function check_loss(s, has_aux)
   local loss, wanted = s.outputs[1], has_aux and 2 or 1
   if #s.results.keys ~= wanted then
@@ -174,24 +229,26 @@ local function check_loss(s, has_aux)
   end
 end
 
+---@param name "grad"|"value_and_grad"
+---@param f function
+---@param argnums any
+---@param has_aux any
+---@return function
 local function gradient(name, f, argnums, has_aux)
-  local positions, pick = read_argnums(argnums)
   arguments.callable(f, "f")
-  has_aux = arguments.flag(has_aux, "has_aux")
+  argnums, has_aux = read_argnums(argnums), arguments.flag(has_aux, "has_aux")
   return transformed(name, function(...)
-    local s = trace_subject(f, positions, ...)
+    local s, derivative = trace_partial(f, argnums, ...)
     check_loss(s, has_aux)
     local forward, backward = vjp_programs(s, 1)
-    local results = { keys = {}, children = {} }
+    local shown = name == "grad" and 0 or 1 -- how many outputs come before the gradient
     local leaves = tracing.stage(s.args, function(inputs)
       local outputs, residuals = run_forward(s, forward, inputs)
-      local gradients, structure = by_argument(s, positions, tracing.call(backward, join(residuals, { 1 })))
-      local loss = name == "grad" and {} or { s.results.children[1] }
-      results.children = join(loss, { pick(structure) }, part(s.results.children, 2))
-      return join(part(outputs, 1, #loss), gradients, part(outputs, 2))
+      local gradients = by_leaf(s, tracing.call(backward, join(residuals, { 1 })))
+      return join(part(outputs, 1, shown), gradients, part(outputs, 2))
     end, s.chosen)
-    results.keys = part({ 1, 2, 3 }, 1, #results.children)
-    return trees.results(results, leaves)
+    local results = s.results.children
+    return trees.results(several(unpack(join(part(results, 1, shown), { derivative }, part(results, 2)))), leaves)
   end)
 end
 
@@ -207,53 +264,56 @@ define("value_and_grad(f, argnums?, has_aux?)", "Like grad, but the function giv
   return gradient("value_and_grad", ...)
 end)
 
--- Every tensor of the model's type that has a single one, along a new first axis.
+---Every tensor of the model's type that has a single one, along a new first axis.
+---@param model any
+---@return vgpu.Tensor
 local function basis(model)
-  local like = tangents.conform(false, model, "")
-  return library.reshape(library.identity(like.size, like.dtype, like.device), { like.size, unpack(like.shape) }),
-    like.size
+  local like = tangents.zeros(model)
+  return library.reshape(library.identity(like.size, like.dtype, like.device), { like.size, unpack(like.shape) })
 end
 
--- Each gives blocks[output][chosen leaf]: a derivative with the output's axes and then the leaf's.
+---@param s vgpu.Subject
+---@param inputs vgpu.Tensor[]
+---@return vgpu.Tensor[][] blocks by output and leaf: a derivative with the output's axes and then the leaf's
 local function forward_blocks(s, inputs)
-  local blocks, args = {}, functional.read(inputs)
-  for output = 1, #s.outputs do
-    blocks[output] = {}
-  end
   refuse_refs(s)
-  for leaf = 1, #s.args do
-    if s.chosen[leaf] then
-      local directions, size = basis(s.args[leaf])
-      local program = jvp_program(s, { [leaf] = true }, #s.outputs)
-      local all = functional.map(program, join(args, { directions }), { [#args + 1] = true }, size)
-      for output, model in ipairs(s.outputs) do
-        local block = library.moveaxis(all[s.pure.outputs + output], 1, -1)
-        table.insert(blocks[output], library.reshape(block, join(values.shape(model), values.shape(s.args[leaf]))))
-      end
+  local blocks, args = {}, functional.read(inputs)
+  for leaf in ipairs(s.chosen) do
+    local directions, program = basis(s.args[leaf]), jvp_program(s, { [leaf] = true }, #s.outputs)
+    local all = functional.map(program, join(args, { directions }), { [#args + 1] = true }, #directions)
+    for output, model in ipairs(s.outputs) do
+      local block = library.moveaxis(all[s.pure.outputs + output], 1, -1)
+      blocks[output] = blocks[output] or {}
+      blocks[output][leaf] = library.reshape(block, join(values.shape(model), values.shape(s.args[leaf])))
     end
   end
   if s.pure.outputs > s.program.outputs then functional.write_back(s.program, inputs, tracing.call(s.pure, args)) end
   return blocks
 end
 
+---@param s vgpu.Subject
+---@param inputs vgpu.Tensor[]
+---@return vgpu.Tensor[][] blocks as forward_blocks gives them
 local function reverse_blocks(s, inputs)
   local forward, backward = vjp_programs(s, #s.outputs)
   local blocks, _, residuals = {}, run_forward(s, forward, inputs)
   for output, model in ipairs(s.outputs) do
-    local cotangents, size = {}, nil
+    local cotangents = {}
     for i, other in ipairs(s.outputs) do
-      cotangents[i] = tangents.conform(false, other, "")
+      cotangents[i] = i == output and basis(model) or tangents.zeros(other)
     end
-    cotangents[output], size = basis(model)
-    blocks[output] = functional.map(backward, join(residuals, cotangents), { [#residuals + output] = true }, size)
-    for i, block in ipairs(blocks[output]) do
-      blocks[output][i] = library.reshape(block, join(values.shape(model), part(block.shape, 2)))
+    local is_mapped = { [#residuals + output] = true }
+    blocks[output] = functional.map(backward, join(residuals, cotangents), is_mapped, #cotangents[output])
+    for leaf, block in ipairs(blocks[output]) do
+      blocks[output][leaf] = library.reshape(block, join(values.shape(model), part(block.shape, 2)))
     end
   end
   return blocks
 end
 
--- The structure `outer`, with `inner` in place of each leaf.
+---@param outer vgpu.Structure
+---@param inner vgpu.Structure
+---@return vgpu.Structure nested the outer one, with the inner in place of each leaf
 local function nest(outer, inner)
   if not outer.keys then return outer.is_static and outer or inner end
   local children = {}
@@ -263,41 +323,37 @@ local function nest(outer, inner)
   return { keys = outer.keys, children = children, meta = outer.meta }
 end
 
+---@param name string
+---@param blocks_of function
+---@param f function
+---@param argnums any
+---@return function
 local function jacobian(name, blocks_of, f, argnums)
-  local positions, pick = read_argnums(argnums)
   arguments.callable(f, "f")
+  argnums = read_argnums(argnums)
   return transformed(name, function(...)
-    local s, structure = trace_subject(f, positions, ...), nil
+    local s, derivative = trace_partial(f, argnums, ...)
     local leaves = tracing.stage(s.args, function(inputs)
       local all = {}
       for _, row in ipairs(blocks_of(s, inputs)) do
-        row, structure = by_argument(s, positions, row)
-        table.move(row, 1, #row, #all + 1, all)
+        table.move(by_leaf(s, row), 1, #row, #all + 1, all)
       end
       return all
     end, s.chosen)
-    return trees.results(structure and nest(s.results, pick(structure)) or s.results, leaves)
+    return trees.results(nest(s.results, derivative), leaves)
   end)
 end
 
-local jacfwd = define(
-  "jacfwd(f, argnums?)",
-  "The Jacobian of f, a column at a time: best for few inputs.",
-  function(f, argnums)
-    return jacobian("jacfwd", forward_blocks, f, argnums)
-  end
-)
+define("jacfwd(f, argnums?)", "The Jacobian of f, a column at a time: best for few inputs.", function(f, argnums)
+  return jacobian("jacfwd", forward_blocks, f, argnums)
+end)
 
-local jacrev = define(
-  "jacrev(f, argnums?)",
-  "The Jacobian of f, a row at a time: best for few outputs.",
-  function(f, argnums)
-    return jacobian("jacrev", reverse_blocks, f, argnums)
-  end
-)
+define("jacrev(f, argnums?)", "The Jacobian of f, a row at a time: best for few outputs.", function(f, argnums)
+  return jacobian("jacrev", reverse_blocks, f, argnums)
+end)
 
 define("hessian(f, argnums?)", "The second derivatives of f.", function(f, argnums)
-  return jacfwd(jacrev(f, argnums), argnums)
+  return jacobian("hessian", forward_blocks, jacobian("hessian", reverse_blocks, f, argnums), argnums)
 end)
 
 define("stop_gradient(x)", "A tensor or a tree, with no derivative.", function(tree)
