@@ -20,7 +20,7 @@ static bool flow_through(const program *p, flow kind, const bool *inputs, bool *
   for (int i = 0; flags && i < p->inputs.count; i++) flags[p->inputs.items[i]->index] = inputs[i];
   for (int i = 0; i < p->nodes.count && !failed(); i++) {
     const node *n = p->nodes.items[i];
-    bool few[3], *args = n->count > 3 ? scratch(bool, n->count) : few;
+    bool few[3] = {0}, *args = n->count > 3 ? scratch(bool, n->count) : few;
     if (!args) break;
     for (int k = 0; k < n->count; k++) args[k] = n->args[k]->owner && flags[n->args[k]->index];
     if (node_has_bodies(n)) {

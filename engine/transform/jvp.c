@@ -28,7 +28,7 @@ static duals unpack_results(node **results, const bool *active, int count) {
 // Returns how many there are.
 static int pack_outputs(node **packed, duals outputs, const bool *active, int count) {
   int total = count;
-  for (int i = 0; i < count && !failed(); i++) {
+  for (int i = 0; outputs.tangents && i < count && !failed(); i++) {
     packed[i] = outputs.values[i];
     if (active[i]) packed[total++] = tangent_or_zeros(outputs.tangents[i], &packed[i]->type);
   }
@@ -39,7 +39,7 @@ static duals jvp_cond(const node *n, duals args) {
   int count = control_results(n);
   const bool *active = active_results(n, args);
   program **bodies = scratch(program *, n->control.count);
-  node **packed = scratch(node *, 2 * count);
+  node **packed = scratch(node *, 2 * (int64_t)count);
   if (failed()) return (duals){0};
   for (int b = 0; b < n->control.count && !failed() && trace_begin(TRACE_BODY); b++) {
     bodies[b] = trace_end(pack_outputs(packed, jvp_body(n->control.bodies[b], after(args, 1)), active, count), packed);
@@ -51,7 +51,7 @@ static duals jvp_loop(const node *n, duals args) {
   const program *body = n->control.bodies[0];
   int count = control_results(n);
   const bool *active = active_results(n, args);
-  node *turns = args.values[0], **packed = scratch(node *, 2 * count);
+  node *turns = args.values[0], **packed = scratch(node *, 2 * (int64_t)count);
   loop_builder loop;
   if (!loop_begin(&loop)) return (duals){0};
   args.values[0] = loop.index;
@@ -86,7 +86,7 @@ static duals jvp_custom(const node *n, duals args) {
     if (args.tangents[i])
       refuse("a function with a custom derivative captures a value being differentiated: pass it as an argument");
   }
-  node **declared = scratch(node *, 2 * arity);
+  node **declared = scratch(node *, 2 * (int64_t)arity);
   for (int i = 0; i < arity && !failed(); i++) {
     declared[i] = args.values[i];
     declared[arity + i] = args.tangents[i] = tangent_or_zeros(args.tangents[i], &declared[i]->type);

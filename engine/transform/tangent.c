@@ -95,7 +95,7 @@ static node *shifted(node *x, int axis, int64_t by, double fill) {
 static node *running_tangent(node *x, node *d, int axis, reducer how) {
   for (int64_t reach = 1; x && reach < x->type.shape.dims[axis]; reach *= 2) {
     node *before = shifted(x, axis, reach, how == REDUCE_PROD ? 1 : how == REDUCE_MAX ? -INFINITY : INFINITY);
-    node *operands[] = {x, before}, *tangents[] = {d, shifted(d, axis, reach, 0)};
+    node *operands[3] = {x, before}, *tangents[3] = {d, shifted(d, axis, reach, 0)};
     x = ir_binary(reducer_op(how), x, before);
     d = x && tangents[1] ? apply_tangent(reducer_op(how), x, operands, tangents) : NULL;
   }

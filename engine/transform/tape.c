@@ -287,7 +287,7 @@ static const bool *record_bodies(tape *t, const node *n, bool *linear_args) {
   const bool *linear = flow_through_bodies(n, FLOW_LINEAR, linear_args);
   node **args = replayed_args(&t->known, n), **results = scratch(node *, control_results(n));
   t->known.results[n->index] = results;
-  if (failed() || n->prim == PRIM_PULLBACK) return linear;
+  if (!linear || failed() || n->prim == PRIM_PULLBACK) return linear;
   if ((n->prim != PRIM_CUSTOM && linear_args[0]) || (n->prim == PRIM_LOOP && linear[0])) return refuse_nonlinear();
   episode *e = t->episodes[n->index] = scratch(episode, 1);
   recording *bodies = scratch(recording, episode_bodies(n));
@@ -321,7 +321,8 @@ static node **record(tape *t, const program *p, node *const *inputs, const bool 
   for (int i = 0; i < p->nodes.count && !failed(); i++) {
     const node *n = p->nodes.items[i];
     bool *args = scratch(bool, n->count);
-    for (int k = 0; args && k < n->count; k++) t->linear[i] |= args[k] = is_linear(t, n->args[k]);
+    if (!args) break;
+    for (int k = 0; k < n->count; k++) t->linear[i] |= args[k] = is_linear(t, n->args[k]);
     if (n->prim == PRIM_RESULT) t->linear[i] &= linear_results && linear_results[n->position];
     if (t->linear[i] && node_has_bodies(n)) linear_results = record_bodies(t, n, args);
     if (!t->linear[i] && n->prim == PRIM_PULLBACK) t->known.results[i] = zero_results(n);
@@ -333,7 +334,7 @@ static node **record(tape *t, const program *p, node *const *inputs, const bool 
 program *tape_record(recording *r, const program *p, int inputs, int outputs) {
   node **args = scratch(node *, p->inputs.count);
   bool *linear = scratch(bool, p->inputs.count);
-  if (failed() || !trace_begin(TRACE_FUNCTION)) return NULL;
+  if (!args || !linear || !trace_begin(TRACE_FUNCTION)) return NULL;
   for (int i = 0; i < p->inputs.count; i++) {
     linear[i] = i >= inputs;
     if (!linear[i]) args[i] = trace_input(&p->inputs.items[i]->type);

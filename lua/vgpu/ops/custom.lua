@@ -75,7 +75,7 @@ end
 ---@return vgpu.Program? forward
 ---@return vgpu.Program? backward
 local function trace_vjp_rules(call, fwd, bwd)
-  local residuals, kept = {}, nil
+  local residuals, kept = {}, {}
   local forward = record_rule(function()
     local y, saved = fwd(unpack(arguments_of(call, tracing.inputs(call.args)), 1, #call.structure.keys))
     if rawequal(y, nil) then errors.raise("fwd must return the result and the residuals") end

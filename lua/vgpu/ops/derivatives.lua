@@ -247,7 +247,7 @@ local function gradient(name, f, argnums, has_aux)
       local gradients = by_leaf(s, tracing.call(backward, join(residuals, { 1 })))
       return join(part(outputs, 1, shown), gradients, part(outputs, 2))
     end, s.chosen)
-    local results = s.results.children
+    local results = assert(s.results.children)
     return trees.results(several(unpack(join(part(results, 1, shown), { derivative }, part(results, 2)))), leaves)
   end)
 end
