@@ -22,6 +22,29 @@ end
 describe("jit's signature", function()
   local x = vg.ones(3)
 
+  it("is still told apart once one of them is hot", function()
+    local f = vg.jit(function(a, k) return a * k, a:sum() end)
+    local function heat()
+      for k = 1, 100 do assert.same({ k, k, k }, f(x, k):tolist()) end
+    end
+    for _, case in ipairs {
+      { x, 0.5, "float64", { 0.5, 0.5, 0.5 } },
+      { vg.ones(2), 2, "float64", { 2, 2 } },
+      { vg.ones({ 3 }, "int8"), 2, "int8", { 2, 2, 2 } },
+      { x, vg.arange(3), "float64", { 0, 1, 2 } },
+      { x, true, "float64", { 1, 1, 1 } },
+    } do
+      heat()
+      local product, total = f(case[1], case[2])
+      assert.same({ case[3], case[4], #case[1] }, { product.dtype, product:tolist(), total:item() })
+    end
+    heat()
+    check(vg.grad(function(a) return f(a, 3):sum() end)(x), { 3, 3, 3 })
+    local freed = vg.ones(3)
+    freed:free()
+    raises(function() f(freed, 1) end, "jit_spec.lua", "freed")
+  end)
+
   it("tells apart each of these arguments, and knows each again", function()
     local function arguments()
       return {

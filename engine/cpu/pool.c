@@ -7,7 +7,8 @@
 #include <signal.h>
 #include <time.h>
 
-enum { SPIN_NANOSECONDS = 100000, SPINS_PER_LOOK = 64, SPINS_BEFORE_YIELDING = 4096, CACHE_LINE = 64 };
+// The spin outlasts a cycle of the host's collector, which comes between large ops: waking costs more than such an op.
+enum { SPIN_NANOSECONDS = 500000, SPINS_PER_LOOK = 64, SPINS_BEFORE_YIELDING = 4096, CACHE_LINE = 64 };
 
 // Written by the caller that holds `busy`, while no worker is inside.
 static struct {

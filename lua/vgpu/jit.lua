@@ -13,6 +13,8 @@ local C, gauges, is_handle = engine.C, engine.gauges, values.is_handle
 
 -- Past this many signatures, all are forgotten, so that memory stays bounded.
 local MOST_SIGNATURES = 256
+-- A signature that is called this often gets a shortcut.
+local HOT_CALLS = 32
 
 -- Steps that no argument can be mistaken for.
 local NIL, STATIC, NUMBER, OPEN, CLOSE, ENTRY = {}, {}, {}, {}, {}, {}
@@ -57,7 +59,8 @@ local function trace(f, static, ...)
     is_reusable = is_reusable and not values.describe(captured).traced
   end
   local order = tracing.custom_calls ~= custom_calls and tracing.order or nil
-  return { program = program, results = results, order = order }, is_reusable
+  local is_flat = is_reusable and not order and trees.is_flat(structure) and trees.is_flat(results)
+  return { program = program, results = results, order = order, is_flat = is_flat, calls = 0 }, is_reusable
 end
 
 ---@param f function
@@ -85,10 +88,21 @@ local function compile(f, static)
     return entry
   end
 
-  return registry.transformed("jit", function(...)
+  local first_try
+  local function call(...)
     local leaves = {}
     local entry = find(leaves, ...)
+    entry.calls = entry.calls + 1
+    if entry.calls == HOT_CALLS and entry.is_flat then
+      entry.shortcut = require "vgpu.shortcut"(entry.program, leaves, call)
+    end
+    first_try = entry.shortcut or call
     return trees.results(entry.results, tracing.call(entry.program, leaves))
+  end
+  first_try = call
+
+  return registry.transformed("jit", function(...)
+    return first_try(...)
   end)
 end
 

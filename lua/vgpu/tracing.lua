@@ -194,6 +194,14 @@ end
 ---@type any
 local printout_tag = ffi.new("int64_t[1]")
 
+---Shows what a program printed, and raises if it failed.
+---@param status integer
+function tracing.finish_call(status)
+  if C.vg_peek_printout(printout_tag) >= 0 then require("vgpu.printing").flush(status) end
+  if status ~= 0 and tracing.depth == 0 then stream.mend() end
+  engine.check(status)
+end
+
 ---@param program vgpu.Program
 ---@param args any[] its captures may be left out; numbers in the list are replaced by the engine's
 ---@param run? function vg_interpret, in place of vg_call
@@ -216,9 +224,7 @@ function tracing.call(program, args, run)
   end
   local status = (run or C.vg_call)(outs, program.handle, ins, count)
   engine.keep(args, program)
-  if C.vg_peek_printout(printout_tag) >= 0 then require("vgpu.printing").flush(status) end
-  if status ~= 0 and tracing.depth == 0 then stream.mend() end
-  engine.check(status)
+  tracing.finish_call(status)
   return results
 end
 

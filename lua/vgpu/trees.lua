@@ -126,6 +126,16 @@ function trees.results(structure, leaves)
   return unpack(unflatten(structure, leaves, 0, present_leaf), 1, #structure.keys)
 end
 
+---Whether each of several values in a row is a leaf.
+---@param structure vgpu.Structure
+---@return boolean
+function trees.is_flat(structure)
+  for _, child in ipairs(structure.children) do
+    if child ~= LEAF then return false end
+  end
+  return true
+end
+
 ---@param structure vgpu.Structure
 ---@return integer
 function trees.count(structure)

@@ -45,6 +45,7 @@ end
 function measure.race(contenders, rounds)
   for _, contender in ipairs(contenders) do
     clock.sleep(PAUSE_SECONDS)
+    calls_per_turn(contender) -- a warm-up: a late compile would make the turns far too short
     contender.count, contender.samples = calls_per_turn(contender), {}
   end
   for round = 1, rounds do
