@@ -39,10 +39,10 @@ describe("jit's signature", function()
       assert.same({ case[3], case[4], #case[1] }, { product.dtype, product:tolist(), total:item() })
     end
     heat()
-    check(vg.grad(function(a) return f(a, 3):sum() end)(x), { 3, 3, 3 })
+    assert.same({ 3, 3, 3 }, vg.grad(function(a) return f(a, 3):sum() end)(x):tolist())
     local freed = vg.ones(3)
     freed:free()
-    raises(function() f(freed, 1) end, "jit_spec.lua", "freed")
+    assert.matches("jit_spec.lua", raises(function() f(freed, 1) end, "jit: ", "freed"))
   end)
 
   it("tells apart each of these arguments, and knows each again", function()
