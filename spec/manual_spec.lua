@@ -2,7 +2,7 @@
 
 local support = require "spec.support"
 
-for _, page in ipairs { "docs/tensors.md", "docs/refs.md", "docs/jit.md", "docs/derivatives.md", "docs/vmap.md" } do
+for page in support.succeeds(support.run { "grep", "-rlF", "-e", "--> ", "docs" }):gmatch("%S+") do
   describe(page, function()
     it("has examples that run, one after another, and print what they show", function()
       local source, shown = "", ""

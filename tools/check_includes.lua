@@ -3,7 +3,8 @@
 
 -- Folders of equal rank may not include each other.
 local RANKS = {
-  base = 1, ir = 2, transform = 3, kernel = 4, device = 5, cpu = 6, gl = 6, run = 7, array = 8, io = 9, api = 10,
+  base = 1, ir = 2, transform = 3, kernel = 4, device = 5, cpu = 6, gl = 6, run = 7, routines = 8, array = 9,
+  io = 10, api = 11,
 }
 
 local faults = 0

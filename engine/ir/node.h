@@ -30,6 +30,7 @@
   X(UPDATE, update, ALONE)          /* (x, values, offsets?): x, with `values` combined into `window` */               \
   X(CUMULATE, cumulate, ALONE)      /* (x) along `axis` */                                                             \
   X(MATMUL, matmul, ALONE)          /* (a, b) with equal leading axes */                                               \
+  X(ROUTINE, routine, ALONE)        /* (operands...): see ir/routine.h */                                              \
   X(COND, cond, ALONE)              /* (branch, captures...): see ir/control.h */                                      \
   X(LOOP, loop, ALONE)              /* (count, carries..., captures...) */                                             \
   X(CUSTOM, custom, ALONE)          /* (arguments..., captures...) */                                                  \
@@ -73,6 +74,13 @@ typedef struct {
 
 typedef struct node node;
 typedef vg_program program;
+typedef struct routine routine;
+
+enum { ROUTINE_SETTINGS = 24 };
+typedef struct {
+  const routine *routine;
+  int64_t settings[ROUTINE_SETTINGS];
+} routine_call;
 
 struct node {
   int references;
@@ -122,6 +130,7 @@ struct node {
     int axis, position;
     int64_t tag; // names a PRINT's format for the host
     range_check check;
+    routine_call call;
   };
 };
 

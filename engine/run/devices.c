@@ -78,6 +78,20 @@ bool device_scatter(int device, const array *target, const array *offsets, const
   DISPATCH(scatter, "a scatter", target, offsets, values, how);
 }
 
+static outcome try_routine_on_gpu(int device, const routine_call *call, const array *result, const array *args) {
+  const routine *r = call->routine;
+  if (r->run_on_gpu && r->run_on_gpu(device, result, args, call->settings)) return RAN;
+  return failed() ? FAILED : DECLINED;
+}
+
+bool device_routine(int device, const routine_call *call, const array *result, const array *args) {
+  if (device != DEVICE_CPU && gpu_took(try_routine_on_gpu(device, call, result, args), call->routine->name)) {
+    return !failed();
+  }
+  stat_add(cpu_calls, 1);
+  return call->routine->run(result, args, call->settings);
+}
+
 bool device_copy(int device, const array *to, const array *from) {
   if (shape_size(&to->shape) == 0) return true;
   const instruction code[] = {{.code = K_LOAD, .dtype = to->dtype}, {.code = K_STORE, .dtype = to->dtype, .slot = 1}};

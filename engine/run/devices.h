@@ -1,7 +1,7 @@
 // Where work runs: device names, automatic placement, and falling back to the CPU.
 #pragma once
 #include "device/backend.h"
-#include "ir/node.h"
+#include "ir/routine.h"
 
 // "cpu", "gl" or "gl:N", opening the GPU if need be. NULL names where new tensors live.
 bool device_by_name(const char *name, int *device);
@@ -16,6 +16,7 @@ node *place_for_work(node *x, dtype t, double work);
 
 // Each runs on the device if it can, and otherwise on the CPU.
 bool device_run_kernel(int device, const launch *l);
+bool device_routine(int device, const routine_call *call, const array *result, const array *args);
 bool device_matmul(int device, const array *out, const array *a, const array *b);
 bool device_cumulate(int device, const array *out, const array *in, int axis, reducer how);
 bool device_scatter(int device, const array *target, const array *offsets, const array *values, reducer how);

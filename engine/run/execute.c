@@ -183,6 +183,12 @@ static bool run_library_call(const plan *p, const step *s) {
   return device_scatter(s->device, &result, &first, &second, s->combine.how);
 }
 
+static bool run_routine(const plan *p, const step *s) {
+  array result = array_at(p, s->results[0]), args[ROUTINE_MOST_OPERANDS];
+  for (int i = 0; i < s->input_count; i++) args[i] = array_at(p, s->inputs[i]);
+  return device_routine(s->device, s->call, &result, args);
+}
+
 static bool run_step(plan *p, step *s) {
   if (s->allocates && !allocate_result(p, s)) return false;
   switch (s->kind) {
@@ -190,6 +196,7 @@ static bool run_step(plan *p, step *s) {
   case STEP_KERNEL: return run_kernel(p, s);
   case STEP_CLAIM:
   case STEP_ALIGN: return run_take_over(p, s);
+  case STEP_ROUTINE: return run_routine(p, s);
   case STEP_COND: return run_cond(p, s);
   case STEP_LOOP: return run_loop(p, s);
   case STEP_PRINT: return run_print(p, s);

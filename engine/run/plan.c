@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "ir/build.h"
 #include "ir/control.h"
+#include "ir/routine.h"
 #include "run/in_place.h"
 #include "run/native.h"
 #include "run/steps.h"
@@ -113,6 +114,14 @@ static bool plan_print(plan *p, const vertex *v) {
          plan_add_step(p, (step){STEP_PRINT, .inputs = inputs, .input_count = v->node->count, .tag = v->node->tag});
 }
 
+static const place *place_routine(plan *p, const vertex *v) {
+  const node *n = v->node;
+  const place *inputs[ROUTINE_MOST_OPERANDS];
+  for (int i = 0; i < n->count; i++) inputs[i] = in_order(p, v->args[i]);
+  step model = {STEP_ROUTINE, .inputs = inputs, .input_count = n->count, .allocates = true, .call = &n->call};
+  return plan_produce(p, model, &n->type);
+}
+
 static const place *place_stored(plan *p, vertex *v) {
   const node *n = v->node;
   if (node_size(n) == 0 || n->prim == PRIM_EMPTY)
@@ -121,6 +130,7 @@ static const place *place_stored(plan *p, vertex *v) {
   case PRIM_CONST: return place_constant(p, n);
   case PRIM_RESULT: return v->args[0]->results[n->position];
   case PRIM_UPDATE: return plan_update(p, v);
+  case PRIM_ROUTINE: return place_routine(p, v);
   case PRIM_MATMUL: {
     const place *inputs[] = {v->args[0]->place, v->args[1]->place};
     return plan_produce(p, (step){STEP_MATMUL, .inputs = inputs, .input_count = 2, .allocates = true}, &n->type);

@@ -20,6 +20,7 @@ typedef enum {
   STEP_SCATTER, // into result, from offsets inputs[0] and values inputs[1]
   STEP_CUMULATE,
   STEP_MATMUL,
+  STEP_ROUTINE,
   STEP_COND,
   STEP_LOOP,
   STEP_PRINT,
@@ -53,6 +54,7 @@ typedef struct {
       double heat;
       struct scalar_loop *scalar_loop;
     } control;
+    const routine_call *call;
     int64_t tag;
   };
 } step;

@@ -2,6 +2,7 @@
 #include "transform/passes.h"
 
 #include "base/settings.h"
+#include "ir/routine.h"
 #include "transform/replay.h"
 
 #include <inttypes.h>
@@ -120,6 +121,7 @@ static bool has_window(const node *n) { return node_writes(n) || n->prim == PRIM
 static const char *name_of(const node *n) {
   if (n->prim == PRIM_APPLY) return ops[n->op].name;
   if (n->prim == PRIM_REDUCE) return reducer_names[n->op];
+  if (n->prim == PRIM_ROUTINE) return n->call.routine->name;
   if (n->prim == PRIM_GATHER && n->count == 1) return "slice";
   if (n->prim == PRIM_CHECK && n->check.purpose <= CHECK_WINDOW) return "offset_of";
   if (n->prim == PRIM_STOP && n->round_trip) return "raw_bits";

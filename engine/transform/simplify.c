@@ -113,6 +113,10 @@ static void identify(identity *id, const node *n, node *const *args) {
   case PRIM_CHECK: add_words(id, (int64_t[]){n->check.wrap, n->check.low, n->check.high, n->check.origin}, 4); break;
   case PRIM_REDUCE: add_word(id, n->axes); break;
   case PRIM_CUMULATE: add_word(id, n->axis); break;
+  case PRIM_ROUTINE:
+    add_word(id, (intptr_t)n->call.routine);
+    add_words(id, n->call.settings, ROUTINE_SETTINGS);
+    break;
   case PRIM_STOP: add_word(id, n->round_trip); break;
   default: break;
   }
@@ -123,7 +127,7 @@ static bool can_merge(const node *n) {
   family kind = node_family(n);
   if (node_must_run(n)) return false;
   return kind == FAMILY_POINTWISE || kind == FAMILY_REDUCTION || kind == FAMILY_VIEW || n->prim == PRIM_MATMUL ||
-         n->prim == PRIM_CUMULATE;
+         n->prim == PRIM_CUMULATE || n->prim == PRIM_ROUTINE;
 }
 
 typedef struct {

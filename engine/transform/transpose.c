@@ -2,6 +2,7 @@
 //
 // Each value has one running cotangent. Reading a part of a value adds into a part of that, and branches and loops
 // take it in and hand it back, so the planner does all of it in place: n updates cost O(n), forwards and backwards.
+#include "ir/routine.h"
 #include "transform/passes.h"
 #include "transform/tangent.h"
 #include "transform/tape.h"
@@ -120,9 +121,20 @@ static node *unary_cotangent(const node *n, node *ct) {
   }
 }
 
+static void transpose_routine(const sweep *s, const node *n, node *ct) {
+  node *others[ROUTINE_MOST_OPERANDS] = {0};
+  int which = 0;
+  while (!is_linear(s->tape, n->args[which])) which++;
+  for (int i = 0; i < n->count; i++) others[i] = i == which ? NULL : known(s, n, i);
+  if (!n->call.routine->cotangent) refuse_nonlinear();
+  if (!failed()) add_cotangent(s, n->args[which], n->call.routine->cotangent(n, others, which, ct));
+}
+
 static void transpose_node(const sweep *s, const node *n, node *ct) {
   if (n->prim == PRIM_UPDATE) {
     transpose_update(s, n, ct);
+  } else if (n->prim == PRIM_ROUTINE) {
+    transpose_routine(s, n, ct);
   } else if (n->prim == PRIM_GATHER || n->prim == PRIM_SLICE) {
     transpose_read(s, n, ct);
   } else if (n->prim != PRIM_APPLY && n->prim != PRIM_MATMUL) {

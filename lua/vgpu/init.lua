@@ -19,6 +19,9 @@ local constants = {
   inf = math.huge,
   nan = math.abs(0 / 0),
   newaxis = require("vgpu.index").newaxis,
+  dist = lookup.namespace("dist"),
+  fft = lookup.namespace("fft"),
+  linalg = lookup.namespace("linalg"),
   random = lookup.namespace("random"),
   testing = lookup.namespace("testing"),
 }

@@ -38,7 +38,25 @@ local GROUPS = {
   "system",
   "files",
   "testing",
+  "kernels",
+  "fitting",
+  "complex",
+  "types",
+  "ordering",
+  "sets",
+  "statistics",
+  "assembly",
+  "matrices",
+  "numerics",
+  "contractions",
+  "convolution",
+  "polynomials",
+  "exchange",
+  "images",
+  "plots",
 }
+-- Each of these defines all the names under its own prefix, and no others.
+local NAMESPACES = { "linalg", "fft", "dist" }
 local LAST_RESORTS = { "spellings", "libm" }
 
 ---@type table<string, vgpu.Entry>
@@ -85,6 +103,9 @@ end
 ---@param name string
 ---@return vgpu.Entry?
 local function find_builtin(name)
+  for _, namespace in ipairs(NAMESPACES) do
+    if name:sub(1, #namespace + 1) == namespace .. "." then load_until({ namespace }, name) end
+  end
   load_until(GROUPS, name)
   load_until(LAST_RESORTS, name)
   return builtins[name] or (aliases[name] and find_builtin(aliases[name]))
@@ -99,6 +120,7 @@ end
 ---@return table<string, vgpu.Entry> entries by every name that finds one
 function registry.everything()
   find_builtin("")
+  load_until(NAMESPACES, "")
   local entries = {}
   for _, names in ipairs { builtins, aliases, registry.registered } do
     for name in pairs(names) do

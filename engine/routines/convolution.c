@@ -1,0 +1,3 @@
+#include "routines/routines.h"
+
+const routine *const convolution_routines[] = {NULL};

@@ -1,0 +1,1 @@
+-include $(wildcard engine/routines/*_rules.mk)

@@ -1,0 +1,3 @@
+#include "routines/routines.h"
+
+const routine *const sort_routines[] = {NULL};
