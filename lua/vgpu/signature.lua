@@ -130,4 +130,16 @@ function signature.bind(parsed, ...)
   return unpack(args, 1, #parsed.names)
 end
 
+---For a function of any number of arguments, and then keywords.
+---@param parsed vgpu.Signature of the keywords
+---@param ... any
+---@return any[] arguments
+---@return integer count
+---@return any ... one value for each keyword
+function signature.split(parsed, ...)
+  local args, count = { ... }, select("#", ...)
+  if not signature.is_keywords(args[count]) then return args, count end
+  return args, count - 1, signature.bind(parsed, table.remove(args, count))
+end
+
 return signature

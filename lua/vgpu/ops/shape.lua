@@ -4,6 +4,7 @@ local arguments = require "vgpu.arguments"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
 local index = require "vgpu.index"
+local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
 local signature = require "vgpu.signature"
 local values = require "vgpu.values"
@@ -127,39 +128,40 @@ local expand_dims = define(
 )
 
 ---@param list any
+---@param dtype? string
 ---@return vgpu.Tensor[]
-local function tensors_of(list)
-  if values.is_tensor(list) then return library.unstack(list) end
-  if type(list) ~= "table" then errors.expected("a list of tensors", list) end
-  local tensors = {}
-  for i = 1, arguments.length(list) do
-    tensors[i] = tensor(list[i])
-  end
-  return tensors
+local function tensors_of(list, dtype)
+  return dtype and operands.list(list, function(item)
+    return library.array(item, dtype)
+  end) or operands.list(list)
 end
 
 local concatenate = define(
-  "concatenate(tensors, axis?)",
+  "concatenate(tensors, axis?, dtype?)",
   "A list of tensors joined along an axis (1).",
-  function(list, axis)
-    local pieces = tensors_of(list)
+  function(list, axis, dtype)
+    local pieces = tensors_of(list, dtype)
     axis = rawequal(axis, nil) and 1 or arguments.any_axis(axis)
     return engine.make(C.vg_concatenate, engine.pointers(pieces), #pieces, axis)
   end
 )
 alias("concatenate", "concat")
 
-define("stack(tensors, axis?)", "A list of tensors of one shape joined along a new axis (1).", function(list, axis)
-  local pieces = tensors_of(list)
-  local first = pieces[1] and show_shape(pieces[1].shape)
-  axis = rawequal(axis, nil) and 1 or arguments.any_axis(axis)
-  for i, piece in ipairs(pieces) do
-    local shape = show_shape(piece.shape)
-    if shape ~= first then errors.raise("item %d has shape %s, but item 1 has %s", i, shape, first) end
-    pieces[i] = expand_dims(piece, axis)
+define(
+  "stack(tensors, axis?, dtype?)",
+  "A list of tensors of one shape joined along a new axis (1).",
+  function(list, axis, dtype)
+    local pieces = tensors_of(list, dtype)
+    local first = pieces[1] and show_shape(pieces[1].shape)
+    axis = rawequal(axis, nil) and 1 or arguments.any_axis(axis)
+    for i, piece in ipairs(pieces) do
+      local shape = show_shape(piece.shape)
+      if shape ~= first then errors.raise("item %d has shape %s, but item 1 has %s", i, shape, first) end
+      pieces[i] = expand_dims(piece, axis)
+    end
+    return concatenate(pieces, axis)
   end
-  return concatenate(pieces, axis)
-end)
+)
 
 ---@param count integer
 ---@return integer
