@@ -18,9 +18,14 @@ run      libegl1              has_library  libEGL.so.1
 run      libegl-mesa0         has_library  libEGL_mesa.so.0
 run      libgl1-mesa-dri      has_driver   swrast_dri.so
 run      libedit2             has_library  libedit.so
+run      libzip4              has_library  libzip.so
+run      libjansson4          has_library  libjansson.so.4
+run      libpng16-16          has_library  libpng16.so.16
+run      libturbojpeg0        has_library  libturbojpeg.so.0
 test     lua-busted           has_command  busted
 test     glslang-tools        has_command  glslangValidator
 test     lua5.1               has_command  lua5.1
+test     pkgconf              has_command  pkg-config
 lint     clang-format         has_command  clang-format
 lint     clang-tidy           has_command  clang-tidy
 lint     lua-check            has_command  luacheck

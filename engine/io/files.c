@@ -1,10 +1,10 @@
 #include "io/files.h"
 
 #include "base/file.h"
+#include "base/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -39,6 +39,8 @@ const char *recognise_format(const char *start, size_t count) {
       {"\x28\xb5\x2f\xfd", "compressed with zstd"},
       {"\x89HDF", "an HDF5 file"},
       {"\x89PNG", "a PNG image"},
+      {"\xff\xd8\xff", "a JPEG image"},
+      {"GIF89a", "a GIF image"},
       {"%PDF-", "a PDF document"},
       {"version https://git-lfs", "a Git LFS pointer, not the file that it stands for"},
   };
@@ -49,81 +51,55 @@ const char *recognise_format(const char *start, size_t count) {
   return NULL;
 }
 
-// Closes the file. On failure errno is that of the first step to fail.
-static bool write_and_close(int file, const piece *pieces, int count) {
-  bool written = true;
-  for (int i = 0; i < count && written; i++) written = write_fully(file, pieces[i].bytes, pieces[i].count);
-  // Some file systems report a full disk only now. Pipes and devices have nothing to flush.
-  written = written && (!fsync(file) || errno == EINVAL || errno == EROFS);
-  int cause = errno;
-  bool closed = !close(file);
-  if (!written) errno = cause;
-  return written && closed;
-}
-
-static bool write_to_device(const char *path, const piece *pieces, int count) {
-  int file = open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC); // a pipe that nobody reads must not hang us
-  if (file < 0) return false;
-  fcntl(file, F_SETFL, 0);
-  return write_and_close(file, pieces, count);
-}
-
-static char *last_part(char *path) {
-  char *slash = strrchr(path, '/');
-  return slash ? slash + 1 : path;
-}
-
-// Unlike realpath, this also follows a link to a file that does not exist yet.
-static bool follow_links(char target[PATH_MAX], const char *path) {
-  enum { MOST_LINKS = 40 };
-  char link[PATH_MAX];
-  char *into = target;
-  for (int followed = 0; followed < MOST_LINKS; followed++) {
-    size_t room = (size_t)(target + PATH_MAX - into);
-    if ((size_t)snprintf(into, room, "%s", path) >= room) {
-      errno = ENAMETOOLONG;
-      return false;
-    }
-    ssize_t length = readlink(target, link, sizeof link - 1);
-    if (length < 0) return true;
-    link[length] = 0;
-    path = link;
-    into = link[0] == '/' ? target : last_part(target);
+bool input_open(input *in, const char *path) {
+  *in = (input){path, open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC), 0};
+  if (in->file < 0) return cannot("open", path);
+  struct stat about;
+  if (fstat(in->file, &about)) {
+    cannot("read", path);
+  } else if (!S_ISREG(about.st_mode)) {
+    bad_file(path, "it is %s, not a file", S_ISDIR(about.st_mode) ? "a directory" : "a pipe or a device");
+  } else {
+    in->size = about.st_size;
+    return true;
   }
-  errno = ELOOP;
+  input_close(in);
   return false;
 }
 
-// Only root may give a file away. If even the group cannot be kept, its rights must not pass to ours.
-static void inherit_permissions(int file, const struct stat *old) {
-  bool same_group = !fchown(file, old->st_uid, old->st_gid) || !fchown(file, (uid_t)-1, old->st_gid);
-  fchmod(file, old->st_mode & (S_IRWXU | (same_group ? S_IRWXG : 0) | S_IRWXO));
+void input_close(input *in) {
+  if (in->file >= 0) close(in->file);
+  in->file = -1;
 }
 
-static bool replace_in(int folder, const char *name, const struct stat *old, const piece *pieces, int count) {
-  char partial[TEMPORARY_NAME_SIZE];
-  int file = create_temporary(folder, ".vgpu-saving-", old ? S_IRUSR | S_IWUSR : DEFFILEMODE, partial);
-  if (file < 0) return false;
-  if (old) inherit_permissions(file, old);
-  if (write_and_close(file, pieces, count) && !renameat(folder, partial, folder, name)) return true;
-  int cause = errno;
-  unlinkat(folder, partial, 0);
-  errno = cause;
-  return false;
+bool input_read(const input *in, int64_t start, void *into, size_t count) {
+  ssize_t got = lseek(in->file, start, SEEK_SET) < 0 ? -1 : read_fully(in->file, into, count);
+  if (got < 0) return cannot("read", in->path);
+  return (size_t)got == count || bad_file(in->path, "the file is truncated");
 }
 
-bool replace_file(const char *path, const piece *pieces, int count) {
-  struct stat old;
-  bool exists = !stat(path, &old);
-  if (exists && !S_ISREG(old.st_mode)) return write_to_device(path, pieces, count) || cannot("write", path);
-  char target[PATH_MAX], folder_path[PATH_MAX];
-  // A rename would replace even a read-only file.
-  if ((exists && access(path, W_OK)) || !follow_links(target, path)) return cannot("write", path);
-  const char *name = last_part(target);
-  snprintf(folder_path, sizeof folder_path, "%.*s.", (int)(name - target), target);
-  int folder = open(folder_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-  if (folder < 0) return cannot("write", path);
-  bool replaced = replace_in(folder, name, exists ? &old : NULL, pieces, count) || cannot("write", path);
-  close(folder);
-  return replaced;
+bool wrong_format(const input *in, const char *wanted, const char *advice) {
+  char start[32];
+  size_t count = in->size < (int64_t)sizeof start ? (size_t)in->size : sizeof start;
+  if (!input_read(in, 0, start, count)) return false;
+  const char *format = count ? recognise_format(start, count) : "empty";
+  return format ? bad_file(in->path, "not %s: it is %s", wanted, format)
+                : bad_file(in->path, "not %s%s", wanted, advice);
+}
+
+bool check_expansion(const input *in, double bytes, int64_t most) {
+  const double mib = 1 << 20;
+  if (bytes > (double)memory_limit()) {
+    return bad_file(in->path, "it is too large: it holds %.0f MiB, and the machine has %zu", bytes / mib,
+                    memory_limit() >> 20);
+  }
+  if (most > 0) {
+    return bytes <= (double)most ||
+           bad_file(in->path, "it is too large: it holds %.0f bytes, and max_bytes is %.0f", bytes, (double)most);
+  }
+  if (bytes <= FREE_EXPANSION || bytes <= (double)in->size * MOST_EXPANSION) return true;
+  return bad_file(in->path,
+                  "it is too large: it expands to %.0f MiB, past the limit of %d MiB or %d times its size; if you "
+                  "trust it, give max_bytes",
+                  bytes / mib, FREE_EXPANSION >> 20, MOST_EXPANSION);
 }

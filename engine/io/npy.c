@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "io/files.h"
 #include "io/io.h"
+#include "io/output.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -239,11 +240,13 @@ bool npy_save(const char *path, const array *x) {
   text_format(&dictionary, "%*s", HEADER_ALIGNMENT - used % HEADER_ALIGNMENT, "\n");
   version_and_length[VERSION_SIZE] = (uint8_t)dictionary.length;
   version_and_length[VERSION_SIZE + 1] = (uint8_t)(dictionary.length >> 8);
-  piece pieces[] = {{MAGIC, MAGIC_SIZE},
-                    {version_and_length, sizeof version_and_length},
-                    {dictionary.chars, (size_t)dictionary.length},
-                    {data, array_bytes(x)}};
-  bool saved = text_string(&dictionary) && replace_file(path, pieces, sizeof pieces / sizeof *pieces);
+  output o;
+  if (output_open(&o, path)) {
+    output_write(&o, MAGIC, MAGIC_SIZE);
+    output_write(&o, version_and_length, sizeof version_and_length);
+    output_write(&o, dictionary.chars, (size_t)dictionary.length);
+    output_write(&o, data, array_bytes(x));
+  }
   text_free(&dictionary);
-  return saved;
+  return output_close(&o);
 }

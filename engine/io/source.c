@@ -11,8 +11,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-// A gzipped file may grow to FREE_EXPANSION, or to MOST_EXPANSION times its size if that is more.
-enum { FREE_EXPANSION = 256 << 20, MOST_EXPANSION = 100, FIRST_READ = 64 << 10, LARGEST_READ = 16 << 20 };
+enum { FIRST_READ = 64 << 10, LARGEST_READ = 16 << 20 };
 
 bool bytes_reserve(byte_list *list, size_t extra) {
   if (list->capacity - list->count >= extra) return true;
@@ -23,6 +22,13 @@ bool bytes_reserve(byte_list *list, size_t extra) {
   block_free(list->start, list->capacity);
   list->start = start;
   list->capacity = capacity;
+  return true;
+}
+
+bool bytes_add(byte_list *list, const void *bytes, size_t count) {
+  if (!bytes_reserve(list, count)) return false;
+  if (count) memcpy(list->start + list->count, bytes, count);
+  list->count += count;
   return true;
 }
 

@@ -11,6 +11,7 @@ typedef struct {
 
 // Makes room for `extra` more bytes.
 bool bytes_reserve(byte_list *list, size_t extra);
+bool bytes_add(byte_list *list, const void *bytes, size_t count);
 void bytes_free(byte_list *list);
 
 // The text has no byte order mark and no zero byte, bar one that follows it. Free `out` even on failure.
