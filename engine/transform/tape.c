@@ -25,7 +25,7 @@ bool transposing_needs(const tape *t, const node *n, int argument) {
   case PRIM_GATHER:
   case PRIM_UPDATE: return n->args[argument] == node_offsets(n);
   case PRIM_PULLBACK: return argument < n->count - n->control.bodies[0]->outputs.count;
-  default: return n->prim == PRIM_MATMUL;
+  default: return n->prim == PRIM_MATMUL || n->prim == PRIM_ROUTINE;
   }
 }
 
