@@ -42,6 +42,10 @@ typedef enum {
   VG_UINT64,
   VG_FLOAT32,
   VG_FLOAT64,
+  VG_FLOAT16,
+  VG_BFLOAT16,
+  VG_COMPLEX64, // a real and an imaginary float32, side by side
+  VG_COMPLEX128,
 } vg_dtype;
 
 // In place of a dtype: whichever the operands imply.
@@ -122,10 +126,13 @@ typedef struct {
   vg_dtype dtype;
   double real;
   int64_t integer;
+  double imaginary;
 } vg_element;
 
 VG_API void vg_number(vg_value *out, double number);
 VG_API void vg_boolean(vg_value *out, bool truth);
+// An owned 0-d complex128 tensor that, as an operand, takes its precision from the tensor beside it.
+VG_API vg_status vg_complex_number(vg_value *out, double real, double imaginary);
 // Another owned handle on the same value.
 VG_API vg_status vg_share(vg_value *out, const vg_value *x);
 // Leaves VG_NOTHING, so releasing twice is harmless.
@@ -174,6 +181,12 @@ VG_API const vg_op_info *vg_describe_op(int op);
 // Operands past the op's arity are ignored.
 VG_API vg_status vg_apply(vg_value *out, int op, const vg_value *a, const vg_value *b, const vg_value *c);
 VG_API vg_status vg_cast(vg_value *out, const vg_value *x, vg_dtype dtype);
+// The complex tensor with these parts, which are promoted and broadcast together.
+VG_API vg_status vg_complex(vg_value *out, const vg_value *real, const vg_value *imaginary);
+// One part of a complex tensor, as a view.
+VG_API vg_status vg_complex_part(vg_value *out, const vg_value *z, bool imaginary);
+// The dtype in which values of two dtypes meet, or VG_INFER if either is not a dtype.
+VG_API int vg_promote_dtypes(vg_dtype a, vg_dtype b);
 // The same value, in row-major memory of its own.
 VG_API vg_status vg_copy(vg_value *out, const vg_value *x);
 VG_API vg_status vg_to_device(vg_value *out, const vg_value *x, const char *device);

@@ -22,6 +22,29 @@ uvec2 from_$D(T x) { return uvec2(floatBitsToUint(x), 0u); }
 T to_$D(uvec2 bits) { return packDouble2x32(bits); }
 uvec2 from_$D(T x) { return unpackDouble2x32(x); }
 
+//: float16
+// Halves are held as their bits. packHalf2x16 may round in any direction, and flush the small ones.
+float widen_float16(uint bits) {
+  uint size = bits & 0x7fffu, wide = (size << 13) + (size >= 0x7c00u ? 224u << 23 : 112u << 23);
+  if (size < 0x400u) wide = floatBitsToUint(float(size) * uintBitsToFloat(103u << 23));
+  return uintBitsToFloat(wide | (bits & 0x8000u) << 16);
+}
+
+uint round_to_float16(float x) {
+  uint wide = floatBitsToUint(x), size = wide & 0x7fffffffu;
+  uint bits = min((size - (112u << 23) + 0xfffu + (size >> 13 & 1u)) >> 13, 0x7c00u);
+  if (size < 113u << 23) bits = uint(roundEven(uintBitsToFloat(size) * 16777216.0));
+  return (size > 0x7f800000u ? 0x7e00u : bits) | (wide >> 16 & 0x8000u);
+}
+
+//: bfloat16
+float widen_bfloat16(uint bits) { return uintBitsToFloat(bits << 16); }
+
+uint round_to_bfloat16(float x) {
+  uint wide = floatBitsToUint(x);
+  return ((wide & 0x7fffffffu) > 0x7f800000u ? wide | 0x400000u : wide + 0x7fffu + (wide >> 16 & 1u)) >> 16;
+}
+
 //: truth
 uint truth_of_$D(T x) { return uint(from_$D(m_abs(x)) != uvec2(0u)); }
 

@@ -73,7 +73,7 @@ static node *whole_number(node *x) {
   range_check fits = {.low = -(INT64_C(1) << 53), .high = INT64_C(1) << 53, .purpose = CHECK_FITS};
   x = single(x, "a count or a bound");
   if (!x || x->type.weak == WEAK_WHOLE) return x;
-  return ir_weaken(is_float(x->type.dtype) ? ir_check(ir_move(x, DEVICE_CPU), VG_INT64, &fits) : x, WEAK_WHOLE);
+  return ir_weaken(is_inexact(x->type.dtype) ? ir_check(ir_move(x, DEVICE_CPU), VG_INT64, &fits) : x, WEAK_WHOLE);
 }
 
 vg_status vg_whole_number(vg_value *out, const vg_value *x) {

@@ -29,6 +29,22 @@ vg_status vg_cast(vg_value *out, const vg_value *x, vg_dtype t) {
   return call_return(scope, out, check_dtype(t) ? array_cast(unwrap_operand(x), t) : NULL);
 }
 
+vg_status vg_complex(vg_value *out, const vg_value *real, const vg_value *imaginary) {
+  int scope = call_begin();
+  return call_return(scope, out, array_complex(unwrap_operand(real), unwrap_operand(imaginary)));
+}
+
+vg_status vg_complex_part(vg_value *out, const vg_value *z, bool imaginary) {
+  int scope = call_begin();
+  node *n = unwrap_tensor(z);
+  if (n && !is_complex(n->type.dtype)) n = refuse("needs a complex tensor, but got %s", dtype_name(n->type.dtype));
+  return call_return(scope, out, ir_part(n, imaginary ? PART_IMAGINARY : PART_REAL));
+}
+
+int vg_promote_dtypes(vg_dtype a, vg_dtype b) {
+  return vg_dtype_name(a) && vg_dtype_name(b) ? (int)promote_dtypes(a, b) : VG_INFER;
+}
+
 vg_status vg_copy(vg_value *out, const vg_value *x) {
   int scope = call_begin();
   return call_return(scope, out, evaluate(ir_copy(unwrap_tensor(x))));

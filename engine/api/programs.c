@@ -121,7 +121,7 @@ static bool check_differentiable(const program *p, const bool *chosen, int count
   for (int i = 0; i < p->inputs.count; i++) {
     const value_type *type = &p->inputs.items[i]->type;
     if (type->is_ref || p->stateful) return refuse("discharge the program's Refs before differentiating it");
-    if (chosen[i] && !is_float(type->dtype)) {
+    if (chosen[i] && !is_inexact(type->dtype)) {
       return refuse("can only differentiate with respect to floats, not %s", dtype_name(type->dtype));
     }
   }

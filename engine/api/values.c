@@ -15,6 +15,13 @@
 void vg_number(vg_value *out, double number) { *out = (vg_value){NULL, number, VG_NUMBER}; }
 void vg_boolean(vg_value *out, bool truth) { *out = (vg_value){NULL, truth, VG_BOOLEAN}; }
 
+vg_status vg_complex_number(vg_value *out, double real, double imaginary) {
+  int scope = call_begin();
+  node *n = ir_complex_number(VG_COMPLEX128, real, imaginary);
+  if (n) n->literal = true;
+  return call_return(scope, out, n);
+}
+
 vg_status vg_share(vg_value *out, const vg_value *x) {
   int scope = call_begin();
   node *n = unwrap_any(x);
@@ -34,6 +41,7 @@ vg_status vg_describe(vg_description *out, const vg_value *x) {
   out->weak = n->type.weak;
   out->whole = n->type.weak == WEAK_WHOLE;
   out->dtype = out->weak ? settings.default_float : n->type.dtype;
+  if (n->literal) out->dtype = complex_dtype(settings.default_float);
   out->ndim = n->type.shape.ndim;
   memcpy(out->dims, n->type.shape.dims, sizeof out->dims);
   memcpy(out->device, device_name(n->type.device).chars, sizeof out->device);
@@ -101,8 +109,8 @@ static node *with_plain_nans(node *n, const void *data) {
   void *copy;
   dtype t = n->type.dtype;
   node *plain = ir_host_constant(t, &n->type.shape, &copy);
-  for (int64_t i = 0, size = plain ? node_size(n) : 0; i < size; i++) {
-    if (t == VG_FLOAT32) {
+  for (int64_t i = 0, size = plain ? node_size(n) * (1 + is_complex(t)) : 0; i < size; i++) {
+    if (part_dtype(t) == VG_FLOAT32) {
       ((float *)copy)[i] = isnan(((const float *)data)[i]) ? NAN : ((const float *)data)[i];
     } else {
       ((double *)copy)[i] = isnan(((const double *)data)[i]) ? NAN : ((const double *)data)[i];
@@ -120,11 +128,27 @@ vg_status vg_host_data(vg_value *keeper, const void **data, const vg_value *x, b
   int scope = call_begin();
   node *n = evaluate_in_order(as_tensor(unwrap_readable(x)));
   *data = n ? host_elements(n) : NULL;
-  if (*data && plain_nans && is_float(n->type.dtype)) {
+  if (*data && plain_nans && is_float(part_dtype(n->type.dtype))) {
     n = with_plain_nans(n, *data);
     *data = n ? host_elements(n) : NULL;
   }
   return call_return(scope, keeper, n);
+}
+
+static bool read_element(vg_element *out, const node *n) {
+  if (!n) return false;
+  array only = node_array(n);
+  scalar value;
+  if (!array_first(&only, &value)) return false;
+  double real = scalar_to_double(only.dtype, value);
+  *out = (vg_element){only.dtype, isnan(real) ? NAN : real, scalar_to_int(only.dtype, value), 0};
+  return true;
+}
+
+static void read_parts(vg_element *out, node *z) {
+  vg_element real, imaginary;
+  if (!read_element(&real, ir_part(z, PART_REAL)) || !read_element(&imaginary, ir_part(z, PART_IMAGINARY))) return;
+  *out = (vg_element){z->type.dtype, real.real, 0, imaginary.real};
 }
 
 vg_status vg_item(vg_element *out, const vg_value *x) {
@@ -135,11 +159,11 @@ vg_status vg_item(vg_element *out, const vg_value *x) {
            node_size(n));
   }
   if (failed() || !evaluate(n)) return call_end(scope);
-  array only = node_array(n);
-  scalar value;
-  if (!array_first(&only, &value)) return call_end(scope);
-  double real = scalar_to_double(only.dtype, value);
-  *out = (vg_element){only.dtype, isnan(real) ? NAN : real, scalar_to_int(only.dtype, value)};
+  if (is_complex(n->type.dtype)) {
+    read_parts(out, n);
+  } else {
+    read_element(out, n);
+  }
   return call_end(scope);
 }
 

@@ -80,7 +80,7 @@ node *cell_freeze(node *cell) {
 static char *single_element(const node *cell, dtype t, const selection *part) {
   const buffer *b = cell->data.buffer;
   if (part->offsets || part->shape.ndim > 0 || t != cell->type.dtype || cell->type.device != DEVICE_CPU) return NULL;
-  if (cell->data.spoiled || !b->host || b->remote) return NULL;
+  if (!is_plain(t) || cell->data.spoiled || !b->host || b->remote) return NULL;
   return (char *)b->host + (cell->data.layout.offset + part->layout.offset) * dtype_size(t);
 }
 

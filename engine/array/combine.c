@@ -17,9 +17,9 @@ static node *prepare(node *x, vg_reduction how, int asked, reducer *chosen) {
   dtype t = asked == VG_INFER ? x->type.dtype : (dtype)asked;
   bool totals = how == VG_SUM || how == VG_PROD;
   if (how == VG_ANY || how == VG_ALL) t = VG_BOOL;
-  if (asked == VG_INFER && totals && !is_float(t)) t = dtypes[t].kind == KIND_UNSIGNED ? VG_UINT64 : VG_INT64;
+  if (asked == VG_INFER && totals && !is_inexact(t)) t = dtypes[t].kind == KIND_UNSIGNED ? VG_UINT64 : VG_INT64;
   *chosen = totals && t == VG_BOOL ? (how == VG_SUM ? REDUCE_MAX : REDUCE_MIN) : reducers[how];
-  return ir_cast(place_for_work(x, t, (double)node_size(x)), t);
+  return array_cast(place_for_work(x, t, (double)node_size(x)), t);
 }
 
 node *array_reduce(node *x, vg_reduction how, uint32_t axes, bool keep_axes, int t) {

@@ -3,10 +3,11 @@
 
 #include "array/promote.h"
 #include "base/error.h"
+#include "base/notice.h"
 #include "base/settings.h"
 #include "base/stats.h"
 #include "cpu/cpu.h"
-#include "ir/build.h"
+#include "ir/complex.h"
 #include "ir/program.h"
 #include "run/devices.h"
 
@@ -25,6 +26,7 @@ static bool apply_at_once(op_code op, node *const *args, node **result) {
   for (int i = 0; i < arity; i++) {
     const node *x = args[i];
     if (!x || x->prim != PRIM_CONST || x->type.device != DEVICE_CPU || !x->data.buffer->host) return false;
+    if (!is_plain(x->type.dtype)) return false;
     inputs[i] = (const char *)x->data.buffer->host + x->data.layout.offset * dtype_size(x->type.dtype);
     if (s->ndim == 0) s = &x->type.shape;
     if (x->type.shape.ndim == 0) {
@@ -111,7 +113,7 @@ static node *compare_signed_with_uint64(op_code op, node *x, node *y) {
 // Comparisons that promotion alone would get wrong. Returns false for the rest.
 static bool compare_exactly(op_code op, node *a, node *b, node **result) {
   for (int turn = 0; turn < 2; turn++) {
-    bool with_number = b->type.weak && !is_float(a->type.dtype);
+    bool with_number = b->type.weak && !is_inexact(a->type.dtype);
     if (with_number || (is_signed(a->type.dtype) && b->type.dtype == VG_UINT64)) {
       *result = (with_number ? compare_with_number : compare_signed_with_uint64)(op, a, b);
       return true;
@@ -127,14 +129,39 @@ static bool compare_exactly(op_code op, node *a, node *b, node **result) {
 static bool working_dtype(op_code op, dtype *t) {
   op_rule rule = ops[op].rule;
   if (rule == RULE_LOGIC) *t = VG_BOOL;
-  if (rule == RULE_FLOAT && !is_float(*t)) *t = settings.default_float;
+  if (rule == RULE_FLOAT && !is_inexact(*t)) *t = settings.default_float;
   if ((rule == RULE_COUNT || rule == RULE_SHIFT) && *t == VG_BOOL) *t = VG_INT8;
   if (rule == RULE_NUMBER && *t == VG_BOOL)
     return refuse("bool operands are not numbers here: cast them, or use a logical op");
-  if ((rule == RULE_BITS || rule == RULE_SHIFT) && is_float(*t)) {
+  if ((rule == RULE_BITS || rule == RULE_SHIFT) && is_inexact(*t)) {
     return refuse("needs integers or bools, but the operands make %s", dtype_name(*t));
   }
+  if (is_complex(*t) && !complex_can_apply(op) && op != OP_absolute && op != OP_sign) {
+    return refuse("is not defined for complex numbers, and the operands make %s", dtype_name(*t));
+  }
   return true;
+}
+
+// These two have no complex derivative, so they are written on the parts from the start. As in JAX, sign is flat.
+static node *magnitude_or_sign(op_code op, node *z) {
+  pair parts = parts_of(z);
+  node *size = binary(OP_hypot, parts.re, parts.im);
+  if (!size || (op == OP_absolute && !z->owner)) return size;
+  node *is_zero = ir_with_number(OP_equal, size, 0), *zero = ir_number(size->type.dtype, 0);
+  if (op == OP_absolute) return choose(is_zero, zero, size);
+  node *is_far = ir_unary(OP_isinf, size), *sides[] = {parts.re, parts.im};
+  for (int i = 0; i < 2; i++) { // an infinite part decides the direction alone
+    node *alone = ir_cast(ir_unary(OP_isinf, sides[i]), size->type.dtype);
+    node *unit = choose(is_far, binary(OP_copysign, alone, sides[i]), binary(OP_divide, sides[i], size));
+    sides[i] = choose(is_zero, zero, unit);
+  }
+  return ir_stop_gradient(ir_complex(sides[0], sides[1]));
+}
+
+static node *by_squaring(node *base, int exponent) {
+  if (!base || exponent == 1) return base;
+  node *even = by_squaring(emit(OP_square, base, NULL, NULL), exponent / 2);
+  return exponent % 2 ? binary(OP_multiply, even, base) : even;
 }
 
 // Small whole exponents are multiplications, which are many times quicker than pow and within an ULP or two of it.
@@ -143,12 +170,16 @@ static node *power(node *base, node *exponent, const node *as_given) {
   if (!base || !exponent) return NULL;
   dtype t = base->type.dtype;
   double n = as_given->type.weak && node_is_uniform(as_given, &known) ? known.float64 : NAN;
-  if (n == 2 || n == 3 || n == 4) {
+  if (is_complex(t) && n == floor(n) && n != 0 && fabs(n) < 100) { // as in NumPy, so that 1i ^ 6 is exactly -1
+    node *raised = by_squaring(base, (int)fabs(n));
+    return n > 0 ? raised : emit(OP_reciprocal, raised, NULL, NULL);
+  }
+  if (n == 2 || (!is_half(t) && (n == 3 || n == 4))) {
     node *square = emit(OP_square, base, NULL, NULL);
     return n == 2 ? square : binary(OP_multiply, square, n == 3 ? base : square);
   }
   if (n == 0.5) return emit(OP_sqrt, base, NULL, NULL);
-  if (n == -1 && is_float(t)) return emit(OP_reciprocal, base, NULL, NULL);
+  if (n == -1 && is_inexact(t)) return emit(OP_reciprocal, base, NULL, NULL);
   if (is_signed(t) && !(n >= 0)) {
     range_check not_negative = {.high = (int64_t)dtype_highest(t), .purpose = CHECK_EXPONENT};
     exponent = ir_cast(ir_check(exponent, t == VG_INT64 ? t : VG_INT32, &not_negative), t);
@@ -192,12 +223,27 @@ node *array_apply(op_code op, node *const operands[3]) {
     args[i] = ops[op].rule == RULE_LOGIC ? array_cast(operands[i], t) : convert_operand(operands[i], t);
     if (!args[i]) return NULL;
   }
+  if (is_complex(t) && (op == OP_absolute || op == OP_sign)) return magnitude_or_sign(op, args[0]);
   result = op == OP_power && !numbers ? power(args[0], args[1], operands[1]) : emit(op, args[0], args[1], args[2]);
   return numbers ? as_number(result, result_weakness(op, count, operands + first)) : result;
 }
 
+node *array_complex(node *real, node *imaginary) {
+  if (!real || !imaginary) return NULL;
+  dtype t = common_dtype(2, (node *[]){real, imaginary});
+  if (is_complex(t)) return refuse("the parts must be real, but they make %s", dtype_name(t));
+  t = part_dtype(complex_dtype(is_inexact(t) ? t : settings.default_float));
+  real = ir_cast(real, t);
+  return ir_complex(real, ir_cast(imaginary, t));
+}
+
 node *array_cast(node *x, dtype t) {
+  static atomic_bool warned;
   scalar known;
+  if (x && is_complex(x->type.dtype) && !is_complex(t) && t != VG_BOOL) {
+    warn_once(&warned, "a cast from %s to %s drops the imaginary part: vg.real does that without a warning",
+              dtype_name(x->type.dtype), dtype_name(t));
+  }
   if (x && t == VG_BOOL && x->type.weak && node_is_uniform(x, &known)) return ir_number(t, known.float64);
   return ir_cast(x, t);
 }

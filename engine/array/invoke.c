@@ -20,7 +20,7 @@ static node *fit_argument(node *arg, const value_type *wanted, int position) {
   }
   if (wanted->weak == WEAK_WHOLE && arg->type.weak == WEAK_REAL)
     return refuse("argument %d must be a whole number", position);
-  if (wanted->weak && !arg->type.weak && arg->type.shape.ndim == 0) return ir_cast(arg, VG_FLOAT64);
+  if (wanted->weak && !arg->type.weak && arg->type.shape.ndim == 0) return convert_operand(arg, VG_FLOAT64);
   if (arg->type.weak && !wanted->weak) arg = convert_operand(arg, wanted->dtype);
   if (!arg || (arg->type.dtype == wanted->dtype && shape_equal(&arg->type.shape, &wanted->shape))) return arg;
   return refuse("argument %d is %s %s, but the program takes %s %s", position, dtype_name(arg->type.dtype),

@@ -4,6 +4,7 @@
 #include "ir/node.h"
 
 node *array_apply(op_code op, node *const operands[3]);
+node *array_complex(node *real, node *imaginary);
 node *array_cast(node *x, dtype t);
 
 // Turns a user's axis, from 1 or from the end, into one from 0.

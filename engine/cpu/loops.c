@@ -1,6 +1,7 @@
 // One loop for each row of ir/ops.def and each dtype that its rule allows, and the casts and range checks.
 #include "cpu/loops.h"
 
+#include "base/half.h"
 #include "cpu/maths.h"
 
 // Formulas are written once for every dtype, so some make comparisons whose result a dtype already decides.
@@ -62,6 +63,12 @@
 DTYPES(X)
 #undef X
 
+#define HALF_CASTS(name)                                                                                               \
+  LOOP(from_##name) { EACH_ELEMENT(count, OUTPUT(float, out) = widen_##name(INPUT(uint16_t, first, -1));) }            \
+  LOOP(to_##name) { EACH_ELEMENT(count, OUTPUT(uint16_t, out) = round_to_##name(INPUT(float, first, -1));) }
+HALF_CASTS(float16)
+HALF_CASTS(bfloat16)
+
 // A value that int64 cannot hold exactly fails, whatever the range.
 #define X(t, name, type, kind)                                                                                         \
   static bool check_##name(int count, int64_t *restrict out, const void *values, const range_check *check) {           \
@@ -84,6 +91,8 @@ DTYPES(X)
 #define APPLY_ENTRY(t, type, formula, name) [t] = name##_##t,
 #define CAST_ENTRY(to, to_type, from) [to] = cast_##from##_##to,
 #define CASTS_FROM(t, name, type, kind) [t] = {EVERY_DTYPE(CAST_ENTRY, t)},
+#define HALF_ENTRIES(t, name)                                                                                          \
+  [t] = {[VG_FLOAT32] = from_##name, [t] = cast_VG_UINT16_VG_UINT16}, [VG_FLOAT32][t] = to_##name,
 #define CHECK_ENTRY(t, name, type, kind) [t] = check_##name,
 #define OP(name, arity, rule, floats, integers, ...) [OP_##name] = {FOR_##rule(APPLY_ENTRY, floats, integers, name)},
 
@@ -92,6 +101,6 @@ const element_loops NAME_AT(element_loops, LEVEL) = {
         {
 #include "ir/ops.def"
         },
-    .cast = {DTYPES(CASTS_FROM)},
+    .cast = {DTYPES(CASTS_FROM) HALF_ENTRIES(VG_FLOAT16, float16) HALF_ENTRIES(VG_BFLOAT16, bfloat16)},
     .check = {DTYPES(CHECK_ENTRY)},
 };

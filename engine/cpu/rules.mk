@@ -17,5 +17,5 @@ $(if $(filter x86_64%,$(shell $(CC) -dumpmachine 2>/dev/null)),$(foreach level,a
 $(patsubst %,$(BUILD)/objects/cpu/%.o,$(LEVELLED) box cumulate scatter): override CFLAGS += $(VECTORISE) -g0
 
 GENERATED += $(BUILD)/generated/cpu_prelude.h
-$(BUILD)/generated/cpu_prelude.h: $(MATHS_PRELUDE) engine/cpu/element.h tools/embed.lua
-	$(LUAJIT) tools/embed.lua $@ $(MATHS_PRELUDE) engine/cpu/element.h
+$(BUILD)/generated/cpu_prelude.h: $(MATHS_PRELUDE) engine/base/half.h engine/cpu/element.h tools/embed.lua
+	$(LUAJIT) tools/embed.lua $@ $(MATHS_PRELUDE) engine/base/half.h engine/cpu/element.h

@@ -165,7 +165,10 @@ void glsl_identity(text *code, reducer how, dtype t, double zero) {
 
 void glsl_cast(shader *s, text *code, dtype to, dtype from, const char *value) {
   const char *target = dtype_name(to), *source = dtype_name(from);
-  if (to == VG_BOOL && is_float(from)) {
+  if (is_half(from) || is_half(to)) {
+    glsl_need(s, values_glsl, is_half(from) ? source : target, VG_UINT16, OP_COUNT);
+    text_format(code, "%s_%s(%s)", is_half(from) ? "widen" : "round_to", is_half(from) ? source : target, value);
+  } else if (to == VG_BOOL && is_float(from)) {
     glsl_need(s, values_glsl, "truth", from, OP_COUNT);
     text_format(code, "truth_of_%s(%s)", source, value);
   } else if (to == VG_BOOL) {

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/settings.h"
+#include "ir/expand.h"
 #include "ir/program.h"
 
 #include <math.h>
@@ -28,7 +29,7 @@ node *node_with_window(primitive prim, const value_type *type, node *target, nod
   n->window.layout = part->layout;
   n->window.repeats = part->repeats;
   n->window.in_place = n->window.accumulated = false;
-  return n;
+  return prim == PRIM_GATHER ? expand_if_free(n) : n;
 }
 
 dtype offset_dtype(int64_t size) { return size < INT32_MAX ? VG_INT32 : VG_INT64; }
@@ -66,8 +67,21 @@ node *ir_scalar(dtype t, scalar value) {
   return n;
 }
 
-node *ir_number(dtype t, double value) { return ir_scalar(t, scalar_from_double(t, value)); }
-node *ir_integer(dtype t, int64_t value) { return ir_scalar(t, scalar_from_int(t, value)); }
+node *ir_complex_number(dtype t, double real, double imaginary) {
+  void *data;
+  node *n = ir_host_constant(t, &(shape){0}, &data);
+  if (n && t == VG_COMPLEX64) memcpy(data, (float[]){(float)real, (float)imaginary}, 2 * sizeof(float));
+  if (n && t == VG_COMPLEX128) memcpy(data, (double[]){real, imaginary}, 2 * sizeof(double));
+  return n;
+}
+
+node *ir_number(dtype t, double value) {
+  return is_complex(t) ? ir_complex_number(t, value, 0) : ir_scalar(t, scalar_from_double(t, value));
+}
+
+node *ir_integer(dtype t, int64_t value) {
+  return is_complex(t) ? ir_number(t, (double)value) : ir_scalar(t, scalar_from_int(t, value));
+}
 
 node *ir_weak(double value) {
   node *n = ir_number(VG_FLOAT64, value);
@@ -81,7 +95,7 @@ node *ir_full(node *value, const shape *s, int device) {
   node *spread = ir_broadcast(value, s);
   if (!spread) return NULL;
   value_type type = strong_type(value->type.dtype, s, device);
-  return node_new(PRIM_CAST, &type, 1, &spread);
+  return expand_if_free(node_new(PRIM_CAST, &type, 1, &spread));
 }
 
 node *ir_zeros(const value_type *type) { return ir_full(ir_number(type->dtype, 0), &type->shape, type->device); }
@@ -110,11 +124,28 @@ node *ir_apply(op_code op, node *a, node *b, node *c) {
   for (int i = 0; i < arity; i++) args[i] = ir_broadcast(args[i], &type.shape);
   node *n = node_new(PRIM_APPLY, &type, arity, args);
   if (n) n->op = op;
-  return n;
+  return expand_if_free(n);
 }
 
 node *ir_with_number(op_code op, node *x, double number) {
   return x ? ir_binary(op, x, ir_number(x->type.dtype, number)) : NULL;
+}
+
+node *ir_complex(node *real, node *imaginary) {
+  if (!real || !imaginary) return NULL;
+  value_type type = {complex_dtype(real->type.dtype), .device = (int16_t)joint_device(real->type.device, imaginary)};
+  if (!shape_broadcast(&type.shape, &real->type.shape, &imaginary->type.shape)) {
+    return refuse("the shapes %s and %s do not broadcast together", show_shape(&real->type.shape).chars,
+                  show_shape(&imaginary->type.shape).chars);
+  }
+  if (!shape_valid(&type.shape)) return NULL;
+  real = ir_broadcast(real, &type.shape);
+  return node_new(PRIM_COMPLEX, &type, 2, (node *[]){real, ir_broadcast(imaginary, &type.shape)});
+}
+
+node *ir_conjugate(node *z) {
+  node *real = ir_part(z, PART_REAL);
+  return ir_complex(real, ir_unary(OP_negative, ir_part(z, PART_IMAGINARY)));
 }
 
 static node *convert(primitive prim, node *x, dtype t) {
@@ -124,19 +155,20 @@ static node *convert(primitive prim, node *x, dtype t) {
 }
 
 node *ir_cast(node *x, dtype t) {
-  if (!x || (x->type.dtype == t && !x->type.weak)) return x;
+  if (!x || (x->type.dtype == t && !x->type.weak && !x->literal)) return x;
   scalar value;
-  if (x->type.weak && is_float(t) && node_is_uniform(x, &value)) return ir_number(t, value.float64);
-  return convert(PRIM_CAST, x, t);
+  if (x->type.weak && is_inexact(t) && node_is_uniform(x, &value)) return ir_number(t, value.float64);
+  return expand_if_free(convert(PRIM_CAST, x, t));
 }
 
 node *ir_weaken(node *x, weakness weak) {
+  if (x && is_complex(x->type.dtype)) return refuse("needs a real number, but got %s", dtype_name(x->type.dtype));
   node *n = convert(PRIM_CAST, ir_move(x, DEVICE_CPU), VG_FLOAT64);
   if (n) n->type.weak = weak;
-  return n;
+  return expand_if_free(n);
 }
 
-node *ir_copy(node *x) { return x ? convert(PRIM_CAST, x, x->type.dtype) : NULL; }
+node *ir_copy(node *x) { return x ? expand_if_free(convert(PRIM_CAST, x, x->type.dtype)) : NULL; }
 
 node *ir_traced_copy(node *x) {
   node *copy = node_new(PRIM_CAST, &x->type, 1, &x);
@@ -144,9 +176,10 @@ node *ir_traced_copy(node *x) {
 }
 
 node *ir_check(node *x, dtype t, const range_check *check) {
+  if (x && is_complex(x->type.dtype)) return refuse("needs whole numbers, but got %s", dtype_name(x->type.dtype));
   node *n = convert(PRIM_CHECK, x, t);
   if (n) n->check = *check;
-  return n;
+  return expand_if_free(n);
 }
 
 node *ir_gather(node *x, const selection *part) {
@@ -171,7 +204,7 @@ static node *update(node *x, const selection *part, node *values, reducer how, b
   if (type.dtype == VG_BOOL && how <= REDUCE_PROD) how = how == REDUCE_SUM ? REDUCE_MAX : REDUCE_MIN;
   n->op = how;
   n->window.in_place = in_place;
-  return n;
+  return expand_if_free(n);
 }
 
 node *ir_update(node *x, const selection *part, node *values, reducer how) {
@@ -198,7 +231,7 @@ node *ir_reduce(node *x, uint32_t axes, reducer how) {
   if (!n) return NULL;
   n->op = how;
   n->axes = axes & ((1U << type.shape.ndim) - 1);
-  return n;
+  return expand_if_free(n);
 }
 
 node *ir_cumulate(node *x, int axis, reducer how) {
@@ -207,7 +240,7 @@ node *ir_cumulate(node *x, int axis, reducer how) {
   if (!n) return NULL;
   n->op = how;
   n->axis = axis;
-  return n;
+  return expand_if_free(n);
 }
 
 node *ir_matmul(node *a, node *b) {
@@ -217,5 +250,5 @@ node *ir_matmul(node *a, node *b) {
   type.shape.dims[last] = b->type.shape.dims[last];
   if (!shape_valid(&type.shape)) return NULL;
   if (a->type.shape.dims[last] == 0) return ir_full(ir_number(type.dtype, 0), &type.shape, type.device);
-  return node_new(PRIM_MATMUL, &type, 2, (node *[]){a, b});
+  return expand_if_free(node_new(PRIM_MATMUL, &type, 2, (node *[]){a, b}));
 }

@@ -27,6 +27,7 @@ node *ir_constant(const array *value, int device);
 node *ir_host_constant(dtype t, const shape *s, void **data);
 node *ir_scalar(dtype t, scalar value);
 node *ir_number(dtype t, double value);
+node *ir_complex_number(dtype t, double real, double imaginary);
 node *ir_integer(dtype t, int64_t value);
 node *ir_weak(double value);
 node *ir_empty(const value_type *type);
@@ -41,7 +42,14 @@ static inline node *ir_unary(op_code op, node *a) { return ir_apply(op, a, NULL,
 static inline node *ir_binary(op_code op, node *a, node *b) { return ir_apply(op, a, b, NULL); }
 // `op` of x and a number in x's dtype.
 node *ir_with_number(op_code op, node *x, double number);
-// The result is strong.
+// The parts share a plain float dtype, and are broadcast.
+node *ir_complex(node *real, node *imaginary);
+typedef enum { PART_REAL, PART_IMAGINARY } complex_part;
+// Whether z is a COMPLEX node under a few views. Its parts are then the same views of what it was made from.
+bool ir_shows_parts(const node *z);
+node *ir_part(node *z, complex_part which);
+node *ir_conjugate(node *z);
+// The result is strong. A complex value that becomes real loses its imaginary part.
 node *ir_cast(node *x, dtype t);
 // A 0-d x as a Lua number.
 node *ir_weaken(node *x, weakness weak);

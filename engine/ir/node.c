@@ -1,6 +1,7 @@
 #include "ir/node.h"
 
 #include "base/memory.h"
+#include "ir/expand.h"
 #include "ir/program.h"
 
 #include <string.h>
@@ -107,7 +108,7 @@ node *node_like(const node *model, node *const *args) {
   n->op = model->op;
   if (!node_has_bodies(model)) {
     n->slice = model->slice; // the largest attribute, which covers them all
-    return n;
+    return expand_if_free(n);
   }
   n->control.bodies = mem_new(program *, model->control.count);
   if (!n->control.bodies) return NULL;
@@ -163,7 +164,7 @@ node *node_offsets(const node *n) {
 }
 
 bool node_is_uniform(const node *n, scalar *value) {
-  if (n->prim != PRIM_CONST || !n->data.buffer->host) return false;
+  if (n->prim != PRIM_CONST || !n->data.buffer->host || is_complex(n->type.dtype)) return false;
   for (int d = 0; d < n->type.shape.ndim; d++) {
     if (n->type.shape.dims[d] == 0 || (n->type.shape.dims[d] > 1 && n->data.layout.strides[d])) return false;
   }

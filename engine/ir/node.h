@@ -17,6 +17,7 @@
   X(IOTA, iota, POINTWISE)          /* each element's address under `window` */                                        \
   X(APPLY, apply, POINTWISE)        /* (a, b, c) of one shape: an op of the table */                                   \
   X(CAST, cast, POINTWISE)          /* (x); to its own dtype, it is a row-major copy */                                \
+  X(COMPLEX, complex, POINTWISE)    /* (real, imaginary) of one shape; it is always stored */                          \
   X(CHECK, check, POINTWISE)        /* (x) */                                                                          \
   X(GATHER, gather, POINTWISE)      /* (x, offsets?): see `window` */                                                  \
   X(REDUCE, reduce, REDUCTION)      /* (x), keeping the reduced `axes` at size 1 */                                    \
@@ -25,6 +26,7 @@
   X(BROADCAST, broadcast, VIEW)     /* (x) of the same rank */                                                         \
   X(SLICE, slice, VIEW)             /* (x) of the same rank */                                                         \
   X(BITCAST, bitcast, VIEW)         /* (x): the same bytes, in row-major order */                                      \
+  X(PART, part, VIEW)               /* (z): its real or imaginary part, by `op` */                                     \
   X(MOVE, move, VIEW)               /* (x): the same value on another device */                                        \
   X(STOP, stop_gradient, VIEW)      /* (x): the same value, with no derivative */                                      \
   X(UPDATE, update, ALONE)          /* (x, values, offsets?): x, with `values` combined into `window` */               \
@@ -88,6 +90,7 @@ struct node {
   uint8_t op;      // an op_code for APPLY; a reducer for REDUCE, CUMULATE and UPDATE
   bool formula;    // free-standing, and a pointwise function of positions and single numbers: cheap to make again
   bool consumed;   // deferred, and already computed once inside something else; or traced, and used by the host
+  bool literal;    // a complex number from the host, which gives way to the precision of a tensor beside it
   bool frozen;     // a Ref that may no longer be used
   uint8_t effects; // what a closed program does to this Ref: a set of vg_effect bits
   int index;       // its place in the owner's list
@@ -159,9 +162,13 @@ static inline array node_array(const node *n) {
 static inline bool node_writes(const node *n) {
   return n->prim == PRIM_UPDATE || (n->prim >= PRIM_SET && n->prim <= PRIM_ADDUPDATE);
 }
+// A BITCAST between complex numbers and their parts, which has a derivative as no other does.
+static inline bool bitcast_keeps_numbers(const node *n) {
+  return part_dtype(n->type.dtype) == part_dtype(n->args[0]->type.dtype);
+}
 // The optional last argument of a node that has a window.
 node *node_offsets(const node *n);
-// True for a constant whose elements are all one number that the host has at hand.
+// True for a constant whose elements are all one real number that the host has at hand.
 bool node_is_uniform(const node *n, scalar *value);
 
 // Lists hold references.

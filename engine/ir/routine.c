@@ -1,5 +1,6 @@
 #include "ir/routine.h"
 
+#include "base/error.h"
 #include "base/settings.h"
 
 #include <string.h>
@@ -10,6 +11,7 @@ node *ir_routine(const routine *r, node *const *args, const int64_t *given) {
   value_type type = {.device = DEVICE_CPU};
   for (int i = 0; i < r->arity; i++) {
     if (!args[i]) return NULL;
+    if (!is_plain(args[i]->type.dtype)) return refuse("%s does not take %s", r->name, dtype_name(args[i]->type.dtype));
     if (type.device == DEVICE_CPU) type.device = args[i]->type.device;
   }
   if (!r->describe(&type, args, all) || !shape_valid(&type.shape)) return NULL;

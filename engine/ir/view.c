@@ -18,10 +18,11 @@ bool view_layout(const node *view, const layout *source, layout *result) {
   const shape *from = &view->args[0]->type.shape, *to = &view->type.shape;
   if (view->prim == PRIM_RESHAPE) return layout_reshape(result, to, source, from);
   if (view->prim == PRIM_BITCAST) return bitcast_layout(view, source, result);
-  result->offset = source->offset;
+  result->offset = view->prim == PRIM_PART ? 2 * source->offset + view->op : source->offset;
   for (int d = 0; d < to->ndim; d++) {
     int64_t stride = source->strides[view->prim == PRIM_PERMUTE ? view->order[d] : d];
     if (view->prim == PRIM_BROADCAST && from->dims[d] == 1) stride = 0;
+    if (view->prim == PRIM_PART) stride *= 2;
     if (view->prim == PRIM_SLICE) {
       result->offset += view->slice.start[d] * stride;
       stride *= view->slice.step[d];
@@ -104,6 +105,28 @@ node *ir_bitcast(node *x, dtype t, const shape *to) {
   draft(&view, PRIM_BITCAST, x, dtype_size(t) == dtype_size(x->type.dtype) ? &x->type.shape : to);
   view.type.dtype = t;
   return ir_reshape(finish(&view), to);
+}
+
+bool ir_shows_parts(const node *z) {
+  enum { MOST_VIEWS = 8 };
+  for (int i = 0; i < MOST_VIEWS && node_family(z) == FAMILY_VIEW; i++, z = z->args[0]) {
+    if (z->prim == PRIM_BITCAST || z->prim == PRIM_STOP) return false;
+  }
+  return z->prim == PRIM_COMPLEX;
+}
+
+node *ir_part(node *z, complex_part which) {
+  if (!z) return NULL;
+  if (z->prim == PRIM_COMPLEX) return ir_move(z->args[which], z->type.device);
+  bool through = ir_shows_parts(z);
+  node view, *source = through ? ir_part(z->args[0], which) : z;
+  if (!source) return NULL;
+  draft(&view, through ? z->prim : PRIM_PART, source, &z->type.shape);
+  view.type.dtype = part_dtype(z->type.dtype);
+  view.type.device = z->type.device;
+  if (through) view.slice = z->slice;
+  if (!through) view.op = which;
+  return finish(&view);
 }
 
 node *ir_move(node *x, int device) {

@@ -16,6 +16,7 @@ bool offsets_known_to_host(const node *n) {
 
 // Views that keep elements in order and only add or drop axes of size 1.
 static bool keeps_alignment(const node *n) {
+  if (is_complex(n->type.dtype) || (n->count && is_complex(n->args[0]->type.dtype))) return false;
   if (n->prim == PRIM_BITCAST) return dtype_size(n->type.dtype) == dtype_size(n->args[0]->type.dtype);
   return n->prim == PRIM_RESHAPE && shape_equal_squeezed(&n->type.shape, &n->args[0]->type.shape);
 }

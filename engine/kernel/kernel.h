@@ -11,6 +11,7 @@
 
 enum { KERNEL_MAX_LENGTH = 512, KERNEL_MAX_OPERANDS = 128, KERNEL_LONGEST_ROW = 8192 };
 
+// No value is complex, and halves are only moved, bitcast, and cast to and from float32.
 // "The address" is that of the current point under the layout of operands[slot]. a, b and c are the values of args.
 typedef enum {
   K_LOAD,    // the element at the address

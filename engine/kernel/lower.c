@@ -185,6 +185,18 @@ static void emit_store(lowering *l, int value, const index_map *map, int ndim, c
   emit_access(l, i, (binding){.source = to->target, .shift = to->shift}, &addresses);
 }
 
+// Two stores, so that the parts share whatever work they have in common.
+static bool store_parts(lowering *l, arena *memory, const vertex *z, const index_map *map, const destination *to) {
+  place *parts = arena_copy(memory, to->target, 1, sizeof *parts);
+  if (!parts) return false;
+  parts->dtype = part_dtype(parts->dtype);
+  int ndim = z->node->type.shape.ndim, values[] = {lower(l, z->args[0], map), lower(l, z->args[1], map)};
+  destination each = {.target = parts, .layout.offset = 2 * to->layout.offset, .how = REDUCE_LAST};
+  for (int d = 0; d < ndim; d++) each.layout.strides[d] = 2 * to->layout.strides[d];
+  for (int i = 0; i < 2; i++, each.layout.offset++) emit_store(l, values[i], map, ndim, &each);
+  return true;
+}
+
 static fused *package(lowering *l, arena *memory) {
   fused *f = l->result;
   const instruction *code = arena_copy(memory, l->code, (size_t)l->length, sizeof *code);
@@ -210,6 +222,7 @@ fused *lower_kernel(arena *memory, const vertex *root, vertex *value, const dest
   bool per_row = shape_size(own) != shape_size(&l.space);
   const shape *level = per_row ? &root->reduction->type.shape : &l.space;
   index_map identity = map_identity(level, per_row), map = map_squeezed(&identity, level, own);
+  if (value->node->prim == PRIM_COMPLEX) return store_parts(&l, memory, value, &map, to) ? package(&l, memory) : NULL;
   emit_store(&l, lower(&l, value, &map), &map, own->ndim, to);
   return package(&l, memory);
 }

@@ -56,10 +56,25 @@ static bool fold_constants(const program *p) {
   return ok;
 }
 
+static bool is_all_plain(const program *p) {
+  bool plain = true;
+  for (int i = 0; plain && i < p->nodes.count; i++) {
+    const node *n = p->nodes.items[i];
+    plain = is_plain(n->type.dtype);
+    for (int b = 0; node_has_bodies(n) && b < n->control.count; b++) plain &= is_all_plain(n->control.bodies[b]);
+  }
+  return plain;
+}
+
 static program *optimise(const program *traced) {
   program *discharged = program_discharge(traced, NULL);
   program *simple = discharged ? program_simplify(discharged, true) : NULL;
   program_release(discharged);
+  if (simple && !is_all_plain(traced)) { // expanding leaves dead and repeated work
+    program *expanded = simple;
+    simple = program_simplify(expanded, true);
+    program_release(expanded);
+  }
   if (simple && fold_constants(simple)) return simple;
   program_release(simple);
   return NULL;

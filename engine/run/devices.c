@@ -46,7 +46,7 @@ node *place_for_work(node *x, dtype t, double work) {
   if (!settings.software_gpu && !gl_hardware_likely()) return x;
   const gpu_info *gpu = gl_open(1);
   error_clear(); // nobody asked for the GPU, so one that does not start is not an error
-  bool faster = gpu && (gpu->hardware || settings.software_gpu) && (dtype_size(t) < 8 || gpu->fast_float64);
+  bool faster = gpu && (gpu->hardware || settings.software_gpu) && (dtype_size(part_dtype(t)) < 8 || gpu->fast_float64);
   return faster ? ir_move(x, 1) : x;
 }
 
@@ -92,8 +92,29 @@ bool device_routine(int device, const routine_call *call, const array *result, c
   return call->routine->run(result, args, call->settings);
 }
 
+static array part_of(const array *z, complex_part which) {
+  array part = {z->buffer, part_dtype(z->dtype), z->shape, {.offset = 2 * z->layout.offset + which}};
+  for (int d = 0; d < z->shape.ndim; d++) part.layout.strides[d] = 2 * z->layout.strides[d];
+  return part;
+}
+
+// Kernels have no complex elements: the parts go as one long row if they lie in order, and otherwise in turn.
+static bool copy_parts(int device, const array *to, const array *from) {
+  bool in_order = array_is_row_major(to) && array_is_row_major(from), ok = true;
+  for (int which = PART_REAL; ok && which <= (in_order ? PART_REAL : PART_IMAGINARY); which++) {
+    array target = part_of(to, which), source = part_of(from, which);
+    if (in_order) {
+      target.shape = source.shape = (shape){1, {2 * shape_size(&to->shape)}};
+      target.layout.strides[0] = source.layout.strides[0] = 1;
+    }
+    ok = device_copy(device, &target, &source);
+  }
+  return ok;
+}
+
 bool device_copy(int device, const array *to, const array *from) {
   if (shape_size(&to->shape) == 0) return true;
+  if (is_complex(to->dtype)) return copy_parts(device, to, from);
   const instruction code[] = {{.code = K_LOAD, .dtype = to->dtype}, {.code = K_STORE, .dtype = to->dtype, .slot = 1}};
   kernel copy = kernel_describe(code, 2);
   operand operands[] = {{.buffer = from->buffer, .layout = from->layout}, {.buffer = to->buffer, .layout = to->layout}};

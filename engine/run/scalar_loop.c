@@ -305,7 +305,7 @@ static bool write_body(writer *w, const program *body, const value *inputs, valu
     const node *n = body->nodes.items[i];
     if (n->prim == PRIM_RESULT) values[i] = results[n->position];
     if (n->prim == PRIM_RESULT || n->prim == PRIM_INPUT) continue;
-    ok = n->type.device == DEVICE_CPU;
+    ok = n->type.device == DEVICE_CPU && !is_complex(n->type.dtype);
     for (int k = 0; ok && k < n->count; k++) ok = value_of(w, values, n->args[k], &args[k]);
     ok = ok && (n->prim == PRIM_LOOP   ? write_loop(w, n, args, results)
                 : n->prim == PRIM_COND ? write_cond(w, n, args, results)
@@ -321,7 +321,7 @@ static bool bind_arguments(writer *w, const step *s, value *inputs) {
     const place *where = s->inputs[i];
     const char *type = dtypes[where->dtype].c_type;
     bool is_contents = shape_size(&where->shape) != 1;
-    if (s->control.source->inputs.items[i]->type.device != DEVICE_CPU) return false;
+    if (s->control.source->inputs.items[i]->type.device != DEVICE_CPU || is_complex(where->dtype)) return false;
     if (!layout_is_row_major(&where->layout, &where->shape)) return false;
     inputs[i] = is_contents ? (value){.memory = i} : new_variable(w);
     text_format(&w->preamble, "%s *restrict m%d = memory[%d];\n", type, i, i);

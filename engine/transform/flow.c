@@ -10,8 +10,9 @@ static bool any_set(const bool *flags, int count) {
 
 static bool passes_on(const node *n, flow kind) {
   if (kind != FLOW_TANGENT) return true;
+  if (n->prim == PRIM_BITCAST) return bitcast_keeps_numbers(n);
   bool is_flat = n->prim == PRIM_APPLY && !*ops[n->op].derivative;
-  return is_float(n->type.dtype) && n->prim != PRIM_STOP && n->prim != PRIM_BITCAST && !is_flat;
+  return is_inexact(n->type.dtype) && n->prim != PRIM_STOP && !is_flat;
 }
 
 // Raises the flag of each output that the property reaches.
@@ -67,7 +68,7 @@ bool *flow_through_bodies(const node *n, flow kind, bool *args) {
   } else {
     bool any = any_set(args, n->count);
     for (int i = 0; i < count; i++)
-      results[i] = any && (kind != FLOW_TANGENT || is_float(control_result_type(n, i).dtype));
+      results[i] = any && (kind != FLOW_TANGENT || is_inexact(control_result_type(n, i).dtype));
   }
   return failed() ? NULL : results;
 }

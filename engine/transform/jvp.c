@@ -97,7 +97,7 @@ static duals jvp_custom(const node *n, duals args) {
   if (!outputs) return (duals){0};
   duals results = {outputs, n->control.count == 2 ? outputs + count : pullback_results(n, args, outputs + count)};
   for (int i = 0; results.tangents && i < count; i++) {
-    if (!is_float(outputs[i]->type.dtype)) results.tangents[i] = NULL;
+    if (!is_inexact(outputs[i]->type.dtype)) results.tangents[i] = NULL;
   }
   return results;
 }

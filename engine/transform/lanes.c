@@ -51,7 +51,7 @@ node *unless_idle(node *x, bool batched, node *instead, const lanes *l) {
   return ir_apply(OP_where, ir_move(over_lanes(l->active, REDUCE_MAX), x->type.device), x, instead);
 }
 
-static bool may_have_derivative(const node *x) { return x && x->owner && !x->type.is_ref && is_float(x->type.dtype); }
+static bool may_have_derivative(const node *x) { return x && x->owner && !x->type.is_ref && is_inexact(x->type.dtype); }
 
 node *guard_derivative(node *x, bool batched, const lanes *l) {
   return l->active && may_have_derivative(x) ? unless_idle(x, batched, ir_stop_gradient(x), l) : x;
@@ -164,7 +164,7 @@ static node *batch_set(const node *n, bundle args, const lanes *l) {
   value_type type = {.dtype = total->type.dtype, .device = n->args[0]->type.device, .shape = part.shape};
   node *old = node_with_window(PRIM_GET, &type, args.values[0], NULL, &part);
   node *change = type.dtype == VG_BOOL ? total : ir_binary(OP_subtract, total, old);
-  args.values[1] = is_float(type.dtype) ? ir_apply(OP_where, ir_unary(OP_isfinite, old), change, total) : change;
+  args.values[1] = is_inexact(type.dtype) ? ir_apply(OP_where, ir_unary(OP_isfinite, old), change, total) : change;
   args.batched[1] = true;
   model.prim = PRIM_ADDUPDATE;
   return batch_addupdate(&model, args, l);

@@ -120,6 +120,7 @@ static bool has_window(const node *n) { return node_writes(n) || n->prim == PRIM
 
 static const char *name_of(const node *n) {
   if (n->prim == PRIM_APPLY) return ops[n->op].name;
+  if (n->prim == PRIM_PART) return n->op == PART_REAL ? "real" : "imag";
   if (n->prim == PRIM_REDUCE) return reducer_names[n->op];
   if (n->prim == PRIM_ROUTINE) return n->call.routine->name;
   if (n->prim == PRIM_GATHER && n->count == 1) return "slice";

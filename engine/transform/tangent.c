@@ -197,8 +197,10 @@ static node *tangent_of(const node *n, node *y, node *const *args, node *const *
   node *d = tangents[0];
   switch (n->prim) {
   case PRIM_STOP:
-  case PRIM_BITCAST:
   case PRIM_PRINT: return NULL;
+  case PRIM_BITCAST: return bitcast_keeps_numbers(n) ? node_like(n, &d) : NULL;
+  case PRIM_COMPLEX:
+    return node_like(n, (node *[]){tangent_or_zeros(d, &args[0]->type), tangent_or_zeros(tangents[1], &args[1]->type)});
   case PRIM_APPLY: return apply_tangent(n->op, y, args, tangents);
   case PRIM_REDUCE: return reduce_tangent(n, y, args[0], d);
   case PRIM_CUMULATE: return n->op == REDUCE_SUM ? node_like(n, &d) : running_tangent(args[0], d, n->axis, n->op);
@@ -214,5 +216,5 @@ static node *tangent_of(const node *n, node *y, node *const *args, node *const *
 dual dual_of(const node *n, node *const *args, node *const *tangents) {
   if (n->prim == PRIM_UPDATE) return update_dual(n, args, tangents[0], tangents[1]);
   node *y = node_like(n, args);
-  return (dual){y, y && is_float(y->type.dtype) ? tangent_of(n, y, args, tangents) : NULL};
+  return (dual){y, y && is_inexact(y->type.dtype) ? tangent_of(n, y, args, tangents) : NULL};
 }

@@ -99,6 +99,18 @@ static void transpose_read(const sweep *s, const node *n, node *ct) {
   if (!part.offsets || (part.offsets = known(s, n, 1))) add_into_part(s, n->args[0], &part, ct);
 }
 
+// As in JAX, a cotangent c acts on a complex tangent d as the real part of c * d, with no conjugate. So products keep
+// their real rules, and the sign changes wherever an imaginary part becomes a real number or comes from one.
+static node *part_cotangent(const node *n, node *ct) {
+  node *zero = ir_number(ct->type.dtype, 0);
+  return n->op == PART_REAL ? ir_complex(ct, zero) : ir_complex(zero, ir_unary(OP_negative, ct));
+}
+
+static node *bitcast_cotangent(const value_type *source, node *ct) {
+  if (is_complex(source->dtype)) return ir_conjugate(ir_bitcast(ct, source->dtype, &source->shape));
+  return ir_bitcast(ir_conjugate(ct), source->dtype, &source->shape);
+}
+
 static node *unary_cotangent(const node *n, node *ct) {
   const value_type *source = &n->args[0]->type;
   uint32_t spread = 0;
@@ -108,9 +120,11 @@ static node *unary_cotangent(const node *n, node *ct) {
     if (n->prim == PRIM_BROADCAST && source->shape.dims[d] == 1) spread |= 1U << d;
   }
   switch (n->prim) {
-  case PRIM_CAST: return is_float(source->dtype) ? ir_cast(ct, source->dtype) : refuse_nonlinear();
+  case PRIM_CAST: return is_inexact(source->dtype) ? ir_cast(ct, source->dtype) : refuse_nonlinear();
   case PRIM_MOVE: return ir_move(ct, source->device);
   case PRIM_STOP: return ct;
+  case PRIM_PART: return part_cotangent(n, ct);
+  case PRIM_BITCAST: return bitcast_keeps_numbers(n) ? bitcast_cotangent(source, ct) : refuse_nonlinear();
   case PRIM_PERMUTE: return ir_permute(ct, back);
   case PRIM_BROADCAST: return ir_reduce(ct, spread, REDUCE_SUM);
   case PRIM_REDUCE: return n->op == REDUCE_SUM ? ir_broadcast(ct, &source->shape) : refuse_nonlinear();
@@ -135,6 +149,9 @@ static void transpose_node(const sweep *s, const node *n, node *ct) {
     transpose_update(s, n, ct);
   } else if (n->prim == PRIM_ROUTINE) {
     transpose_routine(s, n, ct);
+  } else if (n->prim == PRIM_COMPLEX) {
+    add_cotangent(s, n->args[0], ir_part(ct, PART_REAL));
+    add_cotangent(s, n->args[1], ir_unary(OP_negative, ir_part(ct, PART_IMAGINARY)));
   } else if (n->prim == PRIM_GATHER || n->prim == PRIM_SLICE) {
     transpose_read(s, n, ct);
   } else if (n->prim != PRIM_APPLY && n->prim != PRIM_MATMUL) {

@@ -10,8 +10,9 @@ local C = engine.C
 ---@field name string
 ---@field id integer
 ---@field size integer bytes in an element
----@field kind "bool"|"int"|"uint"|"float"
----@field c_type string
+---@field kind "bool"|"int"|"uint"|"float"|"complex"
+---@field is_half boolean
+---@field c_type string for a half, that of its bits
 ---@field low number for an integer dtype, its lowest value
 ---@field limit number and the first that is too high
 
@@ -22,15 +23,25 @@ dtypes.by_key = {}
 ---@type string[]
 dtypes.names = {}
 
-local C_TYPES = { bool = "bool", float32 = "float", float64 = "double" }
+local C_TYPES = {
+  bool = "bool",
+  float16 = "uint16_t",
+  bfloat16 = "uint16_t",
+  float32 = "float",
+  float64 = "double",
+  complex64 = "complex float",
+  complex128 = "complex double",
+}
+local PARTS = { complex64 = "float32", complex128 = "float64" }
 
 while C.vg_dtype_name(#dtypes.names) ~= nil do
   local id = #dtypes.names
   local name, size = ffi.string(C.vg_dtype_name(id)), C.vg_dtype_size(id)
-  local kind, span = name:match("%a+"), 2 ^ (8 * size)
+  local kind, span = name:match("float") or name:match("%a+"), 2 ^ (8 * size)
   local low = kind == "int" and -span / 2 or 0
   local c_type = C_TYPES[name] or name .. "_t"
   local dtype = { name = name, id = id, size = size, kind = kind, c_type = c_type, low = low, limit = low + span }
+  dtype.is_half = kind == "float" and size == 2
   dtypes.by_key[name], dtypes.by_key[id], dtypes.names[id + 1] = dtype, dtype, name
 end
 
@@ -52,6 +63,7 @@ function dtypes.default_float()
   return engine.option("dtype")
 end
 
+---Real floats of every width, the halves included.
 ---@param name string
 ---@return boolean
 function dtypes.is_float(name)
@@ -59,9 +71,47 @@ function dtypes.is_float(name)
 end
 
 ---@param name string
----@return string name itself if it is a float, and otherwise the default float
+---@return boolean
+function dtypes.is_complex(name)
+  return PARTS[name] ~= nil
+end
+
+---@param name string
+---@return boolean whether it is a float or complex
+function dtypes.is_inexact(name)
+  return dtypes.is_float(name) or dtypes.is_complex(name)
+end
+
+---@param name string
+---@return string name itself if it is a float or complex, and otherwise the default float
 function dtypes.float_for(name)
-  return dtypes.is_float(name) and name or dtypes.default_float()
+  return dtypes.is_inexact(name) and name or dtypes.default_float()
+end
+
+---What a formula of several steps should work in, so that a half is rounded only at the end.
+---@param name string
+---@return string as float_for, but float32 for a half
+function dtypes.working(name)
+  return dtypes.by_key[name].is_half and "float32" or dtypes.float_for(name)
+end
+
+---@param name string
+---@return string the dtype of a complex one's parts; any other is its own
+function dtypes.real_of(name)
+  return PARTS[name] or name
+end
+
+---@param name string
+---@return string the complex dtype of the same precision as float_for's
+function dtypes.complex_for(name)
+  return dtypes.real_of(dtypes.float_for(name)) == "float64" and "complex128" or "complex64"
+end
+
+---@param a string
+---@param b string
+---@return string
+function dtypes.promote(a, b)
+  return dtypes.by_key[C.vg_promote_dtypes(dtypes.get(a).id, dtypes.get(b).id)].name
 end
 
 return dtypes

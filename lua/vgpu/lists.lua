@@ -39,6 +39,7 @@ local function kind_of(item)
   if values.is_handle(item) then return "tensor" end
   if ffi.istype(int64, item) then return "int64" end
   if ffi.istype(uint64, item) then return "uint64" end
+  if values.is_complex_number(item) then return "complex" end
   if kind == "table" then return "uneven" end
   return errors.expected("a tensor, a number, a boolean or a list of them", item)
 end
@@ -66,6 +67,7 @@ end
 ---@param seen table<string, boolean>
 ---@return string
 local function infer_dtype(seen)
+  if seen.complex then return dtypes.complex_for(dtypes.default_float()) end
   if not seen.real and (seen.int64 or seen.uint64) then return seen.uint64 and "uint64" or "int64" end
   return seen.bool and not (seen.whole or seen.real) and "bool" or dtypes.default_float()
 end
@@ -85,6 +87,7 @@ end
 local function convert(item, dtype)
   if type(item) == "boolean" then item = item and 1 or 0 end
   if dtype.kind == "float" then return item end
+  if dtype.kind == "complex" then return arguments.is_wide_integer(item) and tonumber(item) or item end
   if dtype.kind == "bool" then return item ~= 0 end
   return fits(item, dtype) and item or errors.raise("the number %s does not fit %s", tostring(item), dtype.name)
 end
@@ -134,7 +137,8 @@ local function stack_items(list, depth, dtype, device)
     items[i] = item
   end
   for i, item in ipairs(list) do
-    local is_number = type(item) == "number" or (values.is_handle(item) and values.describe(item).weak)
+    local is_number = type(item) == "number" or values.is_complex_number(item)
+    is_number = is_number or (values.is_handle(item) and values.describe(item).weak)
     if is_number and model and not dtype then
       items[i] = library.where(true, item, library.zeros({}, model.dtype, model.device))
     elseif values.is_handle(item) then
@@ -158,12 +162,14 @@ function to_tensor(list, depth, dtype_name, device)
   if seen.tensor then return stack_items(list, depth, dtype_name, device) end
   if seen.uneven then errors.raise("the array's lists are nested to different depths") end
   local dtype = dtypes.get(dtype_name or infer_dtype(seen))
-  local x, data = lists.allocate(dtype, shape)
+  if seen.complex and dtype.kind ~= "complex" then errors.raise("%s cannot hold complex numbers", dtype.name) end
+  local x, data = lists.allocate(dtype.is_half and dtypes.get("float64") or dtype, shape)
   fill(data, 0, #shape == 0 and { list } or list, math.max(#shape, 1), dtype)
+  if dtype.is_half then x = values.computed(engine.make(C.vg_cast, x, dtype.id)) end
   return engine.make(C.vg_to_device, x, device)
 end
 
----@param list any nested lists, or one number, boolean or 64-bit integer
+---@param list any nested lists, or one number, boolean, complex number or 64-bit integer
 ---@param dtype? string
 ---@param device? string
 ---@return vgpu.Tensor

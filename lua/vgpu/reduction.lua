@@ -61,13 +61,23 @@ function reduction.finish(x, axis, keepdims)
 end
 
 ---@param x vgpu.Operand
----@param dtype? string by default, that of x if it is a float, and otherwise the default float
+---@param dtype? string by default, that of x if it is a float or complex, and otherwise the default float
 ---@return vgpu.Tensor
 function reduction.as_floats(x, dtype)
   x = values.tensor(x)
   local float = dtypes.get(dtype or dtypes.float_for(x.dtype))
-  if float.kind ~= "float" then errors.raise("works in a float dtype, not %s", dtype) end
+  if not dtypes.is_inexact(float.name) then errors.raise("works in a float dtype, not %s", dtype) end
   return engine.make(C.vg_cast, x, float.id)
+end
+
+---As as_floats, but halves are widened, so that a formula of several steps rounds only its result.
+---@param x vgpu.Operand
+---@param dtype? string
+---@return vgpu.Tensor
+---@return string dtype the one for the result
+function reduction.widened(x, dtype)
+  x = reduction.as_floats(x, dtype)
+  return engine.make(C.vg_cast, x, dtypes.get(dtypes.working(x.dtype)).id), x.dtype
 end
 
 ---How many elements go into each result.

@@ -13,7 +13,7 @@ local tangents = {}
 ---@param x any
 ---@return boolean
 function tangents.has_derivative(x)
-  return values.dtype(x).kind == "float"
+  return values.dtype(x).kind == "float" or values.dtype(x).kind == "complex"
 end
 
 ---@param model any

@@ -19,6 +19,9 @@ local Description = ffi.typeof("vg_description")
 ---@type any
 local Element = ffi.typeof("vg_element")
 
+---@type any, any
+local Complex, SingleComplex = ffi.typeof("complex double"), ffi.typeof("complex float")
+
 local EXACT = 2 ^ 53
 local MOST_LIST_ITEMS = 2 ^ 27 -- as many as a LuaJIT table can hold
 
@@ -42,6 +45,13 @@ function values.is_tensor(value)
   return istype(Value, value) and value._kind ~= C.VG_REF
 end
 
+---Whether it is complex cdata, such as 1i.
+---@param value any
+---@return boolean
+function values.is_complex_number(value)
+  return istype(Complex, value) or istype(SingleComplex, value)
+end
+
 local function plain(set, value)
   local cell = Plain()
   set(cell, value)
@@ -59,6 +69,10 @@ local function operand(value)
   end
   if kind == "boolean" then return plain(C.vg_boolean, value) end
   if kind == "table" then return require("vgpu.lists").to_tensor(value) end
+  if values.is_complex_number(value) then
+    ---@cast value any
+    return engine.make(C.vg_complex_number, value.re, value.im)
+  end
   if kind == "cdata" then return require("vgpu.lists").to_tensor(value, nil, "cpu") end
   return errors.expected("a tensor, a number or a list", value)
 end
@@ -107,12 +121,13 @@ local function narrow(integer)
 end
 
 ---@param x vgpu.Operand
----@return any item a number or a boolean; a 64-bit integer only beyond 2^53
+---@return any item a number, a boolean or complex cdata; a 64-bit integer only beyond 2^53
 local function item(x)
   local element = Element()
   engine.call(C.vg_item, element, operand(x))
   local dtype, real = element.dtype, element.real
   if dtype == C.VG_BOOL then return real ~= 0 end
+  if dtype >= C.VG_COMPLEX64 then return Complex(real, element.imaginary) end
   if real < EXACT and real > -EXACT then return real end
   if dtype == C.VG_UINT64 then return narrow(ffi.cast("uint64_t", element.integer)) end
   return dtype == C.VG_INT64 and narrow(element.integer) or real
@@ -148,12 +163,12 @@ function values.present_all(...)
   return unpack(results, 1, select("#", ...))
 end
 
----The same for what an index read: a single element is a plain Lua value too, outside a trace.
+---The same for what an index read: a single real element is a plain Lua value too, outside a trace.
 ---@param part vgpu.Tensor
 ---@return any
 function values.element_or_part(part)
   local description = describe(part)
-  if description.ndim > 0 or values.predicates then return values.present(part) end
+  if description.ndim > 0 or values.predicates or description.dtype >= C.VG_COMPLEX64 then return values.present(part) end
   local element = item(part)
   C.vg_release(part)
   return element
@@ -188,7 +203,9 @@ function values.tolist(x)
       errors.raise("the shape %s is too large for Lua lists: the limit is 2^27 items", arguments.show_shape(shape))
     end
   end
-  local data, is_wide = values.host_data(x, true), dtype.size == 8 and dtype.kind ~= "float"
+  if dtype.is_half then x = engine.make(C.vg_cast, operand(x), C.VG_FLOAT32) end
+  if dtype.kind == "complex" then x = engine.make(C.vg_cast, operand(x), C.VG_COMPLEX128) end
+  local data, is_wide = values.host_data(x, true), dtype.name == "int64" or dtype.name == "uint64"
   local function read(axis, position)
     if axis == #shape then return read_row(data, position * shape[axis], shape[axis], is_wide) end
     local list = {}

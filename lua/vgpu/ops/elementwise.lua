@@ -84,8 +84,8 @@ end)
 
 ---@param x vgpu.Operand
 ---@return boolean
-local function is_float(x)
-  return values.dtype(x).kind == "float"
+local function is_inexact(x)
+  return dtypes.is_inexact(values.dtype(x).name)
 end
 
 define(
@@ -119,7 +119,7 @@ end
 ---@return boolean
 local function makes_float(bound)
   if type(bound) == "number" then return bound % 1 ~= 0 end
-  return values.is_handle(bound) and is_float(bound)
+  return values.is_handle(bound) and is_inexact(bound)
 end
 
 ---A bound that an integer dtype can never reach is no bound at all.
@@ -136,7 +136,7 @@ end
 
 define("clip(x, min?, max?)", "x, limited to the range from min to max.", function(x, min, max)
   if type(x) == "table" then x = values.tensor(x) end
-  local only_max_is_float = not is_float(x) and makes_float(max) and not (values.is_handle(min) and is_float(min))
+  local only_max_is_float = not is_inexact(x) and makes_float(max) and not (values.is_handle(min) and is_inexact(min))
   if only_max_is_float then x = library.where(true, x, max) end -- the three promote together, floats first
   local raised = is_reachable(min, x, false) and library.maximum(x, min) or unchanged(x)
   return is_reachable(max, x, true) and library.minimum(raised, max) or raised
@@ -161,6 +161,10 @@ define(
     decimals = rawequal(decimals, nil) and 0 or arguments.integer(decimals, "decimals")
     if math.abs(decimals) > 308 then errors.raise("decimals must be from -308 to 308, not %d", decimals) end
     local dtype, scale = values.dtype(x), 10 ^ math.abs(decimals)
+    if dtype.kind == "complex" then
+      return library.complex(library.round(library.real(x), decimals), library.round(library.imag(x), decimals))
+    end
+    if dtype.is_half then return library.astype(library.round(library.astype(x, "float32"), decimals), dtype.name) end
     if dtype.kind ~= "float" then
       return (decimals >= 0 or dtype.kind == "bool") and unchanged(x) or round_integers(x, scale, dtype)
     end
@@ -175,7 +179,8 @@ local isclose = define(
   "isclose(a, b, rtol?, atol?, equal_nan?)",
   "Whether |a - b| <= atol + rtol * |b|; rtol is 1e-5 and atol 1e-8.",
   function(a, b, rtol, atol, equal_nan)
-    if not is_float(b) then b = library.astype(b, dtypes.default_float()) end
+    if not is_inexact(b) then b = library.astype(b, dtypes.default_float()) end
+    if values.dtype(b).is_half then b = library.astype(b, "float32") end -- or atol would round to 0
     local allowed = library.add(library.multiply(library.absolute(b), rtol or 1e-5), atol or 1e-8)
     local near = library.less_equal(library.absolute(library.subtract(a, b)), allowed)
     local close = library.logical_or(library.logical_and(near, library.isfinite(b)), library.equal(a, b))

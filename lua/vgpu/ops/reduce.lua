@@ -100,7 +100,7 @@ define(
 local function deferred_mean(x, axis, where, ddof)
   local total = reduction.deferred(C.VG_SUM, masked(x, where, 0), axis)
   if rawequal(where, nil) then return library.divide(total, math.max(reduction.length(x, axis) - ddof, 0)) end
-  local count = reduction.deferred(C.VG_SUM, library.broadcast_to(where, x.shape), axis, x.dtype)
+  local count = reduction.deferred(C.VG_SUM, library.broadcast_to(where, x.shape), axis, dtypes.real_of(x.dtype))
   return library.divide(total, library.relu(library.subtract(count, ddof)))
 end
 
@@ -108,9 +108,17 @@ define(
   "mean(x, axis?, dtype?, keepdims?, where?)",
   "The average over some axes.",
   function(x, axis, dtype, keepdims, where)
-    return reduction.finish(deferred_mean(reduction.as_floats(x, dtype), axis, where, 0), axis, keepdims)
+    x, dtype = reduction.widened(x, dtype)
+    return reduction.finish(library.astype(deferred_mean(x, axis, where, 0), dtype), axis, keepdims)
   end
 )
+
+---@param x vgpu.Tensor
+---@return vgpu.Tensor
+local function squared_magnitude(x)
+  if not dtypes.is_complex(x.dtype) then return library.square(x) end
+  return library.add(library.square(library.real(x)), library.square(library.imag(x)))
+end
 
 for name, summary in pairs {
   var = "The variance over some axes, dividing by n - ddof (0).",
@@ -121,10 +129,13 @@ for name, summary in pairs {
     summary,
     function(x, axis, dtype, ddof, keepdims, where, correction)
       if ddof and correction then errors.raise("ddof and correction are the same thing: give one") end
-      x, ddof = reduction.as_floats(x, dtype), arguments.number(ddof or correction or 0, "ddof")
-      local squares = library.square(library.subtract(x, deferred_mean(x, axis, where, 0)))
+      ddof, x = arguments.number(ddof or correction or 0, "ddof"), values.tensor(x)
+      local has_parts = dtype and dtypes.is_complex(x.dtype) and dtypes.get(dtype).kind == "float"
+      x, dtype = reduction.widened(x, has_parts and dtypes.complex_for(dtype) or dtype)
+      local squares = squared_magnitude(library.subtract(x, deferred_mean(x, axis, where, 0)))
       local variance = deferred_mean(squares, axis, where, ddof)
-      return reduction.finish(name == "std" and library.sqrt(variance) or variance, axis, keepdims)
+      local result = library.astype(name == "std" and library.sqrt(variance) or variance, dtypes.real_of(dtype))
+      return reduction.finish(result, axis, keepdims)
     end
   )
 end

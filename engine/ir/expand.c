@@ -1,0 +1,89 @@
+// Which nodes are expanded, and how those of the half dtypes are: widened to float32, and rounded back.
+#include "ir/expand.h"
+
+#include "ir/complex.h"
+
+static bool cast_is_native(dtype from, dtype to) {
+  if (is_complex(from) || is_complex(to)) return false;
+  return from == to || (is_half(from) ? to == VG_FLOAT32 : !is_half(to) || from == VG_FLOAT32);
+}
+
+bool node_needs_expanding(const node *n) {
+  switch (n->prim) {
+  case PRIM_CAST: return !cast_is_native(n->args[0]->type.dtype, n->type.dtype);
+  case PRIM_GATHER: return is_complex(n->type.dtype);
+  case PRIM_APPLY:
+  case PRIM_CHECK:
+  case PRIM_REDUCE:
+  case PRIM_UPDATE:
+  case PRIM_CUMULATE:
+  case PRIM_MATMUL: return !is_plain(n->type.dtype) || !is_plain(n->args[0]->type.dtype);
+  default: return false;
+  }
+}
+
+selection selection_with(const node *model, node *const *args) {
+  selection part = selection_of(model);
+  if (part.offsets) part.offsets = args[model->count - 1];
+  return part;
+}
+
+static node *widened(node *x) { return x && is_half(x->type.dtype) ? ir_cast(x, VG_FLOAT32) : x; }
+static node *seen_as(node *x, dtype t) { return x ? ir_bitcast(x, t, &x->type.shape) : NULL; }
+
+// Towards zero, with the last bit set if anything was lost. Rounding that to a half is as good as rounding x once.
+static node *rounded_to_odd(node *x) {
+  node *nearest = ir_cast(x, VG_FLOAT32), *back = ir_cast(nearest, VG_FLOAT64);
+  node *went_up = ir_binary(OP_greater, ir_unary(OP_absolute, back), ir_unary(OP_absolute, x));
+  node *bits = ir_binary(OP_subtract, seen_as(nearest, VG_UINT32), ir_cast(went_up, VG_UINT32));
+  return seen_as(ir_binary(OP_bitwise_or, bits, ir_cast(ir_binary(OP_not_equal, back, x), VG_UINT32)), VG_FLOAT32);
+}
+
+static node *expand_cast(const node *model, node *x) {
+  scalar known;
+  node *wide = x->type.dtype == VG_FLOAT64 ? NULL : ir_cast(x, VG_FLOAT32);
+  if (x->type.dtype == VG_FLOAT64 && node_is_uniform(x, &known)) {
+    wide = ir_broadcast(ir_number(model->type.dtype, known.float64), &x->type.shape);
+  } else if (x->type.dtype == VG_FLOAT64) {
+    wide = rounded_to_odd(x);
+  }
+  return node_like(model, &wide);
+}
+
+// What the window's addresses come to hold. Values that share one are combined in float32, in memory of which only
+// the window is ever touched.
+static node *combined_values(const node *model, const selection *part, node *old, node *values) {
+  if (!part->repeats) return ir_binary(reducer_op(model->op), old, values);
+  value_type type = model->type;
+  type.dtype = VG_FLOAT32;
+  return ir_gather(ir_update(ir_update(ir_empty(&type), part, old, REDUCE_LAST), part, values, model->op), part);
+}
+
+static node *expand_update(const node *model, node *const *args) {
+  dtype t = model->type.dtype;
+  selection part = selection_with(model, args);
+  bool is_bits = args[0]->prim == PRIM_BITCAST && args[0]->args[0]->type.dtype == VG_UINT16;
+  node *bits = is_bits ? args[0]->args[0] : seen_as(args[0], VG_UINT16), *values = args[1];
+  if (model->op != REDUCE_LAST) {
+    values = ir_cast(combined_values(model, &part, widened(seen_as(ir_gather(bits, &part), t)), widened(values)), t);
+  }
+  values = seen_as(values, VG_UINT16);
+  return seen_as((model->window.in_place ? ir_update_in_place : ir_update)(bits, &part, values, REDUCE_LAST), t);
+}
+
+static node *expand_half(const node *model, node *const *args) {
+  if (model->prim == PRIM_CAST) return expand_cast(model, args[0]);
+  if (model->prim == PRIM_UPDATE) return expand_update(model, args);
+  node wide = *model, *operands[3] = {0};
+  if (is_half(wide.type.dtype)) wide.type.dtype = VG_FLOAT32;
+  for (int i = 0; i < model->count; i++) operands[i] = widened(args[i]);
+  return ir_cast(node_like(&wide, operands), model->type.dtype);
+}
+
+node *ir_expand(const node *model, node *const *args) {
+  for (int i = 0; i < model->count; i++) {
+    if (!args[i]) return NULL;
+  }
+  bool has_parts = is_complex(model->type.dtype) || is_complex(args[0]->type.dtype);
+  return (has_parts ? expand_complex : expand_half)(model, args);
+}

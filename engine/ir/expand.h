@@ -1,0 +1,20 @@
+// The back ends do no arithmetic in the half and complex dtypes. They move halves as bits and cast them to and from
+// float32, and they see a complex tensor only through its PARTs, and store one only from a COMPLEX node.
+//
+// Any other node of these dtypes is expanded into such work: at once if it stands free, and otherwise when its program
+// is about to run, so that derivatives and batching see the op itself.
+#pragma once
+#include "ir/build.h"
+
+bool node_needs_expanding(const node *n);
+// What computes a node like `model` on these arguments.
+node *ir_expand(const node *model, node *const *args);
+
+// Builders pass each finished node through this.
+static inline node *expand_if_free(node *n) {
+  if (!n || n->owner || n->count == 0 || (is_plain(n->type.dtype) && is_plain(n->args[0]->type.dtype))) return n;
+  return node_needs_expanding(n) ? ir_expand(n, n->args) : n;
+}
+
+// The window of a GATHER or UPDATE like `model`, with the offsets that are among `args`.
+selection selection_with(const node *model, node *const *args);
