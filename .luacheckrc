@@ -3,5 +3,6 @@ max_line_length = 120
 include_files = { "**/*.lua", "lua/bin/*", "rockspec/*.rockspec", ".busted", ".luacheckrc" }
 exclude_files = { "build", ".tools" }
 
+files["lua/vgpu/meta"] = { max_line_length = false }
 files["spec"] = { std = "+busted" }
 files["lua/vgpu"] = { not_globals = { "pairs" } } -- see lua/vgpu/pairs.lua

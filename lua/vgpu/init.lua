@@ -16,6 +16,7 @@ local constants = {
   version = ffi.string(engine.C.vg_version()),
   pi = math.pi,
   e = math.exp(1),
+  euler_gamma = 0.5772156649015329,
   inf = math.huge,
   nan = math.abs(0 / 0),
   newaxis = require("vgpu.index").newaxis,

@@ -7,6 +7,8 @@ local registry = require "vgpu.registry"
 local lookup = {}
 
 local LONGEST_NAME, MOST_SUGGESTIONS = 64, 3
+-- What NumPy and Torch7 have for writing to an operand. PyTorch ends such names with an underscore.
+local WRITERS = " copyto fill fill_diagonal place put put_along_axis putmask zero "
 
 -- The tables that remember what was resolved, each with the prefix of its names.
 ---@type table<table, string>
@@ -58,6 +60,12 @@ end
 ---@return any never
 function lookup.refuse(name, others)
   name = name:sub(1, LONGEST_NAME)
+  if WRITERS:find(" " .. name .. " ", 1, true) or (name:sub(-1) == "_" and registry.find(name:sub(1, -2))) then
+    errors.raise(
+      "there is no '%s', since tensors never change: use the result of an op, x:at(index):set(v), or a Ref",
+      name
+    )
+  end
   local near = nearest(name, others)
   errors.raise(
     "unknown name '%s'; %s",

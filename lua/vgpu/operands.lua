@@ -121,12 +121,20 @@ function operands.updated(x, key, stored)
   return engine.make(engine.C.vg_update, x, count, entries, index.stored(stored, x), engine.C.VG_UPDATE_SET)
 end
 
+---Something that promotes as x does, but costs nothing to compute with.
+---@param x vgpu.Operand
+---@return vgpu.Operand
+local function stand_in(x)
+  if type(x) == "number" or (values.is_handle(x) and values.describe(x).weak) then return x end
+  return library.zeros({}, values.dtype(x).name, "cpu")
+end
+
 ---The dtype that a and b promote to.
 ---@param a vgpu.Operand
 ---@param b vgpu.Operand
 ---@return vgpu.Dtype
 function operands.common_dtype(a, b)
-  return values.dtype(library.where(true, a, b))
+  return values.dtype(library.where(true, stand_in(a), stand_in(b)))
 end
 
 ---@param x vgpu.Operand
@@ -149,6 +157,50 @@ end
 ---@return vgpu.Tensor
 function operands.widened(x)
   return values.dtype(x).size == 2 and library.astype(x, "float32") or x
+end
+
+---Makes a formula on float32 or float64 take any real operand first, and give its float dtype back.
+---@param formula function
+---@return function
+function operands.on_reals(formula)
+  return function(x, ...)
+    x = operands.real(x)
+    local y = formula(operands.widened(x), ...)
+    return y.dtype == x.dtype and y or library.astype(y, x.dtype)
+  end
+end
+
+---@param a vgpu.Operand
+---@param b vgpu.Operand
+---@return vgpu.Tensor a
+---@return vgpu.Tensor b both in the real float dtype that they promote to
+function operands.real_pair(a, b)
+  local dtype = values.dtype(library.copysign(stand_in(a), stand_in(b))).name
+  return library.astype(a, dtype), library.astype(b, dtype)
+end
+
+---Integers or bools. Lua has no integer type, so its numbers and lists become int64, and must be whole.
+---@param x vgpu.Operand
+---@param what string
+---@return vgpu.Tensor
+function operands.whole(x, what)
+  if not values.is_handle(x) then
+    return library.array(x, arguments.is_wide_integer(x) and values.dtype(x).name or "int64")
+  end
+  local kind = values.dtype(x).kind
+  if kind == "float" or kind == "complex" then
+    errors.raise("needs integers for %s, not %s: use astype", what, x.dtype)
+  end
+  return x --[[@as vgpu.Tensor]]
+end
+
+---The float in which to compute new values that are to end as `dtype`.
+---@param dtype string
+---@param device? string
+---@return string
+function operands.working_float(dtype, device)
+  local about, on_gpu = dtypes.get(dtype), (arguments.device(device) or engine.option("device")):find("^gl")
+  return on_gpu and about.kind == "float" and about.size < 8 and "float32" or "float64" -- not every GPU has float64
 end
 
 ---Makes an elementwise function give Lua numbers, computed in float64, when it is given nothing else.

@@ -1,5 +1,6 @@
 -- Every public name: where it is defined, how it is found, and the wrapper that users call it through.
 
+local directory = require "vgpu.directory"
 local errors = require "vgpu.errors"
 local pairs = require "vgpu.pairs"
 local signature = require "vgpu.signature"
@@ -18,7 +19,8 @@ local registry = {}
 ---@field body function what the library itself calls: positional arguments only, and tensors out
 ---@field public public? function what users call, made on first use
 
--- The modules under vgpu.ops. They load one at a time, until one defines the name that is wanted.
+-- The modules under vgpu.ops. The directory says which one defines a name. For a name that it lacks, they load one at a
+-- time until one does.
 local GROUPS = {
   "elementwise",
   "conversion",
@@ -54,6 +56,14 @@ local GROUPS = {
   "exchange",
   "images",
   "plots",
+  "padding",
+  "positions",
+  "selection",
+  "floats",
+  "integers",
+  "formulas",
+  "activations",
+  "torch",
 }
 -- Each of these defines all the names under its own prefix, and no others.
 local NAMESPACES = { "linalg", "fft", "dist" }
@@ -74,6 +84,13 @@ registry.fallbacks = 0
 ---@type table<string, any>
 registry.constants = {}
 
+---The module whose loading gave each built-in name. The directory is written from this.
+---@type table<string, string>
+registry.homes = {}
+
+---@type string?
+local loading
+
 ---@param group string
 ---@param devices? string
 ---@return fun(text: string, summary: string, body: function): function define takes a signature, and returns the body
@@ -81,6 +98,7 @@ function registry.definer(group, devices)
   return function(text, summary, body)
     local name = text:match("^[%w_.]+")
     builtins[name] = { name = name, group = group, signature = text, summary = summary, devices = devices, body = body }
+    registry.homes[name] = loading
     return body
   end
 end
@@ -89,20 +107,34 @@ end
 ---@param others string its other names, separated by spaces
 function registry.alias(name, others)
   for other in others:gmatch("%S+") do
-    aliases[other] = name
+    aliases[other], registry.homes[other] = name, loading
   end
 end
 
 local function load_until(groups, name)
   for _, group in ipairs(groups) do
     if builtins[name] or aliases[name] then return end
+    local outer = loading
+    loading = group
     require("vgpu.ops." .. group)
+    loading = outer
+  end
+end
+
+---@param name string
+---@return string?
+local function listed_home(name)
+  local word = " " .. name .. " "
+  for _, listing in ipairs(directory) do
+    if listing[2]:find(word, 1, true) then return listing[1] end
   end
 end
 
 ---@param name string
 ---@return vgpu.Entry?
 local function find_builtin(name)
+  if builtins[name] then return builtins[name] end
+  load_until({ listed_home(name) }, name)
   for _, namespace in ipairs(NAMESPACES) do
     if name:sub(1, #namespace + 1) == namespace .. "." then load_until({ namespace }, name) end
   end

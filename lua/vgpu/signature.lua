@@ -23,6 +23,10 @@ local OTHER_SPELLINGS = {
   min = { "a_min" },
   max = { "a_max" },
   m = { "M" },
+  k = { "diagonal" },
+  axis1 = { "dim1" },
+  axis2 = { "dim2" },
+  num = { "steps" },
   a = { "shape", "alpha" },
   alpha = { "negative_slope" },
 }

@@ -183,5 +183,3 @@ define(
     return trimmed
   end
 )
-
-require "vgpu.ops.selection"

@@ -6,6 +6,7 @@ local dtypes = require "vgpu.dtypes"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
 local lists = require "vgpu.lists"
+local operands = require "vgpu.operands"
 local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local signature = require "vgpu.signature"
@@ -15,14 +16,27 @@ local C, library = engine.C, registry.library
 local define, is_wide_integer = registry.definer("creation"), arguments.is_wide_integer
 
 define(
-  "array(data, dtype?, device?)",
-  "A tensor from nested lists, a number or another tensor.",
-  function(data, dtype, device)
+  "array(data, dtype?, device?, ndmin?, copy?)",
+  "A tensor from nested lists, a number or another tensor, with at least ndmin dimensions.",
+  function(data, dtype, device, ndmin, copy)
     if not rawequal(dtype, nil) then dtypes.get(dtype) end
     device = arguments.device(device)
-    if not values.is_handle(data) then return lists.to_tensor(data, dtype, device) end
-    local x = library.astype(data, dtype or data.dtype)
-    return device and library.to(x, device) or x
+    local x = values.is_handle(data) and library.astype(data, dtype or data.dtype)
+      or lists.to_tensor(data, dtype, device)
+    if device and values.is_handle(data) then x = library.to(x, device) end
+    -- Tensors never change, so sharing one is as good as a copy.
+    if
+      not arguments.flag(copy, "copy", true)
+      and not (values.is_handle(data) and x.dtype == data.dtype and x.device == data.device)
+    then
+      errors.raise("copy is false, but only a tensor of that dtype and device needs none")
+    end
+    ndmin = rawequal(ndmin, nil) and 0 or arguments.count(ndmin, "ndmin")
+    if ndmin > C.VG_MAX_DIMS then errors.raise("ndmin is %d, but the limit is %d dimensions", ndmin, C.VG_MAX_DIMS) end
+    while ndmin > 0 and x.ndim < ndmin do
+      x = library.expand_dims(x, 1)
+    end
+    return x
   end
 )
 registry.alias("array", "asarray")
@@ -118,6 +132,9 @@ define(
     if by == 0 or (first + last + by) * 0 ~= 0 then errors.raise("needs finite numbers and a step that is not 0") end
     local any_wide = is_wide_integer(start) or is_wide_integer(stop) or is_wide_integer(step)
     dtype = dtype or (any_wide and (first % 1 + last % 1 + by % 1 == 0) and "int64") or dtypes.default_float()
+    if dtypes.get(dtype).kind == "complex" then
+      return library.astype(library.arange(first, last, by, operands.working_float(dtype, device), device), dtype)
+    end
     if dtypes.get(dtype).kind ~= "float" then
       return integer_range(
         is_wide_integer(start) and start or first,
@@ -128,7 +145,8 @@ define(
       )
     end
     local size = arguments.count(math.max(math.ceil((last - first) / by), 0), "the number of elements")
-    return progression(size, first, by, dtype, device)
+    if dtypes.get(dtype).size > 2 then return progression(size, first, by, dtype, device) end
+    return library.astype(progression(size, first, by, "float32", device), dtype)
   end
 )
 
@@ -137,42 +155,70 @@ define(
 ---@param stop any
 ---@return string
 local function float_between(start, stop)
-  return dtypes.float_for(values.dtype(library.where(true, start, stop)).name)
+  local dtype = operands.common_dtype(start, stop)
+  return dtype.kind == "complex" and dtype.name or dtypes.float_for(dtype.name)
+end
+
+---@param value vgpu.Operand
+---@param working string a float dtype
+---@return vgpu.Tensor value in that precision, and still complex if it was
+local function range_end(value, working)
+  if values.dtype(value).kind == "complex" then working = working == "float32" and "complex64" or "complex128" end
+  return library.array(value, working, not values.is_handle(value) and "cpu" or nil)
 end
 
 local linspace = define(
-  "linspace(start, stop, num?, endpoint?, retstep?, dtype?, device?)",
+  "linspace(start, stop, num?, endpoint?, retstep?, dtype?, device?, axis?)",
   "num (50) evenly spaced numbers from start to stop, and with retstep their spacing too.",
-  function(start, stop, num, endpoint, retstep, dtype, device)
+  function(start, stop, num, endpoint, retstep, dtype, device, axis)
     num = rawequal(num, nil) and 50 or arguments.count(num, "num")
     dtype = dtypes.get(dtype or float_between(start, stop)).name
     if dtype:find("int") and type(start) == "number" and type(stop) == "number" then
       lists.to_tensor({ math.floor(start), endpoint ~= false and math.floor(stop) or 0 }, dtype, "cpu") -- must fit
     end
     local intervals = arguments.flag(endpoint, "endpoint", true) and num - 1 or num
-    local on_gpu = (arguments.device(device) or engine.option("device")):find("^gl")
-    local working = on_gpu and dtype == "float32" and dtype or "float64" -- not every GPU has float64
-    start, stop = library.array(start, working, "cpu"), library.array(stop, working, "cpu")
+    local working = operands.working_float(dtype, device)
+    start, stop = range_end(start, working), range_end(stop, working)
     local step = library.divide(library.subtract(stop, start), math.max(intervals, 1))
-    local column = { num }
-    for d = 1, step.ndim do
-      column[d + 1] = 1
-    end
-    local i = library.reshape(count_up(num, working, device), column)
+    local i = library.reshape(count_up(num, working, device), operands.line_shape(num, 1, step.ndim + 1))
     local x = library.add(library.multiply(i, step), start)
     if intervals > 0 and intervals < num then x = library.where(library.equal(i, intervals), stop, x) end
     x = library.astype(dtype:find("int") and library.floor(x) or x, dtype)
+    if not rawequal(axis, nil) then x = library.moveaxis(x, 1, arguments.any_axis(axis)) end
     if not arguments.flag(retstep, "retstep") then return x end
-    return x, library.astype(library.where(intervals > 0, step, 0 / 0), dtypes.float_for(dtype))
+    return x, library.astype(library.where(intervals > 0, step, 0 / 0), float_between(x, x))
   end
 )
 
 define(
-  "logspace(start, stop, num?, endpoint?, base?, dtype?, device?)",
+  "logspace(start, stop, num?, endpoint?, base?, dtype?, device?, axis?)",
   "num (50) numbers from base^start to base^stop, evenly spaced in their logarithm; base is 10.",
-  function(start, stop, num, endpoint, base, dtype, device)
-    local exponents = linspace(start, stop, num, endpoint, false, dtype == "float64" and dtype or nil, device)
-    return library.astype(library.power(base or 10, exponents), dtype or exponents.dtype)
+  function(start, stop, num, endpoint, base, dtype, device, axis)
+    dtype = dtype or float_between(start, stop)
+    local working = operands.working_float(dtype, device)
+    start, stop, base = range_end(start, working), range_end(stop, working), range_end(base or 10, working)
+    local exponents = linspace(library.broadcast_arrays(start, base), stop, num, endpoint, false, nil, device)
+    return library.moveaxis(library.astype(library.power(base, exponents), dtype), 1, axis or 1)
+  end
+)
+
+define(
+  "geomspace(start, stop, num?, endpoint?, dtype?, device?, axis?)",
+  "num (50) numbers from start to stop, each the same multiple of the one before.",
+  function(start, stop, num, endpoint, dtype, device, axis)
+    if rawequal(start, 0) or rawequal(stop, 0) then errors.raise("a geometric sequence cannot start or stop at 0") end
+    dtype = dtype or float_between(start, stop)
+    local working = operands.working_float(dtype, device)
+    if dtypes.get(dtype).kind == "complex" then
+      start, stop = library.astype(start, dtype), library.astype(stop, dtype)
+    end
+    start, stop = range_end(start, working), range_end(stop, working)
+    local direction = library.sign(start)
+    local low, high = library.log10(library.divide(start, direction)), library.log10(library.divide(stop, direction))
+    local x = library.multiply(library.power(10, linspace(low, high, num, endpoint, false, nil, device)), direction)
+    local i = library.reshape(count_up(#x, "int64", x.device), operands.line_shape(#x, 1, x.ndim))
+    if arguments.flag(endpoint, "endpoint", true) then x = library.where(library.equal(i, #x - 1), stop, x) end
+    return library.moveaxis(library.astype(library.where(library.equal(i, 0), start, x), dtype), 1, axis or 1)
   end
 )
 
@@ -226,12 +272,10 @@ end
 
 define(
   "meshgrid(...)",
-  "Coordinate grids from vectors; the keywords are indexing ('xy' or 'ij') and sparse.",
+  "Coordinate grids from vectors; the keywords are indexing ('xy' or 'ij'), sparse and copy.",
   function(...)
-    local vectors, count = { ... }, select("#", ...)
-    local keywords = count > 1 and signature.is_keywords(vectors[count]) and vectors[count]
-    count = keywords and count - 1 or count
-    local indexing, sparse = signature.bind(signature.parse("(indexing?, sparse?)"), keywords or {})
+    local vectors, count, indexing, sparse, copy = signature.split(signature.parse("(indexing?, sparse?, copy?)"), ...)
+    arguments.flag(copy, "copy") -- tensors never change, so either is true of the result
     local swapped = arguments.choice(indexing, "indexing", { "xy", "ij" }) == "xy" and count > 1
     local shape, axes = {}, {}
     for i = 1, count do

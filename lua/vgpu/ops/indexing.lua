@@ -4,6 +4,7 @@ local arguments = require "vgpu.arguments"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
 local index = require "vgpu.index"
+local operands = require "vgpu.operands"
 local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local values = require "vgpu.values"
@@ -68,11 +69,13 @@ local function positions_of(positions, x)
 end
 
 define(
-  "take(x, positions, axis?)",
-  "The items at these positions along an axis, or in the flattened x.",
-  function(x, positions, axis)
+  "take(x, positions, axis?, mode?)",
+  "The items at these positions along an axis, or in the flattened x. The modes are raise, wrap and clip.",
+  function(x, positions, axis, mode)
     x = axis and tensor(x) or library.ravel(x)
-    return index.read(x, index.along(arguments.axis(axis or 1, x.ndim), positions_of(positions, x)))
+    axis, positions = arguments.axis(axis or 1, x.ndim), positions_of(positions, x)
+    if not rawequal(mode, nil) then positions = operands.positions(positions, x.shape[axis], mode) end
+    return index.read(x, index.along(axis, positions))
   end
 )
 
@@ -83,10 +86,7 @@ define(
 ---@param device? string
 ---@return vgpu.Tensor
 local function counting(size, axis, ndim, device)
-  local shape = {}
-  for d = 1, ndim do
-    shape[d] = d == axis and size or 1
-  end
+  local shape = operands.line_shape(size, axis, ndim)
   return library.reshape(library.arange(1, size + 1, 1, size < 2 ^ 31 - 1 and "int32" or "int64", device), shape)
 end
 
@@ -123,123 +123,3 @@ define("nonzero(x)", "The positions of the elements that are not zero: one tenso
   positions[1] = library.add(rest, 1)
   return unpack(positions)
 end)
-
----One {before, after} pair for each axis, from one value, one pair, or a pair for each.
----@param given any
----@param ndim integer
----@param what string
----@return any[][]
-local function pairs_by_axis(given, ndim, what)
-  local function as_pair(item)
-    if type(item) ~= "table" then return { item, item } end
-    local length = arguments.length(item)
-    if length < 1 or length > 2 then errors.raise("%s needs one or two values for an axis, not %d", what, length) end
-    return { item[1], item[length] }
-  end
-  if values.is_tensor(given) and given.ndim > 0 then given = values.tolist(given) end
-  local is_nested, result = type(given) == "table" and arguments.length(given) > 0 and type(given[1]) == "table", {}
-  if is_nested and #given ~= 1 and #given ~= ndim then
-    errors.raise("%s has %d pairs for %d axes", what, #given, ndim)
-  end
-  for d = 1, ndim do
-    result[d] = as_pair(is_nested and (given[d] or given[1]) or given)
-  end
-  return result
-end
-
----@param x vgpu.Tensor
----@param widths integer[][]
----@param constants vgpu.Operand
----@return vgpu.Tensor
-local function pad_with_constants(x, widths, constants)
-  local shape, inside = x.shape, {}
-  for d, size in ipairs(shape) do
-    shape[d], inside[d] = widths[d][1] + size + widths[d][2], { widths[d][1] + 1, widths[d][1] + size }
-  end
-  local padded = library.full(shape, constants, x.dtype, x.device)
-  return library.at(padded, inside):set(x)
-end
-
-local PAD_MODES = { "constant", "edge", "reflect", "symmetric", "wrap", "maximum", "minimum", "mean" }
-
--- For these modes, the one value that stands on both sides of each line along an axis.
-local STATISTICS = {
-  maximum = function(x, axis)
-    return library.max(x, axis, true)
-  end,
-  minimum = function(x, axis)
-    return library.min(x, axis, true)
-  end,
-  mean = function(x, axis)
-    local mean = library.mean(x, axis, nil, true)
-    return x.dtype:find("int") and library.rint(mean) or mean
-  end,
-}
-
--- For the others, which item (from 0) of an axis of n stands at offset i from its start.
-local SOURCES = {
-  edge = function(i, n)
-    return library.clip(i, 0, n - 1)
-  end,
-  wrap = function(i, n)
-    return library.remainder(i, n)
-  end,
-  reflect = function(i, n)
-    i = library.remainder(i, math.max(2 * n - 2, 1))
-    return library.minimum(i, library.subtract(2 * n - 2, i))
-  end,
-  symmetric = function(i, n)
-    i = library.remainder(i, 2 * n)
-    return library.minimum(i, library.subtract(2 * n - 1, i))
-  end,
-}
-
----@param x vgpu.Tensor
----@param axis integer
----@param width integer[]
----@param mode string
----@param constants vgpu.Operand[]
----@return vgpu.Tensor
-local function pad_along(x, axis, width, mode, constants)
-  local shape = x.shape
-  local size = shape[axis]
-  if size == 0 and mode ~= "constant" then errors.raise("cannot extend the empty axis %d in mode '%s'", axis, mode) end
-  if not SOURCES[mode] then
-    local shared = STATISTICS[mode] and STATISTICS[mode](x, axis)
-    local function border(side)
-      shape[axis] = width[side]
-      return library.full(shape, shared or constants[side], x.dtype, x.device)
-    end
-    return library.concatenate({ border(1), x, border(2) }, axis)
-  end
-  local dtype = width[1] + size + width[2] < 2 ^ 30 and "int32" or "int64"
-  local offsets = library.arange(-width[1], size + width[2], 1, dtype, x.device)
-  return index.read(x, index.along(axis, library.add(SOURCES[mode](offsets, size), 1)))
-end
-
-define(
-  "pad(x, pad_width, mode?, constant_values?)",
-  "x with borders: a width, a {before, after} pair, or a pair for each axis. "
-    .. ("The modes are %s."):format(table.concat(PAD_MODES, ", ")),
-  function(x, pad_width, mode, constants)
-    x = tensor(x)
-    mode = arguments.choice(mode, "mode", PAD_MODES)
-    if rawequal(constants, nil) then
-      constants = 0
-    elseif mode ~= "constant" then
-      errors.raise("constant_values goes only with mode 'constant'")
-    end
-    local widths = pairs_by_axis(pad_width, x.ndim, "pad_width")
-    for _, width in ipairs(widths) do
-      width[1], width[2] = arguments.count(width[1], "a width"), arguments.count(width[2], "a width")
-    end
-    if mode == "constant" and type(constants) ~= "table" and values.describe(constants).ndim == 0 then
-      return pad_with_constants(x, widths, constants)
-    end
-    constants = pairs_by_axis(constants, x.ndim, "constant_values")
-    for d, width in ipairs(widths) do
-      if width[1] + width[2] > 0 then x = pad_along(x, d, width, mode, constants[d]) end
-    end
-    return library.reshape(x, x.shape) -- a handle of its own, even when nothing was added
-  end
-)

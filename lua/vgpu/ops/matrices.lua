@@ -133,5 +133,3 @@ define(
     return k % 2 == 1 and library.swapaxes(flipped, axes[1], axes[2]) or flipped
   end
 )
-
-require "vgpu.ops.positions"

@@ -3,11 +3,12 @@
 local arguments = require "vgpu.arguments"
 local dtypes = require "vgpu.dtypes"
 local engine = require "vgpu.engine"
+local operands = require "vgpu.operands"
 local reduction = require "vgpu.reduction"
 local registry = require "vgpu.registry"
 local values = require "vgpu.values"
 
-local C, library = engine.C, registry.library
+local C, library, on_reals = engine.C, registry.library, operands.on_reals
 local define = registry.definer("neural")
 
 ---Taking this away first keeps exp from overflowing, and changes no result.
@@ -26,27 +27,34 @@ local function log_of_sum(shifted, axis)
   return library.log(reduction.deferred(C.VG_SUM, library.exp(shifted), axis))
 end
 
-define("softmax(x, axis?)", "exp(x), scaled to sum to 1 along an axis (-1).", function(x, axis)
-  x, axis = reduction.as_floats(x), axis or -1
-  local weights = library.exp(library.subtract(x, largest(x, axis)))
-  return values.computed(library.divide(weights, reduction.deferred(C.VG_SUM, weights, axis)))
-end)
+define(
+  "softmax(x, axis?)",
+  "exp(x), scaled to sum to 1 along an axis (-1).",
+  on_reals(function(x, axis)
+    axis = axis or -1
+    local weights = library.exp(library.subtract(x, largest(x, axis)))
+    return values.computed(library.divide(weights, reduction.deferred(C.VG_SUM, weights, axis)))
+  end)
+)
 
-define("log_softmax(x, axis?)", "The logarithm of softmax, without underflow.", function(x, axis)
-  x, axis = reduction.as_floats(x), axis or -1
-  local shifted = library.subtract(x, largest(x, axis))
-  return values.computed(library.subtract(shifted, log_of_sum(shifted, axis)))
-end)
+define(
+  "log_softmax(x, axis?)",
+  "The logarithm of softmax, without underflow.",
+  on_reals(function(x, axis)
+    axis = axis or -1
+    local shifted = library.subtract(x, largest(x, axis))
+    return values.computed(library.subtract(shifted, log_of_sum(shifted, axis)))
+  end)
+)
 
 define(
   "logsumexp(x, axis?, keepdims?)",
   "log(sum(exp(x))) over some axes, without overflow.",
-  function(x, axis, keepdims)
-    x = reduction.as_floats(x)
+  on_reals(function(x, axis, keepdims)
     local top = largest(x, axis)
     top = library.where(library.isfinite(top), top, 0)
     return reduction.finish(library.add(log_of_sum(library.subtract(x, top), axis), top), axis, keepdims)
-  end
+  end)
 )
 
 define(

@@ -134,7 +134,7 @@ define(
       x = operands.with_axes(x, 1)
       dx = diff(x, 1, x.ndim > 1 and axis - y.ndim - 1 or 1)
       if x.ndim == 1 then dx = library.reshape(dx, operands.line_shape(dx.size, axis, y.ndim)) end
-      y = library.astype(y, operands.common_dtype(library.zeros({}, dx.dtype, "cpu"), y).name)
+      y = library.astype(y, operands.common_dtype(dx, y).name)
     end
     local heights = add(neighbours(operands.inexact(y), axis))
     return library.sum(divide(multiply(dx or 1, heights), 2), axis - y.ndim - 1)

@@ -1,10 +1,12 @@
 -- Functions that rearrange elements without changing them.
 
+local ffi = require "ffi"
 local arguments = require "vgpu.arguments"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
 local index = require "vgpu.index"
 local operands = require "vgpu.operands"
+local reduction = require "vgpu.reduction"
 local registry = require "vgpu.registry"
 local signature = require "vgpu.signature"
 local values = require "vgpu.values"
@@ -17,17 +19,29 @@ local MOST_PIECES = 2 ^ 22
 local OPTIONAL_AXES = signature.parse("(axes?)")
 
 local reshape = define(
-  "reshape(x, shape...)",
-  "The same elements in another shape; one size may be -1.",
-  function(x, shape)
-    return engine.make(C.vg_reshape, operand(x), arguments.to_c(arguments.integers(shape, "a size")))
+  "reshape(x, shape..., order?)",
+  "The same elements in another shape; one size may be -1. They are read by rows, or with order 'F' by columns.",
+  function(x, shape, order)
+    shape = arguments.integers(shape, "a size")
+    if rawequal(order, nil) or arguments.choice(order, "order", { "C", "F" }) == "C" then
+      return engine.make(C.vg_reshape, operand(x), arguments.to_c(shape))
+    end
+    local reversed = {}
+    for d, size in ipairs(shape) do
+      reversed[#shape + 1 - d] = size
+    end
+    return library.transpose(library.reshape(library.transpose(x), reversed))
   end
 )
 
-local ravel = define("ravel(x)", "The elements in one dimension, in row-major order.", function(x)
-  x = tensor(x)
-  return reshape(x, x.size)
-end)
+local ravel = define(
+  "ravel(x, order?)",
+  "The elements in one dimension: by rows, or with order 'F' by columns.",
+  function(x, order)
+    x = tensor(x)
+    return reshape(x, x.size, order)
+  end
+)
 alias("ravel", "flatten")
 
 local broadcast_to = define(
@@ -35,6 +49,25 @@ local broadcast_to = define(
   "x repeated to fill a shape, without a copy.",
   function(x, shape)
     return engine.make(C.vg_broadcast, operand(x), arguments.to_c(arguments.integers(shape, "a size")))
+  end
+)
+
+define("shape(x)", "The sizes of a tensor or of nested lists, as a Lua list.", values.shape)
+
+define("ndim(x)", "The number of dimensions of a tensor or of nested lists.", function(x)
+  return values.describe(x).ndim
+end)
+
+define("size(x, axis?)", "The number of elements along some axes, or in all.", function(x, axis)
+  return reduction.length(tensor(x), axis)
+end)
+
+define(
+  "isscalar(value)",
+  "Whether the value is a number or a boolean of Lua's own, rather than a tensor.",
+  function(value)
+    local kind = type(value)
+    return kind == "number" or kind == "boolean" or arguments.is_wide_integer(value) or ffi.istype("complex", value)
   end
 )
 
@@ -101,6 +134,13 @@ define(
   end
 )
 
+define("rollaxis(x, axis, start?)", "x with an axis moved to just before axis start (1).", function(x, axis, start)
+  x = tensor(x)
+  axis, start = arguments.axis(axis, x.ndim), arguments.any_axis(start or 1)
+  if start ~= x.ndim + 1 then start = arguments.axis(start, x.ndim) end
+  return library.moveaxis(x, axis, axis < start and start - 1 or start)
+end)
+
 define("squeeze(x, axis?)", "x without its axes of size 1, or without the given ones.", function(x, axis)
   x = tensor(x)
   local _, chosen = arguments.axes(axis, x.ndim)
@@ -113,8 +153,8 @@ define("squeeze(x, axis?)", "x without its axes of size 1, or without the given 
 end)
 
 local expand_dims = define(
-  "expand_dims(x, axis)",
-  "x with new axes of size 1, at these places in the result.",
+  "expand_dims(x, axis?)",
+  "x with new axes of size 1, at these places in the result. The axis must be given, but may be a keyword.",
   function(x, axis)
     x, axis = tensor(x), arguments.any_axes(axis)
     local old, shape = x.shape, {}

@@ -1,0 +1,154 @@
+-- Which module defines each name, so that a first use loads no other.
+-- Written by `make reference` from the definitions in lua/vgpu/ops/: edit those.
+
+return {
+  {
+    "activations",
+    " celu glu hardsigmoid hardswish hardtanh log_sigmoid logit relu6 selu softmin xlogy ",
+  },
+  {
+    "assembly",
+    " append array_equiv atleast_1d atleast_2d atleast_3d block broadcast_arrays broadcast_shapes column_stack "
+      .. "dsplit dstack hsplit hstack resize trim_zeros vsplit vstack ",
+  },
+  {
+    "batching",
+    " vmap ",
+  },
+  {
+    "control",
+    " cond fori_loop scan switch while_loop ",
+  },
+  {
+    "conversion",
+    " astype bitcast data eval free is_ref is_tensor item to tobytes tolist view ",
+  },
+  {
+    "creation",
+    " arange array asarray empty empty_like eye frombuffer full full_like geomspace identity linspace logspace "
+      .. "meshgrid ones ones_like tri tril triu zeros zeros_like ",
+  },
+  {
+    "custom",
+    " custom_jvp custom_vjp ",
+  },
+  {
+    "derivatives",
+    " grad hessian jacfwd jacrev jvp stop_gradient value_and_grad vjp ",
+  },
+  {
+    "elementwise",
+    " abs absolute acos acosh add allclose array_equal asin asinh atan atan2 atanh bitwise_and bitwise_invert "
+      .. "bitwise_or bitwise_xor cbrt ceil clip copysign cos cosh divide elu eq equal erf erfc exp exp2 expm1 fabs "
+      .. "floor floor_divide fmax fmin fmod ge gelu greater greater_equal gt hypot isclose isfinite isinf isnan le "
+      .. "leaky_relu left_shift less less_equal log log10 log1p log2 logaddexp logical_and logical_not logical_or "
+      .. "logical_xor logistic lt maximum minimum mish mod multiply ne negative not_equal positive pow power "
+      .. "reciprocal relu remainder right_shift rint round rsqrt sigmoid sign signbit silu sin sinh softplus "
+      .. "softsign sqrt square subtract swish tan tanh true_divide trunc where ",
+  },
+  {
+    "files",
+    " load loadtxt save ",
+  },
+  {
+    "floats",
+    " frexp isneginf isposinf ldexp modf nan_to_num spacing ",
+  },
+  {
+    "formulas",
+    " bartlett blackman deg2rad degrees float_power hamming hanning heaviside i0 kaiser logaddexp2 rad2deg "
+      .. "radians sinc ",
+  },
+  {
+    "images",
+    " imread imwrite ",
+  },
+  {
+    "indexing",
+    " at ds flatnonzero nonzero take take_along_axis ",
+  },
+  {
+    "integers",
+    " bitwise_count divmod gcd lcm packbits unpackbits ",
+  },
+  {
+    "libm",
+    " exp10 fdim fma gamma j0 j1 lgamma logb nearbyint nextafter tgamma y0 y1 ",
+  },
+  {
+    "matrices",
+    " diag diag_embed diag_indices diag_indices_from diagflat diagonal fliplr flipud rot90 trace tril_indices "
+      .. "tril_indices_from triu_indices triu_indices_from ",
+  },
+  {
+    "neural",
+    " log_softmax logsumexp one_hot softmax ",
+  },
+  {
+    "numerics",
+    " cumulative_prod cumulative_sum diff ediff1d gradient trapezoid unwrap ",
+  },
+  {
+    "padding",
+    " pad ",
+  },
+  {
+    "positions",
+    " argwhere fromfunction indices ix_ ravel_multi_index unravel_index ",
+  },
+  {
+    "products",
+    " dot matmul outer ",
+  },
+  {
+    "programs",
+    " debug_print discard discharge jit make_program run_state run_state_reference tree_map ",
+  },
+  {
+    "random",
+    " rand randn random.bernoulli random.bits random.categorical random.choice random.exponential random.fold_in "
+      .. "random.gamma random.key random.normal random.permutation random.poisson random.randint random.seed "
+      .. "random.split random.uniform ",
+  },
+  {
+    "reduce",
+    " all any argmax argmin count_nonzero cumprod cumsum max mean min prod std sum var ",
+  },
+  {
+    "refs",
+    " addupdate freeze get ref set swap uninitialized unpin ",
+  },
+  {
+    "selection",
+    " apply_along_axis choose compress delete extract insert piecewise select ",
+  },
+  {
+    "shape",
+    " array_split broadcast_to concat concatenate copy expand_dims flatten flip isscalar matrix_transpose "
+      .. "moveaxis ndim permute_dims ravel repeat repeat_ reshape roll rollaxis shape size split squeeze stack "
+      .. "swapaxes tile transpose unstack ",
+  },
+  {
+    "spellings",
+    " amax amin arccos arccosh arcsin arcsinh arctan arctan2 arctanh around as_tensor asanyarray "
+      .. "ascontiguousarray bitwise_left_shift bitwise_not bitwise_right_shift bmm broadcast_tensors cadd cat "
+      .. "cbitand cbitor cbitxor cdiv cfmod cinv clamp clone clshift cmax cmin cmul contiguous cpow cremainder "
+      .. "crshift csub detach dim div expandAs expit fix ger hard_sigmoid hard_swish hard_tanh index invert isTensor "
+      .. "logsigmoid lshift manualSeed manual_seed maskedSelect mm movedim mul mv nDimension nElement neg numel "
+      .. "permute randperm repeatTensor repeat_interleave row_stack rshift sgn sub swapdims take_along_dim tensor "
+      .. "tensor_split totable trapz typeAs unbind unsqueeze viewAs view_as ",
+  },
+  {
+    "system",
+    " cache_usage clear config devices dispatch has help list_ops register report stats ",
+  },
+  {
+    "testing",
+    " testing.assert_allclose testing.assert_array_equal ",
+  },
+  {
+    "torch",
+    " addcdiv addcmul addmm byte chunk clamp_max clamp_min cpu double expand expand_as float frac gather half "
+      .. "index_select int lerp long masked_fill masked_select narrow norm reshape_as short t type_as unflatten ",
+  },
+}

@@ -1,0 +1,528 @@
+---@meta vgpu
+-- The interface of `require "vgpu"`, for the Lua language server.
+-- Written by `make reference` from the definitions in lua/vgpu/ops/: edit those.
+
+---Most often a tensor, but see each function's summary.
+---@alias vgpu.Result vgpu.Array|any
+
+---A tensor or a Ref.
+---@class vgpu.Array: vgpu.Functions
+---@field shape integer[]
+---@field dtype string
+---@field ndim integer
+---@field size integer
+---@field nbytes integer
+---@field device string
+---@field T vgpu.Array
+---@field mT vgpu.Array
+---@field [any] vgpu.Result
+---@operator len: integer
+---@operator unm: vgpu.Array
+---@operator add(any): vgpu.Array
+---@operator sub(any): vgpu.Array
+---@operator mul(any): vgpu.Array
+---@operator div(any): vgpu.Array
+---@operator mod(any): vgpu.Array
+---@operator pow(any): vgpu.Array
+
+---@class vgpu.Functions
+---@field abs fun(a: any): (vgpu.Result, ...) # The magnitude of a.
+---@field absolute fun(a: any): (vgpu.Result, ...) # The magnitude of a.
+---@field acos fun(a: any): (vgpu.Result, ...) # The inverse cosine.
+---@field acosh fun(a: any): (vgpu.Result, ...) # The inverse hyperbolic cosine.
+---@field add fun(a: any, b: any): (vgpu.Result, ...) # The sum a + b.
+---@field addcdiv fun(x: any, a: any, b: any, value?: any): (vgpu.Result, ...) # x + value (1) * a / b.
+---@field addcmul fun(x: any, a: any, b: any, value?: any): (vgpu.Result, ...) # x + value (1) * a * b.
+---@field addmm fun(x: any, a: any, b: any, beta?: any, alpha?: any): (vgpu.Result, ...) # beta * x + alpha * matmul(a, b); both factors are 1.
+---@field addupdate fun(ref: any, values: any, index?: any): (vgpu.Result, ...) # Adds to a Ref, or to a part of it; repeated positions accumulate.
+---@field all fun(x: any, axis?: any, keepdims?: any, where?: any): (vgpu.Result, ...) # Whether every element over some axes is true.
+---@field allclose fun(a: any, b: any, rtol?: any, atol?: any, equal_nan?: any): (vgpu.Result, ...) # Whether every element of a is close to that of b.
+---@field amax fun(x: any, axis?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The largest element over some axes; NaN if there is one.
+---@field amin fun(x: any, axis?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The smallest element over some axes; NaN if there is one.
+---@field any fun(x: any, axis?: any, keepdims?: any, where?: any): (vgpu.Result, ...) # Whether any element over some axes is true.
+---@field append fun(x: any, values: any, axis?: any): (vgpu.Result, ...) # x followed by values along an axis, or both flattened.
+---@field apply_along_axis fun(f: any, axis: any, x: any, ...: any): (vgpu.Result, ...) # f of every vector along an axis, with the axes of its result in that place. In a trace, it is vmap.
+---@field arange fun(start: any, stop?: any, step?: any, dtype?: any, device?: any): (vgpu.Result, ...) # Numbers from start (0) up to but not including stop, by step (1).
+---@field arccos fun(a: any): (vgpu.Result, ...) # The inverse cosine.
+---@field arccosh fun(a: any): (vgpu.Result, ...) # The inverse hyperbolic cosine.
+---@field arcsin fun(a: any): (vgpu.Result, ...) # The inverse sine.
+---@field arcsinh fun(a: any): (vgpu.Result, ...) # The inverse hyperbolic sine.
+---@field arctan fun(a: any): (vgpu.Result, ...) # The inverse tangent.
+---@field arctan2 fun(a: any, b: any): (vgpu.Result, ...) # The angle of the point (b, a), from -pi to pi.
+---@field arctanh fun(a: any): (vgpu.Result, ...) # The inverse hyperbolic tangent.
+---@field argmax fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The position of the first largest element along an axis, or in the flattened x.
+---@field argmin fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The position of the first smallest element along an axis, or in the flattened x.
+---@field argwhere fun(x: any): (vgpu.Result, ...) # The positions of the elements that are not zero, one element in each row.
+---@field around fun(x: any, decimals?: any): (vgpu.Result, ...) # The nearest number with that many decimals (0), with halves going to the even one.
+---@field array fun(data: any, dtype?: any, device?: any, ndmin?: any, copy?: any): (vgpu.Result, ...) # A tensor from nested lists, a number or another tensor, with at least ndmin dimensions.
+---@field array_equal fun(a: any, b: any, equal_nan?: any): (vgpu.Result, ...) # Whether a and b have the same shape and elements.
+---@field array_equiv fun(a: any, b: any): (vgpu.Result, ...) # Whether a and b broadcast together, and then have the same elements.
+---@field array_split fun(x: any, sections: any, axis?: any): (vgpu.Result, ...) # Like split, but the pieces may differ in size by one.
+---@field as_tensor fun(data: any, dtype?: any, device?: any, ndmin?: any, copy?: any): (vgpu.Result, ...) # A tensor from nested lists, a number or another tensor, with at least ndmin dimensions.
+---@field asanyarray fun(data: any, dtype?: any, device?: any, ndmin?: any, copy?: any): (vgpu.Result, ...) # A tensor from nested lists, a number or another tensor, with at least ndmin dimensions.
+---@field asarray fun(data: any, dtype?: any, device?: any, ndmin?: any, copy?: any): (vgpu.Result, ...) # A tensor from nested lists, a number or another tensor, with at least ndmin dimensions.
+---@field ascontiguousarray fun(x: any): (vgpu.Result, ...) # The same value, in row-major memory of its own.
+---@field asin fun(a: any): (vgpu.Result, ...) # The inverse sine.
+---@field asinh fun(a: any): (vgpu.Result, ...) # The inverse hyperbolic sine.
+---@field astype fun(x: any, dtype: any): (vgpu.Result, ...) # x in another dtype. Floats are cut to their whole part, and integers wrap.
+---@field at fun(x: any, index: any): (vgpu.Result, ...) # The start of a changed copy: x:at(index):set(v), or :add, :multiply, :min, :max. Of a Ref, a view.
+---@field atan fun(a: any): (vgpu.Result, ...) # The inverse tangent.
+---@field atan2 fun(a: any, b: any): (vgpu.Result, ...) # The angle of the point (b, a), from -pi to pi.
+---@field atanh fun(a: any): (vgpu.Result, ...) # The inverse hyperbolic tangent.
+---@field atleast_1d fun(...: any): (vgpu.Result, ...) # Each argument, with at least one dimension.
+---@field atleast_2d fun(...: any): (vgpu.Result, ...) # Each argument, with at least two dimensions.
+---@field atleast_3d fun(...: any): (vgpu.Result, ...) # Each argument, with at least three dimensions.
+---@field bartlett fun(m: any, dtype?: any, device?: any): (vgpu.Result, ...) # The triangular window of m points.
+---@field bitcast fun(x: any, dtype: any): (vgpu.Result, ...) # The same bytes as another dtype.
+---@field bitwise_and fun(a: any, b: any): (vgpu.Result, ...) # The bits set in both a and b.
+---@field bitwise_count fun(x: any): (vgpu.Result, ...) # How many bits of the magnitude of x are set, as uint8.
+---@field bitwise_invert fun(a: any): (vgpu.Result, ...) # The bits of a, flipped.
+---@field bitwise_left_shift fun(a: any, b: any): (vgpu.Result, ...) # The bits of a, moved b places up.
+---@field bitwise_not fun(a: any): (vgpu.Result, ...) # The bits of a, flipped.
+---@field bitwise_or fun(a: any, b: any): (vgpu.Result, ...) # The bits set in a or b.
+---@field bitwise_right_shift fun(a: any, b: any): (vgpu.Result, ...) # The bits of a, moved b places down, keeping its sign.
+---@field bitwise_xor fun(a: any, b: any): (vgpu.Result, ...) # The bits set in exactly one of a and b.
+---@field blackman fun(m: any, dtype?: any, device?: any): (vgpu.Result, ...) # The Blackman window of m points.
+---@field block fun(blocks: any): (vgpu.Result, ...) # One tensor from nested lists of blocks; the innermost join along the last axis.
+---@field bmm fun(a: any, b: any): (vgpu.Result, ...) # The matrix product, with leading axes broadcast.
+---@field broadcast_arrays fun(...: any): (vgpu.Result, ...) # Each argument, broadcast to the shape that they share.
+---@field broadcast_shapes fun(...: any): (vgpu.Result, ...) # The shape that these shapes broadcast to.
+---@field broadcast_tensors fun(...: any): (vgpu.Result, ...) # Each argument, broadcast to the shape that they share.
+---@field broadcast_to fun(x: any, shape: any, ...: any): (vgpu.Result, ...) # x repeated to fill a shape, without a copy.
+---@field byte fun(x: any): (vgpu.Result, ...) # x as uint8.
+---@field cache_usage fun(): (vgpu.Result, ...) # The disk cache's {dir, entries, bytes}.
+---@field cadd fun(a: any, b: any): (vgpu.Result, ...) # The sum a + b.
+---@field cat fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1).
+---@field cbitand fun(a: any, b: any): (vgpu.Result, ...) # The bits set in both a and b.
+---@field cbitor fun(a: any, b: any): (vgpu.Result, ...) # The bits set in a or b.
+---@field cbitxor fun(a: any, b: any): (vgpu.Result, ...) # The bits set in exactly one of a and b.
+---@field cbrt fun(a: any): (vgpu.Result, ...) # The cube root.
+---@field cdiv fun(a: any, b: any): (vgpu.Result, ...) # The quotient a / b, always a float.
+---@field ceil fun(a: any): (vgpu.Result, ...) # The nearest whole number at or above a.
+---@field celu fun(x: any, alpha?: any): (vgpu.Result, ...) # x where it is positive, and alpha * (exp(x / alpha) - 1) elsewhere; alpha is 1.
+---@field cfmod fun(a: any, b: any): (vgpu.Result, ...) # The remainder of a / b, with the sign of a.
+---@field choose fun(positions: any, choices: any, mode?: any): (vgpu.Result, ...) # For each position, the element there of the tensor that it picks from a list. The modes are raise, wrap and clip.
+---@field chunk fun(x: any, count: any, axis?: any): (vgpu.Result, ...) # A list of at most count pieces along an axis (1), all but the last of one size.
+---@field cinv fun(a: any): (vgpu.Result, ...) # 1 / a, in the dtype of a.
+---@field clamp fun(x: any, min?: any, max?: any): (vgpu.Result, ...) # x, limited to the range from min to max.
+---@field clamp_max fun(x: any, max: any): (vgpu.Result, ...) # x, lowered to at most max.
+---@field clamp_min fun(x: any, min: any): (vgpu.Result, ...) # x, raised to at least min.
+---@field clear fun(disk?: any): (vgpu.Result, ...) # Forgets loaded kernels; with disk = true, empties the disk cache too.
+---@field clip fun(x: any, min?: any, max?: any): (vgpu.Result, ...) # x, limited to the range from min to max.
+---@field clone fun(x: any): (vgpu.Result, ...) # The same value, in row-major memory of its own.
+---@field clshift fun(a: any, b: any): (vgpu.Result, ...) # The bits of a, moved b places up.
+---@field cmax fun(a: any, b: any): (vgpu.Result, ...) # The larger of a and b; NaN if either is.
+---@field cmin fun(a: any, b: any): (vgpu.Result, ...) # The smaller of a and b; NaN if either is.
+---@field cmul fun(a: any, b: any): (vgpu.Result, ...) # The product a * b.
+---@field column_stack fun(tensors: any): (vgpu.Result, ...) # A list of vectors and matrices, side by side as columns.
+---@field compress fun(condition: any, x: any, axis?: any): (vgpu.Result, ...) # The items along an axis, or of the flattened x, where a vector is true.
+---@field concat fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1).
+---@field concatenate fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1).
+---@field cond fun(pred: any, if_true: any, if_false: any, ...: any): (vgpu.Result, ...) # One of two functions' results, on the other arguments.
+---@field config fun(device?: any, dtype?: any, threads?: any, cache_dir?: any, gpu_threshold?: any, software_gpu?: any): (vgpu.Result, ...) # Changes the given settings, and returns them all.
+---@field contiguous fun(x: any): (vgpu.Result, ...) # The same value, in row-major memory of its own.
+---@field copy fun(x: any): (vgpu.Result, ...) # The same value, in row-major memory of its own.
+---@field copysign fun(a: any, b: any): (vgpu.Result, ...) # The magnitude of a with the sign of b.
+---@field cos fun(a: any): (vgpu.Result, ...) # The cosine of a, in radians.
+---@field cosh fun(a: any): (vgpu.Result, ...) # The hyperbolic cosine.
+---@field count_nonzero fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # How many elements over some axes are not zero.
+---@field cpow fun(a: any, b: any): (vgpu.Result, ...) # The power a ^ b.
+---@field cpu fun(x: any): (vgpu.Result, ...) # x on the CPU.
+---@field cremainder fun(a: any, b: any): (vgpu.Result, ...) # The remainder a % b, with the sign of b.
+---@field crshift fun(a: any, b: any): (vgpu.Result, ...) # The bits of a, moved b places down, keeping its sign.
+---@field csub fun(a: any, b: any): (vgpu.Result, ...) # The difference a - b.
+---@field cumprod fun(x: any, axis?: any, dtype?: any): (vgpu.Result, ...) # The running product along an axis, or of the flattened x.
+---@field cumsum fun(x: any, axis?: any, dtype?: any): (vgpu.Result, ...) # The running sum along an axis, or of the flattened x.
+---@field cumulative_prod fun(x: any, axis?: any, dtype?: any, include_initial?: any): (vgpu.Result, ...) # The running product along an axis, which only a vector may omit; include_initial puts 1 first.
+---@field cumulative_sum fun(x: any, axis?: any, dtype?: any, include_initial?: any): (vgpu.Result, ...) # The running sum along an axis, which only a vector may omit; include_initial puts 0 first.
+---@field custom_jvp fun(f: any, rule: any): (vgpu.Result, ...) # f, with y, dy = rule(primals, tangents) as its derivative in every mode.
+---@field custom_vjp fun(f: any, fwd: any, bwd: any): (vgpu.Result, ...) # f, with y, residuals = fwd(...) and bwd(residuals, dy) as its reverse-mode derivative.
+---@field data fun(x: any): (vgpu.Result, ...) # A pointer to the row-major elements, which keeps them alive; writable for a pinned Ref.
+---@field debug_print fun(format: any, ...: any): (vgpu.Result, ...) # Prints a line, with %s, %g or {} for each value, even from compiled code.
+---@field deg2rad fun(x: any): (vgpu.Result, ...) # An angle in degrees, as radians.
+---@field degrees fun(x: any): (vgpu.Result, ...) # An angle in radians, as degrees.
+---@field delete fun(x: any, positions: any, axis?: any): (vgpu.Result, ...) # x without the items at some positions, or under a mask, along an axis or flattened.
+---@field detach fun(x: any): (vgpu.Result, ...) # A tensor or a tree, with no derivative.
+---@field devices fun(): (vgpu.Result, ...) # A list of {name, description, hardware} for the CPU and each usable GPU.
+---@field diag fun(x: any, k?: any): (vgpu.Result, ...) # Diagonal k (0) of a matrix, or a square matrix with a vector there.
+---@field diag_embed fun(x: any, offset?: any): (vgpu.Result, ...) # For each vector along the last axis, a square matrix that has it on diagonal offset (0).
+---@field diag_indices fun(n: any, ndim?: any, device?: any): (vgpu.Result, ...) # The positions of the main diagonal of a cube of side n: one tensor for each of ndim (2) axes.
+---@field diag_indices_from fun(x: any): (vgpu.Result, ...) # The positions of the main diagonal of x, whose sides are equal.
+---@field diagflat fun(x: any, k?: any): (vgpu.Result, ...) # A square matrix with the flattened x on diagonal k (0).
+---@field diagonal fun(x: any, offset?: any, axis1?: any, axis2?: any): (vgpu.Result, ...) # Diagonal offset (0) of the matrices on two axes (1 and 2), as the last axis.
+---@field diff fun(x: any, n?: any, axis?: any, prepend?: any, append?: any): (vgpu.Result, ...) # The differences between neighbours along an axis (-1), taken n (1) times.
+---@field dim fun(x: any): (vgpu.Result, ...) # The number of dimensions of a tensor or of nested lists.
+---@field discard fun(...: any): (vgpu.Result, ...) # Says that traced values are meant to go unused.
+---@field discharge fun(program: any, should_discharge?: any): (vgpu.Result, ...) # A program that takes values in place of Refs, and returns their final ones last.
+---@field dispatch fun(name: any, ...: any): (vgpu.Result, ...) # Calls the op of that name.
+---@field div fun(a: any, b: any): (vgpu.Result, ...) # The quotient a / b, always a float.
+---@field divide fun(a: any, b: any): (vgpu.Result, ...) # The quotient a / b, always a float.
+---@field divmod fun(a: any, b: any): (vgpu.Result, ...) # The quotient rounded down, and the remainder.
+---@field dot fun(a: any, b: any): (vgpu.Result, ...) # The sum of products over the last axis of a and the last but one of b.
+---@field double fun(x: any): (vgpu.Result, ...) # x as float64.
+---@field ds fun(start: any, size: any, step?: any): (vgpu.Result, ...) # An index entry: size items from a start that may be traced.
+---@field dsplit fun(x: any, sections: any): (vgpu.Result, ...) # split along axis 3, the depth.
+---@field dstack fun(tensors: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along axis 3, their depth, after atleast_3d.
+---@field ediff1d fun(x: any, to_end?: any, to_begin?: any): (vgpu.Result, ...) # The differences between neighbours in the flattened x, with more values after or before them.
+---@field elu fun(x: any, alpha?: any): (vgpu.Result, ...) # x where it is positive, and alpha * (exp(x) - 1) elsewhere; alpha is 1.
+---@field empty fun(shape: any, dtype?: any, device?: any, ...: any): (vgpu.Result, ...) # A tensor of no particular values.
+---@field empty_like fun(x: any, dtype?: any, shape?: any, device?: any): (vgpu.Result, ...) # A tensor like x, of no particular values.
+---@field eq fun(a: any, b: any): (vgpu.Result, ...) # Whether a equals b.
+---@field equal fun(a: any, b: any): (vgpu.Result, ...) # Whether a equals b.
+---@field erf fun(a: any): (vgpu.Result, ...) # The error function.
+---@field erfc fun(a: any): (vgpu.Result, ...) # 1 - erf(a), accurate for large a.
+---@field eval fun(...: any): (vgpu.Result, ...) # Computes tensors, Refs or tables of them, waits for the device, and returns them.
+---@field exp fun(a: any): (vgpu.Result, ...) # e ^ a.
+---@field exp10 fun(a: any): (vgpu.Result, ...) # 10 ^ a.
+---@field exp2 fun(a: any): (vgpu.Result, ...) # 2 ^ a.
+---@field expand fun(x: any, shape: any, ...: any): (vgpu.Result, ...) # x broadcast to a shape, in which -1 keeps a size.
+---@field expandAs fun(x: any, other: any): (vgpu.Result, ...) # x broadcast to the shape of another tensor.
+---@field expand_as fun(x: any, other: any): (vgpu.Result, ...) # x broadcast to the shape of another tensor.
+---@field expand_dims fun(x: any, axis?: any): (vgpu.Result, ...) # x with new axes of size 1, at these places in the result. The axis must be given, but may be a keyword.
+---@field expit fun(a: any): (vgpu.Result, ...) # The logistic function 1 / (1 + exp(-a)).
+---@field expm1 fun(a: any): (vgpu.Result, ...) # exp(a) - 1, accurate near 0.
+---@field extract fun(condition: any, x: any): (vgpu.Result, ...) # The elements of the flattened x where the flattened condition is true.
+---@field eye fun(n: any, m?: any, k?: any, dtype?: any, device?: any): (vgpu.Result, ...) # An n by m matrix with ones on diagonal k (0).
+---@field fabs fun(x: any): (vgpu.Result, ...) # The magnitude of x, as a float.
+---@field fdim fun(a: any, b: any): (vgpu.Result, ...) # a - b where that is positive, and 0 elsewhere.
+---@field fix fun(a: any): (vgpu.Result, ...) # The whole part of a.
+---@field flatnonzero fun(x: any): (vgpu.Result, ...) # The row-major positions of the elements that are not zero.
+---@field flatten fun(x: any, order?: any): (vgpu.Result, ...) # The elements in one dimension: by rows, or with order 'F' by columns.
+---@field flip fun(x: any, axis?: any): (vgpu.Result, ...) # x reversed along some axes, or along all.
+---@field fliplr fun(x: any): (vgpu.Result, ...) # x with its columns in reverse order.
+---@field flipud fun(x: any): (vgpu.Result, ...) # x with its rows in reverse order.
+---@field float fun(x: any): (vgpu.Result, ...) # x as float32.
+---@field float_power fun(a: any, b: any): (vgpu.Result, ...) # The power a ^ b, in float64 or complex128.
+---@field floor fun(a: any): (vgpu.Result, ...) # The nearest whole number at or below a.
+---@field floor_divide fun(a: any, b: any): (vgpu.Result, ...) # The quotient a / b, rounded down.
+---@field fma fun(a: any, b: any, c: any): (vgpu.Result, ...) # a * b + c, rounded once in float64.
+---@field fmax fun(a: any, b: any): (vgpu.Result, ...) # The larger of a and b, ignoring NaN.
+---@field fmin fun(a: any, b: any): (vgpu.Result, ...) # The smaller of a and b, ignoring NaN.
+---@field fmod fun(a: any, b: any): (vgpu.Result, ...) # The remainder of a / b, with the sign of a.
+---@field fori_loop fun(first: any, last: any, body: any, init: any): (vgpu.Result, ...) # The carry, after body(i, carry) has replaced it for each i from first to last.
+---@field frac fun(x: any): (vgpu.Result, ...) # x less its whole part.
+---@field free fun(x: any): (vgpu.Result, ...) # Drops this handle now, rather than when it is collected.
+---@field freeze fun(ref: any): (vgpu.Result, ...) # A Ref's final value, without a copy. The Ref and its views cannot be used again.
+---@field frexp fun(x: any): (vgpu.Result, ...) # A mantissa whose magnitude is from 0.5 up to 1, and an int32 exponent: x is mantissa * 2^exponent.
+---@field frombuffer fun(source: any, dtype?: any, count?: any, offset?: any, shape?: any, device?: any): (vgpu.Result, ...) # A copy of the row-major elements in a string or at a pointer, from offset bytes in.
+---@field fromfunction fun(f: any, shape: any, dtype?: any, device?: any): (vgpu.Result, ...) # What f makes of the elements' positions: it is called once, with a tensor for each axis.
+---@field full fun(shape: any, fill_value: any, dtype?: any, device?: any): (vgpu.Result, ...) # A tensor with the value everywhere.
+---@field full_like fun(x: any, fill_value: any, dtype?: any, shape?: any, device?: any): (vgpu.Result, ...) # A tensor like x with the value everywhere.
+---@field gamma fun(a: any): (vgpu.Result, ...) # The gamma function.
+---@field gather fun(x: any, axis: any, positions: any): (vgpu.Result, ...) # In the shape of positions, the element of x at each one's place, but at that position along the axis.
+---@field gcd fun(a: any, b: any): (vgpu.Result, ...) # The greatest common divisor of integers.
+---@field ge fun(a: any, b: any): (vgpu.Result, ...) # Whether a >= b.
+---@field gelu fun(x: any, approximate?: any): (vgpu.Result, ...) # The Gaussian error linear unit: its tanh form, or with erf if approximate is false.
+---@field geomspace fun(start: any, stop: any, num?: any, endpoint?: any, dtype?: any, device?: any, axis?: any): (vgpu.Result, ...) # num (50) numbers from start to stop, each the same multiple of the one before.
+---@field ger fun(a: any, b: any): (vgpu.Result, ...) # The matrix of every element of a times every element of b.
+---@field get fun(ref: any, index?: any): (vgpu.Result, ...) # A snapshot of a Ref, or of a part of it.
+---@field glu fun(x: any, axis?: any): (vgpu.Result, ...) # The first half of x along an axis (-1), times the sigmoid of the second.
+---@field grad fun(f: any, argnums?: any, has_aux?: any): (vgpu.Result, ...) # The gradient of a scalar function, with respect to argument argnums (1) or a list.
+---@field gradient fun(f: any, ...: any): (vgpu.Result, ...) # Slopes by central differences, one tensor for each axis. After f come gaps (1) or coordinates, for all axes or for each; the keywords are axis and edge_order (1 or 2).
+---@field greater fun(a: any, b: any): (vgpu.Result, ...) # Whether a > b.
+---@field greater_equal fun(a: any, b: any): (vgpu.Result, ...) # Whether a >= b.
+---@field gt fun(a: any, b: any): (vgpu.Result, ...) # Whether a > b.
+---@field half fun(x: any): (vgpu.Result, ...) # x as float16.
+---@field hamming fun(m: any, dtype?: any, device?: any): (vgpu.Result, ...) # The Hamming window of m points.
+---@field hanning fun(m: any, dtype?: any, device?: any): (vgpu.Result, ...) # The Hann window of m points.
+---@field hard_sigmoid fun(x: any): (vgpu.Result, ...) # relu6(x + 3) / 6.
+---@field hard_swish fun(x: any): (vgpu.Result, ...) # x * hardsigmoid(x).
+---@field hard_tanh fun(x: any, min_val?: any, max_val?: any): (vgpu.Result, ...) # x, limited to the range from min_val (-1) to max_val (1).
+---@field hardsigmoid fun(x: any): (vgpu.Result, ...) # relu6(x + 3) / 6.
+---@field hardswish fun(x: any): (vgpu.Result, ...) # x * hardsigmoid(x).
+---@field hardtanh fun(x: any, min_val?: any, max_val?: any): (vgpu.Result, ...) # x, limited to the range from min_val (-1) to max_val (1).
+---@field has fun(name: any): (vgpu.Result, ...) # Whether there is an op, constant or namespace of that name.
+---@field heaviside fun(x: any, at_zero: any): (vgpu.Result, ...) # 0 where x is negative, 1 where it is positive, and at_zero where it is 0.
+---@field help fun(name: any): (vgpu.Result, ...) # An op's signature, summary and devices, as text.
+---@field hessian fun(f: any, argnums?: any): (vgpu.Result, ...) # The second derivatives of f.
+---@field hsplit fun(x: any, sections: any): (vgpu.Result, ...) # split along axis 2, the columns.
+---@field hstack fun(tensors: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along axis 2, their columns, after atleast_1d.
+---@field hypot fun(a: any, b: any): (vgpu.Result, ...) # The root of a^2 + b^2, without overflow.
+---@field i0 fun(x: any): (vgpu.Result, ...) # The modified Bessel function of the first kind, of order 0.
+---@field identity fun(n: any, dtype?: any, device?: any): (vgpu.Result, ...) # The n by n identity matrix.
+---@field imread fun(path: any, dtype?: any, max_bytes?: any): (vgpu.Result, ...) # The pixels of a PNG or JPEG file, as uint8 {height, width} or {height, width, channels}.
+---@field imwrite fun(path: any, x: any, quality?: any): (vgpu.Result, ...) # Writes {height, width} or {height, width, channels} to a .png or .jpg file. Floats go from 0 to 1.
+---@field index fun(x: any, axis: any, positions: any): (vgpu.Result, ...) # take, with the axis first.
+---@field index_select fun(x: any, axis: any, positions: any): (vgpu.Result, ...) # take, with the axis first.
+---@field indices fun(shape: any, dtype?: any, sparse?: any, device?: any): (vgpu.Result, ...) # Every element's position along each axis, stacked; with sparse, one thin tensor for each axis.
+---@field insert fun(x: any, positions: any, values: any, axis?: any): (vgpu.Result, ...) # x with values put in before the items at some positions, along an axis or flattened; #x + 1 is the end.
+---@field int fun(x: any): (vgpu.Result, ...) # x as int32.
+---@field invert fun(a: any): (vgpu.Result, ...) # The bits of a, flipped.
+---@field isTensor fun(value: any): (vgpu.Result, ...) # Whether the value is a tensor.
+---@field is_ref fun(value: any): (vgpu.Result, ...) # Whether the value is a Ref.
+---@field is_tensor fun(value: any): (vgpu.Result, ...) # Whether the value is a tensor.
+---@field isclose fun(a: any, b: any, rtol?: any, atol?: any, equal_nan?: any): (vgpu.Result, ...) # Whether |a - b| <= atol + rtol * |b|; rtol is 1e-5 and atol 1e-8.
+---@field isfinite fun(a: any): (vgpu.Result, ...) # Whether a is neither infinite nor NaN.
+---@field isinf fun(a: any): (vgpu.Result, ...) # Whether a is infinite.
+---@field isnan fun(a: any): (vgpu.Result, ...) # Whether a is NaN.
+---@field isneginf fun(x: any): (vgpu.Result, ...) # Whether x is negative infinity.
+---@field isposinf fun(x: any): (vgpu.Result, ...) # Whether x is positive infinity.
+---@field isscalar fun(value: any): (vgpu.Result, ...) # Whether the value is a number or a boolean of Lua's own, rather than a tensor.
+---@field item fun(x: any): (vgpu.Result, ...) # The only element, as a Lua number or boolean.
+---@field ix_ fun(...: any): (vgpu.Result, ...) # Vectors of positions or masks, shaped so that together they index every combination.
+---@field j0 fun(a: any): (vgpu.Result, ...) # The Bessel function of the first kind, of order 0.
+---@field j1 fun(a: any): (vgpu.Result, ...) # The Bessel function of the first kind, of order 1.
+---@field jacfwd fun(f: any, argnums?: any): (vgpu.Result, ...) # The Jacobian of f, a column at a time: best for few inputs.
+---@field jacrev fun(f: any, argnums?: any): (vgpu.Result, ...) # The Jacobian of f, a row at a time: best for few outputs.
+---@field jit fun(f: any, static?: any): (vgpu.Result, ...) # f, traced once for each signature and compiled; static lists arguments to leave untraced.
+---@field jvp fun(f: any, primals: any, tangents: any): (vgpu.Result, ...) # f's result at a list of arguments, and its derivative along a list of tangents.
+---@field kaiser fun(m: any, beta: any, dtype?: any, device?: any): (vgpu.Result, ...) # The Kaiser window of m points, which beta narrows.
+---@field lcm fun(a: any, b: any): (vgpu.Result, ...) # The least common multiple of integers.
+---@field ldexp fun(x: any, n: any): (vgpu.Result, ...) # x * 2^n, for integers n, with no overflow on the way.
+---@field le fun(a: any, b: any): (vgpu.Result, ...) # Whether a <= b.
+---@field leaky_relu fun(x: any, alpha?: any): (vgpu.Result, ...) # x where it is positive, and alpha * x elsewhere; alpha is 0.01.
+---@field left_shift fun(a: any, b: any): (vgpu.Result, ...) # The bits of a, moved b places up.
+---@field lerp fun(a: any, b: any, weight: any): (vgpu.Result, ...) # a + weight * (b - a), exact at both ends.
+---@field less fun(a: any, b: any): (vgpu.Result, ...) # Whether a < b.
+---@field less_equal fun(a: any, b: any): (vgpu.Result, ...) # Whether a <= b.
+---@field lgamma fun(a: any): (vgpu.Result, ...) # The logarithm of the gamma function's magnitude.
+---@field linspace fun(start: any, stop: any, num?: any, endpoint?: any, retstep?: any, dtype?: any, device?: any, axis?: any): (vgpu.Result, ...) # num (50) evenly spaced numbers from start to stop, and with retstep their spacing too.
+---@field list_ops fun(): (vgpu.Result, ...) # Every name, as {group = {names}}.
+---@field load fun(path: any): (vgpu.Result, ...) # The tensor in a .npy file.
+---@field loadtxt fun(path: any, delimiter?: any, skiprows?: any, usecols?: any, dtype?: any, decimal?: any): (vgpu.Result, ...) # The table of numbers in a text file, gzipped or not, and its column names if it has a header.
+---@field log fun(a: any): (vgpu.Result, ...) # The natural logarithm.
+---@field log10 fun(a: any): (vgpu.Result, ...) # The logarithm to base 10.
+---@field log1p fun(a: any): (vgpu.Result, ...) # log(1 + a), accurate near 0.
+---@field log2 fun(a: any): (vgpu.Result, ...) # The logarithm to base 2.
+---@field log_sigmoid fun(x: any): (vgpu.Result, ...) # The logarithm of sigmoid, without underflow.
+---@field log_softmax fun(x: any, axis?: any): (vgpu.Result, ...) # The logarithm of softmax, without underflow.
+---@field logaddexp fun(a: any, b: any): (vgpu.Result, ...) # log(exp(a) + exp(b)), without overflow.
+---@field logaddexp2 fun(a: any, b: any): (vgpu.Result, ...) # log2(2^a + 2^b), without overflow.
+---@field logb fun(a: any): (vgpu.Result, ...) # The binary exponent of a.
+---@field logical_and fun(a: any, b: any): (vgpu.Result, ...) # Whether both a and b are true.
+---@field logical_not fun(a: any): (vgpu.Result, ...) # Whether a is false.
+---@field logical_or fun(a: any, b: any): (vgpu.Result, ...) # Whether a or b is true.
+---@field logical_xor fun(a: any, b: any): (vgpu.Result, ...) # Whether exactly one of a and b is true.
+---@field logistic fun(a: any): (vgpu.Result, ...) # The logistic function 1 / (1 + exp(-a)).
+---@field logit fun(x: any): (vgpu.Result, ...) # log(x / (1 - x)), the inverse of sigmoid.
+---@field logsigmoid fun(x: any): (vgpu.Result, ...) # The logarithm of sigmoid, without underflow.
+---@field logspace fun(start: any, stop: any, num?: any, endpoint?: any, base?: any, dtype?: any, device?: any, axis?: any): (vgpu.Result, ...) # num (50) numbers from base^start to base^stop, evenly spaced in their logarithm; base is 10.
+---@field logsumexp fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # log(sum(exp(x))) over some axes, without overflow.
+---@field long fun(x: any): (vgpu.Result, ...) # x as int64.
+---@field lshift fun(a: any, b: any): (vgpu.Result, ...) # The bits of a, moved b places up.
+---@field lt fun(a: any, b: any): (vgpu.Result, ...) # Whether a < b.
+---@field make_program fun(f: any, ...: any): (vgpu.Result, ...) # The program that f traces to on example arguments. Nothing runs.
+---@field manualSeed fun(seed: any): (vgpu.Result, ...) # Restarts the global stream, which draws without a key come from.
+---@field manual_seed fun(seed: any): (vgpu.Result, ...) # Restarts the global stream, which draws without a key come from.
+---@field maskedSelect fun(x: any, mask: any): (vgpu.Result, ...) # A vector of the elements where a mask is true; the two broadcast.
+---@field masked_fill fun(x: any, mask: any, value: any): (vgpu.Result, ...) # x with a value where a mask is true.
+---@field masked_select fun(x: any, mask: any): (vgpu.Result, ...) # A vector of the elements where a mask is true; the two broadcast.
+---@field matmul fun(a: any, b: any): (vgpu.Result, ...) # The matrix product, with leading axes broadcast.
+---@field matrix_transpose fun(x: any): (vgpu.Result, ...) # x with its last two axes exchanged.
+---@field max fun(x: any, axis?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The largest element over some axes; NaN if there is one.
+---@field maximum fun(a: any, b: any): (vgpu.Result, ...) # The larger of a and b; NaN if either is.
+---@field mean fun(x: any, axis?: any, dtype?: any, keepdims?: any, where?: any): (vgpu.Result, ...) # The average over some axes.
+---@field meshgrid fun(...: any): (vgpu.Result, ...) # Coordinate grids from vectors; the keywords are indexing ('xy' or 'ij'), sparse and copy.
+---@field min fun(x: any, axis?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The smallest element over some axes; NaN if there is one.
+---@field minimum fun(a: any, b: any): (vgpu.Result, ...) # The smaller of a and b; NaN if either is.
+---@field mish fun(a: any): (vgpu.Result, ...) # a * tanh(softplus(a)).
+---@field mm fun(a: any, b: any): (vgpu.Result, ...) # The matrix product, with leading axes broadcast.
+---@field mod fun(a: any, b: any): (vgpu.Result, ...) # The remainder a % b, with the sign of b.
+---@field modf fun(x: any): (vgpu.Result, ...) # The fraction and the whole part of x, both with its sign.
+---@field moveaxis fun(x: any, source: any, destination: any): (vgpu.Result, ...) # x with some axes moved, and the rest in their order.
+---@field movedim fun(x: any, source: any, destination: any): (vgpu.Result, ...) # x with some axes moved, and the rest in their order.
+---@field mul fun(a: any, b: any): (vgpu.Result, ...) # The product a * b.
+---@field multiply fun(a: any, b: any): (vgpu.Result, ...) # The product a * b.
+---@field mv fun(a: any, b: any): (vgpu.Result, ...) # The matrix product, with leading axes broadcast.
+---@field nDimension fun(x: any): (vgpu.Result, ...) # The number of dimensions of a tensor or of nested lists.
+---@field nElement fun(x: any, axis?: any): (vgpu.Result, ...) # The number of elements along some axes, or in all.
+---@field nan_to_num fun(x: any, copy?: any, nan?: any, posinf?: any, neginf?: any): (vgpu.Result, ...) # x with nan (0) for NaN, and posinf and neginf (the farthest floats) for the infinities.
+---@field narrow fun(x: any, axis: any, start: any, length: any): (vgpu.Result, ...) # length items along an axis, from a start that may be traced.
+---@field ndim fun(x: any): (vgpu.Result, ...) # The number of dimensions of a tensor or of nested lists.
+---@field ne fun(a: any, b: any): (vgpu.Result, ...) # Whether a differs from b.
+---@field nearbyint fun(a: any): (vgpu.Result, ...) # The nearest whole number, with halves going to the even one.
+---@field neg fun(a: any): (vgpu.Result, ...) # The negation -a.
+---@field negative fun(a: any): (vgpu.Result, ...) # The negation -a.
+---@field nextafter fun(a: any, b: any): (vgpu.Result, ...) # The next number after a, in the direction of b.
+---@field nonzero fun(x: any): (vgpu.Result, ...) # The positions of the elements that are not zero: one tensor for each axis.
+---@field norm fun(x: any, p?: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The p-norm (2) of the elements over some axes, or of all.
+---@field not_equal fun(a: any, b: any): (vgpu.Result, ...) # Whether a differs from b.
+---@field numel fun(x: any, axis?: any): (vgpu.Result, ...) # The number of elements along some axes, or in all.
+---@field one_hot fun(positions: any, n: any, dtype?: any): (vgpu.Result, ...) # For each position from 1 to n, a row of n with a one there.
+---@field ones fun(shape: any, dtype?: any, device?: any, ...: any): (vgpu.Result, ...) # A tensor of ones.
+---@field ones_like fun(x: any, dtype?: any, shape?: any, device?: any): (vgpu.Result, ...) # A tensor like x, of ones.
+---@field outer fun(a: any, b: any): (vgpu.Result, ...) # The matrix of every element of a times every element of b.
+---@field packbits fun(x: any, axis?: any, bitorder?: any): (vgpu.Result, ...) # Every eight truth values along an axis, or of the flattened x, as one uint8; bitorder is 'big' or 'little'.
+---@field pad fun(x: any, pad_width: any, mode?: any, constant_values?: any, end_values?: any, stat_length?: any, reflect_type?: any): (vgpu.Result, ...) # x with borders: a width, a {before, after} pair, or a pair for each axis. The modes are constant, edge, reflect, symmetric, wrap, linear_ramp, maximum, minimum, mean, median, empty.
+---@field permute fun(x: any, axes: any, ...: any): (vgpu.Result, ...) # The axes in the given order.
+---@field permute_dims fun(x: any, axes: any, ...: any): (vgpu.Result, ...) # The axes in the given order.
+---@field piecewise fun(x: any, conditions: any, functions: any, ...: any): (vgpu.Result, ...) # Where each condition holds, its function of x or its constant; one more is for the rest. Functions get all of x.
+---@field positive fun(a: any): (vgpu.Result, ...) # The value of a, unchanged.
+---@field pow fun(a: any, b: any): (vgpu.Result, ...) # The power a ^ b.
+---@field power fun(a: any, b: any): (vgpu.Result, ...) # The power a ^ b.
+---@field prod fun(x: any, axis?: any, dtype?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The product over some axes.
+---@field rad2deg fun(x: any): (vgpu.Result, ...) # An angle in radians, as degrees.
+---@field radians fun(x: any): (vgpu.Result, ...) # An angle in degrees, as radians.
+---@field rand fun(shape: any, dtype?: any, device?: any, key?: any, ...: any): (vgpu.Result, ...) # Floats from 0 up to 1.
+---@field randn fun(shape: any, dtype?: any, device?: any, key?: any, ...: any): (vgpu.Result, ...) # Standard normal floats.
+---@field randperm fun(n: any, axis?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # The positions 1 to n in a random order, or a tensor shuffled along an axis (1).
+---@field ravel fun(x: any, order?: any): (vgpu.Result, ...) # The elements in one dimension: by rows, or with order 'F' by columns.
+---@field ravel_multi_index fun(positions: any, shape: any, mode?: any, order?: any): (vgpu.Result, ...) # A list of positions, one entry for each axis, as flat positions. The modes are raise, wrap and clip.
+---@field reciprocal fun(a: any): (vgpu.Result, ...) # 1 / a, in the dtype of a.
+---@field ref fun(x: any, pin?: any): (vgpu.Result, ...) # A private, mutable copy of x; with pin = true, in host memory that never moves.
+---@field register fun(name: any, fn: any, doc?: any): (vgpu.Result, ...) # Adds an op, which shadows any built-in of that name.
+---@field relu fun(a: any): (vgpu.Result, ...) # a where it is positive, and 0 elsewhere.
+---@field relu6 fun(x: any): (vgpu.Result, ...) # x, limited to the range from 0 to 6.
+---@field remainder fun(a: any, b: any): (vgpu.Result, ...) # The remainder a % b, with the sign of b.
+---@field repeat fun(x: any, repeats: any, axis?: any): (vgpu.Result, ...) # Each item repeated, by one count or by a count for each.
+---@field repeatTensor fun(x: any, reps: any, ...: any): (vgpu.Result, ...) # x repeated whole, that many times along each axis.
+---@field repeat_ fun(x: any, repeats: any, axis?: any): (vgpu.Result, ...) # Each item repeated, by one count or by a count for each.
+---@field repeat_interleave fun(x: any, repeats: any, axis?: any): (vgpu.Result, ...) # Each item repeated, by one count or by a count for each.
+---@field report fun(): (vgpu.Result, ...) # The counters, as readable text.
+---@field reshape fun(x: any, shape: any, order?: any, ...: any): (vgpu.Result, ...) # The same elements in another shape; one size may be -1. They are read by rows, or with order 'F' by columns.
+---@field reshape_as fun(x: any, other: any): (vgpu.Result, ...) # x in the shape of another tensor.
+---@field resize fun(x: any, shape: any, ...: any): (vgpu.Result, ...) # A tensor of any shape, filled with the elements of x over and over.
+---@field right_shift fun(a: any, b: any): (vgpu.Result, ...) # The bits of a, moved b places down, keeping its sign.
+---@field rint fun(a: any): (vgpu.Result, ...) # The nearest whole number, with halves going to the even one.
+---@field roll fun(x: any, shift: any, axis?: any): (vgpu.Result, ...) # x shifted along axes, with what falls off one end coming in at the other.
+---@field rollaxis fun(x: any, axis: any, start?: any): (vgpu.Result, ...) # x with an axis moved to just before axis start (1).
+---@field rot90 fun(x: any, k?: any, axes?: any): (vgpu.Result, ...) # x turned k (1) quarter turns, from the first of two axes ({1, 2}) towards the second.
+---@field round fun(x: any, decimals?: any): (vgpu.Result, ...) # The nearest number with that many decimals (0), with halves going to the even one.
+---@field row_stack fun(tensors: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along axis 1, their rows, after atleast_2d.
+---@field rshift fun(a: any, b: any): (vgpu.Result, ...) # The bits of a, moved b places down, keeping its sign.
+---@field rsqrt fun(a: any): (vgpu.Result, ...) # 1 / sqrt(a).
+---@field run_state fun(f: any): (vgpu.Result, ...) # A pure function that gives f Refs holding its arguments, and returns their final values.
+---@field run_state_reference fun(f: any): (vgpu.Result, ...) # The same as run_state, op by op and with no optimisation.
+---@field save fun(path: any, x: any): (vgpu.Result, ...) # Writes a tensor to a .npy file, all at once or not at all.
+---@field scan fun(f: any, init: any, xs: any, length?: any, reverse?: any): (vgpu.Result, ...) # The final carry and the stacked ys, where carry, y = f(carry, x) for each x of xs.
+---@field select fun(conditions: any, choices: any, default?: any): (vgpu.Result, ...) # For each element, that of the first choice whose condition is true, or else default (0).
+---@field selu fun(x: any): (vgpu.Result, ...) # elu, scaled to keep a mean of 0 and a variance of 1.
+---@field set fun(ref: any, values: any, index?: any): (vgpu.Result, ...) # Writes to a Ref, or to a part of it.
+---@field sgn fun(a: any): (vgpu.Result, ...) # -1, 0 or 1, by the sign of a.
+---@field shape fun(x: any): (vgpu.Result, ...) # The sizes of a tensor or of nested lists, as a Lua list.
+---@field short fun(x: any): (vgpu.Result, ...) # x as int16.
+---@field sigmoid fun(a: any): (vgpu.Result, ...) # The logistic function 1 / (1 + exp(-a)).
+---@field sign fun(a: any): (vgpu.Result, ...) # -1, 0 or 1, by the sign of a.
+---@field signbit fun(a: any): (vgpu.Result, ...) # Whether the sign of a is negative, as it is for -0.
+---@field silu fun(a: any): (vgpu.Result, ...) # a * sigmoid(a).
+---@field sin fun(a: any): (vgpu.Result, ...) # The sine of a, in radians.
+---@field sinc fun(x: any): (vgpu.Result, ...) # sin(pi x) / (pi x), which is 1 at 0.
+---@field sinh fun(a: any): (vgpu.Result, ...) # The hyperbolic sine.
+---@field size fun(x: any, axis?: any): (vgpu.Result, ...) # The number of elements along some axes, or in all.
+---@field softmax fun(x: any, axis?: any): (vgpu.Result, ...) # exp(x), scaled to sum to 1 along an axis (-1).
+---@field softmin fun(x: any, axis?: any): (vgpu.Result, ...) # softmax of -x.
+---@field softplus fun(a: any): (vgpu.Result, ...) # log(1 + exp(a)), without overflow.
+---@field softsign fun(a: any): (vgpu.Result, ...) # a / (1 + |a|).
+---@field spacing fun(x: any): (vgpu.Result, ...) # The step from x to the next float away from zero.
+---@field split fun(x: any, sections: any, axis?: any): (vgpu.Result, ...) # A list of that many equal pieces, or of the pieces cut after the listed items.
+---@field sqrt fun(a: any): (vgpu.Result, ...) # The square root.
+---@field square fun(a: any): (vgpu.Result, ...) # The square of a.
+---@field squeeze fun(x: any, axis?: any): (vgpu.Result, ...) # x without its axes of size 1, or without the given ones.
+---@field stack fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors of one shape joined along a new axis (1).
+---@field stats fun(): (vgpu.Result, ...) # A snapshot of the counters: compiles, dispatches, fallbacks, memory and more.
+---@field std fun(x: any, axis?: any, dtype?: any, ddof?: any, keepdims?: any, where?: any, correction?: any): (vgpu.Result, ...) # The standard deviation over some axes: the root of var.
+---@field stop_gradient fun(x: any): (vgpu.Result, ...) # A tensor or a tree, with no derivative.
+---@field sub fun(a: any, b: any): (vgpu.Result, ...) # The difference a - b.
+---@field subtract fun(a: any, b: any): (vgpu.Result, ...) # The difference a - b.
+---@field sum fun(x: any, axis?: any, dtype?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The sum over some axes.
+---@field swap fun(ref: any, values: any, index?: any): (vgpu.Result, ...) # Writes to a Ref, and returns what was there.
+---@field swapaxes fun(x: any, axis1: any, axis2: any): (vgpu.Result, ...) # x with two axes exchanged.
+---@field swapdims fun(x: any, axis1: any, axis2: any): (vgpu.Result, ...) # x with two axes exchanged.
+---@field swish fun(a: any): (vgpu.Result, ...) # a * sigmoid(a).
+---@field switch fun(i: any, branches: any, ...: any): (vgpu.Result, ...) # The results of branch i, on the other arguments.
+---@field t fun(x: any): (vgpu.Result, ...) # The transpose of a matrix; a vector stays as it is.
+---@field take fun(x: any, positions: any, axis?: any, mode?: any): (vgpu.Result, ...) # The items at these positions along an axis, or in the flattened x. The modes are raise, wrap and clip.
+---@field take_along_axis fun(x: any, positions: any, axis?: any): (vgpu.Result, ...) # For each slice along an axis (-1), the items at its own positions.
+---@field take_along_dim fun(x: any, positions: any, axis?: any): (vgpu.Result, ...) # For each slice along an axis (-1), the items at its own positions.
+---@field tan fun(a: any): (vgpu.Result, ...) # The tangent of a, in radians.
+---@field tanh fun(a: any): (vgpu.Result, ...) # The hyperbolic tangent.
+---@field tensor fun(data: any, dtype?: any, device?: any, ndmin?: any, copy?: any): (vgpu.Result, ...) # A tensor from nested lists, a number or another tensor, with at least ndmin dimensions.
+---@field tensor_split fun(x: any, sections: any, axis?: any): (vgpu.Result, ...) # Like split, but the pieces may differ in size by one.
+---@field tgamma fun(a: any): (vgpu.Result, ...) # The gamma function.
+---@field tile fun(x: any, reps: any, ...: any): (vgpu.Result, ...) # x repeated whole, that many times along each axis.
+---@field to fun(x: any, device: any): (vgpu.Result, ...) # x on a device: 'cpu', 'gl' or 'gl:2'.
+---@field tobytes fun(x: any): (vgpu.Result, ...) # The row-major elements, as a string.
+---@field tolist fun(x: any): (vgpu.Result, ...) # The elements, as nested Lua lists.
+---@field totable fun(x: any): (vgpu.Result, ...) # The elements, as nested Lua lists.
+---@field trace fun(x: any, offset?: any, axis1?: any, axis2?: any, dtype?: any): (vgpu.Result, ...) # The sum along diagonal offset (0) of the matrices on two axes (1 and 2).
+---@field transpose fun(x: any, ...: any): (vgpu.Result, ...) # The axes reversed, or in the order of a list.
+---@field trapezoid fun(y: any, x?: any, dx?: any, axis?: any): (vgpu.Result, ...) # The integral along an axis (-1) by the trapezoid rule, over the points x or in steps of dx (1).
+---@field trapz fun(y: any, x?: any, dx?: any, axis?: any): (vgpu.Result, ...) # The integral along an axis (-1) by the trapezoid rule, over the points x or in steps of dx (1).
+---@field tree_map fun(f: any, tree: any, ...: any): (vgpu.Result, ...) # A tree of f's results on the matching leaves of trees of one structure.
+---@field tri fun(n: any, m?: any, k?: any, dtype?: any, device?: any): (vgpu.Result, ...) # An n by m matrix with ones on and below diagonal k (0).
+---@field tril fun(x: any, k?: any): (vgpu.Result, ...) # x with zeros above diagonal k (0).
+---@field tril_indices fun(n: any, k?: any, m?: any, device?: any): (vgpu.Result, ...) # The rows and the columns of the elements on and below diagonal k (0) of an n by m matrix.
+---@field tril_indices_from fun(x: any, k?: any): (vgpu.Result, ...) # The rows and the columns of the elements on and below diagonal k (0) of the matrix x.
+---@field trim_zeros fun(x: any, trim?: any, axis?: any): (vgpu.Result, ...) # x without the zeros at its front ('f'), its back ('b') or both ('fb'), along some axes or all.
+---@field triu fun(x: any, k?: any): (vgpu.Result, ...) # x with zeros below diagonal k (0).
+---@field triu_indices fun(n: any, k?: any, m?: any, device?: any): (vgpu.Result, ...) # The rows and the columns of the elements on and above diagonal k (0) of an n by m matrix.
+---@field triu_indices_from fun(x: any, k?: any): (vgpu.Result, ...) # The rows and the columns of the elements on and above diagonal k (0) of the matrix x.
+---@field true_divide fun(a: any, b: any): (vgpu.Result, ...) # The quotient a / b, always a float.
+---@field trunc fun(a: any): (vgpu.Result, ...) # The whole part of a.
+---@field typeAs fun(x: any, other: any): (vgpu.Result, ...) # x in the dtype of another tensor.
+---@field type_as fun(x: any, other: any): (vgpu.Result, ...) # x in the dtype of another tensor.
+---@field unbind fun(x: any, axis?: any): (vgpu.Result, ...) # A list of the slices along an axis (1).
+---@field unflatten fun(x: any, axis: any, sizes: any): (vgpu.Result, ...) # x with one axis made into several; one size may be -1.
+---@field uninitialized fun(shape: any, dtype?: any, device?: any, ...: any): (vgpu.Result, ...) # A start for state that must be written first: NaN, or the lowest integer.
+---@field unpackbits fun(x: any, axis?: any, count?: any, bitorder?: any): (vgpu.Result, ...) # The bits of uint8 bytes along an axis, or flattened: count of them, or all but -count.
+---@field unpin fun(ref: any): (vgpu.Result, ...) # Lets a pinned Ref's memory move again; its data pointer is no longer valid.
+---@field unravel_index fun(positions: any, shape: any, order?: any): (vgpu.Result, ...) # Flat positions as positions in a shape: one tensor for each axis.
+---@field unsqueeze fun(x: any, axis?: any): (vgpu.Result, ...) # x with new axes of size 1, at these places in the result. The axis must be given, but may be a keyword.
+---@field unstack fun(x: any, axis?: any): (vgpu.Result, ...) # A list of the slices along an axis (1).
+---@field unwrap fun(x: any, discont?: any, axis?: any, period?: any): (vgpu.Result, ...) # x with whole periods (2 pi) added along an axis (-1), so that no jump passes discont (half a period).
+---@field value_and_grad fun(f: any, argnums?: any, has_aux?: any): (vgpu.Result, ...) # Like grad, but the function gives f's value first.
+---@field var fun(x: any, axis?: any, dtype?: any, ddof?: any, keepdims?: any, where?: any, correction?: any): (vgpu.Result, ...) # The variance over some axes, dividing by n - ddof (0).
+---@field view fun(x: any, dtype: any): (vgpu.Result, ...) # The same bytes as another dtype.
+---@field viewAs fun(x: any, other: any): (vgpu.Result, ...) # x in the shape of another tensor.
+---@field view_as fun(x: any, other: any): (vgpu.Result, ...) # x in the shape of another tensor.
+---@field vjp fun(f: any, ...: any): (vgpu.Result, ...) # f's result, and a function from its cotangent to one for each argument.
+---@field vmap fun(f: any, in_axes?: any, out_axes?: any): (vgpu.Result, ...) # f, applied at once along an axis (1) of each argument; false in in_axes shares one.
+---@field vsplit fun(x: any, sections: any): (vgpu.Result, ...) # split along axis 1, the rows.
+---@field vstack fun(tensors: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along axis 1, their rows, after atleast_2d.
+---@field where fun(condition: any, x?: any, y?: any): (vgpu.Result, ...) # x where the condition is true, and y elsewhere; alone, it is nonzero.
+---@field while_loop fun(cond: any, body: any, init: any, max_steps?: any): (vgpu.Result, ...) # The carry, after body has replaced it for as long as cond held; past max_steps is an error.
+---@field xlogy fun(x: any, y: any): (vgpu.Result, ...) # x * log(y), which is 0 where x is 0.
+---@field y0 fun(a: any): (vgpu.Result, ...) # The Bessel function of the second kind, of order 0.
+---@field y1 fun(a: any): (vgpu.Result, ...) # The Bessel function of the second kind, of order 1.
+---@field zeros fun(shape: any, dtype?: any, device?: any, ...: any): (vgpu.Result, ...) # A tensor of zeros.
+---@field zeros_like fun(x: any, dtype?: any, shape?: any, device?: any): (vgpu.Result, ...) # A tensor like x, of zeros.
+
+---@class vgpu.random
+---@field bernoulli fun(shape: any, p?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Bools that are true with probability p (0.5).
+---@field bits fun(shape: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Integers (uint32) whose every bit is random.
+---@field categorical fun(logits: any, axis?: any, shape?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Positions along an axis (-1), with the probabilities softmax(logits).
+---@field choice fun(n: any, shape?: any, replace?: any, p?: any, axis?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Positions from 1 to n, or items of a tensor, with the probabilities p (equal).
+---@field exponential fun(shape: any, scale?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Exponential floats, of mean scale (1).
+---@field fold_in fun(key: any, i: any): (vgpu.Result, ...) # An independent key for each whole number i.
+---@field gamma fun(shape: any, a?: any, scale?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Gamma floats, with the shape parameter a (1), times scale (1).
+---@field key fun(seed: any, device?: any): (vgpu.Result, ...) # A key: two uint32 that decide a draw.
+---@field normal fun(shape: any, loc?: any, scale?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Normal floats, of mean loc (0) and standard deviation scale (1).
+---@field permutation fun(n: any, axis?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # The positions 1 to n in a random order, or a tensor shuffled along an axis (1).
+---@field poisson fun(shape: any, lam?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Poisson counts (int64), of mean lam (1).
+---@field randint fun(shape: any, low?: any, high?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Integers (int64) from low (0) up to but not including high.
+---@field seed fun(seed: any): (vgpu.Result, ...) # Restarts the global stream, which draws without a key come from.
+---@field split fun(key: any, n?: any): (vgpu.Result, ...) # A list of n (2) independent keys.
+---@field uniform fun(shape: any, low?: any, high?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Floats from low (0) up to but not including high (1).
+
+---@class vgpu.testing
+---@field assert_allclose fun(got: any, want: any, rtol?: any, atol?: any, equal_nan?: any): (vgpu.Result, ...) # Raises unless the shapes match and |got - want| <= atol (0) + rtol (1e-7) * |want|.
+---@field assert_array_equal fun(got: any, want: any): (vgpu.Result, ...) # Raises unless the shapes and elements match, with NaN equal to NaN.
+
+---@class vgpu: vgpu.Functions
+---@field bool string
+---@field dist table
+---@field e number
+---@field euler_gamma number
+---@field fft table
+---@field float32 string
+---@field float64 string
+---@field inf number
+---@field int16 string
+---@field int32 string
+---@field int64 string
+---@field int8 string
+---@field linalg table
+---@field nan number
+---@field newaxis table
+---@field pi number
+---@field random vgpu.random
+---@field testing vgpu.testing
+---@field uint16 string
+---@field uint32 string
+---@field uint64 string
+---@field uint8 string
+---@field version string
+---@overload fun(name: string, ...: any): (vgpu.Result, ...)
+local vg = {}
+
+return vg
