@@ -16,6 +16,11 @@ return {
     " vmap ",
   },
   {
+    "complex",
+    " angle complex conj conjugate imag iscomplex iscomplexobj isreal isrealobj real real_if_close "
+      .. "view_as_complex view_as_real ",
+  },
+  {
     "control",
     " cond fori_loop scan switch while_loop ",
   },

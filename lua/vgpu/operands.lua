@@ -141,8 +141,7 @@ end
 ---@return vgpu.Tensor x in the default float, unless it is a float or complex already
 function operands.inexact(x)
   x = values.tensor(x)
-  local kind = values.dtype(x).kind
-  return (kind == "float" or kind == "complex") and x or library.astype(x, dtypes.default_float())
+  return dtypes.is_inexact(x.dtype) and x or library.astype(x, dtypes.default_float())
 end
 
 ---@param x vgpu.Operand
@@ -156,7 +155,7 @@ end
 ---@param x vgpu.Tensor of floats
 ---@return vgpu.Tensor
 function operands.widened(x)
-  return values.dtype(x).size == 2 and library.astype(x, "float32") or x
+  return values.dtype(x).is_half and library.astype(x, "float32") or x
 end
 
 ---Makes a formula on float32 or float64 take any real operand first, and give its float dtype back.
@@ -199,8 +198,10 @@ end
 ---@param device? string
 ---@return string
 function operands.working_float(dtype, device)
-  local about, on_gpu = dtypes.get(dtype), (arguments.device(device) or engine.option("device")):find("^gl")
-  return on_gpu and about.kind == "float" and about.size < 8 and "float32" or "float64" -- not every GPU has float64
+  dtype = dtypes.get(dtype).name
+  local on_gpu = (arguments.device(device) or engine.option("device")):find("^gl")
+  local is_narrow = dtypes.is_inexact(dtype) and dtypes.real_of(dtype) ~= "float64"
+  return on_gpu and is_narrow and "float32" or "float64" -- not every GPU has float64
 end
 
 ---Makes an elementwise function give Lua numbers, computed in float64, when it is given nothing else.

@@ -39,6 +39,7 @@
 ---@field allclose fun(a: any, b: any, rtol?: any, atol?: any, equal_nan?: any): (vgpu.Result, ...) # Whether every element of a is close to that of b.
 ---@field amax fun(x: any, axis?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The largest element over some axes; NaN if there is one.
 ---@field amin fun(x: any, axis?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The smallest element over some axes; NaN if there is one.
+---@field angle fun(z: any, deg?: any): (vgpu.Result, ...) # The angle from the positive real axis, from -pi to pi, or in degrees.
 ---@field any fun(x: any, axis?: any, keepdims?: any, where?: any): (vgpu.Result, ...) # Whether any element over some axes is true.
 ---@field append fun(x: any, values: any, axis?: any): (vgpu.Result, ...) # x followed by values along an axis, or both flattened.
 ---@field apply_along_axis fun(f: any, axis: any, x: any, ...: any): (vgpu.Result, ...) # f of every vector along an axis, with the axes of its result in that place. In a trace, it is vmap.
@@ -115,11 +116,14 @@
 ---@field cmin fun(a: any, b: any): (vgpu.Result, ...) # The smaller of a and b; NaN if either is.
 ---@field cmul fun(a: any, b: any): (vgpu.Result, ...) # The product a * b.
 ---@field column_stack fun(tensors: any): (vgpu.Result, ...) # A list of vectors and matrices, side by side as columns.
+---@field complex fun(real: any, imag?: any): (vgpu.Result, ...) # The complex tensor with these parts; imag is 0.
 ---@field compress fun(condition: any, x: any, axis?: any): (vgpu.Result, ...) # The items along an axis, or of the flattened x, where a vector is true.
 ---@field concat fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1).
 ---@field concatenate fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1).
 ---@field cond fun(pred: any, if_true: any, if_false: any, ...: any): (vgpu.Result, ...) # One of two functions' results, on the other arguments.
 ---@field config fun(device?: any, dtype?: any, threads?: any, cache_dir?: any, gpu_threshold?: any, software_gpu?: any): (vgpu.Result, ...) # Changes the given settings, and returns them all.
+---@field conj fun(z: any): (vgpu.Result, ...) # The complex conjugate.
+---@field conjugate fun(z: any): (vgpu.Result, ...) # The complex conjugate.
 ---@field contiguous fun(x: any): (vgpu.Result, ...) # The same value, in row-major memory of its own.
 ---@field copy fun(x: any): (vgpu.Result, ...) # The same value, in row-major memory of its own.
 ---@field copysign fun(a: any, b: any): (vgpu.Result, ...) # The magnitude of a with the sign of b.
@@ -178,7 +182,7 @@
 ---@field expand fun(x: any, shape: any, ...: any): (vgpu.Result, ...) # x broadcast to a shape, in which -1 keeps a size.
 ---@field expandAs fun(x: any, other: any): (vgpu.Result, ...) # x broadcast to the shape of another tensor.
 ---@field expand_as fun(x: any, other: any): (vgpu.Result, ...) # x broadcast to the shape of another tensor.
----@field expand_dims fun(x: any, axis?: any): (vgpu.Result, ...) # x with new axes of size 1, at these places in the result. The axis must be given, but may be a keyword.
+---@field expand_dims fun(x: any, axis: any): (vgpu.Result, ...) # x with new axes of size 1, at these places in the result.
 ---@field expit fun(a: any): (vgpu.Result, ...) # The logistic function 1 / (1 + exp(-a)).
 ---@field expm1 fun(a: any): (vgpu.Result, ...) # exp(a) - 1, accurate near 0.
 ---@field extract fun(condition: any, x: any): (vgpu.Result, ...) # The elements of the flattened x where the flattened condition is true.
@@ -240,6 +244,7 @@
 ---@field hypot fun(a: any, b: any): (vgpu.Result, ...) # The root of a^2 + b^2, without overflow.
 ---@field i0 fun(x: any): (vgpu.Result, ...) # The modified Bessel function of the first kind, of order 0.
 ---@field identity fun(n: any, dtype?: any, device?: any): (vgpu.Result, ...) # The n by n identity matrix.
+---@field imag fun(z: any): (vgpu.Result, ...) # The imaginary part, which is 0 for a real tensor.
 ---@field imread fun(path: any, dtype?: any, max_bytes?: any): (vgpu.Result, ...) # The pixels of a PNG or JPEG file, as uint8 {height, width} or {height, width, channels}.
 ---@field imwrite fun(path: any, x: any, quality?: any): (vgpu.Result, ...) # Writes {height, width} or {height, width, channels} to a .png or .jpg file. Floats go from 0 to 1.
 ---@field index fun(x: any, axis: any, positions: any): (vgpu.Result, ...) # take, with the axis first.
@@ -252,11 +257,15 @@
 ---@field is_ref fun(value: any): (vgpu.Result, ...) # Whether the value is a Ref.
 ---@field is_tensor fun(value: any): (vgpu.Result, ...) # Whether the value is a tensor.
 ---@field isclose fun(a: any, b: any, rtol?: any, atol?: any, equal_nan?: any): (vgpu.Result, ...) # Whether |a - b| <= atol + rtol * |b|; rtol is 1e-5 and atol 1e-8.
+---@field iscomplex fun(z: any): (vgpu.Result, ...) # Whether each element has an imaginary part that is not 0.
+---@field iscomplexobj fun(x: any): (vgpu.Result, ...) # Whether the dtype is complex.
 ---@field isfinite fun(a: any): (vgpu.Result, ...) # Whether a is neither infinite nor NaN.
 ---@field isinf fun(a: any): (vgpu.Result, ...) # Whether a is infinite.
 ---@field isnan fun(a: any): (vgpu.Result, ...) # Whether a is NaN.
 ---@field isneginf fun(x: any): (vgpu.Result, ...) # Whether x is negative infinity.
 ---@field isposinf fun(x: any): (vgpu.Result, ...) # Whether x is positive infinity.
+---@field isreal fun(z: any): (vgpu.Result, ...) # Whether each element's imaginary part is 0.
+---@field isrealobj fun(x: any): (vgpu.Result, ...) # Whether the dtype is not complex.
 ---@field isscalar fun(value: any): (vgpu.Result, ...) # Whether the value is a number or a boolean of Lua's own, rather than a tensor.
 ---@field item fun(x: any): (vgpu.Result, ...) # The only element, as a Lua number or boolean.
 ---@field ix_ fun(...: any): (vgpu.Result, ...) # Vectors of positions or masks, shaped so that together they index every combination.
@@ -358,6 +367,8 @@
 ---@field randperm fun(n: any, axis?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # The positions 1 to n in a random order, or a tensor shuffled along an axis (1).
 ---@field ravel fun(x: any, order?: any): (vgpu.Result, ...) # The elements in one dimension: by rows, or with order 'F' by columns.
 ---@field ravel_multi_index fun(positions: any, shape: any, mode?: any, order?: any): (vgpu.Result, ...) # A list of positions, one entry for each axis, as flat positions. The modes are raise, wrap and clip.
+---@field real fun(z: any): (vgpu.Result, ...) # The real part.
+---@field real_if_close fun(z: any, tol?: any): (vgpu.Result, ...) # The real part if every imaginary part is under tol (100) epsilons, and otherwise z. A tol up to 1 is absolute.
 ---@field reciprocal fun(a: any): (vgpu.Result, ...) # 1 / a, in the dtype of a.
 ---@field ref fun(x: any, pin?: any): (vgpu.Result, ...) # A private, mutable copy of x; with pin = true, in host memory that never moves.
 ---@field register fun(name: any, fn: any, doc?: any): (vgpu.Result, ...) # Adds an op, which shadows any built-in of that name.
@@ -457,7 +468,7 @@
 ---@field unpackbits fun(x: any, axis?: any, count?: any, bitorder?: any): (vgpu.Result, ...) # The bits of uint8 bytes along an axis, or flattened: count of them, or all but -count.
 ---@field unpin fun(ref: any): (vgpu.Result, ...) # Lets a pinned Ref's memory move again; its data pointer is no longer valid.
 ---@field unravel_index fun(positions: any, shape: any, order?: any): (vgpu.Result, ...) # Flat positions as positions in a shape: one tensor for each axis.
----@field unsqueeze fun(x: any, axis?: any): (vgpu.Result, ...) # x with new axes of size 1, at these places in the result. The axis must be given, but may be a keyword.
+---@field unsqueeze fun(x: any, axis: any): (vgpu.Result, ...) # x with new axes of size 1, at these places in the result.
 ---@field unstack fun(x: any, axis?: any): (vgpu.Result, ...) # A list of the slices along an axis (1).
 ---@field unwrap fun(x: any, discont?: any, axis?: any, period?: any): (vgpu.Result, ...) # x with whole periods (2 pi) added along an axis (-1), so that no jump passes discont (half a period).
 ---@field value_and_grad fun(f: any, argnums?: any, has_aux?: any): (vgpu.Result, ...) # Like grad, but the function gives f's value first.
@@ -465,6 +476,8 @@
 ---@field view fun(x: any, dtype: any): (vgpu.Result, ...) # The same bytes as another dtype.
 ---@field viewAs fun(x: any, other: any): (vgpu.Result, ...) # x in the shape of another tensor.
 ---@field view_as fun(x: any, other: any): (vgpu.Result, ...) # x in the shape of another tensor.
+---@field view_as_complex fun(x: any): (vgpu.Result, ...) # The complex tensor whose parts lie along the last axis of x, which has 2.
+---@field view_as_real fun(z: any): (vgpu.Result, ...) # The parts of a complex tensor, along a new last axis of 2.
 ---@field vjp fun(f: any, ...: any): (vgpu.Result, ...) # f's result, and a function from its cotangent to one for each argument.
 ---@field vmap fun(f: any, in_axes?: any, out_axes?: any): (vgpu.Result, ...) # f, applied at once along an axis (1) of each argument; false in in_axes shares one.
 ---@field vsplit fun(x: any, sections: any): (vgpu.Result, ...) # split along axis 1, the rows.
@@ -499,11 +512,15 @@
 ---@field assert_array_equal fun(got: any, want: any): (vgpu.Result, ...) # Raises unless the shapes and elements match, with NaN equal to NaN.
 
 ---@class vgpu: vgpu.Functions
+---@field bfloat16 string
 ---@field bool string
+---@field complex128 string
+---@field complex64 string
 ---@field dist table
 ---@field e number
 ---@field euler_gamma number
 ---@field fft table
+---@field float16 string
 ---@field float32 string
 ---@field float64 string
 ---@field inf number

@@ -145,7 +145,7 @@ define(
       )
     end
     local size = arguments.count(math.max(math.ceil((last - first) / by), 0), "the number of elements")
-    if dtypes.get(dtype).size > 2 then return progression(size, first, by, dtype, device) end
+    if not dtypes.get(dtype).is_half then return progression(size, first, by, dtype, device) end
     return library.astype(progression(size, first, by, "float32", device), dtype)
   end
 )
@@ -155,15 +155,14 @@ define(
 ---@param stop any
 ---@return string
 local function float_between(start, stop)
-  local dtype = operands.common_dtype(start, stop)
-  return dtype.kind == "complex" and dtype.name or dtypes.float_for(dtype.name)
+  return dtypes.float_for(operands.common_dtype(start, stop).name)
 end
 
 ---@param value vgpu.Operand
 ---@param working string a float dtype
 ---@return vgpu.Tensor value in that precision, and still complex if it was
 local function range_end(value, working)
-  if values.dtype(value).kind == "complex" then working = working == "float32" and "complex64" or "complex128" end
+  if values.dtype(value).kind == "complex" then working = dtypes.complex_for(working) end
   return library.array(value, working, not values.is_handle(value) and "cpu" or nil)
 end
 
@@ -186,7 +185,7 @@ local linspace = define(
     x = library.astype(dtype:find("int") and library.floor(x) or x, dtype)
     if not rawequal(axis, nil) then x = library.moveaxis(x, 1, arguments.any_axis(axis)) end
     if not arguments.flag(retstep, "retstep") then return x end
-    return x, library.astype(library.where(intervals > 0, step, 0 / 0), float_between(x, x))
+    return x, library.astype(library.where(intervals > 0, step, 0 / 0), dtypes.float_for(dtype))
   end
 )
 

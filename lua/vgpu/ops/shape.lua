@@ -1,6 +1,5 @@
 -- Functions that rearrange elements without changing them.
 
-local ffi = require "ffi"
 local arguments = require "vgpu.arguments"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
@@ -67,7 +66,7 @@ define(
   "Whether the value is a number or a boolean of Lua's own, rather than a tensor.",
   function(value)
     local kind = type(value)
-    return kind == "number" or kind == "boolean" or arguments.is_wide_integer(value) or ffi.istype("complex", value)
+    return kind == "number" or kind == "boolean" or arguments.is_wide_integer(value) or values.is_complex_number(value)
   end
 )
 
@@ -153,8 +152,8 @@ define("squeeze(x, axis?)", "x without its axes of size 1, or without the given 
 end)
 
 local expand_dims = define(
-  "expand_dims(x, axis?)",
-  "x with new axes of size 1, at these places in the result. The axis must be given, but may be a keyword.",
+  "expand_dims(x, axis)",
+  "x with new axes of size 1, at these places in the result.",
   function(x, axis)
     x, axis = tensor(x), arguments.any_axes(axis)
     local old, shape = x.shape, {}
