@@ -71,7 +71,7 @@ for page in listed("ls README.md; find docs -name '*.md' | sort") do
   describe(page, function()
     local text = support.read_file(page)
     local script, session = blocks_of(text, "lua"), blocks_of(text, "repl")
-    if #script > 0 then it("has code that runs, and prints what it shows", function() check_script(page, script) end) end
+    if #script > 0 then it("has code that prints what it shows", function() check_script(page, script) end) end
     if #session > 0 then it("shows what the prompt answers", function() check_session(session) end) end
 
     it("links only to files that exist", function()
