@@ -128,7 +128,7 @@ local function legend_rows(pens, medium)
   for _, pen in ipairs(pens) do
     if pen.label then
       local label, row = text.shorten(pen.label, room - 2 * key, medium.measure), rows[#rows]
-      local width = key + medium.measure(label .. "  ")
+      local width = key + medium.measure(label .. "  ") + medium.gap
       if not row or row.width + width + medium.measure("…") > room then
         if #rows == most_rows then
           row[#row + 1] = { label = "…", at = row.width - key }

@@ -40,7 +40,7 @@ local function places(scale, x, start, length)
 end
 
 local function marker_size(count)
-  return math.max(math.min(layout.MARKER_SIZE, 25 / math.max(count, 1) ^ 0.25), 2.5)
+  return math.max(math.min(layout.MARKER_SIZE, 25 / math.max(count, 1) ^ 0.25), 2.8)
 end
 
 local function draw_series(scene, area, pen, x, y)
@@ -48,7 +48,7 @@ local function draw_series(scene, area, pen, x, y)
     scene[#scene + 1] = { kind = "strokes", pen = pen, segments = segments.through(x, y, area) }
   end
   if pen.marker then
-    local shown_x, shown_y = segments.visible(x, y, area, scene.medium.is_terminal and 1 or 2)
+    local shown_x, shown_y = segments.visible(x, y, area, scene.medium.is_terminal and 1 or 1.5)
     scene[#scene + 1] = { kind = "points", pen = pen, x = shown_x, y = shown_y, size = marker_size(shown_x.size) }
   end
 end
