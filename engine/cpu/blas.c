@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -18,12 +19,20 @@ enum { CBLAS_ROW_MAJOR = 101, CBLAS_AS_IS = 111, CBLAS_TRANSPOSED = 112, OPENBLA
 static GEMM(sgemm, float);
 static GEMM(dgemm, double);
 
+static struct {
+  void *library;
+  bool was_named; // by VGPU_BLAS
+  char name[256], problem[256];
+} opened;
+
 // OpenBLAS falls back to its oldest kernels on a CPU that is newer than itself.
-static bool suits_this_cpu(const char *core) {
+static bool suits_this_cpu(void *library) {
+  const char *(*core)(void) = dlsym(library, "openblas_get_corename");
+  if (!core) return true;
   static const char *const cores[] = {"Haswell", "Zen", "Excavator", "SkylakeX", "Cooperlake", "SapphireRapids"};
   enum { FIRST_WITH_AVX512 = 3 };
   for (size_t i = simd->level == 2 ? FIRST_WITH_AVX512 : 0; i < sizeof cores / sizeof *cores; i++) {
-    if (strcasecmp(core, cores[i]) == 0) return true;
+    if (strcasecmp(core(), cores[i]) == 0) return true;
   }
   return simd->level == 0;
 }
@@ -31,28 +40,25 @@ static bool suits_this_cpu(const char *core) {
 // Why an OpenBLAS will not do; NULL if it will, or if this is some other library.
 static const char *prepare_openblas(void *library) {
   const char *(*configuration)(void) = dlsym(library, "openblas_get_config");
-  const char *(*core)(void) = dlsym(library, "openblas_get_corename");
   int (*threading)(void) = dlsym(library, "openblas_get_parallel");
   void (*set_threads)(int) = dlsym(library, "openblas_set_num_threads");
-  if (!configuration || !core || !threading || !set_threads) return NULL;
+  if (!configuration || !threading || !set_threads) return NULL;
   if (strstr(configuration(), "USE64BITINT")) return "it has 64-bit integers";
   // A serial build may not be called from two threads, and an OpenMP one would start a team from each.
   if (threading() != OPENBLAS_PTHREADS) return "it is not a pthreads build";
-  if (!suits_this_cpu(core())) return "it has no kernels for this CPU";
   set_threads(1);
   return NULL;
 }
 
-// Why the library cannot be used, or NULL once it is in use.
+// Why the library cannot be used, or NULL once it is open.
 static const char *adopt(const char *name) {
   void *library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
   if (!library) return dlerror();
-  void *for_float = dlsym(library, "cblas_sgemm"), *for_double = dlsym(library, "cblas_dgemm");
-  const char *problem = for_float && for_double ? prepare_openblas(library) : "it lacks cblas_sgemm or cblas_dgemm";
+  if (!dlsym(library, "cblas_sgemm") || !dlsym(library, "cblas_dgemm")) return "it lacks cblas_sgemm or cblas_dgemm";
+  const char *problem = prepare_openblas(library);
   if (problem) return problem;
-  sgemm = for_float;
-  dgemm = for_double;
-  log_event("matmul uses %s", name);
+  opened.library = library;
+  snprintf(opened.name, sizeof opened.name, "%s", name);
   return NULL;
 }
 
@@ -63,21 +69,48 @@ static bool is_limited(int resource) {
 
 static const char *adopt_openblas(void) {
   // OpenBLAS maps 128 MB for each thread, and tries for ever when it cannot.
-  if (is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA)) return "the address space is limited";
+  if (is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA)) {
+    return "the address space is limited; VGPU_BLAS=libopenblas.so.0 loads it regardless";
+  }
   // The first name is Fedora's for the pthreads build.
   return adopt("libopenblasp.so.0") ? adopt("libopenblas.so.0") : NULL;
 }
 
-static void load(void) {
+static void open_library(void) {
+  const char *asked = getenv("VGPU_BLAS"), *problem = "VGPU_BLAS is none";
+  if (!asked || !*asked) {
+    problem = adopt_openblas();
+  } else if (strcmp(asked, "none") != 0) {
+    opened.was_named = true;
+    snprintf(opened.name, sizeof opened.name, "%s", asked);
+    problem = adopt(asked);
+  }
+  if (problem) snprintf(opened.problem, sizeof opened.problem, "%s", problem);
+}
+
+void *blas_library(const char **problem) {
+  static pthread_once_t tried = PTHREAD_ONCE_INIT;
+  pthread_once(&tried, open_library);
+  *problem = opened.problem;
+  return opened.library;
+}
+
+static void find_products(void) {
   static atomic_bool warned;
-  const char *asked = getenv("VGPU_BLAS");
-  if (asked && *asked) {
-    const char *problem = strcmp(asked, "none") == 0 ? NULL : adopt(asked);
-    if (problem) warn_once(&warned, "cannot use VGPU_BLAS=%s (%s); matmul uses its own kernels", asked, problem);
+  const char *problem;
+  void *library = blas_library(&problem);
+  if (library && suits_this_cpu(library)) {
+    sgemm = dlsym(library, "cblas_sgemm");
+    dgemm = dlsym(library, "cblas_dgemm");
+    log_event("matmul uses %s", opened.name);
     return;
   }
-  const char *problem = adopt_openblas();
-  if (problem) log_event("cannot use OpenBLAS (%s); matmul uses its own kernels", problem);
+  if (library) problem = "it has no kernels for this CPU";
+  if (opened.was_named) {
+    warn_once(&warned, "cannot use VGPU_BLAS=%s (%s); matmul uses its own kernels", opened.name, problem);
+  } else {
+    log_event("cannot use OpenBLAS (%s), so matmul keeps to its own kernels", problem);
+  }
 }
 
 // Whether lines of `length` elements with these strides are contiguous, and do not overlap.
@@ -106,7 +139,7 @@ product_kernel blas_kernel(dtype t, const product *p) {
   if (!is_float(t) || !can_take(p->m, p->k, p->a_row, p->a_column) || !can_take(p->k, p->n, p->b_row, p->b_column)) {
     return NULL;
   }
-  pthread_once(&loaded, load);
+  pthread_once(&loaded, find_products);
   if (!sgemm) return NULL;
   return t == VG_FLOAT32 ? multiply_floats : multiply_doubles;
 }

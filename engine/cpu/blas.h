@@ -6,6 +6,10 @@
 // OpenBLAS has a fixed number of buffers for its callers.
 enum { BLAS_MAX_THREADS = 32 };
 
+// The handle for dlsym, which is how linear algebra finds LAPACK. NULL, with the reason in `*problem`, if there is
+// none.
+void *blas_library(const char **problem);
+
 // The library's kernel for this product and any part of it. NULL when there is no library, when it cannot take the
 // dtype, sizes or strides, or when it does not know this CPU and would be slower than the engine's own.
 product_kernel blas_kernel(dtype t, const product *p);

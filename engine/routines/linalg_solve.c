@@ -1,0 +1,254 @@
+// Methods by elimination: LU and Cholesky factors, solutions, determinants and adjugates.
+#include "ir/build.h"
+#include "routines/linalg_lapack.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+// The option of `solve`. Without TRIANGULAR its third operand is the result of `lu`.
+enum { ADJOINT = 1, TRIANGULAR = 2, LOWER = 4, UNIT_DIAGONAL = 8, ALLOW_NON_FINITE = 16, ALLOW_SINGULAR = 32 };
+
+static int64_t square(const problem *p) { return (int64_t)p->n * p->n; }
+static int64_t square_size(const problem *p) { return square(p) * p->parts; }
+
+static double rough_size(const problem *p, const char *elements, int64_t i) {
+  double complex z = get_element(p, elements, i);
+  return fabs(creal(z)) + fabs(cimag(z));
+}
+
+// Whether pivot j is smaller than the rounding of the terms that cancelled to leave it. Scaling rows or columns does
+// not change the answer.
+static bool is_noise(const problem *p, const char *lu, int64_t j) {
+  double unit = p->is_double ? DBL_EPSILON : FLT_EPSILON, pivot = rough_size(p, lu, j * p->n + j), bound = 0, terms = 0;
+  for (int64_t i = 0; i < j; i++) bound += rough_size(p, lu, j * p->n + i);
+  if (pivot >= 2 * unit * bound) return false; // no multiplier is larger than 2, so their row need not be read
+  for (int64_t i = 0; i < j; i++) terms += unit * rough_size(p, lu, j * p->n + i) * rough_size(p, lu, i * p->n + j);
+  return pivot < terms;
+}
+
+// Factors the first operand, in LAPACK's layout. A matrix that is singular but for rounding gets a pivot of zero.
+static verdict factor(problem *p, char *lu, int *swaps) {
+  if (p->starved) return NO_MEMORY;
+  if (!all_finite(p, p->args[0], square(p))) return NOT_FINITE;
+  if (p->n == 0) return DONE;
+  to_columns(p, lu, p->n, p->args[0], p->n, p->n);
+  lapack(p, GETRF, &p->n, &p->n, lu, &p->n, swaps);
+  for (int64_t j = 1; j < p->n; j++) {
+    if (is_noise(p, lu, j)) put_element(p, lu, j * p->n + j, 0);
+  }
+  return DONE;
+}
+
+static bool has_zero_pivot(const problem *p, const char *factors) {
+  for (int64_t j = 0; j < p->n; j++) {
+    if (get_element(p, factors, j * p->n + j) == 0) return true;
+  }
+  return false;
+}
+
+// The factors, then the row swaps as numbers.
+static int64_t lu_size(const problem *p) { return (square(p) + p->n) * p->parts; }
+
+static verdict lu(problem *p) {
+  int *swaps = take(p, p->n, sizeof(int));
+  verdict found = factor(p, p->out, swaps);
+  for (int i = 0; found == DONE && i < p->n; i++) put_element(p, p->out, square(p) + i, swaps[i]);
+  return found;
+}
+LINALG_ROUTINE(lu, 1, false, lu_size, lu, .name = "linalg.lu");
+
+static verdict solve(problem *p) {
+  bool is_triangular = p->option & TRIANGULAR;
+  const char *factors = p->args[is_triangular ? 0 : 2], *form = p->option & ADJOINT ? "C" : "N";
+  if (is_triangular && !all_finite(p, factors, square(p))) return NOT_FINITE;
+  if (!(p->option & ALLOW_NON_FINITE) && !all_finite(p, p->args[1], (int64_t)p->n * p->columns)) return NOT_FINITE;
+  if (!(p->option & (UNIT_DIAGONAL | ALLOW_SINGULAR)) && has_zero_pivot(p, factors)) return SINGULAR;
+  char *x = take(p, (int64_t)p->n * p->columns, p->size);
+  void *spare = is_triangular ? take(p, square(p), p->size) : take(p, p->n, sizeof(int));
+  if (!x || !spare) return NO_MEMORY;
+  to_columns(p, x, p->n, p->args[1], p->n, p->columns);
+  if (is_triangular) {
+    to_columns(p, spare, p->n, factors, p->n, p->n);
+    const char *side = p->option & LOWER ? "L" : "U", *diagonal = p->option & UNIT_DIAGONAL ? "U" : "N";
+    if (lapack(p, TRTRS, side, form, diagonal, &p->n, &p->columns, spare, &p->n, x, &p->n)) return SINGULAR;
+  } else {
+    int *swaps = spare;
+    for (int i = 0; i < p->n; i++) swaps[i] = (int)creal(get_element(p, factors, square(p) + i));
+    lapack(p, GETRS, form, &p->n, &p->columns, factors, &p->n, swaps, x, &p->n);
+  }
+  to_rows(p, p->out, x, p->n, p->n, p->columns);
+  return DONE;
+}
+
+// x times a table of constants that spans its last axes.
+static node *weighted(node *x, const shape *s, const double *weights) {
+  void *data;
+  node *table = x ? ir_host_constant(VG_FLOAT64, s, &data) : NULL;
+  if (!table) return NULL;
+  memcpy(data, weights, shape_size(s) * sizeof *weights);
+  shape padded = x->type.shape;
+  for (int d = 0, first = padded.ndim - s->ndim; d < padded.ndim; d++)
+    padded.dims[d] = d < first ? 1 : s->dims[d - first];
+  return ir_binary(OP_multiply, x, ir_move(ir_reshape(ir_cast(table, x->type.dtype), &padded), x->type.device));
+}
+
+// The complex product a x, or conj(a) x, of values whose last axis holds the two parts. With each element p + qi of x
+// spread into the block (p q; -q p), it is one real product.
+static node *complex_product(node *a, node *x, bool conjugates) {
+  if (!a || !x) return NULL;
+  const shape *result = &x->type.shape;
+  int row = result->ndim - 3;
+  if (result->ndim == MAX_DIMS) return refuse("the derivative needs more than %d dimensions", MAX_DIMS);
+  shape spread = *result, left = a->type.shape, right = *result;
+  spread.dims[row + 1] = 1;
+  spread.dims[row + 2] = result->dims[row + 1];
+  spread.dims[spread.ndim++] = 2;
+  left.ndim = right.ndim = row + 2;
+  left.dims[row + 1] *= 2;
+  right.dims[row] *= 2;
+  right.dims[row + 1] *= 2;
+  int64_t start[MAX_DIMS] = {0}, step[MAX_DIMS];
+  for (int d = 0; d < spread.ndim; d++) step[d] = 1;
+  start[row + 3] = 1;
+  step[row + 3] = -1;
+  node *straight = ir_reshape(x, &spread), *crossed = ir_slice(straight, &spread, start, step);
+  shape block = {3, {2, 1, 2}};
+  double sign = conjugates ? -1 : 1;
+  node *blocks = ir_binary(OP_add, weighted(straight, &block, (double[]){1, 1, 0, 0}),
+                           weighted(crossed, &block, (double[]){0, 0, -sign, sign}));
+  return ir_reshape(ir_matmul(ir_reshape(a, &left), ir_reshape(blocks, &right)), result);
+}
+
+static node *solve_again(const node *like, node *const *args, node *b, int64_t option) {
+  int64_t given[ROUTINE_SETTINGS] = {like->call.settings[SETTING_COMPLEX], option | ALLOW_NON_FINITE};
+  return ir_routine(like->call.routine, (node *[]){args[0], b, args[2]}, given);
+}
+
+// From a x = b comes a dx = db - da x, which the same factors solve. So they need no derivative of their own.
+static node *solve_tangent(node *x, node *const *args, node *const *tangents) {
+  int64_t option = x->call.settings[SETTING_OPTION];
+  bool is_complex = x->call.settings[SETTING_COMPLEX];
+  node *da = tangents[0], *b = tangents[1];
+  if (da && option & ADJOINT) {
+    int order[MAX_DIMS], row = x->type.shape.ndim - 2 - is_complex;
+    for (int d = 0; d < MAX_DIMS; d++) order[d] = d + (d == row) - (d == row + 1);
+    da = ir_permute(da, order);
+  }
+  if (da) {
+    node *moved = is_complex ? complex_product(da, x, option & ADJOINT) : ir_matmul(da, x);
+    b = b ? ir_binary(OP_subtract, b, moved) : ir_unary(OP_negative, moved);
+  }
+  return solve_again(x, args, b, option);
+}
+
+static node *solve_cotangent(const node *n, node *const *args, int which, node *ct) {
+  (void)which;
+  return solve_again(n, args, ct, n->call.settings[SETTING_OPTION] ^ ADJOINT);
+}
+LINALG_ROUTINE(solve, 3, false, NULL, solve, .name = "linalg.solve", .tangent = solve_tangent,
+               .cotangent = solve_cotangent);
+
+// A product that cannot overflow on the way: fraction * 2^exponent.
+typedef struct {
+  double complex fraction;
+  int exponent;
+} scaled;
+
+static double complex shifted(double complex z, int by) {
+  return __builtin_complex(ldexp(creal(z), by), ldexp(cimag(z), by));
+}
+
+static double complex split_off(double complex z, int *exponent) {
+  double size = fabs(creal(z)) + fabs(cimag(z));
+  if (size > 0x1p-200 && size < 0x1p200) return z;
+  int by = 0;
+  frexp(fmax(fabs(creal(z)), fabs(cimag(z))), &by);
+  *exponent += by;
+  return shifted(z, -by);
+}
+
+static scaled determinant(const problem *p, const char *factors, const int *swaps) {
+  scaled product = {1, 0};
+  for (int64_t j = 0; j < p->n; j++) {
+    double complex pivot = split_off(get_element(p, factors, j * p->n + j), &product.exponent);
+    if (pivot == 0) return (scaled){0, 0};
+    product.fraction = split_off(product.fraction * (swaps[j] == j + 1 ? pivot : -pivot), &product.exponent);
+  }
+  return product;
+}
+
+// The determinant; or, with the option, its sign and then the logarithm of its magnitude.
+static int64_t det_size(const problem *p) { return p->option ? 2 * p->parts : p->parts; }
+
+static verdict det(problem *p) {
+  char *factors = take(p, square(p), p->size);
+  int *swaps = take(p, p->n, sizeof(int));
+  verdict found = factor(p, factors, swaps);
+  if (found != DONE) return found;
+  scaled d = determinant(p, factors, swaps);
+  if (p->option) {
+    double size = cabs(d.fraction);
+    put_element(p, p->out, 0, size == 0 ? 0 : d.fraction / size);
+    put_element(p, p->out, 1, log(size) + d.exponent * M_LN2);
+  } else {
+    put_element(p, p->out, 0, d.exponent ? shifted(d.fraction, d.exponent) : d.fraction);
+  }
+  return DONE;
+}
+LINALG_ROUTINE(det, 1, false, det_size, det, .name = "linalg.det");
+
+// Complete pivoting lifts the pivots that vanish to the level of rounding. The adjugate is continuous, so the
+// determinant times the inverse of that neighbour is as good as its own.
+static scaled invert_neighbour(problem *p, char *inverse, char *factors, int *swaps, int *column_swaps) {
+  to_columns(p, factors, p->n, p->args[0], p->n, p->n);
+  lapack(p, GETC2, &p->n, factors, &p->n, swaps, column_swaps);
+  scaled d = determinant(p, factors, swaps);
+  for (int64_t j = 0; j < p->n; j++) {
+    char *column = inverse + j * p->n * p->size;
+    union {
+      double for_double;
+      float for_single;
+    } scale = {1};
+    lapack(p, GESC2, &p->n, factors, &p->n, column, swaps, column_swaps, &scale);
+    if (column_swaps[j] != j + 1) d.fraction = -d.fraction;
+    // It scales down a solution that is near overflow, as where the whole matrix is zero.
+    double applied = p->is_double ? scale.for_double : scale.for_single;
+    for (int i = 0; applied != 1 && i < p->n; i++) put_element(p, column, i, get_element(p, column, i) / applied);
+  }
+  return d;
+}
+
+// The derivative of the determinant, which exists where the inverse does not.
+static verdict adjugate(problem *p) {
+  char *factors = take(p, square(p), p->size), *inverse = take(p, square(p), p->size);
+  int *swaps = take(p, 2 * (int64_t)p->n, sizeof(int));
+  verdict found = factor(p, factors, swaps);
+  if (found != DONE) return found;
+  set_identity(p, inverse, p->n);
+  scaled d = determinant(p, factors, swaps);
+  if (d.fraction == 0) {
+    d = invert_neighbour(p, inverse, factors, swaps, swaps + p->n);
+  } else {
+    lapack(p, GETRS, "N", &p->n, &p->n, factors, &p->n, swaps, inverse, &p->n);
+  }
+  for (int64_t i = 0; i < square(p); i++) {
+    int exponent = d.exponent;
+    double complex z = d.fraction * split_off(get_element(p, inverse, i), &exponent);
+    put_element(p, inverse, i, exponent ? shifted(z, exponent) : z);
+  }
+  to_rows(p, p->out, inverse, p->n, p->n, p->n);
+  return DONE;
+}
+LINALG_ROUTINE(adjugate, 1, false, square_size, adjugate, .name = "linalg.adjugate");
+
+// The lower factor, from the lower triangle. To LAPACK they are the upper ones of the conjugate.
+static verdict cholesky(problem *p) {
+  memcpy(p->out, p->args[0], square(p) * p->size);
+  clear_triangle(p, p->out, p->n, p->n, false);
+  if (!all_finite(p, p->out, square(p))) return NOT_FINITE;
+  if (lapack(p, POTRF, "U", &p->n, p->out, &p->n)) return NOT_POSITIVE;
+  // OpenBLAS takes a NaN for a positive pivot. Only a matrix that has no factor can overflow.
+  return all_finite(p, p->out, square(p)) ? DONE : NOT_POSITIVE;
+}
+LINALG_ROUTINE(cholesky, 1, false, square_size, cholesky, .name = "linalg.cholesky");
