@@ -1,4 +1,5 @@
 // Methods by elimination: LU and Cholesky factors, solutions, determinants and adjugates.
+#include "base/error.h"
 #include "ir/build.h"
 #include "routines/linalg_lapack.h"
 
