@@ -1,5 +1,4 @@
 // Methods by elimination: LU and Cholesky factors, solutions, determinants and adjugates.
-#include "base/error.h"
 #include "ir/build.h"
 #include "routines/linalg_lapack.h"
 
@@ -82,43 +81,23 @@ static verdict solve(problem *p) {
   return DONE;
 }
 
-// x times a table of constants that spans its last axes.
-static node *weighted(node *x, const shape *s, const double *weights) {
-  void *data;
-  node *table = x ? ir_host_constant(VG_FLOAT64, s, &data) : NULL;
-  if (!table) return NULL;
-  memcpy(data, weights, shape_size(s) * sizeof *weights);
-  shape padded = x->type.shape;
-  for (int d = 0, first = padded.ndim - s->ndim; d < padded.ndim; d++)
-    padded.dims[d] = d < first ? 1 : s->dims[d - first];
-  return ir_binary(OP_multiply, x, ir_move(ir_reshape(ir_cast(table, x->type.dtype), &padded), x->type.device));
+// The complex value whose parts lie on the last axis of x.
+static node *as_complex(node *x) {
+  if (!x) return NULL;
+  shape s = x->type.shape;
+  s.ndim--;
+  return ir_bitcast(x, complex_dtype(x->type.dtype), &s);
 }
 
-// The complex product a x, or conj(a) x, of values whose last axis holds the two parts. With each element p + qi of x
-// spread into the block (p q; -q p), it is one real product.
-static node *complex_product(node *a, node *x, bool conjugates) {
-  if (!a || !x) return NULL;
-  const shape *result = &x->type.shape;
-  int row = result->ndim - 3;
-  if (result->ndim == MAX_DIMS) return refuse("the derivative needs more than %d dimensions", MAX_DIMS);
-  shape spread = *result, left = a->type.shape, right = *result;
-  spread.dims[row + 1] = 1;
-  spread.dims[row + 2] = result->dims[row + 1];
-  spread.dims[spread.ndim++] = 2;
-  left.ndim = right.ndim = row + 2;
-  left.dims[row + 1] *= 2;
-  right.dims[row] *= 2;
-  right.dims[row + 1] *= 2;
-  int64_t start[MAX_DIMS] = {0}, step[MAX_DIMS];
-  for (int d = 0; d < spread.ndim; d++) step[d] = 1;
-  start[row + 3] = 1;
-  step[row + 3] = -1;
-  node *straight = ir_reshape(x, &spread), *crossed = ir_slice(straight, &spread, start, step);
-  shape block = {3, {2, 1, 2}};
-  double sign = conjugates ? -1 : 1;
-  node *blocks = ir_binary(OP_add, weighted(straight, &block, (double[]){1, 1, 0, 0}),
-                           weighted(crossed, &block, (double[]){0, 0, -sign, sign}));
-  return ir_reshape(ir_matmul(ir_reshape(a, &left), ir_reshape(blocks, &right)), result);
+// a x, or a^H x.
+static node *product_of(node *a, node *x, bool has_parts, bool adjoint) {
+  node *left = has_parts ? as_complex(a) : a;
+  if (left && adjoint) {
+    int order[MAX_DIMS], row = left->type.shape.ndim - 2;
+    for (int d = 0; d < MAX_DIMS; d++) order[d] = d + (d == row) - (d == row + 1);
+    left = ir_permute(has_parts ? ir_conjugate(left) : left, order);
+  }
+  return has_parts ? ir_bitcast(ir_matmul(left, as_complex(x)), x->type.dtype, &x->type.shape) : ir_matmul(left, x);
 }
 
 static node *solve_again(const node *like, node *const *args, node *b, int64_t option) {
@@ -129,15 +108,9 @@ static node *solve_again(const node *like, node *const *args, node *b, int64_t o
 // From a x = b comes a dx = db - da x, which the same factors solve. So they need no derivative of their own.
 static node *solve_tangent(node *x, node *const *args, node *const *tangents) {
   int64_t option = x->call.settings[SETTING_OPTION];
-  bool is_complex = x->call.settings[SETTING_COMPLEX];
-  node *da = tangents[0], *b = tangents[1];
-  if (da && option & ADJOINT) {
-    int order[MAX_DIMS], row = x->type.shape.ndim - 2 - is_complex;
-    for (int d = 0; d < MAX_DIMS; d++) order[d] = d + (d == row) - (d == row + 1);
-    da = ir_permute(da, order);
-  }
-  if (da) {
-    node *moved = is_complex ? complex_product(da, x, option & ADJOINT) : ir_matmul(da, x);
+  node *b = tangents[1];
+  if (tangents[0]) {
+    node *moved = product_of(tangents[0], x, x->call.settings[SETTING_COMPLEX], option & ADJOINT);
     b = b ? ir_binary(OP_subtract, b, moved) : ir_unary(OP_negative, moved);
   }
   return solve_again(x, args, b, option);

@@ -2,6 +2,7 @@
 -- attaching of derivatives.
 
 local arguments = require "vgpu.arguments"
+local dtypes = require "vgpu.dtypes"
 local errors = require "vgpu.errors"
 local index = require "vgpu.index"
 local operands = require "vgpu.operands"
@@ -22,21 +23,9 @@ end
 lapack.is_complex = is_complex
 
 ---@param x vgpu.Tensor
----@return vgpu.Tensor
-function lapack.conj(x)
-  return is_complex(x) and library.conj(x) or x
-end
-
----@param x vgpu.Tensor
----@return vgpu.Tensor
-function lapack.real(x)
-  return is_complex(x) and library.real(x) or x
-end
-
----@param x vgpu.Tensor
 ---@return vgpu.Tensor transposed and conjugated
 function lapack.adjoint(x)
-  return lapack.conj(library.swapaxes(x, -2, -1))
+  return library.conj(library.swapaxes(x, -2, -1))
 end
 
 ---@param x vgpu.Tensor
@@ -55,7 +44,7 @@ end
 ---@param x vgpu.Tensor
 ---@return number
 function lapack.epsilon(x)
-  return (x.dtype == "float64" or x.dtype == "complex128") and 2 ^ -52 or 2 ^ -23
+  return dtypes.real_of(x.dtype) == "float64" and 2 ^ -52 or 2 ^ -23
 end
 
 ---@param a vgpu.Tensor
@@ -98,14 +87,11 @@ function lapack.in_floats(count, body)
     for i = 1, count do
       args[i] = values.tensor(args[i])
     end
-    if count == 2 and args[1].dtype ~= args[2].dtype then
-      args[1] = library.astype(args[1], operands.common_dtype(args[1], args[2]).name)
+    local given = dtypes.float_for(dtypes.promote(args[1].dtype, args[count].dtype))
+    local working = dtypes.working(given)
+    for i = 1, count do
+      if args[i].dtype ~= working then args[i] = library.astype(args[i], working) end
     end
-    args[1] = operands.inexact(args[1])
-    local given = args[1].dtype
-    args[1] = operands.widened(args[1])
-    local working = args[1].dtype
-    if count == 2 then args[2] = library.astype(args[2], working) end
     if given == working then return body(unpack(args, 1, select("#", ...))) end
     local results = { body(unpack(args, 1, select("#", ...))) }
     for i, result in ipairs(results) do
@@ -197,7 +183,7 @@ function lapack.solve(a, b, option)
     return library.moveaxis(x, 1, -2)
   end
   local is_triangular = bit.band(option, lapack.TRIANGULAR) ~= 0
-  local factors = is_triangular and library.zeros(extended(own, 0), lapack.real(a).dtype, a.device)
+  local factors = is_triangular and library.zeros(extended(own, 0), dtypes.real_of(a.dtype), a.device)
     or lapack.call("lu", 0, tracing.depth > 0 and library.stop_gradient(a) or a)
   if table.concat(own, " ") ~= table.concat(batch, " ") then
     batch = library.broadcast_shapes(own, batch)

@@ -12,12 +12,6 @@ require "vgpu.ops.einsum"
 local library, tensor, show_shape = registry.library, values.tensor, arguments.show_shape
 local define = registry.definer("contractions")
 
----@param x vgpu.Tensor
----@return vgpu.Tensor
-local function conjugated(x)
-  return values.dtype(x).kind == "complex" and library.conj(x) or x
-end
-
 ---@param a vgpu.Tensor
 ---@param a_axis integer from 1
 ---@param b vgpu.Tensor
@@ -96,13 +90,13 @@ end)
 define("vdot(a, b)", "The sum of conj(a) * b, with both flattened.", function(a, b)
   a, b = library.ravel(a), library.ravel(b)
   if #a ~= #b then errors.raise("a has %d elements, but b has %d", #a, #b) end
-  return library.matmul(conjugated(a), b)
+  return library.matmul(library.conj(a), b)
 end)
 
 define("vecdot(a, b, axis?)", "The sum of conj(a) * b along an axis (-1); the others broadcast.", function(a, b, axis)
   a, b, axis = operands.with_axes(a, 1), operands.with_axes(b, 1), rawequal(axis, nil) and -1 or axis
   check_pair(a, arguments.axis(axis, a.ndim), b, arguments.axis(axis, b.ndim))
-  return library.einsum("...i,...i", conjugated(library.moveaxis(a, axis, -1)), library.moveaxis(b, axis, -1))
+  return library.einsum("...i,...i", library.conj(library.moveaxis(a, axis, -1)), library.moveaxis(b, axis, -1))
 end)
 
 define("matvec(a, v)", "Matrices times vectors, with leading axes broadcast.", function(a, v)
@@ -114,7 +108,7 @@ end)
 define("vecmat(v, a)", "Conjugated vectors times matrices, with leading axes broadcast.", function(v, a)
   v, a = operands.with_axes(v, 1), operands.with_axes(a, 2)
   check_pair(v, v.ndim, a, a.ndim - 1)
-  return library.einsum("...i,...ij", conjugated(v), a)
+  return library.einsum("...i,...ij", library.conj(v), a)
 end)
 
 define("kron(a, b)", "The Kronecker product: a copy of b, scaled, in the place of each element of a.", function(a, b)

@@ -1,6 +1,7 @@
 -- einsum: carries out a plan as sums, broadcast products and batched matrix products.
 
 local arguments = require "vgpu.arguments"
+local dtypes = require "vgpu.dtypes"
 local einsum_plan = require "vgpu.einsum_plan"
 local errors = require "vgpu.errors"
 local operands = require "vgpu.operands"
@@ -154,12 +155,12 @@ local function promoted(args, count, dtype)
     if type(args[i]) ~= "number" then args[i] = values.tensor(args[i]) end
   end
   local tensors = operands.joinable(args)
-  local model = tensors[1]
-  for _, x in ipairs(dtype and {} or tensors) do
-    if x.dtype ~= model.dtype then model = library.add(library.zeros({}, model.dtype), library.zeros({}, x.dtype)) end
+  local common = tensors[1] and tensors[1].dtype
+  for _, x in ipairs(tensors) do
+    common = dtypes.promote(common, x.dtype)
   end
   for i, x in ipairs(tensors) do
-    if x.dtype ~= (dtype or model.dtype) then tensors[i] = library.astype(x, dtype or model.dtype) end
+    if x.dtype ~= (dtype or common) then tensors[i] = library.astype(x, dtype or common) end
   end
   return tensors
 end
@@ -181,7 +182,7 @@ registry.definer("contractions")(
     local plan = einsum_plan(subscripts, shapes)
     for i, x in ipairs(tensors) do
       terms[i] =
-        summed(simplified(values.dtype(x).kind == "float" and operands.widened(x) or x, plan.inputs[i]), plan.kept[i])
+        summed(simplified(values.dtype(x).is_half and library.astype(x, "float32") or x, plan.inputs[i]), plan.kept[i])
     end
     for _, step in ipairs(plan.steps) do
       local b = table.remove(terms, step[2])

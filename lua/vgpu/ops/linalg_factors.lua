@@ -1,6 +1,7 @@
 -- vg.linalg: QR, eigenvalues and singular values, and what is built on them.
 
 local arguments = require "vgpu.arguments"
+local dtypes = require "vgpu.dtypes"
 local errors = require "vgpu.errors"
 local index = require "vgpu.index"
 local lapack = require "vgpu.lapack"
@@ -102,13 +103,13 @@ for _, side in ipairs { "L", "U" } do
     local y = eigh[side](a)
     local w, v = unpack(y)
     local inner = product(adjoint(v), lapack.hermitian_part(da), v)
-    return y, { lapack.real(diagonal(inner)), product(v, multiply(inverse_gaps(w), inner)) }
+    return y, { library.real(diagonal(inner)), product(v, multiply(inverse_gaps(w), inner)) }
   end)
   eigvalsh[side] = differentiable(function(a)
     return lapack.parts("eigh", option, a)({ lapack.side(a) }, false)
   end, function(a, da)
     local w, v = unpack(eigh[side](a))
-    return w, lapack.real(library.vecdot(v, product(da, v), -2))
+    return w, library.real(library.vecdot(v, product(da, v), -2))
   end)
 end
 
@@ -192,7 +193,7 @@ end, function(a, da)
   local du, dv = product(u, add(shared, opposed)), product(v, subtract(shared, opposed))
   if m > n then du = add(du, library.divide(outside(u, product(da, v)), as_row(s))) end
   if m < n then dv = add(dv, library.divide(outside(v, product(adjoint(da), u)), as_row(s))) end
-  return y, { du, lapack.real(diagonal(inner)), adjoint(dv) }
+  return y, { du, library.real(diagonal(inner)), adjoint(dv) }
 end)
 
 ---@param a vgpu.Tensor
@@ -201,7 +202,7 @@ end)
 ---@return vgpu.Tensor ds
 local function singular_tangent(a, da)
   local u, s, vh = unpack(svd(a))
-  return s, lapack.real(library.vecdot(u, product(da, adjoint(vh)), -2))
+  return s, library.real(library.vecdot(u, product(da, adjoint(vh)), -2))
 end
 
 local svdvals = differentiable(function(a)
@@ -243,7 +244,7 @@ end
 ---@return vgpu.Tensor
 local function tolerances(tolerance, a)
   if lapack.is_complex(tolerance) then errors.raise("a tolerance must be real, not complex") end
-  return library.astype(values.tensor(tolerance), lapack.real(a).dtype)
+  return library.astype(values.tensor(tolerance), dtypes.real_of(a.dtype))
 end
 
 ---@param a vgpu.Tensor
@@ -304,7 +305,7 @@ least_squares = differentiable(function(a, b, ratio)
   local m, n = lapack.sides(a)
   local next_part = lapack.parts("lstsq", 0, a, b, ratio)
   local x = next_part { n, b.shape[2] }
-  local rank = lapack.real(next_part {})
+  local rank = library.real(next_part {})
   return { x, rank, next_part({ math.min(m, n) }, false) }
 end, function(a, b, ratio, da, db)
   local y, p = least_squares(a, b, ratio), pinv(a, ratio)
@@ -331,6 +332,6 @@ define(
     local has_residuals = m > n and (values.describe(rank).traced or values.item(rank) == n)
     local residuals = has_residuals and library.sum(lapack.squared_magnitude(subtract(targets, product(a, x))), 1)
       or library.zeros({ 0 }, s.dtype, s.device)
-    return b.ndim == 1 and library.squeeze(x, 2) or x, residuals, library.astype(rank, "int64"), s
+    return b.ndim == 1 and library.squeeze(x, 2) or x, residuals, library.astype(rank, "int32"), s
   end)
 )

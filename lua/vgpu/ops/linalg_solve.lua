@@ -48,7 +48,7 @@ define(
     local skipped = unit_diagonal and 1 or 0
     a = lower and library.tril(a, -skipped) or library.triu(a, skipped)
     local option = lapack.TRIANGULAR + (lower and lapack.LOWER or 0) + skipped * lapack.UNIT_DIAGONAL
-    return solve(trans == "T" and lapack.conj(a) or a, b, option + (trans == "N" and 0 or lapack.ADJOINT))
+    return solve(trans == "T" and library.conj(a) or a, b, option + (trans == "N" and 0 or lapack.ADJOINT))
   end)
 )
 
@@ -131,7 +131,7 @@ slogdet = lapack.differentiable(function(a)
   return { sign, next_part({}, false) }
 end, function(a, da)
   local y, change = slogdet(a), trace_of_product(lapack.inverse(a), da)
-  local growth = lapack.real(change)
+  local growth = library.real(change)
   local turn = lapack.is_complex(a) and library.multiply(y[1], library.subtract(change, growth))
   return y, { turn or library.zeros_like(growth), growth }
 end)

@@ -2,6 +2,7 @@
 -- Outside a trace, some results lose leading zeros or become real, as in NumPy; a traced result keeps its full type.
 
 local arguments = require "vgpu.arguments"
+local dtypes = require "vgpu.dtypes"
 local errors = require "vgpu.errors"
 local index = require "vgpu.index"
 local lapack = require "vgpu.lapack"
@@ -75,7 +76,7 @@ define("polyval(p, x)", "The polynomial p at each element of x, by Horner's rule
   p = operands.with_axes(p, 1)
   x = type(x) == "number" and operands.beside(x, p) or tensor(x)
   local shape = library.broadcast_shapes({ unpack(p.shape, 2) }, x.shape)
-  local nothing = library.add(library.zeros(shape, p.dtype, p.device), library.zeros({}, x.dtype, x.device))
+  local nothing = library.zeros(shape, dtypes.promote(p.dtype, x.dtype), x.device)
   if #p == 0 then return nothing end
   return (
     scan(function(total, coefficient)
@@ -123,11 +124,9 @@ define(
 
 ---@param p vgpu.Tensor
 ---@param count integer
----@return vgpu.Tensor count, count - 1, ... 1, in a dtype that leaves p's as it is unless that is a narrow integer
+---@return vgpu.Tensor count, count - 1, ... 1
 local function falling(p, count)
-  local kind = values.dtype(p).kind
-  local dtype = (kind == "float" or kind == "complex") and operands.widened(lapack.real(p)).dtype or "int64"
-  return library.arange(count, 0, -1, dtype, p.device)
+  return library.arange(count, 0, -1, "int64", p.device)
 end
 
 define("polyder(p, m?)", "The derivative of order m (1) of a polynomial.", function(p, order)
@@ -145,8 +144,7 @@ define(
     p, order = coefficients(p), arguments.count(order or 1, "the order")
     if order > 1024 then errors.raise("the order is %d, but the limit is 1024", order) end
     if order == 0 then return p end
-    p = operands.inexact(p)
-    constants = vector(operands.beside(constants or 0, p), "k")
+    constants = vector(operands.beside(constants or 0, library.zeros({}, nil, p.device)), "k")
     if #constants ~= 1 and #constants < order then errors.raise("needs 1 constant or %d, not %d", order, #constants) end
     for i = 1, order do
       local place = math.min(i, #constants)
@@ -163,7 +161,7 @@ local vander = define(
     x = tensor(x)
     if x.ndim ~= 1 then errors.raise("x must be a vector, but the shape is %s", show_shape(x.shape)) end
     count = arguments.count(count or #x, "N")
-    x = library.astype(x, operands.common_dtype(x, library.zeros({}, "int64")).name)
+    x = library.astype(x, dtypes.promote(x.dtype, "int64"))
     local is_first = library.equal(library.arange(0, count, 1, "int64", x.device), 0)
     local powers = library.cumprod(library.where(is_first, 1, library.expand_dims(x, 2)), 2)
     return arguments.flag(increasing, "increasing") and powers or library.flip(powers, 2)
@@ -185,12 +183,12 @@ define(
   "The polynomial that has these roots and leads with 1; for a square matrix, its characteristic polynomial.",
   lapack.in_floats(1, function(given)
     local roots = given.ndim == 2 and library["linalg.eigvals"](given) or vector(given, "the roots")
-    if #roots == 0 then return library.ones({}, lapack.real(given).dtype, given.device) end
+    if #roots == 0 then return library.ones({}, nil, given.device) end
     local p = scan(function(so_far, root)
       return library.subtract(so_far, library.multiply(root, with_zeros(slice(so_far, 1, 1, -2), 1, 0)))
     end, with_zeros(library.ones({ 1 }, roots.dtype, roots.device), 0, #roots), roots)
     local is_real = not lapack.is_complex(given) or (is_known(roots) and come_in_pairs(roots))
-    return is_real and lapack.real(p) or p
+    return is_real and library.real(p) or p
   end)
 )
 
@@ -206,7 +204,7 @@ define(
       p, zeros = core, #p - #core
     end
     local degree = #p - 1
-    if degree < 1 then return library.zeros({ zeros }, lapack.real(p).dtype, p.device) end
+    if degree < 1 then return library.zeros({ zeros }, nil, p.device) end
     local top = library.divide(library.negative(slice(p, 1, 2, -1)), index.read(p, 1))
     local companion = library.concatenate {
       library.expand_dims(top, 1),
