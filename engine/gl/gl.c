@@ -75,6 +75,33 @@ static outcome scatter(int device, const array *target, const array *offsets, co
   return batch_run(device, uses, 3, record_scatter, &(arguments){target, offsets, values, 0, how});
 }
 
+typedef struct {
+  const array *out, *rows, *values;
+  sort_request request;
+  bool after_equals;
+} ordering;
+
+static bool record_sort(batch *b, const void *work) {
+  const ordering *o = work;
+  return sort_rows_record(b, o->out, o->rows, o->request);
+}
+
+outcome gl_sort(int device, const array *out, const array *x, sort_request request) {
+  use uses[] = {reading(x->buffer, x->dtype), writing(out->buffer, out->dtype, shape_size(&out->shape))};
+  return batch_run(device, uses, 2, record_sort, &(ordering){out, x, .request = request});
+}
+
+static bool record_search(batch *b, const void *work) {
+  const ordering *o = work;
+  return search_record(b, o->out, o->rows, o->values, o->after_equals);
+}
+
+outcome gl_search(int device, const array *out, const array *sorted, const array *values, bool after_equals) {
+  use uses[] = {reading(sorted->buffer, sorted->dtype), reading(values->buffer, values->dtype),
+                writing(out->buffer, out->dtype, shape_size(&out->shape))};
+  return batch_run(device, uses, 3, record_search, &(ordering){out, sorted, values, .after_equals = after_equals});
+}
+
 static outcome upload(int device, buffer *b) { return batch_run(device, &(use){.buffer = b}, 1, NULL, NULL); }
 
 static void clear(void) {

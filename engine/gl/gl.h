@@ -1,8 +1,13 @@
 // The OpenGL back end. Nothing is loaded until one of these is called.
 #pragma once
 #include "device/backend.h"
+#include "ir/sorting.h"
 
 extern const backend gl_backend;
+
+// For the routines of routines/sort.c. Both decline a row that does not fit a storage block at 8 bytes an element.
+outcome gl_sort(int device, const array *out, const array *x, sort_request request);
+outcome gl_search(int device, const array *out, const array *sorted, const array *values, bool after_equals);
 
 typedef struct {
   const char *description; // renderer and version

@@ -2,10 +2,13 @@
 // on the device. Each routine loads all the programs that any size could need, so a new size compiles nothing.
 #pragma once
 #include "gl/batch.h"
+#include "ir/sorting.h"
 
 bool matmul_record(batch *b, const array *out, const array *left, const array *right);
 bool cumulate_record(batch *b, const array *out, const array *in, int axis, reducer how);
 bool scatter_record(batch *b, const array *target, const array *offsets, const array *values, reducer how);
+bool sort_rows_record(batch *b, const array *out, const array *x, sort_request request);
+bool search_record(batch *b, const array *out, const array *sorted, const array *values, bool after_equals);
 
 // Sorts `count` pairs of words by the low `bits` bits of the first, stably. The pairs must fit one block.
 typedef struct {

@@ -1,3 +1,97 @@
+// The routines sort, argsort and searchsorted. They work along the last axis, on elements of 4 or 8 bytes.
+#include "base/error.h"
+#include "gl/gl.h"
+#include "ir/build.h"
 #include "routines/routines.h"
+#include "routines/sort_cpu.h"
 
-const routine *const sort_routines[] = {NULL};
+// The settings of sort and argsort, which give COUNT elements of each sorted row from FIRST (0) on.
+enum { FIRST, COUNT, DESCENDING, NAN_FIRST };
+// The setting of searchsorted.
+enum { AFTER_EQUALS };
+
+static bool has_rows_of_keys(const value_type *type) {
+  return (type->shape.ndim > 0 && dtype_size(type->dtype) >= 4 && (is_float(type->dtype) || is_integer(type->dtype))) ||
+         refuse("cannot order a %s tensor of shape %s", dtype_name(type->dtype), show_shape(&type->shape).chars);
+}
+
+static bool describe_sort(value_type *result, node *const *args, const int64_t *settings) {
+  if (!has_rows_of_keys(&args[0]->type)) return false;
+  result->dtype = args[0]->type.dtype;
+  result->shape = args[0]->type.shape;
+  int64_t *length = &result->shape.dims[result->shape.ndim - 1];
+  if (settings[FIRST] < 0 || settings[COUNT] < 0 || settings[COUNT] > *length - settings[FIRST]) {
+    return refuse("the sorted elements that were asked for lie outside the axis");
+  }
+  *length = settings[COUNT];
+  return true;
+}
+
+static bool describe_argsort(value_type *result, node *const *args, const int64_t *settings) {
+  if (!describe_sort(result, args, settings)) return false;
+  result->dtype = VG_INT64;
+  return true;
+}
+
+static sort_request request_for(const int64_t *settings, bool positions) {
+  return (sort_request){settings[FIRST], settings[DESCENDING], settings[NAN_FIRST], positions};
+}
+
+static bool run_sort(const array *result, const array *args, const int64_t *settings) {
+  return sort_on_cpu(result, args, request_for(settings, false));
+}
+
+static bool run_argsort(const array *result, const array *args, const int64_t *settings) {
+  return sort_on_cpu(result, args, request_for(settings, true));
+}
+
+static bool run_sort_on_gpu(int device, const array *result, const array *args, const int64_t *settings) {
+  return gl_sort(device, result, args, request_for(settings, false)) == RAN;
+}
+
+static bool run_argsort_on_gpu(int device, const array *result, const array *args, const int64_t *settings) {
+  return gl_sort(device, result, args, request_for(settings, true)) == RAN;
+}
+
+static const routine argsort = {"argsort", 1, describe_argsort, run_argsort, run_argsort_on_gpu, NULL, NULL};
+
+// Each tangent goes where its element went.
+static node *sort_tangent(node *y, node *const *args, node *const *tangents) {
+  const shape *from = &args[0]->type.shape;
+  if (!tangents[0] || node_size(y) == 0) return NULL;
+  node *positions = ir_cast(ir_routine(&argsort, args, y->call.settings), offset_dtype(shape_size(from)));
+  selection part = {y->type.shape, layout_row_major(from), ir_with_number(OP_subtract, positions, 1), true};
+  part.layout.strides[from->ndim - 1] = 0;
+  return part.offsets ? ir_gather(tangents[0], &part) : NULL;
+}
+
+static const routine sort = {"sort", 1, describe_sort, run_sort, run_sort_on_gpu, sort_tangent, NULL};
+
+static bool describe_search(value_type *result, node *const *args, const int64_t *settings) {
+  (void)settings;
+  const value_type *sorted = &args[0]->type, *values = &args[1]->type;
+  if (!has_rows_of_keys(sorted) || !has_rows_of_keys(values)) return false;
+  shape expected = sorted->shape;
+  int64_t *length = &expected.dims[expected.ndim - 1];
+  bool is_empty = *length == 0;
+  *length = values->shape.dims[values->shape.ndim - 1];
+  if (is_empty || sorted->dtype != values->dtype || !shape_equal(&expected, &values->shape)) {
+    return refuse("cannot search %s rows of shape %s for %s values of shape %s", dtype_name(sorted->dtype),
+                  show_shape(&sorted->shape).chars, dtype_name(values->dtype), show_shape(&values->shape).chars);
+  }
+  result->dtype = VG_INT64;
+  result->shape = values->shape;
+  return true;
+}
+
+static bool run_search(const array *result, const array *args, const int64_t *settings) {
+  return search_on_cpu(result, &args[0], &args[1], settings[AFTER_EQUALS]);
+}
+
+static bool run_search_on_gpu(int device, const array *result, const array *args, const int64_t *settings) {
+  return gl_search(device, result, &args[0], &args[1], settings[AFTER_EQUALS]) == RAN;
+}
+
+static const routine searchsorted = {"searchsorted", 2, describe_search, run_search, run_search_on_gpu, NULL, NULL};
+
+const routine *const sort_routines[] = {&sort, &argsort, &searchsorted, NULL};

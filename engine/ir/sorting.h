@@ -1,0 +1,11 @@
+// What the sort routines ask of a device.
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+// Each row is sorted stably, with -0 equal to 0. The result has as many of its elements as fit, from `first` on.
+typedef struct {
+  int64_t first;
+  bool descending, nan_first;
+  bool positions; // where the elements came from, as int64 from 1, in place of the elements
+} sort_request;

@@ -1,0 +1,223 @@
+-- The sort routines for every dtype, along the last axis, and what the functions built on them share.
+
+local arguments = require "vgpu.arguments"
+local dtypes = require "vgpu.dtypes"
+local engine = require "vgpu.engine"
+local errors = require "vgpu.errors"
+local index = require "vgpu.index"
+local operands = require "vgpu.operands"
+local registry = require "vgpu.registry"
+local routine = require "vgpu.routine"
+local values = require "vgpu.values"
+
+local library = registry.library
+
+local sorting = {}
+
+---Which of a row's sorted elements are wanted. By default it is all of them, ascending, with NaN last.
+---@class vgpu.SortRequest
+---@field first? integer
+---@field count? integer
+---@field descending? boolean
+---@field nan_first? boolean
+
+---@param x vgpu.Operand
+---@return boolean
+function sorting.is_complex(x)
+  return values.dtype(x).kind == "complex"
+end
+
+---@param x vgpu.Operand
+---@return boolean
+function sorting.can_be_nan(x)
+  return dtypes.is_inexact(values.dtype(x).name)
+end
+
+---The routines take elements of 4 or 8 bytes.
+---@param x vgpu.Tensor
+---@return vgpu.Tensor
+local function sortable(x)
+  local dtype = values.dtype(x)
+  return dtype.size >= 4 and x or library.astype(x, dtype.kind == "float" and "float32" or "int32")
+end
+
+---@param name string
+---@param x vgpu.Tensor
+---@param request vgpu.SortRequest
+---@return vgpu.Tensor
+local function run(name, x, request)
+  local first, count = request.first or 1, request.count or x.shape[x.ndim]
+  return routine(
+    name,
+    { sortable(x) },
+    { first - 1, count, request.descending and 1 or 0, request.nan_first and 1 or 0 }
+  )
+end
+
+---@param x vgpu.Tensor
+---@param positions vgpu.Tensor
+---@return vgpu.Tensor
+local function take(x, positions)
+  return library.take_along_axis(x, positions, -1)
+end
+
+---The order by several keys, of which the last counts most.
+---@param keys vgpu.Tensor[]
+---@param requests? vgpu.SortRequest[] one for each key
+---@return vgpu.Tensor
+function sorting.by_keys(keys, requests)
+  local order
+  for i, key in ipairs(keys) do
+    local step = sorting.positions(order and take(key, order) or key, requests and requests[i])
+    order = order and take(order, step) or step
+  end
+  return order
+end
+
+---NumPy's order: by real and then imaginary part, and after those the numbers with a NaN imaginary part, a NaN real
+---part, and both.
+---@param z vgpu.Tensor
+---@param request vgpu.SortRequest
+---@return vgpu.Tensor
+local function complex_positions(z, request)
+  local parts = library.view_as_real(z)
+  local real, imaginary = index.read(parts, { "...", 1 }), index.read(parts, { "...", 2 })
+  local nans = library.add(library.multiply(library.astype(library.isnan(real), "int32"), 2), library.isnan(imaginary))
+  local by_part = { descending = request.descending }
+  local by_nans = { descending = request.nan_first, first = request.first, count = request.count }
+  return sorting.by_keys({ imaginary, real, nans }, { by_part, by_part, by_nans })
+end
+
+---@param x vgpu.Tensor
+---@param request? vgpu.SortRequest
+---@return vgpu.Tensor positions
+function sorting.positions(x, request)
+  if sorting.is_complex(x) then return complex_positions(x, request or {}) end
+  return run("argsort", x, request or {})
+end
+
+---@param x vgpu.Tensor
+---@param request? vgpu.SortRequest
+---@return vgpu.Tensor elements
+function sorting.elements(x, request)
+  if sorting.is_complex(x) then return take(x, sorting.positions(x, request)) end
+  return library.astype(run("sort", x, request or {}), x.dtype)
+end
+
+---Each element of x goes to its own position along the last axis: the reverse of taking.
+---@param x vgpu.Tensor of one or two dimensions
+---@param order vgpu.Tensor
+---@return vgpu.Tensor
+function sorting.unsorted(x, order)
+  local key = { order }
+  if x.ndim == 2 then key = { library.reshape(library.arange(1, #x + 1, 1, "int64", x.device), { #x, 1 }), order } end
+  return operands.updated(library.zeros_like(x), key, x)
+end
+
+---Sorts the two together, and counts the sorted elements that come before each value.
+---@param sorted vgpu.Tensor
+---@param wanted vgpu.Tensor
+---@param after_equals boolean
+---@return vgpu.Tensor
+local function search_by_merging(sorted, wanted, after_equals)
+  local order = sorting.positions(library.concatenate(after_equals and { sorted, wanted } or { wanted, sorted }))
+  local is_sorted = after_equals and library.less_equal(order, #sorted) or library.greater(order, #wanted)
+  local before, start = sorting.unsorted(library.cumsum(is_sorted), order), after_equals and #sorted or 0
+  return library.add(operands.slice(before, 1, start + 1, start + #wanted), 1)
+end
+
+---The dtype that operands of any shapes promote to.
+---@param a vgpu.Operand
+---@param b vgpu.Operand
+---@return string
+function sorting.common_dtype(a, b)
+  local function sample(x)
+    local description = values.describe(x)
+    return description.ndim == 0 and x or library.zeros({}, values.dtype(x).name, "cpu")
+  end
+  return operands.common_dtype(sample(a), sample(b)).name
+end
+
+---The two in the dtype that they promote to. A Lua number is weak, unless it is beyond the other's integer dtype.
+---@param a vgpu.Operand
+---@param b vgpu.Operand
+---@return vgpu.Tensor
+---@return vgpu.Tensor
+function sorting.promoted(a, b)
+  local function settled(value, other)
+    if type(value) ~= "number" then return values.is_handle(value) and value or values.tensor(value) end
+    local dtype = values.dtype(other)
+    local is_beyond = dtype.kind:find("int") and not (value >= dtype.low and value < dtype.limit)
+    return is_beyond and library.array(value, "float64", "cpu") or value
+  end
+  a, b = settled(a, b), settled(b, a)
+  local dtype = sorting.common_dtype(a, b)
+  return library.astype(a, dtype), library.astype(b, dtype)
+end
+
+---@param sorted vgpu.Tensor a vector
+---@param wanted vgpu.Operand
+---@param after_equals boolean
+---@return vgpu.Tensor positions where each value would go, with the values' shape
+function sorting.search(sorted, wanted, after_equals)
+  sorted, wanted = sorting.promoted(sorted, wanted)
+  local flat = library.ravel(wanted)
+  if #sorted == 0 then return library.ones(wanted.shape, "int64", wanted.device) end
+  local found = sorting.is_complex(sorted) and search_by_merging(sorted, flat, after_equals)
+    or routine("searchsorted", { sortable(sorted), sortable(flat) }, { after_equals and 1 or 0 })
+  return library.reshape(found, wanted.shape)
+end
+
+---@param x any
+---@param what string
+---@return vgpu.Tensor
+function sorting.vector(x, what)
+  x = values.tensor(x)
+  if x.ndim == 1 then return x end
+  return errors.raise("%s must have one dimension, not the shape %s", what, arguments.show_shape(x.shape))
+end
+
+---@param x any
+---@param what string
+---@return vgpu.Tensor
+function sorting.real(x, what)
+  x = values.tensor(x)
+  return not sorting.is_complex(x) and x or errors.raise("%s must be real, not %s", what, x.dtype)
+end
+
+---The dtype of a result that NumPy computes in float64 or complex128, whatever its operands are.
+---@param ... vgpu.Tensor
+---@return string
+function sorting.widest_float(...)
+  local is_double, is_complex = dtypes.default_float() == "float64", false
+  for _, x in ipairs { ... } do
+    is_double = is_double or x.dtype == "float64" or x.dtype == "complex128"
+    is_complex = is_complex or sorting.is_complex(x)
+  end
+  if is_complex then return is_double and "complex128" or "complex64" end
+  return is_double and "float64" or "float32"
+end
+
+---Raises unless every element holds; for a traced mask, when the compiled code runs.
+---@param holds vgpu.Tensor
+---@param message string
+function sorting.demand(holds, message)
+  holds = library.all(holds)
+  if values.describe(holds).traced then
+    engine.call(engine.C.vg_check_parameter, holds)
+  elseif not values.item(holds) then
+    errors.raise("%s", message)
+  end
+end
+
+---Every element of a vector but the last, and every one but the first.
+---@param x vgpu.Tensor
+---@param axis? integer
+---@return vgpu.Tensor earlier
+---@return vgpu.Tensor later
+function sorting.neighbours(x, axis)
+  local length = x.shape[axis or 1]
+  return operands.slice(x, axis or 1, 1, math.max(length - 1, 0)), operands.slice(x, axis or 1, 2, length)
+end
+
+return sorting
