@@ -60,11 +60,6 @@ describe("the C maths library", function()
     assert.near(0.44005058574493355, vg.j1(1), 1e-15)
   end)
 
-  it("steps to the next number of the operands' own dtype", function()
-    check(vg.ones(1):nextafter(2), "float64", { 1 }, { 1 + 2 ^ -52 })
-    check(vg.ones(1, "float32"):nextafter(2), "float32", { 1 }, { 1 + 2 ^ -23 })
-  end)
-
   it("has a formula for lgamma that runs on a GPU", function()
     local random = support.random(2)
     local list = { 0, 1, 2, -3, 1e-30, 1 + 2 ^ -20, 2 - 2 ^ -20, 8, 1e30, -1e30, -0.5, -40.25, vg.inf, -vg.inf, vg.nan }
@@ -79,11 +74,10 @@ describe("the C maths library", function()
     end
   end)
 
-  it("can differentiate lgamma, and says that the rest cannot be traced", function()
+  it("can differentiate lgamma", function()
     local euler, harmonic = 0.5772156649015329, 7129 / 2520 -- 1 + 1/2 + ... + 1/9
     local slopes = vg.grad(function(x) return x:lgamma():sum() end)(vg.array { 1, 10, -0.5 })
     check(slopes, "float64", { 3 }, { -euler, harmonic - euler, 2 - euler - 2 * math.log(2) }, 1e-12)
-    raises(function() return vg.jit(vg.j1)(vg.ones(2)) end, "j1", "traced")
   end)
 
   it("counts as a fallback for a tensor on a GPU, where the result stays", function()

@@ -21,12 +21,20 @@ return {
       .. "view_as_complex view_as_real ",
   },
   {
+    "contractions",
+    " cross einsum inner kron matvec tensordot vdot vecdot vecmat ",
+  },
+  {
     "control",
     " cond fori_loop scan switch while_loop ",
   },
   {
     "conversion",
     " astype bitcast data eval free is_ref is_tensor item to tobytes tolist view ",
+  },
+  {
+    "convolution",
+    " avg_pool1d avg_pool2d conv1d conv2d convolve correlate max_pool1d max_pool2d ",
   },
   {
     "creation",
@@ -57,7 +65,7 @@ return {
   },
   {
     "floats",
-    " frexp isneginf isposinf ldexp modf nan_to_num spacing ",
+    " frexp isneginf isposinf ldexp modf nan_to_num nextafter spacing ",
   },
   {
     "formulas",
@@ -78,7 +86,15 @@ return {
   },
   {
     "libm",
-    " exp10 fdim fma gamma j0 j1 lgamma logb nearbyint nextafter tgamma y0 y1 ",
+    " exp10 fdim fma gamma j0 j1 jn lgamma logb nearbyint tgamma y0 y1 yn ",
+  },
+  {
+    "linalg",
+    " linalg.cholesky linalg.cond linalg.cross linalg.det linalg.diagonal linalg.eig linalg.eigh linalg.eigvals "
+      .. "linalg.eigvalsh linalg.inv linalg.lstsq linalg.matmul linalg.matrix_norm linalg.matrix_power "
+      .. "linalg.matrix_rank linalg.matrix_transpose linalg.multi_dot linalg.norm linalg.outer linalg.pinv linalg.qr "
+      .. "linalg.slogdet linalg.solve linalg.solve_triangular linalg.svd linalg.svdvals linalg.tensordot "
+      .. "linalg.tensorinv linalg.tensorsolve linalg.trace linalg.vecdot linalg.vector_norm ",
   },
   {
     "matrices",
@@ -94,8 +110,21 @@ return {
     " cumulative_prod cumulative_sum diff ediff1d gradient trapezoid unwrap ",
   },
   {
+    "ordering",
+    " argpartition argsort cummax cummin digitize kthvalue lexsort partition searchsorted sort sort_complex "
+      .. "top_k topk ",
+  },
+  {
     "padding",
     " pad ",
+  },
+  {
+    "plots",
+    " bar barh hist imshow plot scatter ",
+  },
+  {
+    "polynomials",
+    " poly polyadd polyder polydiv polyfit polyint polymul polysub polyval roots vander ",
   },
   {
     "positions",
@@ -128,6 +157,10 @@ return {
     " apply_along_axis choose compress delete extract insert piecewise select ",
   },
   {
+    "sets",
+    " intersect1d isin setdiff1d setxor1d union1d unique unique_all unique_counts unique_inverse unique_values ",
+  },
+  {
     "shape",
     " array_split broadcast_to concat concatenate copy expand_dims flatten flip isscalar matrix_transpose "
       .. "moveaxis ndim permute_dims ravel repeat repeat_ reshape roll rollaxis shape size split squeeze stack "
@@ -137,11 +170,18 @@ return {
     "spellings",
     " amax amin arccos arccosh arcsin arcsinh arctan arctan2 arctanh around as_tensor asanyarray "
       .. "ascontiguousarray bitwise_left_shift bitwise_not bitwise_right_shift bmm broadcast_tensors cadd cat "
-      .. "cbitand cbitor cbitxor cdiv cfmod cinv clamp clone clshift cmax cmin cmul contiguous cpow cremainder "
-      .. "crshift csub detach dim div expandAs expit fix ger hard_sigmoid hard_swish hard_tanh index invert isTensor "
-      .. "logsigmoid lshift manualSeed manual_seed maskedSelect mm movedim mul mv nDimension nElement neg numel "
-      .. "permute randperm repeatTensor repeat_interleave row_stack rshift sgn sub swapdims take_along_dim tensor "
-      .. "tensor_split totable trapz typeAs unbind unsqueeze viewAs view_as ",
+      .. "cbitand cbitor cbitxor cdiv cfmod cholesky cinv clamp clone clshift cmax cmin cmul contiguous cpow "
+      .. "cremainder crshift csub det detach dim div expandAs expit fix ger hard_sigmoid hard_swish hard_tanh index "
+      .. "inverse invert isTensor logsigmoid lshift manualSeed manual_seed maskedSelect matrix_power mm movedim mul "
+      .. "mv nDimension nElement neg numel permute pinverse randperm repeatTensor repeat_interleave row_stack rshift "
+      .. "sgn slogdet sub swapdims take_along_dim tensor tensor_split totable trapz typeAs unbind unsqueeze viewAs "
+      .. "view_as ",
+  },
+  {
+    "statistics",
+    " average bincount corrcoef cov histogram histogram2d histogram_bin_edges histogramdd interp median "
+      .. "nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanpercentile nanprod nanquantile "
+      .. "nanstd nansum nanvar percentile ptp quantile ",
   },
   {
     "system",

@@ -78,8 +78,6 @@ registry.registered = {}
 ---How often users have called each name.
 ---@type table<string, integer>
 registry.calls = {}
----How often a function that only Lua can compute has been given tensors on a GPU.
-registry.fallbacks = 0
 ---The fields of `vg` that are not functions.
 ---@type table<string, any>
 registry.constants = {}

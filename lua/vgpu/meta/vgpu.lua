@@ -53,6 +53,8 @@
 ---@field arctanh fun(a: any): (vgpu.Result, ...) # The inverse hyperbolic tangent.
 ---@field argmax fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The position of the first largest element along an axis, or in the flattened x.
 ---@field argmin fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The position of the first smallest element along an axis, or in the flattened x.
+---@field argpartition fun(x: any, kth: any, axis?: any, kind?: any): (vgpu.Result, ...) # The positions that partition x about its kth element, along an axis (-1).
+---@field argsort fun(x: any, axis?: any, kind?: any, stable?: any, descending?: any): (vgpu.Result, ...) # The positions that sort x along an axis (-1); equal elements keep their order.
 ---@field argwhere fun(x: any): (vgpu.Result, ...) # The positions of the elements that are not zero, one element in each row.
 ---@field around fun(x: any, decimals?: any): (vgpu.Result, ...) # The nearest number with that many decimals (0), with halves going to the even one.
 ---@field array fun(data: any, dtype?: any, device?: any, ndmin?: any, copy?: any): (vgpu.Result, ...) # A tensor from nested lists, a number or another tensor, with at least ndmin dimensions.
@@ -73,7 +75,13 @@
 ---@field atleast_1d fun(...: any): (vgpu.Result, ...) # Each argument, with at least one dimension.
 ---@field atleast_2d fun(...: any): (vgpu.Result, ...) # Each argument, with at least two dimensions.
 ---@field atleast_3d fun(...: any): (vgpu.Result, ...) # Each argument, with at least three dimensions.
+---@field average fun(x: any, axis?: any, weights?: any, returned?: any, keepdims?: any): (vgpu.Result, ...) # The weighted mean over some axes; then the sum of the weights, if returned is true.
+---@field avg_pool1d fun(x: any, kernel_size: any, stride?: any, padding?: any, ceil_mode?: any, count_include_pad?: any): (vgpu.Result, ...) # The mean of each window of {batch, channels, length}.
+---@field avg_pool2d fun(x: any, kernel_size: any, stride?: any, padding?: any, ceil_mode?: any, count_include_pad?: any): (vgpu.Result, ...) # The mean of each window of {batch, channels, h, w}.
+---@field bar fun(names: any, values: any, label?: any, color?: any, grid?: any, baseline?: any, ylim?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws upright bars for each name.
+---@field barh fun(names: any, values: any, label?: any, color?: any, grid?: any, baseline?: any, xlim?: any, xscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws level bars for each name.
 ---@field bartlett fun(m: any, dtype?: any, device?: any): (vgpu.Result, ...) # The triangular window of m points.
+---@field bincount fun(x: any, weights?: any, minlength?: any, length?: any): (vgpu.Result, ...) # How often each of 0, 1, 2, ... occurs in a vector. A fixed length, which drops greater values, lets it be traced.
 ---@field bitcast fun(x: any, dtype: any): (vgpu.Result, ...) # The same bytes as another dtype.
 ---@field bitwise_and fun(a: any, b: any): (vgpu.Result, ...) # The bits set in both a and b.
 ---@field bitwise_count fun(x: any): (vgpu.Result, ...) # How many bits of the magnitude of x are set, as uint8.
@@ -102,6 +110,7 @@
 ---@field ceil fun(a: any): (vgpu.Result, ...) # The nearest whole number at or above a.
 ---@field celu fun(x: any, alpha?: any): (vgpu.Result, ...) # x where it is positive, and alpha * (exp(x / alpha) - 1) elsewhere; alpha is 1.
 ---@field cfmod fun(a: any, b: any): (vgpu.Result, ...) # The remainder of a / b, with the sign of a.
+---@field cholesky fun(a: any, upper?: any): (vgpu.Result, ...) # The lower triangle l for which a = l l^H, from a's lower triangle; or l^H, from its upper.
 ---@field choose fun(positions: any, choices: any, mode?: any): (vgpu.Result, ...) # For each position, the element there of the tensor that it picks from a list. The modes are raise, wrap and clip.
 ---@field chunk fun(x: any, count: any, axis?: any): (vgpu.Result, ...) # A list of at most count pieces along an axis (1), all but the last of one size.
 ---@field cinv fun(a: any): (vgpu.Result, ...) # 1 / a, in the dtype of a.
@@ -125,16 +134,25 @@
 ---@field conj fun(z: any): (vgpu.Result, ...) # The complex conjugate.
 ---@field conjugate fun(z: any): (vgpu.Result, ...) # The complex conjugate.
 ---@field contiguous fun(x: any): (vgpu.Result, ...) # The same value, in row-major memory of its own.
+---@field conv1d fun(x: any, weight: any, bias?: any, stride?: any, padding?: any, dilation?: any, groups?: any): (vgpu.Result, ...) # A convolution layer: x is {batch, in, length} and weight {out, in, size}.
+---@field conv2d fun(x: any, weight: any, bias?: any, stride?: any, padding?: any, dilation?: any, groups?: any): (vgpu.Result, ...) # A convolution layer: x is {batch, in, h, w} and weight {out, in, kh, kw}.
+---@field convolve fun(a: any, v: any, mode?: any): (vgpu.Result, ...) # The convolution of two vectors: "full", "same" or "valid".
 ---@field copy fun(x: any): (vgpu.Result, ...) # The same value, in row-major memory of its own.
 ---@field copysign fun(a: any, b: any): (vgpu.Result, ...) # The magnitude of a with the sign of b.
+---@field corrcoef fun(x: any, y?: any, rowvar?: any, dtype?: any): (vgpu.Result, ...) # The matrix of Pearson's correlations between the variables in the rows (or columns) of x and y.
+---@field correlate fun(a: any, v: any, mode?: any): (vgpu.Result, ...) # The sums of a[n + k] * conj(v[n]) for two vectors: "valid", "same" or "full".
 ---@field cos fun(a: any): (vgpu.Result, ...) # The cosine of a, in radians.
 ---@field cosh fun(a: any): (vgpu.Result, ...) # The hyperbolic cosine.
 ---@field count_nonzero fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # How many elements over some axes are not zero.
+---@field cov fun(x: any, y?: any, rowvar?: any, bias?: any, ddof?: any, fweights?: any, aweights?: any, dtype?: any): (vgpu.Result, ...) # The covariance matrix of the variables in the rows (or columns) of x and y.
 ---@field cpow fun(a: any, b: any): (vgpu.Result, ...) # The power a ^ b.
 ---@field cpu fun(x: any): (vgpu.Result, ...) # x on the CPU.
 ---@field cremainder fun(a: any, b: any): (vgpu.Result, ...) # The remainder a % b, with the sign of b.
+---@field cross fun(a: any, b: any, axisa?: any, axisb?: any, axisc?: any, axis?: any): (vgpu.Result, ...) # The cross product of vectors of 3, which lie along the given axes (-1) of a, b and the result; axis sets all.
 ---@field crshift fun(a: any, b: any): (vgpu.Result, ...) # The bits of a, moved b places down, keeping its sign.
 ---@field csub fun(a: any, b: any): (vgpu.Result, ...) # The difference a - b.
+---@field cummax fun(x: any, axis?: any): (vgpu.Result, ...) # The largest element so far along an axis, or in the flattened x; NaN from the first NaN on.
+---@field cummin fun(x: any, axis?: any): (vgpu.Result, ...) # The smallest element so far along an axis, or in the flattened x; NaN from the first NaN on.
 ---@field cumprod fun(x: any, axis?: any, dtype?: any): (vgpu.Result, ...) # The running product along an axis, or of the flattened x.
 ---@field cumsum fun(x: any, axis?: any, dtype?: any): (vgpu.Result, ...) # The running sum along an axis, or of the flattened x.
 ---@field cumulative_prod fun(x: any, axis?: any, dtype?: any, include_initial?: any): (vgpu.Result, ...) # The running product along an axis, which only a vector may omit; include_initial puts 1 first.
@@ -146,6 +164,7 @@
 ---@field deg2rad fun(x: any): (vgpu.Result, ...) # An angle in degrees, as radians.
 ---@field degrees fun(x: any): (vgpu.Result, ...) # An angle in radians, as degrees.
 ---@field delete fun(x: any, positions: any, axis?: any): (vgpu.Result, ...) # x without the items at some positions, or under a mask, along an axis or flattened.
+---@field det fun(a: any): (vgpu.Result, ...) # The determinant of each matrix; 0 for a singular one.
 ---@field detach fun(x: any): (vgpu.Result, ...) # A tensor or a tree, with no derivative.
 ---@field devices fun(): (vgpu.Result, ...) # A list of {name, description, hardware} for the CPU and each usable GPU.
 ---@field diag fun(x: any, k?: any): (vgpu.Result, ...) # Diagonal k (0) of a matrix, or a square matrix with a vector there.
@@ -155,6 +174,7 @@
 ---@field diagflat fun(x: any, k?: any): (vgpu.Result, ...) # A square matrix with the flattened x on diagonal k (0).
 ---@field diagonal fun(x: any, offset?: any, axis1?: any, axis2?: any): (vgpu.Result, ...) # Diagonal offset (0) of the matrices on two axes (1 and 2), as the last axis.
 ---@field diff fun(x: any, n?: any, axis?: any, prepend?: any, append?: any): (vgpu.Result, ...) # The differences between neighbours along an axis (-1), taken n (1) times.
+---@field digitize fun(x: any, bins: any, right?: any): (vgpu.Result, ...) # The bin of each element among rising or falling edges: 0 is before the first edge.
 ---@field dim fun(x: any): (vgpu.Result, ...) # The number of dimensions of a tensor or of nested lists.
 ---@field discard fun(...: any): (vgpu.Result, ...) # Says that traced values are meant to go unused.
 ---@field discharge fun(program: any, should_discharge?: any): (vgpu.Result, ...) # A program that takes values in place of Refs, and returns their final ones last.
@@ -168,6 +188,7 @@
 ---@field dsplit fun(x: any, sections: any): (vgpu.Result, ...) # split along axis 3, the depth.
 ---@field dstack fun(tensors: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along axis 3, their depth, after atleast_3d.
 ---@field ediff1d fun(x: any, to_end?: any, to_begin?: any): (vgpu.Result, ...) # The differences between neighbours in the flattened x, with more values after or before them.
+---@field einsum fun(subscripts: any, ...: any): (vgpu.Result, ...) # Sums of products, written as 'ij,jk->ik', in a cheap order; its keywords are dtype and optimize.
 ---@field elu fun(x: any, alpha?: any): (vgpu.Result, ...) # x where it is positive, and alpha * (exp(x) - 1) elsewhere; alpha is 1.
 ---@field empty fun(shape: any, dtype?: any, device?: any, ...: any): (vgpu.Result, ...) # A tensor of no particular values.
 ---@field empty_like fun(x: any, dtype?: any, shape?: any, device?: any): (vgpu.Result, ...) # A tensor like x, of no particular values.
@@ -199,7 +220,7 @@
 ---@field float_power fun(a: any, b: any): (vgpu.Result, ...) # The power a ^ b, in float64 or complex128.
 ---@field floor fun(a: any): (vgpu.Result, ...) # The nearest whole number at or below a.
 ---@field floor_divide fun(a: any, b: any): (vgpu.Result, ...) # The quotient a / b, rounded down.
----@field fma fun(a: any, b: any, c: any): (vgpu.Result, ...) # a * b + c, rounded once in float64.
+---@field fma fun(a: any, b: any, c: any): (vgpu.Result, ...) # a * b + c, rounded once.
 ---@field fmax fun(a: any, b: any): (vgpu.Result, ...) # The larger of a and b, ignoring NaN.
 ---@field fmin fun(a: any, b: any): (vgpu.Result, ...) # The smaller of a and b, ignoring NaN.
 ---@field fmod fun(a: any, b: any): (vgpu.Result, ...) # The remainder of a / b, with the sign of a.
@@ -239,6 +260,11 @@
 ---@field heaviside fun(x: any, at_zero: any): (vgpu.Result, ...) # 0 where x is negative, 1 where it is positive, and at_zero where it is 0.
 ---@field help fun(name: any): (vgpu.Result, ...) # An op's signature, summary and devices, as text.
 ---@field hessian fun(f: any, argnums?: any): (vgpu.Result, ...) # The second derivatives of f.
+---@field hist fun(x: any, bins?: any, range?: any, density?: any, label?: any, color?: any, grid?: any, xlim?: any, ylim?: any, xscale?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws the histogram of each series.
+---@field histogram fun(x: any, bins?: any, range?: any, density?: any, weights?: any): (vgpu.Result, ...) # The counts in bins, and their edges. bins is a count (10), the edges, or the name of an estimator such as 'auto'.
+---@field histogram2d fun(x: any, y: any, bins?: any, range?: any, density?: any, weights?: any): (vgpu.Result, ...) # The counts of the points (x, y) in boxes, and the edges along x and along y.
+---@field histogram_bin_edges fun(x: any, bins?: any, range?: any, weights?: any): (vgpu.Result, ...) # The edges that histogram would use.
+---@field histogramdd fun(sample: any, bins?: any, range?: any, density?: any, weights?: any): (vgpu.Result, ...) # The counts in boxes, and the list of each axis's edges, for a matrix of points in rows or a list of coordinates.
 ---@field hsplit fun(x: any, sections: any): (vgpu.Result, ...) # split along axis 2, the columns.
 ---@field hstack fun(tensors: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along axis 2, their columns, after atleast_1d.
 ---@field hypot fun(a: any, b: any): (vgpu.Result, ...) # The root of a^2 + b^2, without overflow.
@@ -246,12 +272,17 @@
 ---@field identity fun(n: any, dtype?: any, device?: any): (vgpu.Result, ...) # The n by n identity matrix.
 ---@field imag fun(z: any): (vgpu.Result, ...) # The imaginary part, which is 0 for a real tensor.
 ---@field imread fun(path: any, dtype?: any, max_bytes?: any): (vgpu.Result, ...) # The pixels of a PNG or JPEG file, as uint8 {height, width} or {height, width, channels}.
+---@field imshow fun(x: any, cmap?: any, vmin?: any, vmax?: any, norm?: any, colorbar?: any, origin?: any, extent?: any, aspect?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws a matrix through a colour map, or an image {h, w, c} in its own colours.
 ---@field imwrite fun(path: any, x: any, quality?: any): (vgpu.Result, ...) # Writes {height, width} or {height, width, channels} to a .png or .jpg file. Floats go from 0 to 1.
 ---@field index fun(x: any, axis: any, positions: any): (vgpu.Result, ...) # take, with the axis first.
 ---@field index_select fun(x: any, axis: any, positions: any): (vgpu.Result, ...) # take, with the axis first.
 ---@field indices fun(shape: any, dtype?: any, sparse?: any, device?: any): (vgpu.Result, ...) # Every element's position along each axis, stacked; with sparse, one thin tensor for each axis.
+---@field inner fun(a: any, b: any): (vgpu.Result, ...) # The sum of products over the last axes of a and b.
 ---@field insert fun(x: any, positions: any, values: any, axis?: any): (vgpu.Result, ...) # x with values put in before the items at some positions, along an axis or flattened; #x + 1 is the end.
 ---@field int fun(x: any): (vgpu.Result, ...) # x as int32.
+---@field interp fun(x: any, xp: any, fp: any, left?: any, right?: any, period?: any): (vgpu.Result, ...) # The values at x of the straight lines between the points (xp, fp), where xp rises.
+---@field intersect1d fun(a: any, b: any, assume_unique?: any, return_indices?: any): (vgpu.Result, ...) # The distinct elements that are in both, in order; then their first positions in a and in b if asked.
+---@field inverse fun(a: any): (vgpu.Result, ...) # The inverse of each matrix.
 ---@field invert fun(a: any): (vgpu.Result, ...) # The bits of a, flipped.
 ---@field isTensor fun(value: any): (vgpu.Result, ...) # Whether the value is a tensor.
 ---@field is_ref fun(value: any): (vgpu.Result, ...) # Whether the value is a Ref.
@@ -260,6 +291,7 @@
 ---@field iscomplex fun(z: any): (vgpu.Result, ...) # Whether each element has an imaginary part that is not 0.
 ---@field iscomplexobj fun(x: any): (vgpu.Result, ...) # Whether the dtype is complex.
 ---@field isfinite fun(a: any): (vgpu.Result, ...) # Whether a is neither infinite nor NaN.
+---@field isin fun(x: any, test_elements: any, assume_unique?: any, invert?: any, kind?: any): (vgpu.Result, ...) # Whether each element of x is among the test elements.
 ---@field isinf fun(a: any): (vgpu.Result, ...) # Whether a is infinite.
 ---@field isnan fun(a: any): (vgpu.Result, ...) # Whether a is NaN.
 ---@field isneginf fun(x: any): (vgpu.Result, ...) # Whether x is negative infinity.
@@ -274,8 +306,11 @@
 ---@field jacfwd fun(f: any, argnums?: any): (vgpu.Result, ...) # The Jacobian of f, a column at a time: best for few inputs.
 ---@field jacrev fun(f: any, argnums?: any): (vgpu.Result, ...) # The Jacobian of f, a row at a time: best for few outputs.
 ---@field jit fun(f: any, static?: any): (vgpu.Result, ...) # f, traced once for each signature and compiled; static lists arguments to leave untraced.
+---@field jn fun(n: any, a: any): (vgpu.Result, ...) # The Bessel function of the first kind, of the whole order n.
 ---@field jvp fun(f: any, primals: any, tangents: any): (vgpu.Result, ...) # f's result at a list of arguments, and its derivative along a list of tangents.
 ---@field kaiser fun(m: any, beta: any, dtype?: any, device?: any): (vgpu.Result, ...) # The Kaiser window of m points, which beta narrows.
+---@field kron fun(a: any, b: any): (vgpu.Result, ...) # The Kronecker product: a copy of b, scaled, in the place of each element of a.
+---@field kthvalue fun(x: any, k: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The kth smallest element along an axis (-1), and its position.
 ---@field lcm fun(a: any, b: any): (vgpu.Result, ...) # The least common multiple of integers.
 ---@field ldexp fun(x: any, n: any): (vgpu.Result, ...) # x * 2^n, for integers n, with no overflow on the way.
 ---@field le fun(a: any, b: any): (vgpu.Result, ...) # Whether a <= b.
@@ -284,6 +319,7 @@
 ---@field lerp fun(a: any, b: any, weight: any): (vgpu.Result, ...) # a + weight * (b - a), exact at both ends.
 ---@field less fun(a: any, b: any): (vgpu.Result, ...) # Whether a < b.
 ---@field less_equal fun(a: any, b: any): (vgpu.Result, ...) # Whether a <= b.
+---@field lexsort fun(keys: any, axis?: any): (vgpu.Result, ...) # The positions that sort by several keys, the last key first.
 ---@field lgamma fun(a: any): (vgpu.Result, ...) # The logarithm of the gamma function's magnitude.
 ---@field linspace fun(start: any, stop: any, num?: any, endpoint?: any, retstep?: any, dtype?: any, device?: any, axis?: any): (vgpu.Result, ...) # num (50) evenly spaced numbers from start to stop, and with retstep their spacing too.
 ---@field list_ops fun(): (vgpu.Result, ...) # Every name, as {group = {names}}.
@@ -317,10 +353,15 @@
 ---@field masked_fill fun(x: any, mask: any, value: any): (vgpu.Result, ...) # x with a value where a mask is true.
 ---@field masked_select fun(x: any, mask: any): (vgpu.Result, ...) # A vector of the elements where a mask is true; the two broadcast.
 ---@field matmul fun(a: any, b: any): (vgpu.Result, ...) # The matrix product, with leading axes broadcast.
+---@field matrix_power fun(a: any, n: any): (vgpu.Result, ...) # a multiplied by itself n times; its inverse is, for a negative n.
 ---@field matrix_transpose fun(x: any): (vgpu.Result, ...) # x with its last two axes exchanged.
+---@field matvec fun(a: any, v: any): (vgpu.Result, ...) # Matrices times vectors, with leading axes broadcast.
 ---@field max fun(x: any, axis?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The largest element over some axes; NaN if there is one.
+---@field max_pool1d fun(x: any, kernel_size: any, stride?: any, padding?: any, dilation?: any, ceil_mode?: any): (vgpu.Result, ...) # The largest item in each window of {batch, channels, length}.
+---@field max_pool2d fun(x: any, kernel_size: any, stride?: any, padding?: any, dilation?: any, ceil_mode?: any): (vgpu.Result, ...) # The largest item in each window of {batch, channels, h, w}.
 ---@field maximum fun(a: any, b: any): (vgpu.Result, ...) # The larger of a and b; NaN if either is.
 ---@field mean fun(x: any, axis?: any, dtype?: any, keepdims?: any, where?: any): (vgpu.Result, ...) # The average over some axes.
+---@field median fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The middle element over some axes, or the mean of the middle two; NaN if there is one.
 ---@field meshgrid fun(...: any): (vgpu.Result, ...) # Coordinate grids from vectors; the keywords are indexing ('xy' or 'ij'), sparse and copy.
 ---@field min fun(x: any, axis?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The smallest element over some axes; NaN if there is one.
 ---@field minimum fun(a: any, b: any): (vgpu.Result, ...) # The smaller of a and b; NaN if either is.
@@ -336,13 +377,27 @@
 ---@field nDimension fun(x: any): (vgpu.Result, ...) # The number of dimensions of a tensor or of nested lists.
 ---@field nElement fun(x: any, axis?: any): (vgpu.Result, ...) # The number of elements along some axes, or in all.
 ---@field nan_to_num fun(x: any, copy?: any, nan?: any, posinf?: any, neginf?: any): (vgpu.Result, ...) # x with nan (0) for NaN, and posinf and neginf (the farthest floats) for the infinities.
+---@field nanargmax fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The position of the first largest element that is not NaN, along an axis or in the flattened x.
+---@field nanargmin fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The position of the first smallest element that is not NaN, along an axis or in the flattened x.
+---@field nancumprod fun(x: any, axis?: any, dtype?: any): (vgpu.Result, ...) # The running product along an axis, or of the flattened x, taking NaN as 1.
+---@field nancumsum fun(x: any, axis?: any, dtype?: any): (vgpu.Result, ...) # The running sum along an axis, or of the flattened x, taking NaN as 0.
+---@field nanmax fun(x: any, axis?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The largest element over some axes that is not NaN; NaN if there is none.
+---@field nanmean fun(x: any, axis?: any, dtype?: any, keepdims?: any, where?: any): (vgpu.Result, ...) # The average over some axes of the elements that are not NaN.
+---@field nanmedian fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The middle element over some axes, or the mean of the middle two; NaNs are left out.
+---@field nanmin fun(x: any, axis?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The smallest element over some axes that is not NaN; NaN if there is none.
+---@field nanpercentile fun(x: any, q: any, axis?: any, method?: any, keepdims?: any): (vgpu.Result, ...) # The percentiles q (0 to 100) over some axes, with q's axes first; NaNs are left out.
+---@field nanprod fun(x: any, axis?: any, dtype?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The product over some axes, taking NaN as 1.
+---@field nanquantile fun(x: any, q: any, axis?: any, method?: any, keepdims?: any): (vgpu.Result, ...) # The quantiles q (0 to 1) over some axes, with q's axes first; NaNs are left out.
+---@field nanstd fun(x: any, axis?: any, dtype?: any, ddof?: any, keepdims?: any, where?: any, correction?: any): (vgpu.Result, ...) # The standard deviation over some axes of the elements that are not NaN; NaN if there are no more than ddof.
+---@field nansum fun(x: any, axis?: any, dtype?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The sum over some axes, taking NaN as 0.
+---@field nanvar fun(x: any, axis?: any, dtype?: any, ddof?: any, keepdims?: any, where?: any, correction?: any): (vgpu.Result, ...) # The variance over some axes of the elements that are not NaN; NaN if there are no more than ddof.
 ---@field narrow fun(x: any, axis: any, start: any, length: any): (vgpu.Result, ...) # length items along an axis, from a start that may be traced.
 ---@field ndim fun(x: any): (vgpu.Result, ...) # The number of dimensions of a tensor or of nested lists.
 ---@field ne fun(a: any, b: any): (vgpu.Result, ...) # Whether a differs from b.
 ---@field nearbyint fun(a: any): (vgpu.Result, ...) # The nearest whole number, with halves going to the even one.
 ---@field neg fun(a: any): (vgpu.Result, ...) # The negation -a.
 ---@field negative fun(a: any): (vgpu.Result, ...) # The negation -a.
----@field nextafter fun(a: any, b: any): (vgpu.Result, ...) # The next number after a, in the direction of b.
+---@field nextafter fun(a: any, b: any): (vgpu.Result, ...) # The next float after a, in the direction of b.
 ---@field nonzero fun(x: any): (vgpu.Result, ...) # The positions of the elements that are not zero: one tensor for each axis.
 ---@field norm fun(x: any, p?: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The p-norm (2) of the elements over some axes, or of all.
 ---@field not_equal fun(a: any, b: any): (vgpu.Result, ...) # Whether a differs from b.
@@ -353,13 +408,28 @@
 ---@field outer fun(a: any, b: any): (vgpu.Result, ...) # The matrix of every element of a times every element of b.
 ---@field packbits fun(x: any, axis?: any, bitorder?: any): (vgpu.Result, ...) # Every eight truth values along an axis, or of the flattened x, as one uint8; bitorder is 'big' or 'little'.
 ---@field pad fun(x: any, pad_width: any, mode?: any, constant_values?: any, end_values?: any, stat_length?: any, reflect_type?: any): (vgpu.Result, ...) # x with borders: a width, a {before, after} pair, or a pair for each axis. The modes are constant, edge, reflect, symmetric, wrap, linear_ramp, maximum, minimum, mean, median, empty.
+---@field partition fun(x: any, kth: any, axis?: any, kind?: any): (vgpu.Result, ...) # x with its kth element in sorted place, none greater before and none less after.
+---@field percentile fun(x: any, q: any, axis?: any, method?: any, keepdims?: any): (vgpu.Result, ...) # The percentiles q (0 to 100) over some axes, with q's axes first; NaN if there is one.
 ---@field permute fun(x: any, axes: any, ...: any): (vgpu.Result, ...) # The axes in the given order.
 ---@field permute_dims fun(x: any, axes: any, ...: any): (vgpu.Result, ...) # The axes in the given order.
 ---@field piecewise fun(x: any, conditions: any, functions: any, ...: any): (vgpu.Result, ...) # Where each condition holds, its function of x or its constant; one more is for the rest. Functions get all of x.
+---@field pinverse fun(a: any, rcond?: any, hermitian?: any, rtol?: any): (vgpu.Result, ...) # The pseudo-inverse, which takes singular values up to rcond (or rtol) times the largest for zero.
+---@field plot fun(x: any, y?: any, style?: any, label?: any, color?: any, grid?: any, xlim?: any, ylim?: any, xscale?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws y against x, or x alone against its positions. A list of vectors or a matrix's columns are several series.
+---@field poly fun(roots: any): (vgpu.Result, ...) # The polynomial that has these roots and leads with 1; for a square matrix, its characteristic polynomial.
+---@field polyadd fun(p: any, q: any): (vgpu.Result, ...) # The sum of two polynomials.
+---@field polyder fun(p: any, m?: any): (vgpu.Result, ...) # The derivative of order m (1) of a polynomial.
+---@field polydiv fun(p: any, q: any): (vgpu.Result, ...) # The quotient and remainder of two polynomials.
+---@field polyfit fun(x: any, y: any, deg: any, rcond?: any, full?: any, w?: any, cov?: any): (vgpu.Result, ...) # The polynomial nearest to the points in least squares; full adds lstsq's other results, and cov the covariance.
+---@field polyint fun(p: any, m?: any, k?: any): (vgpu.Result, ...) # The integral of order m (1) of a polynomial, with the constants k (0), first to last.
+---@field polymul fun(p: any, q: any): (vgpu.Result, ...) # The product of two polynomials.
+---@field polysub fun(p: any, q: any): (vgpu.Result, ...) # The difference of two polynomials.
+---@field polyval fun(p: any, x: any): (vgpu.Result, ...) # The polynomial p at each element of x, by Horner's rule.
 ---@field positive fun(a: any): (vgpu.Result, ...) # The value of a, unchanged.
 ---@field pow fun(a: any, b: any): (vgpu.Result, ...) # The power a ^ b.
 ---@field power fun(a: any, b: any): (vgpu.Result, ...) # The power a ^ b.
 ---@field prod fun(x: any, axis?: any, dtype?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The product over some axes.
+---@field ptp fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The largest element less the smallest, over some axes.
+---@field quantile fun(x: any, q: any, axis?: any, method?: any, keepdims?: any): (vgpu.Result, ...) # The quantiles q (0 to 1) over some axes, with q's axes first; NaN if there is one.
 ---@field rad2deg fun(x: any): (vgpu.Result, ...) # An angle in radians, as degrees.
 ---@field radians fun(x: any): (vgpu.Result, ...) # An angle in degrees, as radians.
 ---@field rand fun(shape: any, dtype?: any, device?: any, key?: any, ...: any): (vgpu.Result, ...) # Floats from 0 up to 1.
@@ -387,6 +457,7 @@
 ---@field rint fun(a: any): (vgpu.Result, ...) # The nearest whole number, with halves going to the even one.
 ---@field roll fun(x: any, shift: any, axis?: any): (vgpu.Result, ...) # x shifted along axes, with what falls off one end coming in at the other.
 ---@field rollaxis fun(x: any, axis: any, start?: any): (vgpu.Result, ...) # x with an axis moved to just before axis start (1).
+---@field roots fun(p: any): (vgpu.Result, ...) # The roots of a polynomial: real if it and all of them are, and otherwise, or in a trace, complex.
 ---@field rot90 fun(x: any, k?: any, axes?: any): (vgpu.Result, ...) # x turned k (1) quarter turns, from the first of two axes ({1, 2}) towards the second.
 ---@field round fun(x: any, decimals?: any): (vgpu.Result, ...) # The nearest number with that many decimals (0), with halves going to the even one.
 ---@field row_stack fun(tensors: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along axis 1, their rows, after atleast_2d.
@@ -396,9 +467,13 @@
 ---@field run_state_reference fun(f: any): (vgpu.Result, ...) # The same as run_state, op by op and with no optimisation.
 ---@field save fun(path: any, x: any): (vgpu.Result, ...) # Writes a tensor to a .npy file, all at once or not at all.
 ---@field scan fun(f: any, init: any, xs: any, length?: any, reverse?: any): (vgpu.Result, ...) # The final carry and the stacked ys, where carry, y = f(carry, x) for each x of xs.
+---@field scatter fun(x: any, y?: any, style?: any, label?: any, color?: any, grid?: any, xlim?: any, ylim?: any, xscale?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws a marker at each point (x, y).
+---@field searchsorted fun(sorted: any, values: any, side?: any, sorter?: any): (vgpu.Result, ...) # Where each value would go in a sorted vector: before its equals, or after them if side is 'right'.
 ---@field select fun(conditions: any, choices: any, default?: any): (vgpu.Result, ...) # For each element, that of the first choice whose condition is true, or else default (0).
 ---@field selu fun(x: any): (vgpu.Result, ...) # elu, scaled to keep a mean of 0 and a variance of 1.
 ---@field set fun(ref: any, values: any, index?: any): (vgpu.Result, ...) # Writes to a Ref, or to a part of it.
+---@field setdiff1d fun(a: any, b: any, assume_unique?: any): (vgpu.Result, ...) # The distinct elements of a that are not in b.
+---@field setxor1d fun(a: any, b: any, assume_unique?: any): (vgpu.Result, ...) # The distinct elements that are in one and not the other, in order.
 ---@field sgn fun(a: any): (vgpu.Result, ...) # -1, 0 or 1, by the sign of a.
 ---@field shape fun(x: any): (vgpu.Result, ...) # The sizes of a tensor or of nested lists, as a Lua list.
 ---@field short fun(x: any): (vgpu.Result, ...) # x as int16.
@@ -410,11 +485,14 @@
 ---@field sinc fun(x: any): (vgpu.Result, ...) # sin(pi x) / (pi x), which is 1 at 0.
 ---@field sinh fun(a: any): (vgpu.Result, ...) # The hyperbolic sine.
 ---@field size fun(x: any, axis?: any): (vgpu.Result, ...) # The number of elements along some axes, or in all.
+---@field slogdet fun(a: any): (vgpu.Result, ...) # The sign of the determinant, and the logarithm of its magnitude; 0 and -inf for a singular matrix.
 ---@field softmax fun(x: any, axis?: any): (vgpu.Result, ...) # exp(x), scaled to sum to 1 along an axis (-1).
 ---@field softmin fun(x: any, axis?: any): (vgpu.Result, ...) # softmax of -x.
 ---@field softplus fun(a: any): (vgpu.Result, ...) # log(1 + exp(a)), without overflow.
 ---@field softsign fun(a: any): (vgpu.Result, ...) # a / (1 + |a|).
----@field spacing fun(x: any): (vgpu.Result, ...) # The step from x to the next float away from zero.
+---@field sort fun(x: any, axis?: any, kind?: any, stable?: any, descending?: any): (vgpu.Result, ...) # x in order along an axis (-1; false flattens x), with NaN last.
+---@field sort_complex fun(x: any): (vgpu.Result, ...) # x in order along the last axis, by real and then imaginary part, as complex.
+---@field spacing fun(x: any): (vgpu.Result, ...) # The step from x to the next float away from zero; as in NumPy, float16 always steps up.
 ---@field split fun(x: any, sections: any, axis?: any): (vgpu.Result, ...) # A list of that many equal pieces, or of the pieces cut after the listed items.
 ---@field sqrt fun(a: any): (vgpu.Result, ...) # The square root.
 ---@field square fun(a: any): (vgpu.Result, ...) # The square of a.
@@ -432,18 +510,21 @@
 ---@field swish fun(a: any): (vgpu.Result, ...) # a * sigmoid(a).
 ---@field switch fun(i: any, branches: any, ...: any): (vgpu.Result, ...) # The results of branch i, on the other arguments.
 ---@field t fun(x: any): (vgpu.Result, ...) # The transpose of a matrix; a vector stays as it is.
----@field take fun(x: any, positions: any, axis?: any, mode?: any): (vgpu.Result, ...) # The items at these positions along an axis, or in the flattened x. The modes are raise, wrap and clip.
+---@field take fun(x: any, positions: any, axis?: any, mode?: any): (vgpu.Result, ...) # The items at these positions along an axis, or in the flattened x. The modes are raise, clip and wrap, in which -1 is still the last, and 0 an error.
 ---@field take_along_axis fun(x: any, positions: any, axis?: any): (vgpu.Result, ...) # For each slice along an axis (-1), the items at its own positions.
 ---@field take_along_dim fun(x: any, positions: any, axis?: any): (vgpu.Result, ...) # For each slice along an axis (-1), the items at its own positions.
 ---@field tan fun(a: any): (vgpu.Result, ...) # The tangent of a, in radians.
 ---@field tanh fun(a: any): (vgpu.Result, ...) # The hyperbolic tangent.
 ---@field tensor fun(data: any, dtype?: any, device?: any, ndmin?: any, copy?: any): (vgpu.Result, ...) # A tensor from nested lists, a number or another tensor, with at least ndmin dimensions.
 ---@field tensor_split fun(x: any, sections: any, axis?: any): (vgpu.Result, ...) # Like split, but the pieces may differ in size by one.
+---@field tensordot fun(a: any, b: any, axes?: any): (vgpu.Result, ...) # The sum of products over a's last axes (2) and as many first ones of b, or over {a's axes, b's axes}.
 ---@field tgamma fun(a: any): (vgpu.Result, ...) # The gamma function.
 ---@field tile fun(x: any, reps: any, ...: any): (vgpu.Result, ...) # x repeated whole, that many times along each axis.
 ---@field to fun(x: any, device: any): (vgpu.Result, ...) # x on a device: 'cpu', 'gl' or 'gl:2'.
 ---@field tobytes fun(x: any): (vgpu.Result, ...) # The row-major elements, as a string.
 ---@field tolist fun(x: any): (vgpu.Result, ...) # The elements, as nested Lua lists.
+---@field top_k fun(x: any, k: any, axis?: any, largest?: any, sorted?: any): (vgpu.Result, ...) # The k largest (or smallest) elements along an axis (-1), in order, and their positions. NaN counts as largest.
+---@field topk fun(x: any, k: any, axis?: any, largest?: any, sorted?: any): (vgpu.Result, ...) # The k largest (or smallest) elements along an axis (-1), in order, and their positions. NaN counts as largest.
 ---@field totable fun(x: any): (vgpu.Result, ...) # The elements, as nested Lua lists.
 ---@field trace fun(x: any, offset?: any, axis1?: any, axis2?: any, dtype?: any): (vgpu.Result, ...) # The sum along diagonal offset (0) of the matrices on two axes (1 and 2).
 ---@field transpose fun(x: any, ...: any): (vgpu.Result, ...) # The axes reversed, or in the order of a list.
@@ -465,6 +546,12 @@
 ---@field unbind fun(x: any, axis?: any): (vgpu.Result, ...) # A list of the slices along an axis (1).
 ---@field unflatten fun(x: any, axis: any, sizes: any): (vgpu.Result, ...) # x with one axis made into several; one size may be -1.
 ---@field uninitialized fun(shape: any, dtype?: any, device?: any, ...: any): (vgpu.Result, ...) # A start for state that must be written first: NaN, or the lowest integer.
+---@field union1d fun(a: any, b: any): (vgpu.Result, ...) # The distinct elements that are in either, in order.
+---@field unique fun(x: any, return_index?: any, return_inverse?: any, return_counts?: any, axis?: any, equal_nan?: any, sorted?: any): (vgpu.Result, ...) # The distinct elements, or slices along an axis, in order; then their first positions, inverse and counts if asked.
+---@field unique_all fun(x: any): (vgpu.Result, ...) # The distinct elements, their first positions, the position among them of each element of x, and their counts; NaNs all differ.
+---@field unique_counts fun(x: any): (vgpu.Result, ...) # The distinct elements, and how often each occurs; NaNs all differ.
+---@field unique_inverse fun(x: any): (vgpu.Result, ...) # The distinct elements, and the position among them of each element of x; NaNs all differ.
+---@field unique_values fun(x: any): (vgpu.Result, ...) # The distinct elements; NaNs all differ.
 ---@field unpackbits fun(x: any, axis?: any, count?: any, bitorder?: any): (vgpu.Result, ...) # The bits of uint8 bytes along an axis, or flattened: count of them, or all but -count.
 ---@field unpin fun(ref: any): (vgpu.Result, ...) # Lets a pinned Ref's memory move again; its data pointer is no longer valid.
 ---@field unravel_index fun(positions: any, shape: any, order?: any): (vgpu.Result, ...) # Flat positions as positions in a shape: one tensor for each axis.
@@ -472,7 +559,11 @@
 ---@field unstack fun(x: any, axis?: any): (vgpu.Result, ...) # A list of the slices along an axis (1).
 ---@field unwrap fun(x: any, discont?: any, axis?: any, period?: any): (vgpu.Result, ...) # x with whole periods (2 pi) added along an axis (-1), so that no jump passes discont (half a period).
 ---@field value_and_grad fun(f: any, argnums?: any, has_aux?: any): (vgpu.Result, ...) # Like grad, but the function gives f's value first.
+---@field vander fun(x: any, N?: any, increasing?: any): (vgpu.Result, ...) # A row of N powers for each element of x, falling to the power 0 unless increasing is true.
 ---@field var fun(x: any, axis?: any, dtype?: any, ddof?: any, keepdims?: any, where?: any, correction?: any): (vgpu.Result, ...) # The variance over some axes, dividing by n - ddof (0).
+---@field vdot fun(a: any, b: any): (vgpu.Result, ...) # The sum of conj(a) * b, with both flattened.
+---@field vecdot fun(a: any, b: any, axis?: any): (vgpu.Result, ...) # The sum of conj(a) * b along an axis (-1); the others broadcast.
+---@field vecmat fun(v: any, a: any): (vgpu.Result, ...) # Conjugated vectors times matrices, with leading axes broadcast.
 ---@field view fun(x: any, dtype: any): (vgpu.Result, ...) # The same bytes as another dtype.
 ---@field viewAs fun(x: any, other: any): (vgpu.Result, ...) # x in the shape of another tensor.
 ---@field view_as fun(x: any, other: any): (vgpu.Result, ...) # x in the shape of another tensor.
@@ -487,8 +578,43 @@
 ---@field xlogy fun(x: any, y: any): (vgpu.Result, ...) # x * log(y), which is 0 where x is 0.
 ---@field y0 fun(a: any): (vgpu.Result, ...) # The Bessel function of the second kind, of order 0.
 ---@field y1 fun(a: any): (vgpu.Result, ...) # The Bessel function of the second kind, of order 1.
+---@field yn fun(n: any, a: any): (vgpu.Result, ...) # The Bessel function of the second kind, of the whole order n.
 ---@field zeros fun(shape: any, dtype?: any, device?: any, ...: any): (vgpu.Result, ...) # A tensor of zeros.
 ---@field zeros_like fun(x: any, dtype?: any, shape?: any, device?: any): (vgpu.Result, ...) # A tensor like x, of zeros.
+
+---@class vgpu.linalg
+---@field cholesky fun(a: any, upper?: any): (vgpu.Result, ...) # The lower triangle l for which a = l l^H, from a's lower triangle; or l^H, from its upper.
+---@field cond fun(a: any, p?: any): (vgpu.Result, ...) # The condition number in the matrix norm of order p (2); inf for a singular matrix.
+---@field cross fun(a: any, b: any, axis?: any): (vgpu.Result, ...) # The cross product of vectors of 3 along an axis (-1).
+---@field det fun(a: any): (vgpu.Result, ...) # The determinant of each matrix; 0 for a singular one.
+---@field diagonal fun(x: any, offset?: any): (vgpu.Result, ...) # Diagonal offset (0) of the matrices on the last two axes.
+---@field eig fun(a: any): (vgpu.Result, ...) # The eigenvalues, and right eigenvectors as columns of length 1; both are always complex.
+---@field eigh fun(a: any, UPLO?: any): (vgpu.Result, ...) # The eigenvalues, rising, and eigenvectors, as columns, of a Hermitian matrix given by triangle 'L' or 'U'.
+---@field eigvals fun(a: any): (vgpu.Result, ...) # The eigenvalues, which are always complex.
+---@field eigvalsh fun(a: any, UPLO?: any): (vgpu.Result, ...) # The eigenvalues, rising, of a Hermitian matrix given by triangle 'L' or 'U'.
+---@field inv fun(a: any): (vgpu.Result, ...) # The inverse of each matrix.
+---@field lstsq fun(a: any, b: any, rcond?: any): (vgpu.Result, ...) # The shortest x that minimises |b - a x|, then the sums of squared residuals, a's rank and its singular values.
+---@field matmul fun(a: any, b: any): (vgpu.Result, ...) # The matrix product, with leading axes broadcast.
+---@field matrix_norm fun(x: any, ord?: any, keepdims?: any): (vgpu.Result, ...) # The norm of the matrices on the last two axes: 'fro', 'nuc', or 1, 2 or inf with either sign.
+---@field matrix_power fun(a: any, n: any): (vgpu.Result, ...) # a multiplied by itself n times; its inverse is, for a negative n.
+---@field matrix_rank fun(a: any, tol?: any, hermitian?: any, rtol?: any): (vgpu.Result, ...) # How many singular values are above tol, or above rtol times the largest; rtol is the longer side times epsilon.
+---@field matrix_transpose fun(x: any): (vgpu.Result, ...) # x with its last two axes exchanged.
+---@field multi_dot fun(matrices: any): (vgpu.Result, ...) # The product of a list of matrices, in the cheapest order; the first and last may be vectors.
+---@field norm fun(x: any, ord?: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # A vector norm along one axis or a matrix norm over two; by default, the root of the sum of all squares.
+---@field outer fun(a: any, b: any): (vgpu.Result, ...) # The matrix of every element of one vector times every element of another.
+---@field pinv fun(a: any, rcond?: any, hermitian?: any, rtol?: any): (vgpu.Result, ...) # The pseudo-inverse, which takes singular values up to rcond (or rtol) times the largest for zero.
+---@field qr fun(a: any, mode?: any): (vgpu.Result, ...) # q with orthonormal columns and upper triangular r, for which a = q r; mode is 'reduced', 'complete' or 'r' alone.
+---@field slogdet fun(a: any): (vgpu.Result, ...) # The sign of the determinant, and the logarithm of its magnitude; 0 and -inf for a singular matrix.
+---@field solve fun(a: any, b: any): (vgpu.Result, ...) # The x for which a x = b; b is one vector, or matrices.
+---@field solve_triangular fun(a: any, b: any, trans?: any, lower?: any, unit_diagonal?: any): (vgpu.Result, ...) # solve, reading only a's upper triangle or its lower; trans is 'N', 'T' for its transpose or 'C' for its adjoint.
+---@field svd fun(a: any, full_matrices?: any, compute_uv?: any, hermitian?: any): (vgpu.Result, ...) # u, s and vh, for which a = u diag(s) vh, with s falling; u and vh are square unless full_matrices is false.
+---@field svdvals fun(a: any): (vgpu.Result, ...) # The singular values, falling.
+---@field tensordot fun(a: any, b: any, axes?: any): (vgpu.Result, ...) # The sum of products over pairs of axes, as vg.tensordot.
+---@field tensorinv fun(a: any, ind?: any): (vgpu.Result, ...) # The inverse of a under tensordot over its first ind (2) axes.
+---@field tensorsolve fun(a: any, b: any, axes?: any): (vgpu.Result, ...) # The x for which tensordot(a, x, x.ndim) = b, once the given axes of a have been moved to its end.
+---@field trace fun(x: any, offset?: any, dtype?: any): (vgpu.Result, ...) # The sum along diagonal offset (0) of the matrices on the last two axes.
+---@field vecdot fun(a: any, b: any, axis?: any): (vgpu.Result, ...) # The sum of conj(a) * b along an axis (-1).
+---@field vector_norm fun(x: any, ord?: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The norm of order ord (2) of the elements over some axes, or of all.
 
 ---@class vgpu.random
 ---@field bernoulli fun(shape: any, p?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Bools that are true with probability p (0.5).
@@ -528,7 +654,7 @@
 ---@field int32 string
 ---@field int64 string
 ---@field int8 string
----@field linalg table
+---@field linalg vgpu.linalg
 ---@field nan number
 ---@field newaxis table
 ---@field pi number

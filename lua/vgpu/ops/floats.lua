@@ -47,7 +47,7 @@ local function next_after(a, b)
   local inwards = library.logical_or(library.logical_not(same_side), library.less(goal, magnitude))
   magnitude = subtract(add(magnitude, outwards), inwards)
   local word = library.bitwise_or(left_shift(sign, LAYOUTS[a.dtype].bits - 1), magnitude)
-  return where(library.logical_or(library.isnan(a), library.isnan(b)), 0 / 0, library.view(word, a.dtype))
+  return where(library.logical_or(library.isnan(a), library.isnan(b)), math.abs(0 / 0), library.view(word, a.dtype))
 end
 
 define(
@@ -60,10 +60,11 @@ define(
 
 define(
   "spacing(x)",
-  "The step from x to the next float away from zero.",
+  "The step from x to the next float away from zero; as in NumPy, float16 always steps up.",
   elementwise(function(x)
     x = library.stop_gradient(operands.real(x))
-    local far = where(library.less(x, 0), -math.huge, library.full({}, math.huge, x.dtype, "cpu"))
+    local goes_down = x.dtype == "float16" and equal(x, -math.huge) or library.less(x, 0)
+    local far = where(goes_down, -math.huge, library.full({}, math.huge, x.dtype, "cpu"))
     return subtract(next_after(x, far), x)
   end)
 )

@@ -70,7 +70,8 @@ end
 
 define(
   "take(x, positions, axis?, mode?)",
-  "The items at these positions along an axis, or in the flattened x. The modes are raise, wrap and clip.",
+  "The items at these positions along an axis, or in the flattened x. The modes are raise, clip and wrap, "
+    .. "in which -1 is still the last, and 0 an error.",
   function(x, positions, axis, mode)
     x = axis and tensor(x) or library.ravel(x)
     axis, positions = arguments.axis(axis or 1, x.ndim), positions_of(positions, x)

@@ -66,6 +66,12 @@ local OTHER_NAMES = {
   hardsigmoid = "hard_sigmoid",
   hardswish = "hard_swish",
   hardtanh = "hard_tanh",
+  ["linalg.inv"] = "inverse",
+  ["linalg.pinv"] = "pinverse",
+  ["linalg.det"] = "det",
+  ["linalg.slogdet"] = "slogdet",
+  ["linalg.cholesky"] = "cholesky",
+  ["linalg.matrix_power"] = "matrix_power",
   ["random.permutation"] = "randperm",
   ["random.seed"] = "manual_seed manualSeed",
 }

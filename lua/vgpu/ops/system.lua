@@ -91,7 +91,6 @@ local stats = define(
       engine.check(C.vg_stat(value, name))
       counters[name] = tonumber(value[0])
     end
-    counters.fallbacks = counters.fallbacks + registry.fallbacks
     counters.dispatches = counters.cpu_calls + counters.gpu_calls
     for name, count in pairs(registry.calls) do
       counters.op_calls[name] = registry.find(name).group ~= "system" and count or nil

@@ -161,6 +161,6 @@ define(
   "norm(x, p?, axis?, keepdims?)",
   "The p-norm (2) of the elements over some axes, or of all.",
   function(x, p, axis, keepdims)
-    return library["linalg.vector_norm"](x, axis, keepdims, not rawequal(p, "fro") and p or nil)
+    return library["linalg.vector_norm"](x, not rawequal(p, "fro") and p or nil, axis, keepdims)
   end
 )
