@@ -30,7 +30,9 @@ vg_status vg_trace_input(vg_value *out, const vg_value *like, int64_t axis, bool
   if (type.weak && real) type.weak = WEAK_REAL;
   type.shape.ndim -= axis != 0;
   for (int d = dropped; d < type.shape.ndim; d++) type.shape.dims[d] = type.shape.dims[d + 1];
-  return call_return(scope, out, trace_input(&type));
+  node *input = trace_input(&type);
+  if (input) input->literal = model->literal && trace_current()->kind == TRACE_FUNCTION;
+  return call_return(scope, out, input);
 }
 
 static node *unwrap_output(const vg_value *x) {
@@ -57,7 +59,7 @@ double vg_type_key(const vg_value *x) {
   if (!type) return 0;
   uint64_t key =
       type->dtype | type->weak << 8 | type->is_ref << 12 | type->shape.ndim << 16 | (uint64_t)type->device << 32;
-  key = hash_word(0, key);
+  key = hash_word(x->_node && ((const node *)x->_node)->literal, key);
   for (int d = 0; d < type->shape.ndim; d++) key = hash_word(key, (uint64_t)type->shape.dims[d]);
   return (double)(key >> 12) + 1;
 }

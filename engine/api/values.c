@@ -41,7 +41,6 @@ vg_status vg_describe(vg_description *out, const vg_value *x) {
   out->weak = n->type.weak;
   out->whole = n->type.weak == WEAK_WHOLE;
   out->dtype = out->weak ? settings.default_float : n->type.dtype;
-  if (n->literal) out->dtype = complex_dtype(settings.default_float);
   out->ndim = n->type.shape.ndim;
   memcpy(out->dims, n->type.shape.dims, sizeof out->dims);
   memcpy(out->device, device_name(n->type.device).chars, sizeof out->device);

@@ -28,7 +28,9 @@ end
 
 function distributions.uniform(key, shape, dtype, low, high)
   low, high = astype(low, dtype), astype(high, dtype)
-  local x = low + (high - low) * fractions(key, 0, shape, dtype)
+  local fraction, about = fractions(key, 0, shape, dtypes.working(dtype)), dtypes.get(dtype)
+  if about.is_half then fraction = library.floor(fraction * 2 ^ about.digits) * 2 ^ -about.digits end
+  local x = astype(low + (high - low) * fraction, dtype)
   return where(less(x, high), x, low) -- rounding may have carried it to the top
 end
 
@@ -52,7 +54,7 @@ function distributions.exponential(key, shape, dtype, scale)
 end
 
 function distributions.bernoulli(key, shape, dtype, p)
-  return astype(less(fractions(key, 0, shape, dtypes.float_for(p.dtype)), p), dtype)
+  return astype(less(fractions(key, 0, shape, dtypes.working(p.dtype)), p), dtype)
 end
 
 -- ---- Integers ----
@@ -135,6 +137,14 @@ function distributions.gamma(key, shape, dtype, a, scale)
   return astype(scale, dtype) * (d * root * root * root * shrink)
 end
 
+-- Halves are drawn in float32, and rounded once.
+for _, name in ipairs { "normal", "exponential", "gamma" } do
+  local draw = distributions[name]
+  distributions[name] = function(key, shape, dtype, ...)
+    return astype(draw(key, shape, dtypes.working(dtype), ...), dtype)
+  end
+end
+
 local LEAST_FOR_REJECTION = 10
 
 ---Adds up Poisson probabilities until they pass a fraction, or become too small to add.
@@ -191,7 +201,7 @@ function distributions.poisson(key, shape, dtype, lam)
   local small_counts = poisson_by_search(fractions(key, 0, shape, lam.dtype), where(is_small, lam, 0))
   local offsets = poisson_by_rejection(key, small_counts, lam)
   local whole = where(is_small, 0, library.floor(lam))
-  if dtypes.is_float(dtype) then return whole + offsets end
+  if dtypes.is_float(dtype) then return astype(whole + offsets, dtype) end
   return astype(whole, dtype) + astype(astype(offsets, "int" .. width(dtype)), dtype)
 end
 

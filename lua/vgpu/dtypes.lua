@@ -15,6 +15,9 @@ local C = engine.C
 ---@field c_type string for a half, that of its bits
 ---@field low number for an integer dtype, its lowest value
 ---@field limit number and the first that is too high
+---@field digits integer for a float dtype, the bits in its significand
+---@field largest number its largest finite value
+---@field smallest_normal number
 
 local dtypes = {}
 
@@ -32,6 +35,7 @@ local C_TYPES = {
   complex64 = "complex float",
   complex128 = "complex double",
 }
+local DIGITS = { float16 = 11, bfloat16 = 8, float32 = 24, float64 = 53 }
 local PARTS = { complex64 = "float32", complex128 = "float64" }
 
 while C.vg_dtype_name(#dtypes.names) ~= nil do
@@ -42,6 +46,11 @@ while C.vg_dtype_name(#dtypes.names) ~= nil do
   local c_type = C_TYPES[name] or name .. "_t"
   local dtype = { name = name, id = id, size = size, kind = kind, c_type = c_type, low = low, limit = low + span }
   dtype.is_half = kind == "float" and size == 2
+  if kind == "float" then
+    local top = 2 ^ (8 * size - DIGITS[name] - 1) - 1 -- the highest exponent
+    dtype.digits, dtype.smallest_normal = DIGITS[name], 2 ^ (1 - top)
+    dtype.largest = (2 - 2 ^ (1 - dtype.digits)) * 2 ^ top
+  end
   dtypes.by_key[name], dtypes.by_key[id], dtypes.names[id + 1] = dtype, dtype, name
 end
 

@@ -1,7 +1,7 @@
 -- Tensors as text.
 
-local ffi = require "ffi"
 local arguments = require "vgpu.arguments"
+local dtypes = require "vgpu.dtypes"
 local engine = require "vgpu.engine"
 local index = require "vgpu.index"
 local lists = require "vgpu.lists"
@@ -11,9 +11,11 @@ local values = require "vgpu.values"
 
 local format = {}
 
-local ELIDE_PAST, LINE_WIDTH, MOST_SHOWN, MOST_DECIMALS = 1000, 80, 20000, 8
----@type any, any
-local FLOAT, DOUBLE = ffi.new("float[1]"), ffi.new("double[1]")
+local MOST_SHOWN = 20000
+
+---What vg.set_printoptions sets.
+---@type table<string, any>
+format.options = { precision = 8, threshold = 1000, edgeitems = 3, linewidth = 80, suppress = false }
 
 ---@param element any
 ---@return string
@@ -34,9 +36,19 @@ end
 local function needs_exponents(elements)
   for _, element in ipairs(elements) do
     local magnitude = is_finite(element) and math.abs(element) or 0
-    if magnitude >= 1e9 or (magnitude > 0 and magnitude < 1e-4) then return true end
+    if magnitude >= 1e9 or (magnitude > 0 and magnitude < 1e-4 and not format.options.suppress) then return true end
   end
   return false
+end
+
+---@param text string
+---@param number number a value of the dtype
+---@param dtype vgpu.Dtype
+---@return boolean
+local function reads_back(text, number, dtype)
+  local read = assert(tonumber(text))
+  local _, exponent = math.frexp(math.max(math.min(math.abs(read), math.abs(number)), dtype.smallest_normal))
+  return math.ldexp(math.abs(read - number), dtype.digits - exponent) < 0.5
 end
 
 ---The text with the fewest decimals that reads back as the same number, in its three parts.
@@ -45,11 +57,10 @@ end
 ---@param dtype vgpu.Dtype
 ---@return {whole: string, decimals: string, exponent: string}
 local function shortest(number, letter, dtype)
-  local cell, text = dtype.size == 4 and FLOAT or DOUBLE, ""
-  for decimals = 0, MOST_DECIMALS do
+  local text = ""
+  for decimals = 0, format.options.precision do
     text = ("%." .. decimals .. letter):format(number)
-    cell[0] = tonumber(text)
-    if cell[0] == number then break end
+    if reads_back(text, number, dtype) then break end
   end
   local whole, decimals, exponent = text:match("^([-%d]+)%.?(%d-)0*%f[e%z](.*)")
   return { whole = whole, decimals = decimals, exponent = exponent }
@@ -72,14 +83,34 @@ local function show_floats(elements, dtype)
   return texts
 end
 
----@param elements any[]
----@param dtype vgpu.Dtype
+---@param x vgpu.Tensor of a real dtype
 ---@return string[]
-local function show_elements(elements, dtype)
-  local texts, width = dtype.kind == "float" and show_floats(elements, dtype) or {}, 0
+local function show_reals(x)
+  local elements, dtype = values.tolist(x), values.dtype(x)
+  local texts = dtype.kind == "float" and show_floats(elements, dtype) or {}
   for i, element in ipairs(elements) do
     texts[i] = texts[i] or show_exactly(element)
-    width = math.max(width, #texts[i])
+  end
+  return texts
+end
+
+---@param real string
+---@param imaginary string
+---@return string
+local function join_parts(real, imaginary)
+  return real .. (imaginary:find("^%-") and "" or "+") .. imaginary .. "i"
+end
+
+---@param x vgpu.Tensor of one dimension
+---@return string[]
+local function show_elements(x)
+  local is_complex = dtypes.is_complex(x.dtype)
+  local texts, width = show_reals(is_complex and registry.library.real(x) or x), 0
+  for i, imaginary in ipairs(is_complex and show_reals(registry.library.imag(x)) or {}) do
+    texts[i] = join_parts(texts[i], imaginary)
+  end
+  for _, text in ipairs(texts) do
+    width = math.max(width, #text)
   end
   for i, text in ipairs(texts) do
     texts[i] = (" "):rep(width - #text) .. text
@@ -87,12 +118,26 @@ local function show_elements(elements, dtype)
   return texts
 end
 
+---@param element any
+---@param dtype vgpu.Dtype
+---@return string
+local function show_item(element, dtype)
+  if dtype.kind == "complex" then
+    local part = dtypes.get(dtypes.real_of(dtype.name))
+    return join_parts(show_item(element.re, part), show_item(element.im, part))
+  end
+  if dtype.kind ~= "float" or not is_finite(element) then return show_exactly(element) end
+  for digits = 1, dtype.is_half and 5 or 0 do
+    local text = ("%." .. digits .. "g"):format(element)
+    if reads_back(text, element, dtype) then return tostring(tonumber(text)) end
+  end
+  return dtype.size == 4 and ("%.7g"):format(element) or tostring(element)
+end
+
 ---@param x vgpu.Tensor
 ---@return string
 local function show_bare(x)
-  local element, dtype = values.item(x), values.dtype(x)
-  if dtype.kind ~= "float" or not is_finite(element) then return show_exactly(element) end
-  return dtype.size == 4 and ("%.7g"):format(element) or tostring(element)
+  return show_item(values.item(x), values.dtype(x))
 end
 
 ---Keeps only the ends of each long axis. Returns what is left, and after how many items each such axis is cut.
@@ -100,7 +145,7 @@ end
 ---@return vgpu.Tensor
 ---@return table<integer, integer?>
 local function elide(x)
-  local shape, cuts, ends, shown = x.shape, {}, 3, 1
+  local shape, cuts, ends, shown = x.shape, {}, format.options.edgeitems, 1
   for _, size in ipairs(shape) do
     shown = shown * math.min(size, 2 * ends)
   end
@@ -124,7 +169,7 @@ end
 ---@param indent integer
 ---@return string
 local function wrap_row(items, indent)
-  local lines, per_line = {}, math.max(1, math.floor((LINE_WIDTH - indent) / (#items[1] + 1)))
+  local lines, per_line = {}, math.max(1, math.floor((format.options.linewidth - indent) / (#items[1] + 1)))
   for first = 1, #items, per_line do
     lines[#lines + 1] = table.concat(items, " ", first, math.min(first + per_line - 1, #items))
   end
@@ -155,10 +200,10 @@ function format.contents(x)
   if x.ndim == 0 then return show_bare(x) end
   if x.size == 0 then return "[]" end
   local cuts = {}
-  if x.size > ELIDE_PAST then
+  if x.size > format.options.threshold then
     x, cuts = elide(x)
   end
-  return nest(show_elements(values.tolist(registry.library.ravel(x)), values.dtype(x)), x.shape, cuts, 1, 0)
+  return nest(show_elements(registry.library.ravel(x)), x.shape, cuts, 1, 0)
 end
 
 ---@param x vgpu.Tensor

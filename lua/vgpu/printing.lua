@@ -26,7 +26,7 @@ end
 -- What a numeric conversion does not suit is shown as %s would show it.
 local function show(conversion, value)
   local is_tensor, wants_text = values.is_handle(value), conversion:find("s$")
-  if is_tensor and not wants_text and value.size == 1 then
+  if is_tensor and not wants_text and value.size == 1 and values.dtype(value).kind ~= "complex" then
     value, is_tensor = values.item(value), false
   end
   if type(value) == "number" or arguments.is_wide_integer(value) then

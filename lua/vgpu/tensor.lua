@@ -133,7 +133,7 @@ end)
 
 local function is_list(value)
   local first = type(value) == "table" and not getmetatable(value) and type(value[1])
-  return first == "number" or first == "boolean" or first == "table"
+  return first == "number" or first == "boolean" or first == "table" or (first and values.is_complex_number(value[1]))
 end
 
 meta.__eq = named("==", function(a, b)
@@ -147,8 +147,8 @@ meta.__eq = named("==", function(a, b)
     refuse_traced(a, b)
     return (values.item(library.array_equal(a, b)))
   end
-  local is_scalar = type(b) == "number" or type(b) == "boolean" or ffi.istype("int64_t", b) or ffi.istype("uint64_t", b)
-  return is_scalar and (compare_items(library.equal, "eq", a, b))
+  local is_scalar = type(b) == "number" or type(b) == "boolean" or arguments.is_wide_integer(b)
+  return (is_scalar or values.is_complex_number(b)) and (compare_items(library.equal, "eq", a, b))
 end)
 
 ffi.metatype(engine.Value, meta)

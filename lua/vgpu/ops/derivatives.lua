@@ -207,9 +207,27 @@ define("vjp(f, ...)", "f's result, and a function from its cotangent to one for 
   return trees.results(several(result), all), pullback
 end)
 
+---A complex number has two directions. One derivative covers both only for a holomorphic function, which the user
+---must vouch for.
+---@param list any[]
+---@param what string
+---@param holomorphic boolean
+---@param is_seeded boolean whether only the real direction is taken on this side
+local function check_complex(list, what, holomorphic, is_seeded)
+  for _, value in ipairs(list) do
+    local dtype = values.dtype(value)
+    if holomorphic and dtype.kind ~= "complex" then
+      errors.raise("with holomorphic = true everything must be complex, but %s is %s", what, dtype.name)
+    elseif is_seeded and not holomorphic and dtype.kind == "complex" then
+      errors.raise("%s is %s: give {holomorphic = true} if f is, or else use vg.jvp or vg.vjp", what, dtype.name)
+    end
+  end
+end
+
 ---@param s vgpu.Subject
 ---@param has_aux boolean
-local function check_loss(s, has_aux)
+---@param holomorphic boolean
+local function check_loss(s, has_aux, holomorphic)
   local loss, wanted = s.outputs[1], has_aux and 2 or 1
   if #s.results.keys ~= wanted then
     errors.raise(
@@ -220,7 +238,9 @@ local function check_loss(s, has_aux)
   end
   local first = s.results.children[1]
   if first.keys or first.is_static then errors.raise("f must return a scalar, not a table or another value") end
-  if #values.shape(loss) > 0 or values.dtype(loss).kind ~= "float" then
+  check_complex({ loss }, "a result", holomorphic, true)
+  check_complex(table.move(s.args, 1, #s.chosen, 1, {}), "an argument", holomorphic, false)
+  if #values.shape(loss) > 0 or not tangents.has_derivative(loss) then
     errors.raise(
       "f must return a float scalar, but returned %s %s",
       values.dtype(loss).name,
@@ -233,13 +253,15 @@ end
 ---@param f function
 ---@param argnums any
 ---@param has_aux any
+---@param holomorphic any
 ---@return function
-local function gradient(name, f, argnums, has_aux)
+local function gradient(name, f, argnums, has_aux, holomorphic)
   arguments.callable(f, "f")
   argnums, has_aux = read_argnums(argnums), arguments.flag(has_aux, "has_aux")
+  holomorphic = arguments.flag(holomorphic, "holomorphic")
   return transformed(name, function(...)
     local s, derivative = trace_partial(f, argnums, ...)
-    check_loss(s, has_aux)
+    check_loss(s, has_aux, holomorphic)
     local forward, backward = vjp_programs(s, 1)
     local shown = name == "grad" and 0 or 1 -- how many outputs come before the gradient
     local leaves = tracing.stage(s.args, function(inputs)
@@ -253,14 +275,14 @@ local function gradient(name, f, argnums, has_aux)
 end
 
 define(
-  "grad(f, argnums?, has_aux?)",
+  "grad(f, argnums?, has_aux?, holomorphic?)",
   "The gradient of a scalar function, with respect to argument argnums (1) or a list.",
   function(...)
     return gradient("grad", ...)
   end
 )
 
-define("value_and_grad(f, argnums?, has_aux?)", "Like grad, but the function gives f's value first.", function(...)
+define("value_and_grad(f, argnums?, has_aux?, holomorphic?)", "Like grad, but the function gives f's value first.", function(...)
   return gradient("value_and_grad", ...)
 end)
 
@@ -327,12 +349,15 @@ end
 ---@param blocks_of function
 ---@param f function
 ---@param argnums any
+---@param holomorphic any
 ---@return function
-local function jacobian(name, blocks_of, f, argnums)
+local function jacobian(name, blocks_of, f, argnums, holomorphic)
   arguments.callable(f, "f")
-  argnums = read_argnums(argnums)
+  argnums, holomorphic = read_argnums(argnums), arguments.flag(holomorphic, "holomorphic")
   return transformed(name, function(...)
     local s, derivative = trace_partial(f, argnums, ...)
+    check_complex(table.move(s.args, 1, #s.chosen, 1, {}), "an argument", holomorphic, blocks_of == forward_blocks)
+    check_complex(s.outputs, "a result", holomorphic, blocks_of == reverse_blocks)
     local leaves = tracing.stage(s.args, function(inputs)
       local all = {}
       for _, row in ipairs(blocks_of(s, inputs)) do
@@ -344,16 +369,16 @@ local function jacobian(name, blocks_of, f, argnums)
   end)
 end
 
-define("jacfwd(f, argnums?)", "The Jacobian of f, a column at a time: best for few inputs.", function(f, argnums)
-  return jacobian("jacfwd", forward_blocks, f, argnums)
+define("jacfwd(f, argnums?, holomorphic?)", "The Jacobian of f, a column at a time: best for few inputs.", function(...)
+  return jacobian("jacfwd", forward_blocks, ...)
 end)
 
-define("jacrev(f, argnums?)", "The Jacobian of f, a row at a time: best for few outputs.", function(f, argnums)
-  return jacobian("jacrev", reverse_blocks, f, argnums)
+define("jacrev(f, argnums?, holomorphic?)", "The Jacobian of f, a row at a time: best for few outputs.", function(...)
+  return jacobian("jacrev", reverse_blocks, ...)
 end)
 
-define("hessian(f, argnums?)", "The second derivatives of f.", function(f, argnums)
-  return jacobian("hessian", forward_blocks, jacobian("hessian", reverse_blocks, f, argnums), argnums)
+define("hessian(f, argnums?, holomorphic?)", "The second derivatives of f.", function(f, ...)
+  return jacobian("hessian", forward_blocks, jacobian("hessian", reverse_blocks, f, ...), ...)
 end)
 
 define("stop_gradient(x)", "A tensor or a tree, with no derivative.", function(tree)

@@ -17,7 +17,6 @@ local astype, both, less, less_equal = library.astype, library.logical_and, libr
 local define = registry.definer("random")
 
 local MOST_KEYS = 2 ^ 20
-local LARGEST = { float32 = 2 ^ 128 - 2 ^ 104, float64 = 1.7976931348623157e308 }
 
 -- ---- Keys ----
 
@@ -51,12 +50,21 @@ end)
 ---@param value any
 ---@param default? number
 ---@return vgpu.Operand
-local function parameter(value, default)
+local function any_operand(value, default)
   if rawequal(value, nil) and default then return default end
   if type(value) == "number" then return value end
   if type(value) ~= "table" and type(value) ~= "cdata" then errors.expected("a number or a tensor", value) end
   if values.is_ref(value) then errors.raise("a parameter cannot be a Ref: read it with :get()") end
   return values.tensor(value)
+end
+
+---@param value any
+---@param default? number
+---@return vgpu.Operand
+local function parameter(value, default)
+  value = any_operand(value, default)
+  if type(value) == "number" or not dtypes.is_complex(value.dtype) then return value end
+  return errors.raise("a parameter must be real, not %s", value.dtype)
 end
 
 ---Raises unless all of `holds` is true; if that is traced, when the program runs.
@@ -90,6 +98,12 @@ local function demand_within(x, low, high, name)
   end
 end
 
+---@param dtype string
+---@return number
+local function largest(dtype)
+  return dtypes.get(dtype).largest
+end
+
 ---@param dtype any
 ---@return string
 local function float_dtype(dtype)
@@ -109,7 +123,8 @@ end
 ---@return string
 local function position_dtype(dtype, n)
   dtype = dtypes.get(dtype or "int64")
-  local limit = dtype.kind == "bool" and 0 or dtype.name == "float32" and 2 ^ 24 + 1 or dtype.limit
+  local limit = dtype.kind == "bool" and 0 or dtype.digits and 2 ^ dtype.digits + 1 or dtype.limit
+  if dtype.kind == "complex" then errors.raise("positions cannot be %s", dtype.name) end
   return n < limit and dtype.name or errors.raise("positions up to %d do not fit %s", n, dtype.name)
 end
 
@@ -202,9 +217,9 @@ local uniform = define_sampler(
   "Floats from low (0) up to but not including high (1).",
   function(shape, low, high, dtype, device, key)
     low, high, dtype = parameter(low, 0), parameter(high, 1), float_dtype(dtype)
-    demand_within(low, -LARGEST[dtype], LARGEST[dtype], "low")
-    demand_within(high, -LARGEST[dtype], LARGEST[dtype], "high")
-    demand_within(library.subtract(in_dtype(high, dtype), in_dtype(low, dtype)), 0, LARGEST[dtype], "high - low")
+    demand_within(low, -largest(dtype), largest(dtype), "low")
+    demand_within(high, -largest(dtype), largest(dtype), "high")
+    demand_within(library.subtract(in_dtype(high, dtype), in_dtype(low, dtype)), 0, largest(dtype), "high - low")
     return sample(distributions.uniform, shape, dtype, device, key, low, high)
   end
 )
@@ -214,7 +229,7 @@ local normal = define_sampler(
   "Normal floats, of mean loc (0) and standard deviation scale (1).",
   function(shape, loc, scale, dtype, device, key)
     loc, scale, dtype = parameter(loc, 0), parameter(scale, 1), float_dtype(dtype)
-    demand_within(scale, 0, LARGEST[dtype], "scale")
+    demand_within(scale, 0, largest(dtype), "scale")
     return sample(distributions.normal, shape, dtype, device, key, loc, scale)
   end
 )
@@ -231,7 +246,7 @@ define_sampler(
   "Exponential floats, of mean scale (1).",
   function(shape, scale, dtype, device, key)
     scale, dtype = parameter(scale, 1), float_dtype(dtype)
-    demand_within(scale, 0, LARGEST[dtype], "scale")
+    demand_within(scale, 0, largest(dtype), "scale")
     return sample(distributions.exponential, shape, dtype, device, key, scale)
   end
 )
@@ -241,8 +256,8 @@ define_sampler(
   "Gamma floats, with the shape parameter a (1), times scale (1).",
   function(shape, a, scale, dtype, device, key)
     a, scale, dtype = parameter(a, 1), parameter(scale, 1), float_dtype(dtype)
-    demand_within(a, 0, LARGEST[dtype], "a")
-    demand_within(scale, 0, LARGEST[dtype], "scale")
+    demand_within(a, 0, largest(dtype), "a")
+    demand_within(scale, 0, largest(dtype), "scale")
     return sample(distributions.gamma, shape, dtype, device, key, a, scale)
   end
 )
@@ -262,7 +277,7 @@ define_sampler(
   "Poisson counts (int64), of mean lam (1).",
   function(shape, lam, dtype, device, key)
     lam, dtype = parameter(lam, 1), dtypes.get(dtype or "int64")
-    if dtype.kind == "bool" then errors.raise("counts do not fit bool") end
+    if dtype.kind == "bool" or dtype.kind == "complex" then errors.raise("counts do not fit %s", dtype.name) end
     demand_within(lam, 0, dtype.limit - 10 * math.sqrt(dtype.limit), "lam")
     return sample(distributions.poisson, shape, dtype.name, device, key, lam)
   end
@@ -315,7 +330,7 @@ define_sampler(
 ---@return vgpu.Tensor
 local function as_floats(value)
   local x = values.tensor(parameter(value))
-  return astype(x, dtypes.float_for(x.dtype))
+  return astype(x, dtypes.working(x.dtype))
 end
 
 define_sampler(
@@ -342,7 +357,7 @@ define_sampler(
 ---@param positions fun(n: integer, dtype: string): vgpu.Tensor
 ---@return vgpu.Tensor
 local function pick(source, axis, dtype, device, positions)
-  source = parameter(source)
+  source = any_operand(source)
   if #values.shape(source) == 0 then
     local n = arguments.count(source, "n")
     return library.to(positions(n, position_dtype(dtype, n)), device)
@@ -368,10 +383,11 @@ define_sampler(
 ---@param n integer
 ---@return vgpu.Tensor
 local function probabilities(p, n)
+  local rounding = values.dtype(parameter(p)).is_half and 1e-2 or 1e-4
   p = as_floats(p)
   if p.ndim ~= 1 or p.size ~= n then errors.raise("p must have the shape {%d}, not %s", n, show_shape(p.shape)) end
   demand_within(p, 0, 1, "p")
-  demand(less(library.absolute(library.subtract(library.sum(p), 1)), 1e-4), "p must sum to 1")
+  demand(less(library.absolute(library.subtract(library.sum(p), 1)), rounding), "p must sum to 1")
   return p
 end
 

@@ -1,6 +1,7 @@
 -- Assertions for users' own tests.
 
 local arguments = require "vgpu.arguments"
+local dtypes = require "vgpu.dtypes"
 local errors = require "vgpu.errors"
 local index = require "vgpu.index"
 local registry = require "vgpu.registry"
@@ -29,6 +30,12 @@ local function show_element(x, position)
   return type(element) == "number" and ("%.17g"):format(element) or tostring(element)
 end
 
+---@param x vgpu.Tensor
+---@return vgpu.Tensor
+local function widest(x)
+  return library.astype(x, dtypes.promote(x.dtype, "float64"))
+end
+
 ---@param agrees vgpu.Tensor
 ---@param got vgpu.Tensor
 ---@param want vgpu.Tensor
@@ -36,7 +43,7 @@ end
 local function refuse_unless(agrees, got, want, tolerance)
   local wrong = got.size - values.item(library.count_nonzero(agrees))
   if wrong == 0 then return end
-  local gap = library.absolute(library.subtract(library.astype(got, "float64"), library.astype(want, "float64")))
+  local gap = library.absolute(library.subtract(widest(got), widest(want)))
   local worst = values.item(library.argmax(library.where(agrees, -1, gap)))
   local shape, place, rest = got.shape, {}, worst - 1
   for d = #shape, 1, -1 do
@@ -59,13 +66,7 @@ define(
   function(got, want, rtol, atol, equal_nan)
     got, want = on_host(got, want)
     rtol, atol = arguments.number(rtol or 1e-7, "rtol"), arguments.number(atol or 0, "atol")
-    local close = library.isclose(
-      library.astype(got, "float64"),
-      library.astype(want, "float64"),
-      rtol,
-      atol,
-      arguments.flag(equal_nan, "equal_nan", true)
-    )
+    local close = library.isclose(widest(got), widest(want), rtol, atol, arguments.flag(equal_nan, "equal_nan", true))
     refuse_unless(close, got, want, (" by more than rtol %g, atol %g"):format(rtol, atol))
   end
 )
