@@ -149,10 +149,10 @@ static node *magnitude_or_sign(op_code op, node *z) {
   if (!size || (op == OP_absolute && !z->owner)) return size;
   node *is_zero = ir_with_number(OP_equal, size, 0), *zero = ir_number(size->type.dtype, 0);
   if (op == OP_absolute) return choose(is_zero, zero, size);
-  node *is_far = ir_unary(OP_isinf, size), *sides[] = {parts.re, parts.im};
-  for (int i = 0; i < 2; i++) { // an infinite part decides the direction alone
-    node *alone = ir_cast(ir_unary(OP_isinf, sides[i]), size->type.dtype);
-    node *unit = choose(is_far, binary(OP_copysign, alone, sides[i]), binary(OP_divide, sides[i], size));
+  node *sides[] = {parts.re, parts.im}, *is_far[] = {ir_unary(OP_isinf, parts.re), ir_unary(OP_isinf, parts.im)};
+  for (int i = 0; i < 2; i++) {
+    node *decides_alone = ir_binary(OP_greater, is_far[i], is_far[1 - i]);
+    node *unit = choose(decides_alone, ir_unary(OP_sign, sides[i]), binary(OP_divide, sides[i], size));
     sides[i] = choose(is_zero, zero, unit);
   }
   return ir_stop_gradient(ir_complex(sides[0], sides[1]));

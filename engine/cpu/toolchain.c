@@ -89,6 +89,7 @@ static void find_compiler(void) {
   compiler.seconds = seconds > 0 ? seconds : DEFAULT_SECONDS;
   snprintf(compiler.flags, sizeof compiler.flags, "%s %s", COMMON_FLAGS, simd->flags);
   uint64_t prelude = hash_bytes(0, maths_prelude_txt, sizeof maths_prelude_txt);
+  prelude = hash_bytes(prelude, half_h, sizeof half_h);
   prelude = hash_bytes(hash_bytes(prelude, element_h, sizeof element_h), DEFINITIONS, sizeof DEFINITIONS);
   snprintf(compiler.identity, sizeof compiler.identity, "%s %lld %lld.%ld %s %016" PRIx64, compiler.path,
            (long long)about.st_size, (long long)about.st_mtim.tv_sec, about.st_mtim.tv_nsec, compiler.flags, prelude);
@@ -135,7 +136,7 @@ static void workshop_close(const workshop *w) {
 static bool write_source(const workshop *w, const char *unit) {
   int file = open(w->source, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (file < 0) return false;
-  const char *parts[] = {maths_prelude_txt, element_h, DEFINITIONS, unit};
+  const char *parts[] = {maths_prelude_txt, half_h, element_h, DEFINITIONS, unit};
   bool written = true;
   for (size_t i = 0; written && i < sizeof parts / sizeof *parts; i++) {
     written = write_fully(file, parts[i], strlen(parts[i]));

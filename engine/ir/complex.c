@@ -18,8 +18,11 @@ static node *number_like(const node *x, double value) { return x ? ir_number(x->
 
 static node *expand_apply(const node *model, node *const *args) {
   pair operands[3] = {0};
+  // These formulas never work on one operand alone, which would be done where that operand is.
+  bool mixes = model->op == OP_add || model->op == OP_subtract || model->op == OP_multiply || model->op == OP_where;
   for (int i = 0; i < model->count; i++) {
-    operands[i] = is_complex(args[i]->type.dtype) ? parts_of(args[i]) : (pair){args[i], NULL};
+    node *x = mixes ? args[i] : ir_move(args[i], model->type.device);
+    operands[i] = is_complex(args[i]->type.dtype) ? parts_of(x) : (pair){x, NULL};
   }
   if (!complex_can_apply(model->op) && model->op != OP_hypot) {
     return refuse("%s is not defined for complex numbers", ops[model->op].name);
@@ -43,7 +46,7 @@ static node *expand_cast(const node *model, node *x) {
     return joined(model, (pair){ir_cast(real, part), ir_number(part, 0)});
   }
   pair z = parts_of(x);
-  if (is_complex(to)) return joined(model, (pair){ir_cast(z.re, part), ir_cast(z.im, part)});
+  if (is_complex(to)) return joined(model, (pair){cast_to_float(z.re, part), cast_to_float(z.im, part)});
   return cast_like(model, to == VG_BOOL ? ir_binary(OP_logical_or, ir_cast(z.re, to), ir_cast(z.im, to)) : z.re);
 }
 

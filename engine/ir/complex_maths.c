@@ -171,7 +171,9 @@ static pair inverse_sine(pair z) {
 
 static pair inverse_cosine(pair z) {
   pair below = root(from_one(z)), above = root(plus_one(z));
-  return (pair){WITH(multiply, F2(atan2, below.re, above.re), 2), F(asinh, cross(above, below))};
+  node *is_far = F(isinf, z.im); // both roots are then infinite, and say nothing of the direction
+  node *angle = F2(atan2, below.re, choose(is_far, z.re, above.re));
+  return (pair){choose(is_far, angle, add(angle, angle)), F(asinh, cross(above, below))};
 }
 
 static pair inverse_hyperbolic_cosine(pair z) {
@@ -185,8 +187,8 @@ static pair inverse_hyperbolic_tangent(pair z) {
   node *at_pole = WITH(multiply, WITH(subtract, F(log, to_pole), LN_2), -0.5);
   node *inside = WITH(multiply, subtract(times(gap, WITH(add, size, 1)), F(square, z.im)), 0.5);
   node *re = choose(WITH(less, to_pole, 1e-17), at_pole, usual), *im = WITH(multiply, F2(atan2, z.im, inside), 0.5);
-  node *is_far = F(isinf, to_pole);
-  return (pair){F2(copysign, unless(is_far, 0, re), z.re), F2(copysign, unless(is_far, HALF_PI, im), z.im)};
+  node *is_far = F(isinf, to_pole), *is_known = F(logical_not, F(isnan, z.im));
+  return (pair){F2(copysign, unless(is_far, 0, re), z.re), F2(copysign, unless(both(is_far, is_known), HALF_PI, im), z.im)};
 }
 
 static pair inverse_hyperbolic_sine(pair z) { return swapped(inverse_sine(swapped(z))); }

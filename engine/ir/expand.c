@@ -1,6 +1,7 @@
 // Which nodes are expanded, and how those of the half dtypes are: widened to float32, and rounded back.
 #include "ir/expand.h"
 
+#include "base/settings.h"
 #include "ir/complex.h"
 
 static bool cast_is_native(dtype from, dtype to) {
@@ -28,7 +29,14 @@ selection selection_with(const node *model, node *const *args) {
   return part;
 }
 
-static node *widened(node *x) { return x && is_half(x->type.dtype) ? ir_cast(x, VG_FLOAT32) : x; }
+node *cast_to_float(node *x, dtype t) {
+  scalar known;
+  bool is_known = x && x->type.dtype != t && x->type.device == DEVICE_CPU && is_inexact(x->type.dtype);
+  if (!is_known || !node_is_uniform(x, &known)) return ir_cast(x, t);
+  return ir_broadcast(ir_number(t, scalar_to_double(x->type.dtype, known)), &x->type.shape);
+}
+
+static node *widened(node *x) { return x && is_half(x->type.dtype) ? cast_to_float(x, VG_FLOAT32) : x; }
 static node *seen_as(node *x, dtype t) { return x ? ir_bitcast(x, t, &x->type.shape) : NULL; }
 
 // Towards zero, with the last bit set if anything was lost. Rounding that to a half is as good as rounding x once.
@@ -40,13 +48,7 @@ static node *rounded_to_odd(node *x) {
 }
 
 static node *expand_cast(const node *model, node *x) {
-  scalar known;
-  node *wide = x->type.dtype == VG_FLOAT64 ? NULL : ir_cast(x, VG_FLOAT32);
-  if (x->type.dtype == VG_FLOAT64 && node_is_uniform(x, &known)) {
-    wide = ir_broadcast(ir_number(model->type.dtype, known.float64), &x->type.shape);
-  } else if (x->type.dtype == VG_FLOAT64) {
-    wide = rounded_to_odd(x);
-  }
+  node *wide = x->type.dtype == VG_FLOAT64 ? rounded_to_odd(x) : ir_cast(x, VG_FLOAT32);
   return node_like(model, &wide);
 }
 

@@ -16,5 +16,7 @@ static inline node *expand_if_free(node *n) {
   return node_needs_expanding(n) ? ir_expand(n, n->args) : n;
 }
 
+// ir_cast to a float of any width, done on the spot for a single known number, however far it is broadcast.
+node *cast_to_float(node *x, dtype t);
 // The window of a GATHER or UPDATE like `model`, with the offsets that are among `args`.
 selection selection_with(const node *model, node *const *args);

@@ -225,42 +225,20 @@ function distributions.categorical(key, shape, dtype, logits)
   return astype(library.argmax(perturb(key, with_classes, logits), -1), dtype)
 end
 
--- Fisher and Yates's shuffle, which is sequential: the key should be on the CPU.
+-- The order of random words, which are wide enough that ties leave no bias.
 function distributions.permutation(key, shape, dtype)
-  local n = shape[1]
-  local places = library.arange(1, n + 1, 1, "int64", key.device)
-  if n < 2 then return astype(places, dtype) end
-  local partners = distributions.integers(key, shape, "int64", 1, places)
-  local order = library.ref(places)
-  library.fori_loop(2, n, function(i)
-    library.set(order, library.swap(order, i, index.read(partners, i)), i)
-  end)
-  return astype(library.freeze(order), dtype)
+  return astype(library.argsort(threefry.words(key, 0, shape, 64)), dtype)
 end
 
--- A binary search of the running totals of p.
 function distributions.weighted(key, shape, dtype, p)
-  local n, C = p.size, engine.C
   -- A parallel sum's rounding could give an impossible position a sliver, which the running maximum takes back.
-  local totals = engine.make(C.vg_cumulate, where(less(0, p), library.cumsum(p), 0), C.VG_MAX, 1, C.VG_INFER)
-  local target = distributions.uniform(key, shape, p.dtype, 0, index.read(totals, n))
-  local passed = library.zeros(shape, n < 2 ^ 30 and "int32" or "int64", key.device)
-  for power = select(2, math.frexp(n)) - 1, 0, -1 do
-    local probe = library.minimum(passed + 2 ^ power, n)
-    passed = where(less(target, index.read(totals, probe)), passed, probe)
-  end
-  return astype(passed + 1, dtype)
+  local totals = library.cummax(where(less(0, p), library.cumsum(p), 0), 1)
+  local target = distributions.uniform(key, shape, p.dtype, 0, index.read(totals, p.size))
+  return astype(library.minimum(library.searchsorted(totals, target, "right"), p.size), dtype)
 end
 
--- It makes one pass over p for each draw.
 function distributions.weighted_distinct(key, shape, dtype, p)
-  local scores = library.ref(perturb(key, p.shape, log(p)))
-  local _, chosen = library.scan(function()
-    local best = library.argmax(index.read(scores))
-    library.set(scores, -math.huge, best)
-    return nil, best
-  end, nil, nil, shape[1])
-  return astype(chosen, dtype)
+  return astype(select(2, library.topk(perturb(key, p.shape, log(p)), shape[1])), dtype)
 end
 
 return distributions

@@ -373,8 +373,9 @@ define_sampler(
   "permutation(n, axis?)",
   "The positions 1 to n in a random order, or a tensor shuffled along an axis (1).",
   function(source, axis, dtype, device, key)
-    return pick(source, axis, dtype, place(device, key, source), function(n, position)
-      return draw(distributions.permutation, { n }, position, "cpu", key)
+    device = place(device, key, source)
+    return pick(source, axis, dtype, device, function(n, position)
+      return draw(distributions.permutation, { n }, position, device, key)
     end)
   end
 )
@@ -395,13 +396,14 @@ end
 ---@param count integer
 ---@param p? vgpu.Tensor
 ---@param dtype string
+---@param device string
 ---@param key any
 ---@return vgpu.Tensor
-local function distinct_positions(n, count, p, dtype, key)
+local function distinct_positions(n, count, p, dtype, device, key)
   if count > n then errors.raise("cannot draw %d of %d without replacement", count, n) end
-  if not p then return index.read(draw(distributions.permutation, { n }, dtype, "cpu", key), { { 1, count } }) end
+  if not p then return index.read(draw(distributions.permutation, { n }, dtype, device, key), { { 1, count } }) end
   demand(less_equal(count, library.sum(less(0, p), nil, "int32")), "fewer than %d of p are above 0", count)
-  return draw(distributions.weighted_distinct, { count }, dtype, "cpu", key, p)
+  return draw(distributions.weighted_distinct, { count }, dtype, device, key, p)
 end
 
 define_sampler(
@@ -414,7 +416,7 @@ define_sampler(
       p = not rawequal(p, nil) and probabilities(p, n) or nil
       if count == 0 then return library.zeros(shape, position, device) end
       if n == 0 then errors.raise("there is nothing to choose from") end
-      if not replace then return library.reshape(distinct_positions(n, count, p, position, key), shape) end
+      if not replace then return library.reshape(distinct_positions(n, count, p, position, device, key), shape) end
       if p then return draw(distributions.weighted, shape, position, device, key, p) end
       local whole = n < 2 ^ 31 and "int32" or "int64"
       return astype(
