@@ -1,5 +1,5 @@
 # The loops of convolutions and Fourier transforms are built once more for AVX2, which AVX-512 machines run too.
-SIGNAL_LOOPS = convolution_direct
+SIGNAL_LOOPS = convolution_direct fft_level
 
 $(SIGNAL_LOOPS:%=$(BUILD)/objects/routines/%.o): override CFLAGS += $(VECTORISE) -g0
 

@@ -3,9 +3,7 @@
 local arguments = require "vgpu.arguments"
 local dtypes = require "vgpu.dtypes"
 local errors = require "vgpu.errors"
-local index = require "vgpu.index"
 local library = require("vgpu.registry").library
-local operands = require "vgpu.operands"
 local routine = require "vgpu.routine"
 
 local sliding = {}
@@ -64,9 +62,7 @@ end
 ---@return vgpu.Tensor real
 ---@return vgpu.Tensor? imaginary
 local function parts(z)
-  if not z.dtype:find("complex") then return z end
-  local both = library.view_as_real(z)
-  return index.read(both, { "...", 1 }), index.read(both, { "...", 2 })
+  return library.real(z), dtypes.is_complex(z.dtype) and library.imag(z) or nil
 end
 
 ---@param x vgpu.Tensor {..., images, channels, height, width}
@@ -75,13 +71,9 @@ end
 ---@param across vgpu.Slide
 ---@return vgpu.Tensor y {..., images, filters, height, width}
 function sliding.correlate(x, w, down, across)
-  local dtype = operands.common_dtype(library.zeros(0, x.dtype, "cpu"), library.zeros(0, w.dtype, "cpu")).name
-  local is_complex, working, settings = dtype:find("complex"), dtype, {}
-  if is_complex then
-    working = dtype == "complex64" and "float32" or "float64"
-  elseif dtypes.get(dtype).size < 4 then
-    working = dtype:find("float") and "float32" or "int32"
-  end
+  local dtype, settings = dtypes.promote(x.dtype, w.dtype), {}
+  local working = dtypes.get(dtype).size < 4 and "int32" or dtype
+  if dtypes.is_inexact(dtype) then working = dtypes.real_of(dtypes.working(dtype)) end
   for d, slide in ipairs { down, across } do
     for k, setting in ipairs { slide.stride, slide.dilation, slide.padding, slide.outputs } do
       settings[4 * (d - 1) + k] = setting
@@ -90,11 +82,11 @@ function sliding.correlate(x, w, down, across)
   local function product(a, b)
     return a and b and routine("convolve", { library.astype(a, working), library.astype(b, working) }, settings)
   end
-  if not is_complex then return library.astype(product(x, w), dtype) end
+  if not dtypes.is_complex(dtype) then return library.astype(product(x, w), dtype) end
   local a, b = parts(x)
   local c, d = parts(w)
   local real = library.subtract(product(a, c), product(b, d) or 0)
-  return library.view_as_complex(library.stack({ real, library.add(product(a, d) or 0, product(b, c) or 0) }, -1))
+  return library.complex(real, library.add(product(a, d) or 0, product(b, c) or 0))
 end
 
 return sliding

@@ -1,6 +1,7 @@
 -- Convolutions: NumPy's of two vectors, and PyTorch's layers.
 
 local arguments = require "vgpu.arguments"
+local dtypes = require "vgpu.dtypes"
 local errors = require "vgpu.errors"
 local registry = require "vgpu.registry"
 local sliding = require "vgpu.sliding"
@@ -51,7 +52,7 @@ define(
   function(a, v, mode)
     a, v = vector(a, "a"), library.flip(vector(v, "v"))
     mode = arguments.choice(mode, "mode", { "valid", "same", "full" })
-    return convolve(a, v.dtype:find("complex") and library.conj(v) or v, mode, v.size > a.size)
+    return convolve(a, dtypes.is_complex(v.dtype) and library.conj(v) or v, mode, v.size > a.size)
   end
 )
 
@@ -101,7 +102,7 @@ end
 ---@return vgpu.Tensor
 local function add_bias(y, bias, rank)
   local filters = y.shape[y.ndim - rank]
-  bias = type(bias) == "table" and y.dtype:find("float") and library.array(bias, y.dtype) or values.tensor(bias)
+  bias = type(bias) == "table" and dtypes.is_float(y.dtype) and library.array(bias, y.dtype) or values.tensor(bias)
   if bias.ndim ~= 1 or bias.size ~= filters then
     errors.raise("the bias must have the shape {%d}, not %s", filters, show_shape(bias.shape))
   end

@@ -1,6 +1,7 @@
 -- The rest of the C maths library, mapped over tensors on the CPU by the routines of engine/routines/libm.c.
 
 local arguments = require "vgpu.arguments"
+local dtypes = require "vgpu.dtypes"
 local errors = require "vgpu.errors"
 local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
@@ -9,8 +10,6 @@ local values = require "vgpu.values"
 
 local library = registry.library
 local define = registry.definer("libm", "cpu")
-
-local HALF = { float16 = true, bfloat16 = true }
 
 ---@param name string the routine's
 ---@param operands any[]
@@ -28,8 +27,8 @@ local function map(name, operands, arity, order)
     return (values.item(routine(name, inputs, { order })))
   end
   local dtype, inputs = model.dtype, {}
-  if dtype:find("complex") then errors.raise("the C maths library takes real numbers, not %s", dtype) end
-  local working = HALF[dtype] and "float32" or dtype
+  if dtypes.is_complex(dtype) then errors.raise("the C maths library takes real numbers, not %s", dtype) end
+  local working = dtypes.working(dtype)
   for i = 1, arity do
     inputs[i] = library.broadcast_to(library.asarray(operands[i], working, model.device), model.shape)
   end
@@ -65,6 +64,6 @@ end
 
 registry.definer("libm")("lgamma(a)", "The logarithm of the gamma function's magnitude.", function(a)
   local x = library.divide(a, 1)
-  if not values.is_handle(x) or x.device == "cpu" or x.dtype:find("complex") then return map("lgamma", { x }, 1) end
-  return library.astype(require "vgpu.log_gamma"(HALF[x.dtype] and library.astype(x, "float32") or x), x.dtype)
+  if not values.is_handle(x) or x.device == "cpu" or dtypes.is_complex(x.dtype) then return map("lgamma", { x }, 1) end
+  return library.astype(require "vgpu.log_gamma"(library.astype(x, dtypes.working(x.dtype))), x.dtype)
 end)

@@ -83,7 +83,7 @@ end
 ---@param a vgpu.PoolAxis
 ---@return vgpu.Tensor
 local function maxima(x, a)
-  x = padded(x, a, x.dtype:find("float") and -math.huge or dtypes.get(x.dtype).low)
+  x = padded(x, a, dtypes.is_float(x.dtype) and -math.huge or dtypes.get(x.dtype).low)
   if a.taps <= MOST_SLICES then return fold_slices(x, a, larger) end
   x = library.moveaxis(x, a.axis, -1)
   local starts = library.arange(1, a.outputs * a.stride + 1, a.stride, "int64", x.device)
@@ -128,7 +128,7 @@ end
 ---@return vgpu.Tensor
 local function real_tensor(x)
   x = values.tensor(x)
-  return x.dtype:find("complex") and errors.raise("pools real numbers, not %s", x.dtype) or x
+  return dtypes.is_complex(x.dtype) and errors.raise("pools real numbers, not %s", x.dtype) or x
 end
 
 for rank, layout in ipairs { "{batch, channels, length}", "{batch, channels, h, w}" } do
@@ -152,7 +152,7 @@ for rank, layout in ipairs { "{batch, channels, length}", "{batch, channels, h, 
       x = real_tensor(x)
       local dtype, count = dtypes.float_for(x.dtype), 1
       local with_padding = arguments.flag(count_include_pad, "count_include_pad", true)
-      x = library.astype(x, dtype == "float64" and dtype or "float32")
+      x = library.astype(x, dtypes.working(dtype))
       for _, a in ipairs(pool_axes(x, rank, { size = size, stride = stride, padding = padding, ceil_mode = ceil_mode })) do
         x, count = sums(x, a), library.multiply(count, counts(x, a, with_padding))
       end
