@@ -145,10 +145,13 @@ end
 ---@return vgpu.Tensor
 function sorting.promoted(a, b)
   local function settled(value, other)
-    if type(value) ~= "number" then return values.is_handle(value) and value or values.tensor(value) end
+    if type(value) ~= "number" and not values.describe(value).weak then return values.tensor(value) end
     local dtype = values.dtype(other)
-    local is_beyond = dtype.kind:find("int") and not (value >= dtype.low and value < dtype.limit)
-    return is_beyond and library.array(value, "float64", "cpu") or value
+    if not dtype.kind:find("int") then return value end
+    if type(value) == "number" then
+      return value >= dtype.low and value < dtype.limit and value or library.array(value, "float64", "cpu")
+    end
+    return library.where(true, value, library.zeros({}, dtype.size < 8 and "int64" or dtype.name, "cpu")) -- traced
   end
   a, b = settled(a, b), settled(b, a)
   local dtype = sorting.common_dtype(a, b)

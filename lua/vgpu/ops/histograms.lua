@@ -148,6 +148,7 @@ local histogramdd = define(
     for d, column in ipairs(columns) do
       columns[d] = flat_data(sorting.vector(column, "each coordinate"))
       if #column ~= #columns[1] then errors.raise("the coordinates have %d and %d points", #columns[1], #column) end
+      if range[d] then columns[d] = library.astype(columns[d], sorting.widest_float(column)) end
       edges[d] = bins.edges(columns[d], each and each[d] or given, range[d], not rawequal(weights, nil))
     end
     weights = flat_weights(weights, columns[1].shape)
