@@ -136,26 +136,10 @@ static bool working_dtype(op_code op, dtype *t) {
   if ((rule == RULE_BITS || rule == RULE_SHIFT) && is_inexact(*t)) {
     return refuse("needs integers or bools, but the operands make %s", dtype_name(*t));
   }
-  if (is_complex(*t) && !complex_can_apply(op) && op != OP_absolute && op != OP_sign) {
+  if (is_complex(*t) && !complex_can_apply(op)) {
     return refuse("is not defined for complex numbers, and the operands make %s", dtype_name(*t));
   }
   return true;
-}
-
-// These two have no complex derivative, so they are written on the parts from the start. As in JAX, sign is flat.
-static node *magnitude_or_sign(op_code op, node *z) {
-  pair parts = parts_of(z);
-  node *size = binary(OP_hypot, parts.re, parts.im);
-  if (!size || (op == OP_absolute && !z->owner)) return size;
-  node *is_zero = ir_with_number(OP_equal, size, 0), *zero = ir_number(size->type.dtype, 0);
-  if (op == OP_absolute) return choose(is_zero, zero, size);
-  node *sides[] = {parts.re, parts.im}, *is_far[] = {ir_unary(OP_isinf, parts.re), ir_unary(OP_isinf, parts.im)};
-  for (int i = 0; i < 2; i++) {
-    node *decides_alone = ir_binary(OP_greater, is_far[i], is_far[1 - i]);
-    node *unit = choose(decides_alone, ir_unary(OP_sign, sides[i]), binary(OP_divide, sides[i], size));
-    sides[i] = choose(is_zero, zero, unit);
-  }
-  return ir_stop_gradient(ir_complex(sides[0], sides[1]));
 }
 
 static node *by_squaring(node *base, int exponent) {
@@ -223,7 +207,7 @@ node *array_apply(op_code op, node *const operands[3]) {
     args[i] = ops[op].rule == RULE_LOGIC ? array_cast(operands[i], t) : convert_operand(operands[i], t);
     if (!args[i]) return NULL;
   }
-  if (is_complex(t) && (op == OP_absolute || op == OP_sign)) return magnitude_or_sign(op, args[0]);
+  if (is_complex(t) && op == OP_absolute) return ir_part(emit(op, args[0], NULL, NULL), PART_REAL);
   result = op == OP_power && !numbers ? power(args[0], args[1], operands[1]) : emit(op, args[0], args[1], args[2]);
   return numbers ? as_number(result, result_weakness(op, count, operands + first)) : result;
 }

@@ -15,6 +15,9 @@
 
 enum { WORTH_A_LOOP = 8, VECTOR = 16, LONGEST_INLINE_COPY = 128, CACHE_LINE = 64, FAR_APART = 1024, RUNS_AHEAD = 8 };
 
+typedef uint32_t four __attribute__((vector_size(VECTOR)));
+typedef uint64_t two __attribute__((vector_size(VECTOR)));
+
 typedef struct {
   int64_t count, to, from; // the strides are in elements
 } walk;
@@ -55,8 +58,6 @@ SPECIALISED void prefetch_run(const char *start, int64_t stride, int64_t bytes) 
 
 // Transposes a square of VECTOR bytes a side. The strides are in bytes.
 SPECIALISED void transpose_square(int64_t size, char *to, int64_t to_stride, const char *from, int64_t from_stride) {
-  typedef uint32_t four __attribute__((vector_size(VECTOR)));
-  typedef uint64_t two __attribute__((vector_size(VECTOR)));
   two rows[4];
   for (int i = 0; i < VECTOR / size; i++) memcpy(&rows[i], from + i * from_stride, VECTOR);
   for (int i = 0; size == 4 && i < 4; i += 2) {
@@ -84,6 +85,31 @@ SPECIALISED void transpose_plane(int64_t size, char *to, const char *from, walk 
   }
 }
 
+// As the parts of complex numbers lie. The vectors stop short of the last element, whose neighbour may not exist.
+SPECIALISED void take_every_other(int64_t size, char *restrict to, const char *from, int64_t count) {
+  int64_t i = 0;
+#pragma GCC unroll 2
+  for (; i + VECTOR / size < count; i += VECTOR / size) {
+    four a, b;
+    memcpy(&a, from + 2 * i * size, VECTOR);
+    memcpy(&b, from + 2 * i * size + VECTOR, VECTOR);
+    four taken = size == 4 ? (four){a[0], a[2], b[0], b[2]} : (four){a[0], a[1], b[0], b[1]};
+    memcpy(to + i * size, &taken, VECTOR);
+  }
+  for (; i < count; i++) memcpy(to + i * size, from + 2 * i * size, size);
+}
+
+SPECIALISED void interleave_sized(int64_t size, char *restrict to, const char *first, const char *second, int count) {
+  for (int64_t i = 0; i < count; i++) {
+    memcpy(to + 2 * i * size, first + i * size, size);
+    memcpy(to + (2 * i + 1) * size, second + i * size, size);
+  }
+}
+
+void interleave_elements(void *to, const void *first, const void *second, int size, int count) {
+  WITH_CONSTANT_SIZE(size, interleave_sized, to, first, second, count);
+}
+
 SPECIALISED void copy_plane(int64_t size, char *restrict to, const char *from, walk inner, walk outer) {
   walk reading = inner.from == 1 ? inner : outer, writing = inner.from == 1 ? outer : inner;
   bool crossed = reading.from == 1 && writing.to == 1 && writing.from != 0;
@@ -98,6 +124,8 @@ SPECIALISED void copy_plane(int64_t size, char *restrict to, const char *from, w
       copy_bytes(to, from, inner.count * size);
     } else if (inner.to == 1 && inner.from == 0) {
       fill_sized(size, to, from, inner.count);
+    } else if (inner.to == 1 && inner.from == 2 && size >= 4) {
+      take_every_other(size, to, from, inner.count);
     } else {
 #pragma GCC unroll 4
       for (int64_t i = 0; i < inner.count; i++) memcpy(to + i * inner.to * size, from + i * inner.from * size, size);

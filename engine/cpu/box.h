@@ -17,4 +17,5 @@ void box_addresses(const box *b, int64_t *addresses, int64_t first, const int64_
 
 // `value` may be the first element of `to`.
 void fill_elements(void *to, const void *value, int size, int64_t count);
+void interleave_elements(void *to, const void *first, const void *second, int size, int count);
 void gather_elements(void *to, const void *from, const int64_t *addresses, int size, int count);

@@ -29,6 +29,10 @@ static int number_stages(staging *s, const kernel *k) {
       if (s->stage[i->args[a]] > stage) stage = s->stage[i->args[a]];
       s->constant[index] &= s->constant[i->args[a]];
     }
+    if (i->code == K_STORE && i->op != STORE_ALONE) { // the two are done together
+      int other = s->stage[i[i->op == STORE_REAL ? 1 : -1].args[0]];
+      if (other > stage) stage = other;
+    }
     bool fuses = !s->constant[index] && can_fuse(k, i);
     stage += stage % 2 != fuses ? 1 : fuses && is_long_formula(i) ? 2 : 0;
     s->stage[index] = (uint16_t)stage;

@@ -59,10 +59,23 @@ static void load(const worker *w, int index, int64_t shift) {
   }
 }
 
+// Writes both parts of complex numbers that lie in a row, at the first of their two stores.
+static bool store_parts(const worker *w, const instruction *i, const box *b, const int64_t *strides) {
+  const instruction *real = i->op == STORE_REAL ? i : i - 1;
+  int first = real[0].args[0], second = real[1].args[0];
+  bool in_a_row = !is_uniform(w, first) && !is_uniform(w, second);
+  for (int d = 0; d < b->rank; d++) in_a_row &= strides[d] == 2 * b->packed[d];
+  if (in_a_row && i == real) {
+    interleave_elements(first_element(w, i), w->values[first], w->values[second], dtype_size(i->dtype), b->count);
+  }
+  return in_a_row;
+}
+
 static void store(const worker *w, const instruction *i) {
   const box *b = box_of(w, i);
   int64_t strides[MAX_DIMS];
   box_strides(w, i, strides);
+  if (i->op != STORE_ALONE && b->rank > 0 && store_parts(w, i, b, strides)) return;
   box_copy(b, dtype_size(i->dtype), first_element(w, i), strides, w->values[i->args[0]],
            is_uniform(w, i->args[0]) ? NO_STRIDES : b->packed);
 }

@@ -12,5 +12,6 @@ node *expand_complex(const node *model, node *const *args);
 
 // Whether complex operands mean anything to an op of the table.
 bool complex_can_apply(op_code op);
-// A test gives its bool in `re` alone, and `where` takes its condition likewise.
+// The result of `absolute` is complex, like the rest. A test gives its bool in `re` alone, and `where` takes its
+// condition likewise.
 pair complex_apply(op_code op, pair a, pair b, pair c);

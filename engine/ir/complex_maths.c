@@ -41,10 +41,17 @@ static pair scaled(pair z, node *by) { return (pair){times(z.re, by), times(z.im
 static pair swapped(pair z) { return (pair){z.im, z.re}; }
 static pair plus_one(pair z) { return (pair){WITH(add, z.re, 1), z.im}; }
 static pair from_one(pair z) { return (pair){one_minus(z.re), F(negative, z.im)}; }
-static node *magnitude(pair z) { return F2(hypot, z.re, z.im); }
 static node *larger_part(pair z) { return F2(maximum, F(absolute, z.re), F(absolute, z.im)); }
 static node *has_nan(pair z) { return either(F(isnan, z.re), F(isnan, z.im)); }
 static node *is_origin(pair z) { return both(is_zero(z.re), is_zero(z.im)); }
+
+// Many times quicker than hypot, and within two units in the last place of it.
+static node *magnitude(pair z) {
+  node *major = larger_part(z), *minor = F2(minimum, F(absolute, z.re), F(absolute, z.im));
+  node *slope = over(minor, unless(is_zero(major), 1, major));
+  node *size = times(major, F(sqrt, WITH(add, F(square, slope), 1)));
+  return unless(either(F(isinf, z.re), F(isinf, z.im)), INFINITY, size);
+}
 
 // ---- Arithmetic ----
 
@@ -71,7 +78,18 @@ static pair square(pair z) { return product(z, z); }
 static pair reciprocal(pair z) { return quotient(real_number(z, 1), z); }
 static pair same(pair z) { return z; }
 static pair negated(pair z) { return each(OP_negative, z); }
+static pair absolute(pair z) { return (pair){magnitude(z), number_like(z.re, 0)}; }
 static pair rounded(pair z) { return each(OP_rint, z); }
+
+static node *share_of(node *own, node *other, node *size) {
+  node *decides_alone = F2(greater, F(isinf, own), F(isinf, other));
+  return unless(is_zero(size), 0, choose(decides_alone, F(sign, own), over(own, size)));
+}
+
+static pair direction(pair z) {
+  node *size = magnitude(z);
+  return (pair){share_of(z.re, z.im, size), share_of(z.im, z.re, size)};
+}
 
 static pair root(pair z) {
   node *is_large = WITH(greater, larger_part(z), 1);
@@ -188,7 +206,8 @@ static pair inverse_hyperbolic_tangent(pair z) {
   node *inside = WITH(multiply, subtract(times(gap, WITH(add, size, 1)), F(square, z.im)), 0.5);
   node *re = choose(WITH(less, to_pole, 1e-17), at_pole, usual), *im = WITH(multiply, F2(atan2, z.im, inside), 0.5);
   node *is_far = F(isinf, to_pole), *is_known = F(logical_not, F(isnan, z.im));
-  return (pair){F2(copysign, unless(is_far, 0, re), z.re), F2(copysign, unless(both(is_far, is_known), HALF_PI, im), z.im)};
+  return (pair){F2(copysign, unless(is_far, 0, re), z.re),
+                F2(copysign, unless(both(is_far, is_known), HALF_PI, im), z.im)};
 }
 
 static pair inverse_hyperbolic_sine(pair z) { return swapped(inverse_sine(swapped(z))); }
@@ -222,6 +241,8 @@ static pair minimum_number(pair a, pair b) { return choose_pair(either(has_nan(b
 static pair (*const unary[OP_COUNT])(pair) = {
     [OP_positive] = same,
     [OP_negative] = negated,
+    [OP_absolute] = absolute,
+    [OP_sign] = direction,
     [OP_square] = square,
     [OP_reciprocal] = reciprocal,
     [OP_rint] = rounded,

@@ -49,6 +49,9 @@ kernel kernel_describe(const instruction *code, int length);
 int instruction_arity(const instruction *i);
 static inline bool instruction_has_operand(const instruction *i) { return i->code <= K_GATHER || i->code == K_STORE; }
 
+// A store's `op`. The two parts of a complex result are stored by consecutive instructions with the same strides.
+enum { STORE_ALONE, STORE_REAL, STORE_IMAGINARY };
+
 // Each operand belongs to one instruction, though several may share a buffer. A stored buffer is loaded only at the
 // very address being stored, and before the store; elements of it that are not stored keep their values.
 typedef struct {

@@ -193,7 +193,10 @@ static bool store_parts(lowering *l, arena *memory, const vertex *z, const index
   int ndim = z->node->type.shape.ndim, values[] = {lower(l, z->args[0], map), lower(l, z->args[1], map)};
   destination each = {.target = parts, .layout.offset = 2 * to->layout.offset, .how = REDUCE_LAST};
   for (int d = 0; d < ndim; d++) each.layout.strides[d] = 2 * to->layout.strides[d];
-  for (int i = 0; i < 2; i++, each.layout.offset++) emit_store(l, values[i], map, ndim, &each);
+  for (int i = 0; i < 2; i++, each.layout.offset++) {
+    emit_store(l, values[i], map, ndim, &each);
+    l->code[l->length - 1].op = STORE_REAL + i;
+  }
   return true;
 }
 

@@ -69,7 +69,15 @@ static node *read_sum(formula *f) {
   return value;
 }
 
+// The part of d that points away from the origin, where it is taken to be 0.
+static node *magnitude_tangent(node *z, node *size, node *d) {
+  node *divisor = choose(ir_with_number(OP_equal, size, 0), ir_number(z->type.dtype, 1), size);
+  node *outward = times(d, ir_conjugate(ir_binary(OP_divide, z, divisor)));
+  return ir_cast(ir_part(outward, PART_REAL), z->type.dtype);
+}
+
 static node *apply_tangent(op_code op, node *y, node *const *args, node *const *tangents) {
+  if (op == OP_absolute && is_complex(y->type.dtype)) return magnitude_tangent(args[0], y, tangents[0]);
   node *total = NULL;
   const char *term = ops[op].derivative;
   for (int i = 0; term && i < ops[op].arity; i++) {
