@@ -38,8 +38,8 @@ return {
   },
   {
     "creation",
-    " arange array asarray empty empty_like eye frombuffer full full_like geomspace identity linspace logspace "
-      .. "meshgrid ones ones_like tri tril triu zeros zeros_like ",
+    " arange array asarray empty empty_like eye frombuffer full full_like identity meshgrid ones ones_like tri "
+      .. "tril triu zeros zeros_like ",
   },
   {
     "custom",
@@ -58,6 +58,11 @@ return {
       .. "logical_xor logistic lt maximum minimum mish mod multiply ne negative not_equal positive pow power "
       .. "reciprocal relu remainder right_shift rint round rsqrt sigmoid sign signbit silu sin sinh softplus "
       .. "softsign sqrt square subtract swish tan tanh true_divide trunc where ",
+  },
+  {
+    "fft",
+    " fft.fft fft.fft2 fft.fftfreq fft.fftn fft.fftshift fft.hfft fft.ifft fft.ifft2 fft.ifftn fft.ifftshift "
+      .. "fft.ihfft fft.irfft fft.irfft2 fft.irfftn fft.rfft fft.rfft2 fft.rfftfreq fft.rfftn ",
   },
   {
     "files",
@@ -167,6 +172,10 @@ return {
       .. "swapaxes tile transpose unstack ",
   },
   {
+    "spaces",
+    " geomspace linspace logspace ",
+  },
+  {
     "spellings",
     " amax amin arccos arccosh arcsin arcsinh arctan arctan2 arctanh around as_tensor asanyarray "
       .. "ascontiguousarray bitwise_left_shift bitwise_not bitwise_right_shift bmm broadcast_tensors cadd cat "
@@ -195,5 +204,9 @@ return {
     "torch",
     " addcdiv addcmul addmm byte chunk clamp_max clamp_min cpu double expand expand_as float frac gather half "
       .. "index_select int lerp long masked_fill masked_select narrow norm reshape_as short t type_as unflatten ",
+  },
+  {
+    "types",
+    " can_cast finfo get_printoptions iinfo isdtype issubdtype promote_types result_type set_printoptions ",
   },
 }

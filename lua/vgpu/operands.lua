@@ -12,6 +12,13 @@ local library = registry.library
 
 local operands = {}
 
+---Whether it is a Lua number, traced or not.
+---@param value any
+---@return boolean
+function operands.is_weak(value)
+  return type(value) == "number" or (values.is_handle(value) and values.describe(value).weak)
+end
+
 ---@param list any a list of operands, or a tensor of them along its first axis
 ---@param convert? function what to make of each; a tensor by default
 ---@return vgpu.Tensor[]
@@ -63,7 +70,7 @@ end
 ---@param x vgpu.Tensor
 ---@return vgpu.Tensor
 function operands.beside(value, x)
-  if values.is_handle(value) and not values.describe(value).weak then
+  if values.is_handle(value) and not operands.is_weak(value) then
     return value --[[@as vgpu.Tensor]]
   end
   if type(value) ~= "table" then return library.where(true, value, library.zeros({}, x.dtype, x.device)) end
@@ -76,7 +83,7 @@ end
 function operands.joinable(list)
   local model
   for _, item in ipairs(type(list) == "table" and list or {}) do
-    if not model and values.is_handle(item) and not values.describe(item).weak then model = item end
+    if not model and values.is_handle(item) and not operands.is_weak(item) then model = item end
   end
   return operands.list(list, model and function(item)
     return operands.beside(item, model)
@@ -125,7 +132,7 @@ end
 ---@param x vgpu.Operand
 ---@return vgpu.Operand
 local function stand_in(x)
-  if type(x) == "number" or (values.is_handle(x) and values.describe(x).weak) then return x end
+  if operands.is_weak(x) then return x end
   return library.zeros({}, values.dtype(x).name, "cpu")
 end
 
@@ -186,8 +193,8 @@ function operands.whole(x, what)
   if not values.is_handle(x) then
     return library.array(x, arguments.is_wide_integer(x) and values.dtype(x).name or "int64")
   end
-  local kind = values.dtype(x).kind
-  if kind == "float" or kind == "complex" then
+  if operands.is_weak(x) then x = library.add(x, library.zeros({}, "int64", "cpu")) end
+  if dtypes.is_inexact(values.dtype(x).name) then
     errors.raise("needs integers for %s, not %s: use astype", what, x.dtype)
   end
   return x --[[@as vgpu.Tensor]]

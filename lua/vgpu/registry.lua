@@ -56,6 +56,7 @@ local GROUPS = {
   "exchange",
   "images",
   "plots",
+  "spaces",
   "padding",
   "positions",
   "selection",

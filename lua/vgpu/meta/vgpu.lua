@@ -101,6 +101,7 @@
 ---@field byte fun(x: any): (vgpu.Result, ...) # x as uint8.
 ---@field cache_usage fun(): (vgpu.Result, ...) # The disk cache's {dir, entries, bytes}.
 ---@field cadd fun(a: any, b: any): (vgpu.Result, ...) # The sum a + b.
+---@field can_cast fun(from: any, to: any, casting?: any): (vgpu.Result, ...) # Whether a dtype casts to another by a rule: 'safe' (the default), 'same_kind', 'no', 'equiv' or 'unsafe'.
 ---@field cat fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1).
 ---@field cbitand fun(a: any, b: any): (vgpu.Result, ...) # The bits set in both a and b.
 ---@field cbitor fun(a: any, b: any): (vgpu.Result, ...) # The bits set in a or b.
@@ -210,6 +211,7 @@
 ---@field eye fun(n: any, m?: any, k?: any, dtype?: any, device?: any): (vgpu.Result, ...) # An n by m matrix with ones on diagonal k (0).
 ---@field fabs fun(x: any): (vgpu.Result, ...) # The magnitude of x, as a float.
 ---@field fdim fun(a: any, b: any): (vgpu.Result, ...) # a - b where that is positive, and 0 elsewhere.
+---@field finfo fun(dtype: any): (vgpu.Result, ...) # The limits of a float or complex dtype: eps, max, min, smallest_normal and others.
 ---@field fix fun(a: any): (vgpu.Result, ...) # The whole part of a.
 ---@field flatnonzero fun(x: any): (vgpu.Result, ...) # The row-major positions of the elements that are not zero.
 ---@field flatten fun(x: any, order?: any): (vgpu.Result, ...) # The elements in one dimension: by rows, or with order 'F' by columns.
@@ -241,8 +243,9 @@
 ---@field geomspace fun(start: any, stop: any, num?: any, endpoint?: any, dtype?: any, device?: any, axis?: any): (vgpu.Result, ...) # num (50) numbers from start to stop, each the same multiple of the one before.
 ---@field ger fun(a: any, b: any): (vgpu.Result, ...) # The matrix of every element of a times every element of b.
 ---@field get fun(ref: any, index?: any): (vgpu.Result, ...) # A snapshot of a Ref, or of a part of it.
+---@field get_printoptions fun(): (vgpu.Result, ...) # The options of set_printoptions, as a table that it takes.
 ---@field glu fun(x: any, axis?: any): (vgpu.Result, ...) # The first half of x along an axis (-1), times the sigmoid of the second.
----@field grad fun(f: any, argnums?: any, has_aux?: any): (vgpu.Result, ...) # The gradient of a scalar function, with respect to argument argnums (1) or a list.
+---@field grad fun(f: any, argnums?: any, has_aux?: any, holomorphic?: any): (vgpu.Result, ...) # The gradient of a scalar function, with respect to argument argnums (1) or a list.
 ---@field gradient fun(f: any, ...: any): (vgpu.Result, ...) # Slopes by central differences, one tensor for each axis. After f come gaps (1) or coordinates, for all axes or for each; the keywords are axis and edge_order (1 or 2).
 ---@field greater fun(a: any, b: any): (vgpu.Result, ...) # Whether a > b.
 ---@field greater_equal fun(a: any, b: any): (vgpu.Result, ...) # Whether a >= b.
@@ -259,7 +262,7 @@
 ---@field has fun(name: any): (vgpu.Result, ...) # Whether there is an op, constant or namespace of that name.
 ---@field heaviside fun(x: any, at_zero: any): (vgpu.Result, ...) # 0 where x is negative, 1 where it is positive, and at_zero where it is 0.
 ---@field help fun(name: any): (vgpu.Result, ...) # An op's signature, summary and devices, as text.
----@field hessian fun(f: any, argnums?: any): (vgpu.Result, ...) # The second derivatives of f.
+---@field hessian fun(f: any, argnums?: any, holomorphic?: any): (vgpu.Result, ...) # The second derivatives of f.
 ---@field hist fun(x: any, bins?: any, range?: any, density?: any, label?: any, color?: any, grid?: any, xlim?: any, ylim?: any, xscale?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws the histogram of each series.
 ---@field histogram fun(x: any, bins?: any, range?: any, density?: any, weights?: any): (vgpu.Result, ...) # The counts in bins, and their edges. bins is a count (10), the edges, or the name of an estimator such as 'auto'.
 ---@field histogram2d fun(x: any, y: any, bins?: any, range?: any, density?: any, weights?: any): (vgpu.Result, ...) # The counts of the points (x, y) in boxes, and the edges along x and along y.
@@ -270,6 +273,7 @@
 ---@field hypot fun(a: any, b: any): (vgpu.Result, ...) # The root of a^2 + b^2, without overflow.
 ---@field i0 fun(x: any): (vgpu.Result, ...) # The modified Bessel function of the first kind, of order 0.
 ---@field identity fun(n: any, dtype?: any, device?: any): (vgpu.Result, ...) # The n by n identity matrix.
+---@field iinfo fun(dtype: any): (vgpu.Result, ...) # The min, max and bits of an integer dtype. Limits beyond 2^53 are 64-bit cdata.
 ---@field imag fun(z: any): (vgpu.Result, ...) # The imaginary part, which is 0 for a real tensor.
 ---@field imread fun(path: any, dtype?: any, max_bytes?: any): (vgpu.Result, ...) # The pixels of a PNG or JPEG file, as uint8 {height, width} or {height, width, channels}.
 ---@field imshow fun(x: any, cmap?: any, vmin?: any, vmax?: any, norm?: any, colorbar?: any, origin?: any, extent?: any, aspect?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws a matrix through a colour map, or an image {h, w, c} in its own colours.
@@ -290,6 +294,7 @@
 ---@field isclose fun(a: any, b: any, rtol?: any, atol?: any, equal_nan?: any): (vgpu.Result, ...) # Whether |a - b| <= atol + rtol * |b|; rtol is 1e-5 and atol 1e-8.
 ---@field iscomplex fun(z: any): (vgpu.Result, ...) # Whether each element has an imaginary part that is not 0.
 ---@field iscomplexobj fun(x: any): (vgpu.Result, ...) # Whether the dtype is complex.
+---@field isdtype fun(dtype: any, kind: any): (vgpu.Result, ...) # Whether a dtype is of a kind, such as 'integral' or 'real floating', or of any in a list.
 ---@field isfinite fun(a: any): (vgpu.Result, ...) # Whether a is neither infinite nor NaN.
 ---@field isin fun(x: any, test_elements: any, assume_unique?: any, invert?: any, kind?: any): (vgpu.Result, ...) # Whether each element of x is among the test elements.
 ---@field isinf fun(a: any): (vgpu.Result, ...) # Whether a is infinite.
@@ -299,12 +304,13 @@
 ---@field isreal fun(z: any): (vgpu.Result, ...) # Whether each element's imaginary part is 0.
 ---@field isrealobj fun(x: any): (vgpu.Result, ...) # Whether the dtype is not complex.
 ---@field isscalar fun(value: any): (vgpu.Result, ...) # Whether the value is a number or a boolean of Lua's own, rather than a tensor.
+---@field issubdtype fun(dtype: any, class: any): (vgpu.Result, ...) # Whether a dtype is in a class, such as 'integer', 'floating' or 'inexact'.
 ---@field item fun(x: any): (vgpu.Result, ...) # The only element, as a Lua number or boolean.
 ---@field ix_ fun(...: any): (vgpu.Result, ...) # Vectors of positions or masks, shaped so that together they index every combination.
 ---@field j0 fun(a: any): (vgpu.Result, ...) # The Bessel function of the first kind, of order 0.
 ---@field j1 fun(a: any): (vgpu.Result, ...) # The Bessel function of the first kind, of order 1.
----@field jacfwd fun(f: any, argnums?: any): (vgpu.Result, ...) # The Jacobian of f, a column at a time: best for few inputs.
----@field jacrev fun(f: any, argnums?: any): (vgpu.Result, ...) # The Jacobian of f, a row at a time: best for few outputs.
+---@field jacfwd fun(f: any, argnums?: any, holomorphic?: any): (vgpu.Result, ...) # The Jacobian of f, a column at a time: best for few inputs.
+---@field jacrev fun(f: any, argnums?: any, holomorphic?: any): (vgpu.Result, ...) # The Jacobian of f, a row at a time: best for few outputs.
 ---@field jit fun(f: any, static?: any): (vgpu.Result, ...) # f, traced once for each signature and compiled; static lists arguments to leave untraced.
 ---@field jn fun(n: any, a: any): (vgpu.Result, ...) # The Bessel function of the first kind, of the whole order n.
 ---@field jvp fun(f: any, primals: any, tangents: any): (vgpu.Result, ...) # f's result at a list of arguments, and its derivative along a list of tangents.
@@ -428,6 +434,7 @@
 ---@field pow fun(a: any, b: any): (vgpu.Result, ...) # The power a ^ b.
 ---@field power fun(a: any, b: any): (vgpu.Result, ...) # The power a ^ b.
 ---@field prod fun(x: any, axis?: any, dtype?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The product over some axes.
+---@field promote_types fun(a: any, b: any): (vgpu.Result, ...) # The dtype in which tensors of two dtypes meet.
 ---@field ptp fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The largest element less the smallest, over some axes.
 ---@field quantile fun(x: any, q: any, axis?: any, method?: any, keepdims?: any): (vgpu.Result, ...) # The quantiles q (0 to 1) over some axes, with q's axes first; NaN if there is one.
 ---@field rad2deg fun(x: any): (vgpu.Result, ...) # An angle in radians, as degrees.
@@ -453,6 +460,7 @@
 ---@field reshape fun(x: any, shape: any, order?: any, ...: any): (vgpu.Result, ...) # The same elements in another shape; one size may be -1. They are read by rows, or with order 'F' by columns.
 ---@field reshape_as fun(x: any, other: any): (vgpu.Result, ...) # x in the shape of another tensor.
 ---@field resize fun(x: any, shape: any, ...: any): (vgpu.Result, ...) # A tensor of any shape, filled with the elements of x over and over.
+---@field result_type fun(...: any): (vgpu.Result, ...) # The dtype in which dtypes, tensors and Lua numbers meet.
 ---@field right_shift fun(a: any, b: any): (vgpu.Result, ...) # The bits of a, moved b places down, keeping its sign.
 ---@field rint fun(a: any): (vgpu.Result, ...) # The nearest whole number, with halves going to the even one.
 ---@field roll fun(x: any, shift: any, axis?: any): (vgpu.Result, ...) # x shifted along axes, with what falls off one end coming in at the other.
@@ -472,6 +480,7 @@
 ---@field select fun(conditions: any, choices: any, default?: any): (vgpu.Result, ...) # For each element, that of the first choice whose condition is true, or else default (0).
 ---@field selu fun(x: any): (vgpu.Result, ...) # elu, scaled to keep a mean of 0 and a variance of 1.
 ---@field set fun(ref: any, values: any, index?: any): (vgpu.Result, ...) # Writes to a Ref, or to a part of it.
+---@field set_printoptions fun(precision?: any, threshold?: any, edgeitems?: any, linewidth?: any, suppress?: any): (vgpu.Result, ...) # How tensors print: most decimals (8), size to elide past (1000), items kept at each end (3), width (80), and whether small numbers go without exponents.
 ---@field setdiff1d fun(a: any, b: any, assume_unique?: any): (vgpu.Result, ...) # The distinct elements of a that are not in b.
 ---@field setxor1d fun(a: any, b: any, assume_unique?: any): (vgpu.Result, ...) # The distinct elements that are in one and not the other, in order.
 ---@field sgn fun(a: any): (vgpu.Result, ...) # -1, 0 or 1, by the sign of a.
@@ -558,7 +567,7 @@
 ---@field unsqueeze fun(x: any, axis: any): (vgpu.Result, ...) # x with new axes of size 1, at these places in the result.
 ---@field unstack fun(x: any, axis?: any): (vgpu.Result, ...) # A list of the slices along an axis (1).
 ---@field unwrap fun(x: any, discont?: any, axis?: any, period?: any): (vgpu.Result, ...) # x with whole periods (2 pi) added along an axis (-1), so that no jump passes discont (half a period).
----@field value_and_grad fun(f: any, argnums?: any, has_aux?: any): (vgpu.Result, ...) # Like grad, but the function gives f's value first.
+---@field value_and_grad fun(f: any, argnums?: any, has_aux?: any, holomorphic?: any): (vgpu.Result, ...) # Like grad, but the function gives f's value first.
 ---@field vander fun(x: any, N?: any, increasing?: any): (vgpu.Result, ...) # A row of N powers for each element of x, falling to the power 0 unless increasing is true.
 ---@field var fun(x: any, axis?: any, dtype?: any, ddof?: any, keepdims?: any, where?: any, correction?: any): (vgpu.Result, ...) # The variance over some axes, dividing by n - ddof (0).
 ---@field vdot fun(a: any, b: any): (vgpu.Result, ...) # The sum of conj(a) * b, with both flattened.
@@ -581,6 +590,26 @@
 ---@field yn fun(n: any, a: any): (vgpu.Result, ...) # The Bessel function of the second kind, of the whole order n.
 ---@field zeros fun(shape: any, dtype?: any, device?: any, ...: any): (vgpu.Result, ...) # A tensor of zeros.
 ---@field zeros_like fun(x: any, dtype?: any, shape?: any, device?: any): (vgpu.Result, ...) # A tensor like x, of zeros.
+
+---@class vgpu.fft
+---@field fft fun(x: any, n?: any, axis?: any, norm?: any): (vgpu.Result, ...) # The discrete Fourier transform, along an axis (-1).
+---@field fft2 fun(x: any, s?: any, axes?: any, norm?: any): (vgpu.Result, ...) # The discrete Fourier transform, over two axes.
+---@field fftfreq fun(n: any, d?: any, dtype?: any, device?: any): (vgpu.Result, ...) # The frequencies of fft's results, for a spacing d.
+---@field fftn fun(x: any, s?: any, axes?: any, norm?: any): (vgpu.Result, ...) # The discrete Fourier transform, over some axes.
+---@field fftshift fun(x: any, axes?: any): (vgpu.Result, ...) # Moves frequency 0 to the middle of some axes (all).
+---@field hfft fun(x: any, n?: any, axis?: any, norm?: any): (vgpu.Result, ...) # The real transform of half of a Hermitian signal.
+---@field ifft fun(x: any, n?: any, axis?: any, norm?: any): (vgpu.Result, ...) # The inverse Fourier transform, along an axis (-1).
+---@field ifft2 fun(x: any, s?: any, axes?: any, norm?: any): (vgpu.Result, ...) # The inverse Fourier transform, over two axes.
+---@field ifftn fun(x: any, s?: any, axes?: any, norm?: any): (vgpu.Result, ...) # The inverse Fourier transform, over some axes.
+---@field ifftshift fun(x: any, axes?: any): (vgpu.Result, ...) # The inverse of fftshift.
+---@field ihfft fun(x: any, n?: any, axis?: any, norm?: any): (vgpu.Result, ...) # The inverse of hfft.
+---@field irfft fun(x: any, n?: any, axis?: any, norm?: any): (vgpu.Result, ...) # The real signal with these non-negative frequencies, along an axis (-1).
+---@field irfft2 fun(x: any, s?: any, axes?: any, norm?: any): (vgpu.Result, ...) # The real signal with these non-negative frequencies, over two axes.
+---@field irfftn fun(x: any, s?: any, axes?: any, norm?: any): (vgpu.Result, ...) # The real signal with these non-negative frequencies, over some axes.
+---@field rfft fun(x: any, n?: any, axis?: any, norm?: any): (vgpu.Result, ...) # The non-negative frequencies of a real signal's transform, along an axis (-1).
+---@field rfft2 fun(x: any, s?: any, axes?: any, norm?: any): (vgpu.Result, ...) # The non-negative frequencies of a real signal's transform, over two axes.
+---@field rfftfreq fun(n: any, d?: any, dtype?: any, device?: any): (vgpu.Result, ...) # The frequencies of rfft's results.
+---@field rfftn fun(x: any, s?: any, axes?: any, norm?: any): (vgpu.Result, ...) # The non-negative frequencies of a real signal's transform, over some axes.
 
 ---@class vgpu.linalg
 ---@field cholesky fun(a: any, upper?: any): (vgpu.Result, ...) # The lower triangle l for which a = l l^H, from a's lower triangle; or l^H, from its upper.
@@ -645,7 +674,7 @@
 ---@field dist table
 ---@field e number
 ---@field euler_gamma number
----@field fft table
+---@field fft vgpu.fft
 ---@field float16 string
 ---@field float32 string
 ---@field float64 string

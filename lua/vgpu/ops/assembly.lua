@@ -4,7 +4,6 @@ local arguments = require "vgpu.arguments"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
 local operands = require "vgpu.operands"
-local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local values = require "vgpu.values"
 
@@ -79,9 +78,9 @@ define("array_equiv(a, b)", "Whether a and b broadcast together, and then have t
   return pcall(broadcast_shapes, a.shape, b.shape) and library.all(library.equal(a, b))
 end)
 
--- The axis that each works along, and its name. The h functions take a vector along its only axis.
-for letter, about in pairs { v = { 1, "rows" }, h = { 2, "columns" }, d = { 3, "depth" } } do
-  local axis, words = unpack(about)
+-- The h functions take a vector along its only axis.
+for axis, about in ipairs { { "v", "rows" }, { "h", "columns" }, { "d", "depth" } } do
+  local letter, words = unpack(about)
   local ndim = letter == "h" and 1 or math.max(axis, 2)
   define(
     letter .. "stack(tensors, dtype?)",

@@ -29,8 +29,7 @@ end
 ---@return string dtype of the result
 local function euclid(a, b)
   local function whole(value, name, other)
-    local stays_weak = type(value) ~= "table" and values.describe(value).weak and type(other) ~= "number"
-    return stays_weak and value or operands.whole(value, name)
+    return operands.is_weak(value) and not operands.is_weak(other) and value or operands.whole(value, name)
   end
   a, b = whole(a, "a", b), whole(b, "b", a)
   local dtype = operands.common_dtype(a, b)

@@ -11,28 +11,24 @@ local values = require "vgpu.values"
 local library, with_axes = registry.library, operands.with_axes
 local define = registry.definer("matrices")
 
----Where diagonal k lies among the row-major elements of a matrix.
----@param rows integer
----@param columns integer
----@param k integer
----@return integer[] range
-local function diagonal_range(rows, columns, k)
-  local length = math.min(rows + math.min(k, 0), columns - math.max(k, 0))
-  if length <= 0 then return { 1, 0 } end
-  local first = k >= 0 and k + 1 or -k * columns + 1
-  return { first, first + (length - 1) * (columns + 1), columns + 1 }
-end
-
 local diagonal = define(
   "diagonal(x, offset?, axis1?, axis2?)",
   "Diagonal offset (0) of the matrices on two axes (1 and 2), as the last axis.",
   function(x, offset, first, second)
     x = library.moveaxis(with_axes(x, 2), { first or 1, second or 2 }, { -2, -1 })
+    offset = arguments.integer(offset or 0, "the offset")
     local shape = x.shape
-    local columns, rows = table.remove(shape), table.remove(shape)
-    shape[#shape + 1] = rows * columns
-    local range = diagonal_range(rows, columns, arguments.integer(offset or 0, "the offset"))
-    return index.read(library.reshape(x, shape), { "...", range })
+    local length = math.max(math.min(shape[#shape - 1] + math.min(offset, 0), shape[#shape] - math.max(offset, 0)), 0)
+    local function run(skipped)
+      return library.arange(
+        skipped + 1,
+        skipped + length + 1,
+        1,
+        skipped + length < 2 ^ 30 and "int32" or "int64",
+        x.device
+      )
+    end
+    return index.read(x, { "...", run(math.max(-offset, 0)), run(math.max(offset, 0)) }) -- a stride would copy a view
   end
 )
 
@@ -54,7 +50,9 @@ local diag_embed = define(
     shape[last] = side * side
     local flat = library.zeros(shape, x.dtype, x.device)
     shape[last], shape[last + 1] = side, side
-    return library.reshape(operands.updated(flat, { "...", diagonal_range(side, side, offset) }, x), shape)
+    local first = offset >= 0 and offset + 1 or -offset * side + 1
+    local range = x.size > 0 and { first, first + (x.shape[last] - 1) * (side + 1), side + 1 }
+    return library.reshape(range and operands.updated(flat, { "...", range }, x) or flat, shape)
   end
 )
 

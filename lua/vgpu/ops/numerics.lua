@@ -145,7 +145,7 @@ define(
   "unwrap(x, discont?, axis?, period?)",
   "x with whole periods (2 pi) added along an axis (-1), so that no jump passes discont (half a period).",
   function(x, discont, axis, period)
-    x, period = operands.with_axes(x, 1), arguments.number(period or 2 * math.pi, "the period")
+    x, period = operands.with_axes(x, 1), arguments.number(period or (2 * math.pi), "the period")
     axis = arguments.axis(axis or -1, x.ndim)
     local is_whole = period % 1 == 0 and values.dtype(x).kind == "int"
     x = is_whole and x or operands.real(x)

@@ -41,6 +41,19 @@ define("extract(condition, x)", "The elements of the flattened x where the flatt
   return compress(library.ravel(c), x)
 end)
 
+---x with `dropped` items from a position replaced: two block copies, where a traced position needs a gather.
+---@param x vgpu.Tensor
+---@param axis integer
+---@param position integer
+---@param dropped integer
+---@param added? vgpu.Tensor
+---@return vgpu.Tensor
+local function spliced(x, axis, position, dropped, added)
+  local pieces = { operands.slice(x, axis, 1, position - 1), added }
+  pieces[#pieces + 1] = operands.slice(x, axis, position + dropped, -1)
+  return library.concatenate(pieces, axis)
+end
+
 define(
   "delete(x, positions, axis?)",
   "x without the items at some positions, or under a mask, along an axis or flattened.",
@@ -59,6 +72,7 @@ define(
     end
     -- One position fixes the shape, so it may be traced.
     local gap = operands.positions(library.reshape(positions, {}), size)
+    if not values.describe(gap).traced then return spliced(x, axis, values.item(gap), 1) end
     local kept = library.arange(1, size, 1, "int64", x.device)
     return index.read(x, index.along(axis, library.add(kept, library.greater_equal(kept, gap))))
   end
@@ -96,6 +110,10 @@ define(
     end
     local count = places.size == 1 and added.shape[axis] or places.size
     places = operands.positions(places, size + 1, nil, size)
+    if places.size == 1 and not values.describe(places).traced then
+      shape[axis] = count
+      return spliced(x, axis, values.item(places), 0, library.broadcast_to(added, shape))
+    end
     local new, old = merged_positions(library.reshape(places, places.size), size, x.device)
     if places.size == 1 then -- spread out to make room for them all
       old = library.add(old, library.multiply(library.greater(old, new), library.array(count - 1, "int64", "cpu")))
@@ -185,7 +203,7 @@ define(
     local rows = library.reshape(library.moveaxis(x, axis, -1), { arguments.size(shape), length })
     if #rows == 0 then errors.raise("there is no vector along axis %d of shape %s", axis, show_shape(x.shape)) end
     local function apply(row)
-      return operands.beside(f(row, unpack(more, 1, count)), x)
+      return library.array(f(row, unpack(more, 1, count)), nil, x.device)
     end
     local results = values.describe(x).traced and library.vmap(apply)(rows) or library.stack(operands.list(rows, apply))
     local from, to = {}, {}
