@@ -1,28 +1,16 @@
-local ffi = require "ffi"
+local formats = require "spec.support.formats"
 local support = require "spec.support"
 local vg = require "vgpu"
 
 local CODES = {
   bool = "|b1", int8 = "|i1", int16 = "<i2", int32 = "<i4", int64 = "<i8", uint8 = "|u1",
   uint16 = "<u2", uint32 = "<u4", uint64 = "<u8", float32 = "<f4", float64 = "<f8",
+  float16 = "<f2", complex64 = "<c8", complex128 = "<c16",
 }
 
 local function new_path() return support.scratch() .. "/x.npy" end
 local function shell(line, folder) return support.succeeds(support.run(line, { cwd = folder })) end
-local function packed(c_type, values)
-  return ffi.string(ffi.new(c_type .. "[?]", #values, values), #values * ffi.sizeof(c_type))
-end
-
-local function dictionary(code, shape, fortran)
-  return ("{'descr': '%s', 'fortran_order': %s, 'shape': %s, }"):format(code, fortran and "True" or "False", shape)
-end
-
--- The bytes of a file, by the format's specification.
-local function npy(header, data, version)
-  local length_type = (version or 1) == 1 and "uint16_t" or "uint32_t"
-  header = header .. (" "):rep(-(8 + ffi.sizeof(length_type) + #header + 1) % 64) .. "\n"
-  return "\147NUMPY" .. string.char(version or 1, 0) .. packed(length_type, { #header }) .. header .. data
-end
+local dictionary, npy, packed = formats.dictionary, formats.npy, formats.packed
 
 local function load(bytes) return vg.load(support.write_file(new_path(), bytes)) end
 local function refused(bytes, ...) support.raises(function() load(bytes) end, "x.npy", ...) end
@@ -40,6 +28,9 @@ describe("vg.load of .npy", function()
     assert.same({ 258, -2 }, load(npy(dictionary(">i2", "(2,)"), "\1\2\255\254")):tolist())
     assert.same({ 0x01020304 }, load(npy(dictionary(">u4", "(1,)"), "\1\2\3\4")):tolist())
     assert.same({ -2.5 }, load(npy(dictionary(">f8", "(1,)"), "\192\4\0\0\0\0\0\0")):tolist())
+    assert.same({ 1.5 }, load(npy(dictionary(">f2", "(1,)"), "\62\0")):tolist())
+    local z = load(npy(dictionary(">c8", "()"), "\63\128\0\0\192\0\0\0")):item()
+    assert.same({ 1, -2 }, { z.re, z.im })
   end)
 
   it("reads Fortran order", function()
@@ -110,7 +101,7 @@ describe("vg.save of .npy", function()
     for dtype, code in pairs(CODES) do
       for written, shape in pairs { ["()"] = {}, ["(5,)"] = { 5 }, ["(2, 0)"] = { 2, 0 }, ["(3, 7)"] = { 3, 7 } } do
         local function byte() return random.integer(0, dtype == "bool" and 1 or 255) end
-        local bytes = string.char(unpack(random.list(vg.zeros(shape).size * code:sub(-1), byte)))
+        local bytes = string.char(unpack(random.list(vg.zeros(shape).size * code:sub(3), byte)))
         vg.save(path, vg.frombuffer(bytes, { dtype = dtype, shape = shape }))
         assert.equal(npy(dictionary(code, written), bytes), support.read_file(path))
         if #shape > 0 or dtype ~= "bool" then -- which comes back as a Lua boolean

@@ -3,8 +3,11 @@
 #include "api/files_binding.h"
 
 #include "array/ops.h"
+#include "base/memory.h"
+#include "io/archive.h"
 #include "io/image.h"
 #include "io/io.h"
+#include "io/number.h"
 #include "io/output.h"
 #include "run/devices.h"
 
@@ -75,3 +78,81 @@ vg_status vg_encode_image(vg_value *out, const vg_value *x, int quality) {
   bytes_free(&file);
   return call_return(scope, out, n);
 }
+
+vg_status vg_load_archive(vg_archive **out, vg_file_format *format, const char *path, const char *const *names,
+                          int count, int64_t max_bytes) {
+  error_clear();
+  file_format found;
+  *out = mem_new(archive, 1);
+  if (*out && archive_load(*out, &found, path, &(archive_request){names, count, max_bytes})) {
+    *format = found == FORMAT_NPY ? VG_NPY : found == FORMAT_NPZ ? VG_NPZ : VG_SAFETENSORS;
+  } else {
+    vg_archive_release(*out);
+    *out = NULL;
+  }
+  return error_status();
+}
+
+int vg_archive_count(const vg_archive *from) { return from->count; }
+
+vg_status vg_archive_entry(vg_value *out, const char **name, const char **note, const vg_archive *from, int position) {
+  int scope = call_begin();
+  if (position < 1 || position > from->count) {
+    fail(VG_OUT_OF_RANGE, "there is no entry %d of %d", position, from->count);
+    return call_end(scope);
+  }
+  const archive_entry *e = &from->entries[position - 1];
+  *name = e->name;
+  *note = e->note;
+  array contents = e->array;
+  return call_return(scope, out, !e->note && buffer_retain(contents.buffer) ? loaded(&contents) : NULL);
+}
+
+void vg_archive_release(vg_archive *from) {
+  if (from) archive_free(from);
+  mem_free(from);
+}
+
+vg_status vg_save_archive(const char *path, vg_file_format format, const vg_named *entries, int count) {
+  int scope = call_begin();
+  archive all = {0};
+  for (const vg_named *e = entries; e < entries + count && !failed(); e++) {
+    array contents;
+    if (!e->value && e->note) {
+      archive_add(&all, e->name, e->note, NULL);
+    } else if (unwrap_contents(&contents, e->value)) {
+      archive_add(&all, e->name, NULL, &contents);
+    }
+  }
+  if (format == VG_NPY) refuse("a .npy file holds one array, with no name");
+  if (!failed()) format == VG_SAFETENSORS ? safetensors_save(path, &all) : npz_save(path, &all, format != VG_NPZ);
+  archive_free(&all);
+  return call_end(scope);
+}
+
+vg_status vg_load_raw(vg_value *out, const char *path, vg_dtype t, int64_t count, int64_t offset,
+                      const char *separator) {
+  int scope = call_begin();
+  array contents;
+  bool ok = check_dtype(t) && (separator ? raw_load_text(&contents, path, t, count, separator)
+                                         : raw_load(&contents, path, t, count, offset));
+  return call_return(scope, out, ok ? loaded(&contents) : NULL);
+}
+
+vg_status vg_save_raw(const char *path, const vg_value *x) {
+  int scope = call_begin();
+  array contents;
+  if (unwrap_contents(&contents, x)) replace_file(path, array_host(&contents), array_bytes(&contents));
+  return call_end(scope);
+}
+
+vg_status vg_save_text(const char *path, const vg_value *x, const char *format, const char *delimiter,
+                       const char *newline, const char *header, const char *footer, bool gzip) {
+  int scope = call_begin();
+  array contents;
+  print_options options = {format, delimiter, newline, header, footer, gzip};
+  if (unwrap_contents(&contents, x)) table_save(path, &contents, &options);
+  return call_end(scope);
+}
+
+bool vg_reads_as_value(const char *cell) { return cell_classify((span){cell, cell + strlen(cell)}) != CELL_TEXT; }

@@ -14,10 +14,20 @@ buffer *buffer_new(size_t bytes) {
   buffer *b = block_alloc(RECORD_BYTES);
   if (!b) return NULL;
   atomic_init(&b->references, 1);
-  b->pinned = false;
+  b->pinned = b->borrowed = false;
   b->bytes = bytes;
   b->host = NULL;
   b->remote = NULL;
+  return b;
+}
+
+// It counts as live, so that a collector that is paced by tensor memory also gives this back in time.
+buffer *buffer_borrow(const void *host, size_t bytes) {
+  buffer *b = buffer_new(bytes);
+  if (!b) return NULL;
+  b->borrowed = true;
+  b->host = (void *)host;
+  if (!is_inline(bytes)) stat_live_bytes((int64_t)bytes);
   return b;
 }
 
@@ -43,10 +53,11 @@ void buffer_unpin(buffer *b) {
 
 void buffer_drop_host(buffer *b) {
   if (b->host && !is_inline(b->bytes)) {
-    block_free(b->host, b->bytes);
+    if (!b->borrowed) block_free(b->host, b->bytes);
     stat_live_bytes(-(int64_t)b->bytes);
   }
   b->host = NULL;
+  b->borrowed = false;
 }
 
 void buffer_drop_remote(buffer *b) {

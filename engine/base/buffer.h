@@ -26,13 +26,16 @@ struct remote {
 
 typedef struct buffer {
   atomic_int references;
-  bool pinned; // the host copy must not move: one reference is the pin's
+  bool pinned;   // the host copy must not move: one reference is the pin's
+  bool borrowed; // the host copy belongs to another library, and must not be written or freed
   size_t bytes;
   void *host;
   remote *remote;
 } buffer;
 
 buffer *buffer_new(size_t bytes);
+// The caller must hold a reference of its own for as long as others do: a buffer that is shared is never written.
+buffer *buffer_borrow(const void *host, size_t bytes);
 buffer *buffer_retain(buffer *b);
 void buffer_release(buffer *b);
 static inline bool buffer_is_shared(const buffer *b) { return b->references > 1 + b->pinned; }

@@ -282,12 +282,19 @@ static bool is_commented_header(const survey *s) {
   return is_header(s, p);
 }
 
+// Spreadsheets and savetxt put an apostrophe before text that would pass for a formula or a value.
+static span without_guard(span name) {
+  if (name.end - name.start < 2 || *name.start != '\'') return name;
+  span rest = {name.start + 1, name.end};
+  return strchr("=+-@", *rest.start) || cell_classify(rest) != CELL_TEXT ? rest : name;
+}
+
 static void take_names(const survey *s, position above, text *names) {
   table_format *f = s->format;
   f->has_header =
       s->header.at ? is_header(s, s->header) : (above.at && is_aligned_header(s, above)) || is_commented_header(s);
   for (int i = 0; f->has_header && i < f->kept_count; i++) {
-    cell_text(names, s->rows->cells[f->kept[i]]);
+    cell_text(names, without_guard(s->rows->cells[f->kept[i]]));
     text_add_bytes(names, "", 1);
   }
 }

@@ -26,5 +26,6 @@ bool wrong_format(const input *in, const char *wanted, const char *advice);
 
 // A compressed file may grow to FREE_EXPANSION, or to MOST_EXPANSION times its size if that is more.
 enum { FREE_EXPANSION = 256 << 20, MOST_EXPANSION = 100 };
+enum { BEST_DEFLATE_RATIO = 1032 };
 // Checks the bytes that a file says it holds against that rule, or against `most` if that is not 0.
 bool check_expansion(const input *in, double bytes, int64_t most);

@@ -7,3 +7,13 @@ bool npy_load(array *out, const char *path);
 bool npy_save(const char *path, const array *x);
 // Appends the header's names to `names`, each followed by a zero byte; nothing if there is no header.
 bool table_load(array *out, text *names, const char *path, const vg_text_options *options);
+
+typedef struct {
+  const char *format, *delimiter, *newline, *header, *footer;
+  bool gzip;
+} print_options;
+bool table_save(const char *path, const array *x, const print_options *options);
+
+// A negative `count` is all that there are.
+bool raw_load(array *out, const char *path, dtype t, int64_t count, int64_t offset);
+bool raw_load_text(array *out, const char *path, dtype t, int64_t count, const char *separator);

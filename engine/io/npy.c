@@ -1,28 +1,24 @@
 // NumPy's .npy format: a magic string, a version, a Python dictionary that describes the array, and its elements.
 // Nothing is allocated until the header has been checked against the size of the file.
-#include "base/file.h"
-#include "io/files.h"
+#include "io/npy.h"
+
+#include "io/elements.h"
 #include "io/io.h"
 #include "io/output.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum { MAGIC_SIZE = 6, VERSION_SIZE = 2, LONGEST_HEADER = 16384, HEADER_ALIGNMENT = 64, WORD_SIZE = 32 };
 static const char MAGIC[] = "\x93NUMPY";
-static const char KIND_LETTERS[] = {[KIND_BOOL] = 'b', [KIND_UNSIGNED] = 'u', [KIND_SIGNED] = 'i', [KIND_FLOAT] = 'f'};
-static const char NATIVE_ORDER = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>';
+static const char NATIVE_ORDER = LITTLE_ENDIAN_HOST ? '<' : '>';
 
 typedef struct {
   dtype dtype;
   shape shape;
   bool swapped, fortran_order;
-  size_t data_start;
 } header;
 
 // ---- The dictionary ----
@@ -51,8 +47,9 @@ static bool take_string(parser *p, char word[WORD_SIZE]) {
 static const char *describe_unsupported(char kind) {
   switch (kind) {
   case 'O': return "Python objects";
-  case 'c': return "complex numbers";
-  case 'f': return "floats that are neither float32 nor float64";
+  case 'c':
+  case 'f': return "floats of extended precision";
+  case 'V': return "raw bytes, as NumPy saves bfloat16";
   case 'S':
   case 'U': return "strings";
   case 'M':
@@ -62,17 +59,13 @@ static const char *describe_unsupported(char kind) {
 }
 
 static bool take_dtype(parser *p, header *h) {
-  char word[WORD_SIZE], code[WORD_SIZE];
+  char word[WORD_SIZE];
   if (take(p, "["))
     return bad_file(p->path, "it holds a structured array, which is not supported; save each field alone");
   if (!take_string(p, word)) return false;
   const char *type = word + (*word && strchr("<>|=", *word));
   h->swapped = (*word == '<' || *word == '>') && *word != NATIVE_ORDER;
-  for (int t = 0; t < DTYPE_COUNT; t++) {
-    snprintf(code, sizeof code, "%c%d", KIND_LETTERS[dtypes[t].kind], dtypes[t].size);
-    h->dtype = (dtype)t;
-    if (strcmp(type, code) == 0) return true;
-  }
+  if (dtype_by_code(&h->dtype, type, CODE_NPY)) return true;
   return bad_file(p->path, "it holds %s (dtype '%s'), which are not supported", describe_unsupported(*type), word);
 }
 
@@ -121,62 +114,55 @@ static bool take_dictionary(parser *p, header *h) {
 
 // ---- Loading ----
 
-static bool not_npy(const char *path, const char *start, size_t count) {
-  const char *format = count ? recognise_format(start, count) : "empty";
-  if (format) return bad_file(path, "not a .npy file: it is %s", format);
-  return bad_file(path, "not a .npy file (for a table in a text file, use vg.loadtxt)");
+static bool read_next(npy_source *s, void *into, size_t count) {
+  if ((int64_t)count > s->size - s->position) {
+    return bad_file(s->label, "the file is truncated: it ends within its header");
+  }
+  if (!s->read(s, into, count)) return false;
+  s->position += (int64_t)count;
+  return true;
 }
 
-static bool read_header(header *h, int file, const char *path) {
-  enum { LENGTH_AT = MAGIC_SIZE + VERSION_SIZE };
-  char start[LENGTH_AT + sizeof(uint32_t) + LONGEST_HEADER + 1] = {0};
-  ssize_t count = read_fully(file, start, sizeof start - 1);
-  if (count < 0) return cannot("read", path);
-  if (memcmp(start, MAGIC, MAGIC_SIZE) != 0) return not_npy(path, start, (size_t)count);
-  int version = (uint8_t)start[MAGIC_SIZE];
-  if (count > MAGIC_SIZE && (version < 1 || version > 3)) {
-    return bad_file(path, "it is in version %d of the .npy format; versions 1 to 3 are supported", version);
+static bool read_header(header *h, npy_source *s) {
+  char start[MAGIC_SIZE] = {0}, dictionary[LONGEST_HEADER + 1];
+  uint8_t version[VERSION_SIZE], digits[sizeof(uint32_t)] = {0};
+  if (s->size >= MAGIC_SIZE && !read_next(s, start, MAGIC_SIZE)) return false;
+  if (memcmp(start, MAGIC, MAGIC_SIZE) != 0) return bad_file(s->label, "not a .npy file");
+  if (!read_next(s, version, VERSION_SIZE)) return false;
+  if (*version < 1 || *version > 3) {
+    return bad_file(s->label, "it is in version %d of the .npy format; versions 1 to 3 are supported", *version);
   }
-  size_t length = 0, length_size = version == 1 ? sizeof(uint16_t) : sizeof(uint32_t);
-  for (size_t i = 0; i < length_size; i++) length |= (size_t)(uint8_t)start[LENGTH_AT + i] << (8 * i);
+  if (!read_next(s, digits, *version == 1 ? sizeof(uint16_t) : sizeof(uint32_t))) return false;
+  size_t length = 0;
+  for (size_t i = 0; i < sizeof digits; i++) length |= (size_t)digits[i] << (8 * i);
   if (length > LONGEST_HEADER) {
-    return bad_file(path, "its header claims to take %zu bytes; the limit is %d", length, LONGEST_HEADER);
+    return bad_file(s->label, "its header claims to take %zu bytes; the limit is %d", length, LONGEST_HEADER);
   }
-  h->data_start = LENGTH_AT + length_size + length;
-  if (h->data_start > (size_t)count) return bad_file(path, "the file is truncated: it ends within its header");
-  start[h->data_start] = 0;
-  parser p = {path, start + LENGTH_AT + length_size};
+  if (!read_next(s, dictionary, length)) return false;
+  dictionary[length] = 0;
+  parser p = {s->label, dictionary};
   // Taking nothing passes over the padding.
-  if (take_dictionary(&p, h) && take(&p, "") && p.at == start + h->data_start) return true;
-  return bad_file(path, "its .npy header is damaged near byte %td", p.at - start);
+  if (take_dictionary(&p, h) && take(&p, "") && p.at == dictionary + length) return true;
+  return bad_file(s->label, "its .npy header is damaged near byte %" PRId64,
+                  s->position - (dictionary + length - p.at));
+}
+
+static bool read_from_file(const npy_source *s, void *into, size_t count) {
+  return input_read(s->context, s->position, into, count);
 }
 
 // NumPy can save several arrays to one open file, and loads the first. Any other excess means that the header lies.
-static bool check_size(const header *h, int file, int64_t file_size, const char *path) {
-  int64_t wanted = shape_size(&h->shape) * dtype_size(h->dtype), present = file_size - (int64_t)h->data_start;
+static bool check_size(const header *h, const npy_source *s) {
+  int64_t wanted = shape_size(&h->shape) * dtype_size(h->dtype), present = s->size - s->position;
   char next[MAGIC_SIZE];
   if (present == wanted) return true;
-  if (pread(file, next, MAGIC_SIZE, (off_t)h->data_start + wanted) == MAGIC_SIZE && !memcmp(next, MAGIC, MAGIC_SIZE)) {
+  if (s->read == read_from_file && present >= wanted + MAGIC_SIZE &&
+      input_read(s->context, s->position + wanted, next, MAGIC_SIZE) && !memcmp(next, MAGIC, MAGIC_SIZE)) {
     return true;
   }
-  return bad_file(path, "the file is %s: its header promises %s %s, which is %" PRId64 " bytes, but %" PRId64 " follow",
-                  present < wanted ? "truncated" : "damaged", dtype_name(h->dtype), show_shape(&h->shape).chars, wanted,
-                  present);
-}
-
-static void make_native(void *data, const header *h) {
-  int64_t count = shape_size(&h->shape);
-  if (h->dtype == VG_BOOL) {
-    for (uint8_t *at = data, *end = at + count; at < end; at++) *at = *at != 0;
-  }
-  if (!h->swapped) return;
-  if (dtype_size(h->dtype) == 2) {
-    for (uint16_t *at = data, *end = at + count; at < end; at++) *at = __builtin_bswap16(*at);
-  } else if (dtype_size(h->dtype) == 4) {
-    for (uint32_t *at = data, *end = at + count; at < end; at++) *at = __builtin_bswap32(*at);
-  } else if (dtype_size(h->dtype) == 8) {
-    for (uint64_t *at = data, *end = at + count; at < end; at++) *at = __builtin_bswap64(*at);
-  }
+  return bad_file(
+      s->label, "the file is %s: its header promises %s %s, which is %" PRId64 " bytes, but %" PRId64 " follow",
+      present < wanted ? "truncated" : "damaged", dtype_name(h->dtype), show_shape(&h->shape).chars, wanted, present);
 }
 
 static void lay_out_by_column(array *a) {
@@ -187,66 +173,55 @@ static void lay_out_by_column(array *a) {
   }
 }
 
-static bool read_elements(array *out, const header *h, int file, const char *path) {
-  void *data = array_host_to_write(out);
-  if (!data) return false;
-  ssize_t count = lseek(file, (off_t)h->data_start, SEEK_SET) < 0 ? -1 : read_fully(file, data, array_bytes(out));
-  if (count < 0) return cannot("read", path);
-  if ((size_t)count < array_bytes(out)) return bad_file(path, "the file was truncated while it was being read");
-  make_native(data, h);
-  if (h->fortran_order) lay_out_by_column(out);
+bool npy_read(array *out, npy_source *source) {
+  header h = {0};
+  if (!read_header(&h, source) || !check_size(&h, source) || !array_new(out, h.dtype, &h.shape)) return false;
+  void *data = array_host(out);
+  if (!data || !read_next(source, data, array_bytes(out))) {
+    array_release(out);
+    return false;
+  }
+  make_native(out, h.swapped);
+  if (h.fortran_order) lay_out_by_column(out);
   return true;
 }
 
-static bool load_from(array *out, int file, const char *path) {
-  struct stat about;
-  if (fstat(file, &about)) return cannot("read", path);
-  if (!S_ISREG(about.st_mode)) {
-    return bad_file(path, "not a .npy file: it is %s", S_ISDIR(about.st_mode) ? "a directory" : "a pipe or a device");
-  }
-  header h = {0};
-  if (!read_header(&h, file, path) || !check_size(&h, file, about.st_size, path)) return false;
-  if (!array_new(out, h.dtype, &h.shape)) return false;
-  if (read_elements(out, &h, file, path)) return true;
-  array_release(out);
-  return false;
+bool npy_read_file(array *out, const input *in) {
+  return npy_read(out, &(npy_source){in->path, in->size, 0, read_from_file, (void *)in});
 }
 
 bool npy_load(array *out, const char *path) {
-  int file = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-  if (file < 0) return cannot("open", path);
-  bool loaded = load_from(out, file, path);
-  close(file);
+  input in;
+  bool loaded = input_open(&in, path) && npy_read_file(out, &in);
+  input_close(&in);
   return loaded;
 }
 
 // ---- Saving ----
 
-static void describe(text *dictionary, const array *x) {
-  text_format(dictionary, "{'descr': '%c%c%d', 'fortran_order': False, 'shape': (",
-              dtype_size(x->dtype) == 1 ? '|' : NATIVE_ORDER, KIND_LETTERS[dtypes[x->dtype].kind],
-              dtype_size(x->dtype));
-  for (int d = 0; d < x->shape.ndim; d++) text_format(dictionary, "%s%" PRId64, d ? ", " : "", x->shape.dims[d]);
-  text_add(dictionary, x->shape.ndim == 1 ? ",), }" : "), }");
+bool npy_describe(npy_preamble *out, const array *x) {
+  enum { LENGTH_AT = MAGIC_SIZE + VERSION_SIZE, DICTIONARY_AT = LENGTH_AT + 2 };
+  const char *code = dtype_code(x->dtype, CODE_NPY);
+  if (!code) return refuse("NumPy's files cannot hold %s: use .safetensors, or cast it first", dtype_name(x->dtype));
+  shape_text sizes = show_shape(&x->shape); // in braces
+  char *start = out->bytes;
+  int used =
+      snprintf(start, sizeof out->bytes, "%s\1%c  {'descr': '%c%s', 'fortran_order': False, 'shape': (%.*s%s), }",
+               MAGIC, 0, dtype_size(x->dtype) == 1 ? '|' : NATIVE_ORDER, code, (int)strlen(sizes.chars) - 2,
+               sizes.chars + 1, x->shape.ndim == 1 ? "," : "");
+  used += snprintf(start + used, sizeof out->bytes - used, "%*s", HEADER_ALIGNMENT - used % HEADER_ALIGNMENT, "\n");
+  start[LENGTH_AT] = (char)(used - DICTIONARY_AT);
+  start[LENGTH_AT + 1] = (char)((used - DICTIONARY_AT) >> 8);
+  out->count = (size_t)used;
+  return true;
 }
 
 bool npy_save(const char *path, const array *x) {
-  const void *data = array_host(x);
-  if (!data) return false;
-  uint8_t version_and_length[] = {1, 0, 0, 0};
-  text dictionary = {0};
-  describe(&dictionary, x);
-  int used = MAGIC_SIZE + (int)sizeof version_and_length + dictionary.length;
-  text_format(&dictionary, "%*s", HEADER_ALIGNMENT - used % HEADER_ALIGNMENT, "\n");
-  version_and_length[VERSION_SIZE] = (uint8_t)dictionary.length;
-  version_and_length[VERSION_SIZE + 1] = (uint8_t)(dictionary.length >> 8);
+  npy_preamble preamble;
+  if (!npy_describe(&preamble, x)) return false;
   output o;
-  if (output_open(&o, path)) {
-    output_write(&o, MAGIC, MAGIC_SIZE);
-    output_write(&o, version_and_length, sizeof version_and_length);
-    output_write(&o, dictionary.chars, (size_t)dictionary.length);
-    output_write(&o, data, array_bytes(x));
+  if (output_open(&o, path) && output_write(&o, preamble.bytes, preamble.count)) {
+    output_write(&o, array_host(x), array_bytes(x));
   }
-  text_free(&dictionary);
   return output_close(&o);
 }

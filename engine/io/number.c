@@ -1,5 +1,7 @@
 #include "io/number.h"
 
+#include "base/error.h"
+
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
@@ -195,10 +197,10 @@ static double magnitude(const number *n) {
   return round_by_estimate(&value, n->leading, power) ? value : strtod(without_marks(n).chars, NULL);
 }
 
-double number_to_double(const number *n) { return n->negative ? -magnitude(n) : magnitude(n); }
+static double number_to_double(const number *n) { return n->negative ? -magnitude(n) : magnitude(n); }
 
 // Rounding twice goes wrong only when the first lands halfway between two floats.
-float number_to_float(const number *n) {
+static float number_to_float(const number *n) {
   enum { EXTRA_BITS = DBL_MANT_DIG - FLT_MANT_DIG };
   scalar wide = {.float64 = magnitude(n)};
   bool halfway = (wide.bits & ((1U << EXTRA_BITS) - 1)) == 1U << (EXTRA_BITS - 1);
@@ -207,7 +209,7 @@ float number_to_float(const number *n) {
   return n->negative ? -value : value;
 }
 
-bool number_to_integer(int64_t *out, const number *n, dtype t) {
+static bool number_to_integer(int64_t *out, const number *n, dtype t) {
   if (n->inexact || n->infinite) return false;
   uint64_t size = n->leading;
   int64_t power = size ? n->scale + n->dropped : 0;
@@ -219,4 +221,24 @@ bool number_to_integer(int64_t *out, const number *n, dtype t) {
   }
   *out = (int64_t)(n->negative ? -size : size);
   return size <= (n->negative ? -(uint64_t)dtype_lowest(t) : dtype_highest(t));
+}
+
+bool number_check_dtype(dtype t) {
+  return !is_complex(t) || refuse("text holds real numbers, not %s: use a column for each part", dtype_name(t));
+}
+
+bool number_store(void *element, const number *n, cell_kind kind, dtype t) {
+  if (t == VG_FLOAT64) {
+    *(double *)element = kind == CELL_NUMBER ? number_to_double(n) : NAN;
+  } else if (t == VG_FLOAT32) {
+    *(float *)element = kind == CELL_NUMBER ? number_to_float(n) : NAN;
+  } else if (is_half(t)) {
+    *(uint16_t *)element = (uint16_t)scalar_from_double(t, kind == CELL_NUMBER ? number_to_double(n) : NAN).bits;
+  } else {
+    int64_t whole;
+    if (kind != CELL_NUMBER || !number_to_integer(&whole, n, t)) return false;
+    scalar value = scalar_from_int(t, whole);
+    memcpy(element, &value, (size_t)dtype_size(t));
+  }
+  return true;
 }

@@ -25,8 +25,8 @@ cell_kind cell_classify(span cell);
 // Whether text that starts with '#' is a spreadsheet's error value, such as #N/A, rather than a comment.
 bool starts_with_error_value(const char *text);
 
-// Correctly rounded.
-double number_to_double(const number *n);
-float number_to_float(const number *n);
-// False if the integer or bool dtype cannot hold exactly that value.
-bool number_to_integer(int64_t *out, const number *n, dtype t);
+// Whether text can stand for elements of this dtype. Sets an error if not.
+bool number_check_dtype(dtype t);
+// Writes one element: floats correctly rounded, and NaN for a missing value. False if an integer or bool dtype cannot
+// hold exactly that value.
+bool number_store(void *element, const number *n, cell_kind kind, dtype t);

@@ -1,4 +1,5 @@
 // PNG, through libpng. Samples are read as they are stored: its simplified interface would correct their gamma.
+#include "io/elements.h"
 #include "io/image.h"
 #include "io/optional.h"
 
@@ -42,8 +43,7 @@ static struct { FUNCTIONS(AS_POINTER) } lib;
 static const char *const NAMES[] = {FUNCTIONS(AS_NAME) NULL};
 static optional_library library = {"PNG images", "libpng16-16", {"libpng16.so.16"}, &lib, NAMES, false};
 
-enum { NEVER_KEEP = 1, ALL_BUT_PIXELS = -1, BEST_DEFLATE_RATIO = 1032 };
-static const bool SWAPS = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__;
+enum { NEVER_KEEP = 1, ALL_BUT_PIXELS = -1 };
 
 // libpng's callbacks may not return after an error, so they jump to `escape`.
 typedef struct {
@@ -94,7 +94,7 @@ static bool decode(session *s) {
   double stored_bytes = (double)lib.png_get_rowbytes(p, s->info) * i->height;
   lib.png_set_expand(p);
   (i->dtype == VG_UINT8 ? lib.png_set_scale_16 : lib.png_set_expand_16)(p);
-  if (i->dtype == VG_UINT16 && SWAPS) lib.png_set_swap(p);
+  if (i->dtype == VG_UINT16 && LITTLE_ENDIAN_HOST) lib.png_set_swap(p);
   int passes = lib.png_set_interlace_handling(p);
   lib.png_read_update_info(p, s->info);
   i->channels = lib.png_get_channels(p, s->info);
@@ -123,7 +123,7 @@ static bool encode(session *s, const image *x) {
   lib.png_set_write_fn(p, s, on_transfer, on_flush);
   lib.png_set_IHDR(p, s->info, x->width, x->height, 8 * dtype_size(x->dtype), colour_types[x->channels], 0, 0, 0);
   lib.png_write_info(p, s->info);
-  if (SWAPS) lib.png_set_swap(p);
+  if (LITTLE_ENDIAN_HOST) lib.png_set_swap(p);
   for (int y = 0; y < x->height; y++) lib.png_write_row(p, x->pixels + y * image_row_bytes(x));
   lib.png_write_end(p, NULL);
   return true;

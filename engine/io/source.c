@@ -37,6 +37,15 @@ void bytes_free(byte_list *list) {
   *list = (byte_list){0};
 }
 
+bool bytes_to_array(array *out, const byte_list *list, dtype t, int ndim, const int64_t *dims) {
+  shape s;
+  if (!shape_make(&s, ndim, dims) || !array_new(out, t, &s)) return false;
+  void *data = array_host(out);
+  if (!data) array_release(out);
+  if (data && list->count) memcpy(data, list->start, list->count);
+  return data;
+}
+
 // ---- Encodings ----
 
 typedef struct {

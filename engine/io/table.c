@@ -6,7 +6,6 @@
 #include "io/source.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -30,7 +29,7 @@ static bool check_options(const vg_text_options *options) {
   }
   if (options->skip_rows < 0) return refuse("skiprows must not be negative, got %" PRId64, options->skip_rows);
   if (options->columns && options->column_count < 1) return refuse("usecols must name at least one column");
-  return (unsigned)options->dtype < DTYPE_COUNT || refuse("unknown dtype %d", (int)options->dtype);
+  return number_check_dtype(options->dtype);
 }
 
 // ---- Explanations ----
@@ -102,20 +101,9 @@ static bool does_not_fit(const table *t, int column, cell_kind kind) {
 
 static inline bool read_cell(const table *t, int column, void *into) {
   number n;
-  int64_t whole;
   cell_kind kind = number_parse(&n, t->rows.cells[column], t->format.mark);
   if (kind == CELL_TEXT) return not_a_number(t, column);
-  if (t->dtype == VG_FLOAT64) {
-    *(double *)into = kind == CELL_NUMBER ? number_to_double(&n) : NAN;
-  } else if (t->dtype == VG_FLOAT32) {
-    *(float *)into = kind == CELL_NUMBER ? number_to_float(&n) : NAN;
-  } else if (kind == CELL_NUMBER && number_to_integer(&whole, &n, t->dtype)) {
-    scalar value = scalar_from_int(t->dtype, whole);
-    memcpy(into, &value, (size_t)dtype_size(t->dtype));
-  } else {
-    return does_not_fit(t, column, kind);
-  }
-  return true;
+  return number_store(into, &n, kind, t->dtype) || does_not_fit(t, column, kind);
 }
 
 static bool read_values(table *t) {
@@ -130,16 +118,6 @@ static bool read_values(table *t) {
   return !failed();
 }
 
-static bool make_array(array *out, const table *t) {
-  shape s;
-  if (!shape_make(&s, 2, (int64_t[]){t->row_count, t->format.kept_count}) || !array_new(out, t->dtype, &s))
-    return false;
-  void *data = array_host_to_write(out);
-  if (data) return memcpy(data, t->values.start, t->values.count);
-  array_release(out);
-  return false;
-}
-
 bool table_load(array *out, text *names, const char *path, const vg_text_options *options) {
   byte_list source = {0};
   table t = {.rows = {.path = path}, .dtype = options->dtype};
@@ -150,7 +128,7 @@ bool table_load(array *out, text *names, const char *path, const vg_text_options
     loaded = detect_format(&t.format, names, &t.rows, options) && read_values(&t);
   }
   bytes_free(&source);
-  loaded = loaded && make_array(out, &t);
+  loaded = loaded && bytes_to_array(out, &t.values, t.dtype, 2, (int64_t[]){t.row_count, t.format.kept_count});
   bytes_free(&t.values);
   mem_free(t.format.kept);
   rows_free(&t.rows);
