@@ -3,7 +3,8 @@
 # make test      runs the specs (SPEC=spec/NAME_spec.lua for one file)
 # make bench     times vgpu against its peers (ROWS="word ..." picks rows, PYTHON=path supplies the peers)
 # make lint      runs the linters; `make format` lays out the C code
-# make install   copies the module and the command under PREFIX; `make rock` packs the latest commit
+# make reference rewrites docs/reference.md, the editor definitions and the directory of names
+# make install   copies the module, the command and the C library under PREFIX; `make rock` packs the latest commit
 # demo, test, bench and lint first install the Debian packages that they lack.
 
 BUILD ?= build
@@ -13,12 +14,16 @@ PREFIX ?= /usr/local
 LUADIR ?= $(PREFIX)/share/lua/5.1
 LIBDIR ?= $(PREFIX)/lib/lua/5.1
 BINDIR ?= $(PREFIX)/bin
+C_LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
 
 # -ffp-contract=off: fusing must never change a result.
 ENGINE_FLAGS = -std=c11 -D_GNU_SOURCE -Iengine -I$(BUILD)/generated -fPIC -fvisibility=hidden -pthread \
   -ffp-contract=off -fwrapv -fno-math-errno -Wall -Wextra -Wshadow -Wvla $(if $(WERROR),-Werror)
 LIBS = -lm -ldl
 LIBRARY = $(BUILD)/vgpu/libvgpu.so
+VERSION = $(shell sed -n 's/.*define VG_VERSION "\(.*\)"/\1/p' engine/vgpu.h)
+SONAME = libvgpu.so.$(basename $(VERSION))
 
 SOURCES = $(wildcard engine/*/*.c)
 OBJECTS = $(SOURCES:engine/%.c=$(BUILD)/objects/%.o)
@@ -32,7 +37,7 @@ all: $(LIBRARY)
 # nodelete: LuaJIT unloads libraries at exit, while the engine's threads still run.
 $(LIBRARY): $(OBJECTS)
 	@mkdir -p $(@D)
-	$(CC) -shared -pthread -Wl,-z,nodelete $(LDFLAGS) -o $@ $(OBJECTS) $(LIBS)
+	$(CC) -shared -pthread -Wl,-z,nodelete,-soname,$(SONAME) $(LDFLAGS) -o $@ $(OBJECTS) $(LIBS)
 
 $(BUILD)/objects/%.o: engine/%.c | $(GENERATED)
 	@mkdir -p $(@D)
@@ -64,22 +69,33 @@ test:
 	@$(MAKE) --no-print-directory parallel
 	busted --output=plainTerminal $(SPEC)
 
-install: all
+# What a rock holds.
+install-module: all
 	for file in $$(cd lua && find vgpu -name '*.lua'); do \
 	  install -D -m 644 lua/$$file '$(DESTDIR)$(LUADIR)'/$$file || exit; \
 	done
 	install -D -m 755 $(LIBRARY) '$(DESTDIR)$(LIBDIR)/vgpu/libvgpu.so'
 	install -D -m 755 lua/bin/vgpu '$(DESTDIR)$(BINDIR)/vgpu'
 
+# The module becomes a link to the C library, so that a program that uses both has one engine.
+install: install-module
+	install -D -m 644 engine/vgpu.h '$(DESTDIR)$(INCLUDEDIR)/vgpu.h'
+	install -D -m 755 $(LIBRARY) '$(DESTDIR)$(C_LIBDIR)/$(SONAME)'
+	ln -sf $(SONAME) '$(DESTDIR)$(C_LIBDIR)/libvgpu.so'
+	ln -sfr '$(DESTDIR)$(C_LIBDIR)/$(SONAME)' '$(DESTDIR)$(LIBDIR)/vgpu/libvgpu.so'
+	install -D -m 644 tools/vgpu.pc.in '$(DESTDIR)$(C_LIBDIR)/pkgconfig/vgpu.pc'
+	sed -i -e 's|@INCLUDEDIR@|$(abspath $(INCLUDEDIR))|; s|@LIBDIR@|$(abspath $(C_LIBDIR))|; s|@VERSION@|$(VERSION)|' \
+	  '$(DESTDIR)$(C_LIBDIR)/pkgconfig/vgpu.pc'
+
 rock:
 	@mkdir -p $(BUILD)/rock
 	sed 's|git+file://[^"]*|git+file://$(CURDIR)|' rockspec/vgpu-scm-1.rockspec > $(BUILD)/rock/vgpu-scm-1.rockspec
 	cd $(BUILD)/rock && luarocks pack vgpu-scm-1.rockspec
 
-include tools/conda.mk tools/lint.mk spec/bench/rules.mk
+include tools/conda.mk tools/lint.mk tools/reference.mk spec/bench/rules.mk
 
 clean:
 	rm -rf $(BUILD)
 
 -include $(OBJECTS:.o=.d)
-.PHONY: all parallel demo test install rock clean
+.PHONY: all parallel demo test install install-module rock clean

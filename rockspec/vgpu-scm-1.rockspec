@@ -20,6 +20,7 @@ dependencies = { "lua == 5.1" }
 build = {
   type = "make",
   build_target = "parallel",
+  install_target = "install-module",
   variables = { CFLAGS = "$(CFLAGS)" },
   install_variables = { LUADIR = "$(LUADIR)", LIBDIR = "$(LIBDIR)", BINDIR = "$(BINDIR)" },
 }

@@ -1,5 +1,6 @@
 -- The demo, the benchmark's harness and the build's tools, run as a user runs them.
 
+local ffi = require "ffi"
 local measure = require "spec.bench.measure"
 local support = require "spec.support"
 local vg = require "vgpu"
@@ -57,6 +58,24 @@ describe("the benchmark", function()
     local grown, result = support.stats_delta(function() return per_op(function(a) return 2 * a + a end)(x) end)
     assert.same({ 3, 2, 2 }, { grown.uploads, grown.gpu_calls, grown.downloads })
     assert.equal(3 * 4095, result[-1])
+  end)
+end)
+
+describe("make install", function()
+  it("gives a C program all that it needs, and Lua the same library", function()
+    local prefix = support.scratch()
+    local function run(line)
+      local env = { MAKEFLAGS = false, PKG_CONFIG_PATH = prefix .. "/lib/pkgconfig", P = prefix,
+        LD_LIBRARY_PATH = prefix .. "/lib", LUA_PATH = prefix .. "/share/lua/5.1/?/init.lua;" .. prefix ..
+        "/share/lua/5.1/?.lua;;", LUA_CPATH = prefix .. "/lib/lua/5.1/?.so" }
+      return support.succeeds(support.run(line, { env = env }))
+    end
+    run('make --old-file=all install PREFIX="$P"')
+    run('cc -std=c11 -Wall -Wextra -Werror examples/embed.c $(pkg-config --cflags --libs vgpu) -o "$P/embed"')
+    assert.equal(("%.4f %.4f\n"):format(7 ^ 0.5 + 10 ^ 0.5, 15 ^ 0.5 + 22 ^ 0.5), run('"$P/embed"'))
+    assert.equal(ffi.string(require("vgpu.engine").C.vg_version()) .. "\n", run("pkg-config --modversion vgpu"))
+    run('test "$P/lib/libvgpu.so" -ef "$P/lib/lua/5.1/vgpu/libvgpu.so"')
+    assert.equal("3\n", run('cd "$P" && bin/vgpu -e "print(vg.ones(3):sum())"'))
   end)
 end)
 

@@ -29,6 +29,7 @@ expect() {
 script='local vg = require "vgpu"; local x = vg.array{{1, 2}, {3, 4}}; print((x:matmul(x) + 1):sum():item())'
 expect 58 "$tree/bin/vgpu" -e "$script"
 expect 58 env VGPU_DEVICE=gl "$tree/bin/vgpu" -e "$script"
+expect 3 "$tree/bin/vgpu" -e 'vg.save("a.npz", {x = {1, 2}}); print(vg.load("a.npz").x:sum())'
 eval "$(luarocks --tree "$tree" path)"
 expect 58 luajit -e "$script"
 expect "$tree/lib/lua/5.1/vgpu/libvgpu.so" luajit -e 'print(package.searchpath("vgpu.libvgpu", package.cpath))'

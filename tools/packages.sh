@@ -25,6 +25,7 @@ run      libturbojpeg0        has_library  libturbojpeg.so.0
 test     lua-busted           has_command  busted
 test     glslang-tools        has_command  glslangValidator
 test     lua5.1               has_command  lua5.1
+test     openmpi-bin          has_command  mpirun
 test     pkgconf              has_command  pkg-config
 lint     clang-format         has_command  clang-format
 lint     clang-tidy           has_command  clang-tidy
