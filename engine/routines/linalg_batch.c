@@ -86,12 +86,12 @@ void set_identity(const problem *p, char *matrix, int64_t n) {
 }
 
 static bool check_limits(const method *how, int64_t rows, int64_t columns) {
-  bool fits = how->has_workspace
+  bool has_workspace = how->needs & NEEDS_WORKSPACE;
+  bool fits = has_workspace
                   ? rows <= WORKSPACE_ELEMENTS && columns <= WORKSPACE_COLUMNS && rows * columns <= WORKSPACE_ELEMENTS
                   : rows <= INT_MAX && columns <= INT_MAX && rows * columns <= INT_MAX;
-  return fits ||
-         refuse("a %lld by %lld matrix is too large for LAPACK: the limit is %s", (long long)rows, (long long)columns,
-                how->has_workspace ? "2^28 elements and 2^24 columns" : "2^31 - 1 elements");
+  return fits || refuse("a %lld by %lld matrix is too large for LAPACK: the limit is %s", (long long)rows,
+                        (long long)columns, has_workspace ? "2^28 elements and 2^24 columns" : "2^31 - 1 elements");
 }
 
 // Fills in the sizes, and gives the number of batch axes; or -1 with the error set.
@@ -105,6 +105,9 @@ static int measure(problem *p, const method *how, dtype t, const shape *a, const
     return refuse("LAPACK needs matrices of float32 or float64"), -1;
   }
   int64_t m = a->dims[batch], n = a->dims[batch + 1], columns = b ? b->dims[batch + 1] : 0;
+  if ((how->needs & NEEDS_SQUARE && m != n) || (b && b->dims[batch] != m)) {
+    return refuse("the sides of a %lld by %lld matrix do not fit the problem", (long long)m, (long long)n), -1;
+  }
   if (!check_limits(how, m, n) || !check_limits(how, m > n ? m : n, columns)) return -1;
   p->m = (int)m;
   p->n = (int)n;
@@ -127,7 +130,7 @@ bool linalg_describe(const method *how, value_type *result, node *const *args, c
   if (!how->result_size) return true;
   result->shape.ndim = batch + 1;
   result->shape.dims[batch] = how->result_size(&p);
-  if (!how->has_workspace || result->shape.dims[batch] / p.parts <= WORKSPACE_RESULT) return true;
+  if (!(how->needs & NEEDS_WORKSPACE) || result->shape.dims[batch] / p.parts <= WORKSPACE_RESULT) return true;
   return refuse("the factors of a %d by %d matrix are too large for LAPACK: the limit is 2^30 elements", p.m, p.n);
 }
 
@@ -150,6 +153,10 @@ static void run_group(void *context, int64_t index, int worker) {
     p->out = j->out + item * j->out_bytes;
     p->taken = 0;
     verdict found = j->how->run(p);
+    // Orthogonal transformations overflow only on elements near the dtype's limits, and LAPACK does not say so.
+    if (found == DONE && j->how->needs & NEEDS_WORKSPACE && !all_finite(p, p->out, (int64_t)j->out_bytes / p->size)) {
+      found = OUT_OF_RANGE;
+    }
     if (found == DONE) continue;
     int64_t failure = item * VERDICT_COUNT + (p->starved ? NO_MEMORY : found), before = j->failure;
     while (failure < before && !atomic_compare_exchange_weak(&j->failure, &before, failure)) {
@@ -162,6 +169,7 @@ static bool report(verdict found, int64_t item, const shape *batch) {
       [NOT_FINITE] = "is not finite: it holds NaN, inf or a magnitude that overflows",
       [SINGULAR] = "is singular",
       [NOT_POSITIVE] = "is not positive definite",
+      [OUT_OF_RANGE] = "gives numbers that overflow its dtype: scale it first",
       [NO_CONVERGENCE] = "defeats LAPACK: the iteration did not converge",
   };
   if (found == NO_MEMORY) return fail(VG_NO_MEMORY, "out of memory for LAPACK's workspace");

@@ -9,7 +9,16 @@
 
 enum { SETTING_COMPLEX, SETTING_OPTION, MOST_BLOCKS = 12 };
 
-typedef enum { DONE, NOT_FINITE, SINGULAR, NOT_POSITIVE, NO_CONVERGENCE, NO_MEMORY, VERDICT_COUNT } verdict;
+typedef enum {
+  DONE,
+  NOT_FINITE,
+  SINGULAR,
+  NOT_POSITIVE,
+  OUT_OF_RANGE,
+  NO_CONVERGENCE,
+  NO_MEMORY,
+  VERDICT_COUNT
+} verdict;
 
 // One matrix of the batch. A thread keeps its record, and so its scratch, from one to the next.
 typedef struct {
@@ -28,10 +37,11 @@ typedef struct {
   bool starved;
 } problem;
 
+// What a method needs: square matrices; a workspace, whose size must fit LAPACK's integers as well.
+enum { NEEDS_SQUARE = 1, NEEDS_WORKSPACE = 2 };
+
 typedef struct {
-  int arity;
-  // Whether LAPACK asks for a workspace, whose size must fit its integers as well.
-  bool has_workspace;
+  int arity, needs;
   // How many real numbers the result holds. Without this, it is like the second operand.
   int64_t (*result_size)(const problem *p);
   verdict (*run)(problem *p);
@@ -41,8 +51,8 @@ bool linalg_describe(const method *how, value_type *result, node *const *args, c
 bool linalg_run(const method *how, const array *result, const array *args, const int64_t *given);
 
 // Defines the routine linalg_ID. Its name and any derivative rules follow, as designated members.
-#define LINALG_ROUTINE(id, operands, workspace, size, work, ...)                                                       \
-  static const method id##_method = {operands, workspace, size, work};                                                 \
+#define LINALG_ROUTINE(id, operands, needs, size, work, ...)                                                           \
+  static const method id##_method = {operands, needs, size, work};                                                     \
   static bool describe_##id(value_type *result, node *const *args, const int64_t *given) {                             \
     return linalg_describe(&id##_method, result, args, given);                                                         \
   }                                                                                                                    \

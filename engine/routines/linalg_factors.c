@@ -41,11 +41,11 @@ static verdict qr_with(problem *p, int inner) {
 
 static int64_t qr_size(const problem *p) { return qr_size_with(p, p->k); }
 static verdict qr(problem *p) { return qr_with(p, p->k); }
-LINALG_ROUTINE(qr, 1, true, qr_size, qr, .name = "linalg.qr");
+LINALG_ROUTINE(qr, 1, NEEDS_WORKSPACE, qr_size, qr, .name = "linalg.qr");
 
 static int64_t complete_qr_size(const problem *p) { return qr_size_with(p, p->m); }
 static verdict complete_qr(problem *p) { return qr_with(p, p->m); }
-LINALG_ROUTINE(complete_qr, 1, true, complete_qr_size, complete_qr, .name = "linalg.qr in complete mode");
+LINALG_ROUTINE(complete_qr, 1, NEEDS_WORKSPACE, complete_qr_size, complete_qr, .name = "linalg.qr in complete mode");
 
 // The vectors, then the values. A second option says to read the upper triangle.
 static int64_t eigh_size(const problem *p) { return ((p->option & VECTORS ? area(p->n, p->n) : 0) + p->n) * p->parts; }
@@ -68,7 +68,7 @@ static verdict eigh(problem *p) {
   if (vectors) to_rows(p, p->out, a, n, n, n);
   return DONE;
 }
-LINALG_ROUTINE(eigh, 1, true, eigh_size, eigh, .name = "linalg.eigh");
+LINALG_ROUTINE(eigh, 1, NEEDS_SQUARE | NEEDS_WORKSPACE, eigh_size, eigh, .name = "linalg.eigh");
 
 // The values, then the vectors; both are complex for any matrix.
 static int64_t eig_size(const problem *p) { return 2 * (p->n + (p->option & VECTORS ? area(p->n, p->n) : 0)); }
@@ -109,7 +109,7 @@ static verdict eig(problem *p) {
   }
   return DONE;
 }
-LINALG_ROUTINE(eig, 1, true, eig_size, eig, .name = "linalg.eig");
+LINALG_ROUTINE(eig, 1, NEEDS_SQUARE | NEEDS_WORKSPACE, eig_size, eig, .name = "linalg.eig");
 
 // U, which has `left` columns, V^H, which has `right` rows, and then the values.
 static int64_t svd_size_with(const problem *p, int left, int right) {
@@ -142,11 +142,11 @@ static verdict svd_with(problem *p, const char *job, int left, int right) {
 static int thin_count(const problem *p) { return p->option & VECTORS ? p->k : 0; }
 static int64_t svd_size(const problem *p) { return svd_size_with(p, thin_count(p), thin_count(p)); }
 static verdict svd(problem *p) { return svd_with(p, p->option & VECTORS ? "S" : "N", thin_count(p), thin_count(p)); }
-LINALG_ROUTINE(svd, 1, true, svd_size, svd, .name = "linalg.svd");
+LINALG_ROUTINE(svd, 1, NEEDS_WORKSPACE, svd_size, svd, .name = "linalg.svd");
 
 static int64_t full_svd_size(const problem *p) { return svd_size_with(p, p->m, p->n); }
 static verdict full_svd(problem *p) { return svd_with(p, "A", p->m, p->n); }
-LINALG_ROUTINE(full_svd, 1, true, full_svd_size, full_svd, .name = "linalg.svd with full matrices");
+LINALG_ROUTINE(full_svd, 1, NEEDS_WORKSPACE, full_svd_size, full_svd, .name = "linalg.svd with full matrices");
 
 // Takes a, b and the relative cut-off. Gives the solution, then the rank, then the singular values.
 static int64_t lstsq_size(const problem *p) { return (area(p->n, p->columns) + 1 + p->k) * p->parts; }
@@ -175,4 +175,4 @@ static verdict lstsq(problem *p) {
   put_element(p, p->out, solution, rank);
   return DONE;
 }
-LINALG_ROUTINE(lstsq, 3, true, lstsq_size, lstsq, .name = "linalg.lstsq");
+LINALG_ROUTINE(lstsq, 3, NEEDS_WORKSPACE, lstsq_size, lstsq, .name = "linalg.lstsq");

@@ -1,6 +1,7 @@
 // Methods by elimination: LU and Cholesky factors, solutions, determinants and adjugates.
 #include "ir/build.h"
 #include "routines/linalg_lapack.h"
+#include "routines/linalg_small.h"
 
 #include <float.h>
 #include <math.h>
@@ -12,9 +13,9 @@ enum { ADJOINT = 1, TRIANGULAR = 2, LOWER = 4, UNIT_DIAGONAL = 8, ALLOW_NON_FINI
 static int64_t square(const problem *p) { return (int64_t)p->n * p->n; }
 static int64_t square_size(const problem *p) { return square(p) * p->parts; }
 
-static double rough_size(const problem *p, const char *elements, int64_t i) {
-  double complex z = get_element(p, elements, i);
-  return fabs(creal(z)) + fabs(cimag(z));
+static inline double rough_size(const problem *p, const char *elements, int64_t i) {
+  double size = fabs(get_real(p, elements, i * p->parts));
+  return p->is_complex ? size + fabs(get_real(p, elements, 2 * i + 1)) : size;
 }
 
 // Whether pivot j is smaller than the rounding of the terms that cancelled to leave it. Scaling rows or columns does
@@ -33,7 +34,12 @@ static verdict factor(problem *p, char *lu, int *swaps) {
   if (!all_finite(p, p->args[0], square(p))) return NOT_FINITE;
   if (p->n == 0) return DONE;
   to_columns(p, lu, p->n, p->args[0], p->n, p->n);
-  lapack(p, GETRF, &p->n, &p->n, lu, &p->n, swaps);
+  if (is_small(p)) {
+    factor_small(p, lu, swaps);
+  } else {
+    lapack(p, GETRF, &p->n, &p->n, lu, &p->n, swaps);
+  }
+  if (!all_finite(p, lu, square(p))) return OUT_OF_RANGE;
   for (int64_t j = 1; j < p->n; j++) {
     if (is_noise(p, lu, j)) put_element(p, lu, j * p->n + j, 0);
   }
@@ -42,7 +48,7 @@ static verdict factor(problem *p, char *lu, int *swaps) {
 
 static bool has_zero_pivot(const problem *p, const char *factors) {
   for (int64_t j = 0; j < p->n; j++) {
-    if (get_element(p, factors, j * p->n + j) == 0) return true;
+    if (rough_size(p, factors, j * p->n + j) == 0) return true;
   }
   return false;
 }
@@ -56,7 +62,15 @@ static verdict lu(problem *p) {
   for (int i = 0; found == DONE && i < p->n; i++) put_element(p, p->out, square(p) + i, swaps[i]);
   return found;
 }
-LINALG_ROUTINE(lu, 1, false, lu_size, lu, .name = "linalg.lu");
+LINALG_ROUTINE(lu, 1, NEEDS_SQUARE, lu_size, lu, .name = "linalg.lu");
+
+static void substitute(problem *p, const char *factors, const int *swaps, char *x, int columns, const char *form) {
+  if (is_small(p) && columns <= SMALL_SIDE && *form == 'N') {
+    substitute_small(p, factors, swaps, x, columns);
+  } else {
+    lapack(p, GETRS, form, &p->n, &columns, factors, &p->n, swaps, x, &p->n);
+  }
+}
 
 static verdict solve(problem *p) {
   bool is_triangular = p->option & TRIANGULAR;
@@ -74,11 +88,11 @@ static verdict solve(problem *p) {
     if (lapack(p, TRTRS, side, form, diagonal, &p->n, &p->columns, spare, &p->n, x, &p->n)) return SINGULAR;
   } else {
     int *swaps = spare;
-    for (int i = 0; i < p->n; i++) swaps[i] = (int)creal(get_element(p, factors, square(p) + i));
-    lapack(p, GETRS, form, &p->n, &p->columns, factors, &p->n, swaps, x, &p->n);
+    for (int i = 0; i < p->n; i++) swaps[i] = (int)get_real(p, factors, (square(p) + i) * p->parts);
+    substitute(p, factors, swaps, x, p->columns, form);
   }
   to_rows(p, p->out, x, p->n, p->n, p->columns);
-  return DONE;
+  return p->option & ALLOW_NON_FINITE || all_finite(p, x, (int64_t)p->n * p->columns) ? DONE : OUT_OF_RANGE;
 }
 
 // The complex value whose parts lie on the last axis of x.
@@ -120,7 +134,7 @@ static node *solve_cotangent(const node *n, node *const *args, int which, node *
   (void)which;
   return solve_again(n, args, ct, n->call.settings[SETTING_OPTION] ^ ADJOINT);
 }
-LINALG_ROUTINE(solve, 3, false, NULL, solve, .name = "linalg.solve", .tangent = solve_tangent,
+LINALG_ROUTINE(solve, 3, NEEDS_SQUARE, NULL, solve, .name = "linalg.solve", .tangent = solve_tangent,
                .cotangent = solve_cotangent);
 
 // A product that cannot overflow on the way: fraction * 2^exponent.
@@ -170,7 +184,7 @@ static verdict det(problem *p) {
   }
   return DONE;
 }
-LINALG_ROUTINE(det, 1, false, det_size, det, .name = "linalg.det");
+LINALG_ROUTINE(det, 1, NEEDS_SQUARE, det_size, det, .name = "linalg.det");
 
 // Complete pivoting lifts the pivots that vanish to the level of rounding. The adjugate is continuous, so the
 // determinant times the inverse of that neighbour is as good as its own.
@@ -204,7 +218,7 @@ static verdict adjugate(problem *p) {
   if (d.fraction == 0) {
     d = invert_neighbour(p, inverse, factors, swaps, swaps + p->n);
   } else {
-    lapack(p, GETRS, "N", &p->n, &p->n, factors, &p->n, swaps, inverse, &p->n);
+    substitute(p, factors, swaps, inverse, p->n, "N");
   }
   for (int64_t i = 0; i < square(p); i++) {
     int exponent = d.exponent;
@@ -214,7 +228,7 @@ static verdict adjugate(problem *p) {
   to_rows(p, p->out, inverse, p->n, p->n, p->n);
   return DONE;
 }
-LINALG_ROUTINE(adjugate, 1, false, square_size, adjugate, .name = "linalg.adjugate");
+LINALG_ROUTINE(adjugate, 1, NEEDS_SQUARE, square_size, adjugate, .name = "linalg.adjugate");
 
 // The lower factor, from the lower triangle. To LAPACK they are the upper ones of the conjugate.
 static verdict cholesky(problem *p) {
@@ -225,4 +239,4 @@ static verdict cholesky(problem *p) {
   // OpenBLAS takes a NaN for a positive pivot. Only a matrix that has no factor can overflow.
   return all_finite(p, p->out, square(p)) ? DONE : NOT_POSITIVE;
 }
-LINALG_ROUTINE(cholesky, 1, false, square_size, cholesky, .name = "linalg.cholesky");
+LINALG_ROUTINE(cholesky, 1, NEEDS_SQUARE, square_size, cholesky, .name = "linalg.cholesky");

@@ -11,8 +11,10 @@ local MOST_SEARCHED, MOST_PLANS = 6, 512
 
 ---@class vgpu.EinsumPlan
 ---@field inputs vgpu.Label[][] a label for each axis of each operand
+---@field shapes integer[][]
 ---@field output vgpu.Label[]
 ---@field sizes table<vgpu.Label, integer>
+---@field run? function for its user to keep here
 ---@field kept vgpu.Label[][] what is left of each operand, once what concerns it alone is done
 ---@field steps {[1]: integer, [2]: integer, labels: vgpu.Label[]}[] two terms leave the list, and their product ends it
 
@@ -248,12 +250,11 @@ local function distinct(labels, shape)
 end
 
 ---@param plan vgpu.EinsumPlan
----@param shapes integer[][]
-local function choose_order(plan, shapes)
+local function choose_order(plan)
   local search, terms = { sizes = plan.sizes, uses = {} }, {}
   count_uses(search.uses, plan.output, 1)
   for i, labels in ipairs(plan.inputs) do
-    terms[i] = distinct(labels, shapes[i])
+    terms[i] = distinct(labels, plan.shapes[i])
     count_uses(search.uses, terms[i], 1)
   end
   for i, labels in ipairs(terms) do
@@ -283,12 +284,12 @@ return function(subscripts, shapes)
   if plans[key] then return plans[key] end
   local terms, output = split_subscripts(subscripts)
   if #terms ~= #shapes then errors.raise("the subscripts are for %d operand(s), but it got %d", #terms, #shapes) end
-  local plan, hidden = { inputs = {}, output = {}, sizes = {}, kept = {}, steps = {} }, 0
+  local plan, hidden = { inputs = {}, shapes = shapes, output = {}, sizes = {}, kept = {}, steps = {} }, 0
   for i, term in ipairs(terms) do
     hidden = math.max(hidden, add_input(plan, i, term, shapes[i]))
   end
   plan.output = read_output(output or implicit_output(terms), hidden, plan.sizes)
-  choose_order(plan, shapes)
+  choose_order(plan)
   if plan_count == MOST_PLANS then
     plans, plan_count = {}, 0
   end

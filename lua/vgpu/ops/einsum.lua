@@ -1,4 +1,4 @@
--- einsum: carries out a plan as sums, broadcast products and batched matrix products.
+-- einsum: turns a plan, once, into a function of sums, broadcast products and batched matrix products.
 
 local arguments = require "vgpu.arguments"
 local dtypes = require "vgpu.dtypes"
@@ -12,10 +12,11 @@ local values = require "vgpu.values"
 local library = registry.library
 
 local MOST_OPERANDS, LONGEST_SUBSCRIPTS = 128, 4096
+local LONG_LINE = 16 -- contiguous elements, from which a small matrix product beats the alternatives
 local KEYWORDS = signature.parse("(dtype?, optimize?)")
 
 ---@class vgpu.Term
----@field x vgpu.Tensor
+---@field make fun(tensors: vgpu.Tensor[]): vgpu.Tensor
 ---@field labels vgpu.Label[] one for each axis
 
 ---@param labels vgpu.Label[]
@@ -51,99 +52,170 @@ local function joined(...)
   return all
 end
 
----A term with its axes in the order of some labels, and of size 1 for those that it lacks.
----@param term vgpu.Term
----@param labels vgpu.Label[]
----@param shape? integer[] to take instead
----@return vgpu.Tensor
-local function arranged(term, labels, shape)
-  local place, own, axes, padded, is_in_order = places(term.labels), term.x.shape, {}, {}, true
-  for d, label in ipairs(labels) do
-    axes[#axes + 1], padded[d] = place[label], own[place[label]] or 1
-    is_in_order = is_in_order and (not place[label] or place[label] == #axes)
+---@param make function
+---@param op function
+---@param ... any
+---@return function make followed by the op
+local function followed(make, op, ...)
+  local first, second, third = ...
+  return function(tensors)
+    return op(make(tensors), first, second, third)
   end
-  return library.reshape(is_in_order and term.x or library.permute_dims(term.x, axes), shape or padded)
+end
+
+---The size of each group of labels, counting only those that a term has.
+---@param plan vgpu.EinsumPlan
+---@param term {labels: vgpu.Label[]}
+---@param singles vgpu.Label[] each a group of its own
+---@param ... vgpu.Label[]
+---@return integer[]
+local function shape_of(plan, term, singles, ...)
+  local has, shape = places(term.labels), {}
+  for d, label in ipairs(singles) do
+    shape[d] = has[label] and plan.sizes[label] or 1
+  end
+  for _, group in ipairs { ... } do
+    shape[#shape + 1] = arguments.size(shape_of(plan, term, group))
+  end
+  return shape
+end
+
+---A term with an axis for each group of labels, given as to `shape_of`.
+---@param plan vgpu.EinsumPlan
+---@param term vgpu.Term
+---@param ... vgpu.Label[]
+---@return function make
+local function arranged(plan, term, ...)
+  local place, axes, make, is_in_order = places(term.labels), {}, term.make, true
+  for _, label in ipairs(joined(...)) do
+    axes[#axes + 1] = place[label]
+    is_in_order = is_in_order and (place[label] or #axes) == #axes
+  end
+  if not is_in_order then make = followed(make, library.permute_dims, axes) end
+  local shape = shape_of(plan, term, ...)
+  local is_shaped = #shape == #axes and table.concat(shape, " ") == table.concat(shape_of(plan, term, joined(...)), " ")
+  return is_shaped and make or followed(make, library.reshape, shape)
+end
+
+---@param x vgpu.Tensor
+---@param axes integer[]
+---@return vgpu.Tensor in x's own dtype
+local function total(x, axes)
+  return x.dtype == "bool" and library.any(x, axes) or library.sum(x, axes, x.dtype)
 end
 
 ---@param term vgpu.Term
 ---@param kept vgpu.Label[]
----@return vgpu.Term summed over its other labels, in its own dtype
+---@return vgpu.Term summed over its other labels
 local function summed(term, kept)
   local is_kept, axes, labels = places(kept), {}, {}
   for d, label in ipairs(term.labels) do
     table.insert(is_kept[label] and labels or axes, is_kept[label] and label or d)
   end
-  if #axes == 0 then return term end
-  local dtype = term.x.dtype
-  return { x = dtype == "bool" and library.any(term.x, axes) or library.sum(term.x, axes, dtype), labels = labels }
+  return #axes == 0 and term or { make = followed(term.make, total, axes), labels = labels }
 end
 
 ---An operand without its axes of size 1, and with a diagonal for each repeated label.
----@param x vgpu.Tensor
----@param all vgpu.Label[]
+---@param plan vgpu.EinsumPlan
+---@param position integer
 ---@return vgpu.Term
-local function simplified(x, all)
-  local shape, labels = x.shape, {}
-  for d, label in ipairs(all) do
-    labels[#labels + 1] = shape[d] ~= 1 and label or nil
+local function simplified(plan, position)
+  local labels = {}
+  local function make(tensors)
+    return tensors[position]
   end
-  if #labels < #all then x = library.squeeze(x) end
-  local d = 1
+  for d, label in ipairs(plan.inputs[position]) do
+    labels[#labels + 1] = plan.shapes[position][d] ~= 1 and label or nil
+  end
+  local term, d = { make = make, labels = labels }, 1
+  if #labels < #plan.inputs[position] then term.make = followed(make, library.squeeze) end
   while d < #labels do
-    local label = labels[d]
-    local last = places(labels)[label]
+    local last = places(labels)[labels[d]]
     if last > d then
-      x = library.diagonal(x, 0, d, last)
+      term.make = followed(term.make, library.diagonal, 0, d, last)
       table.remove(labels, last)
       table.insert(labels, (table.remove(labels, d)))
     else
       d = d + 1
     end
   end
-  return { x = x, labels = labels }
+  return term
+end
+
+---@param op function
+---@param left function
+---@param right function
+---@return function make
+local function combined(op, left, right)
+  return function(tensors)
+    return op(left(tensors), right(tensors))
+  end
+end
+
+---The product of two terms. The larger one's order of axes is followed, so that it is the one spared a copy.
+---@param plan vgpu.EinsumPlan
+---@param large vgpu.Term
+---@param small vgpu.Term
+---@param kept vgpu.Label[]
+---@return vgpu.Term
+local function contracted(plan, large, small, kept)
+  local function size(term, labels)
+    return shape_of(plan, term, {}, labels or term.labels)[1]
+  end
+  if size(large) < size(small) then
+    large, small = small, large
+  end
+  local in_large, in_small, is_kept = places(large.labels), places(small.labels), places(kept)
+  local batch, inner, before, after = {}, {}, {}, {} -- the last two are the large one's own, either side of the inner
+  for _, label in ipairs(large.labels) do
+    local shared = is_kept[label] and batch or inner
+    table.insert(in_small[label] and shared or #inner == 0 and before or after, label)
+  end
+  local own = those(small.labels, function(label)
+    return not in_large[label]
+  end)
+  local last = inner[#inner]
+  local are_long_lines = in_large[last] == #large.labels
+    and in_small[last] == #small.labels
+    and size(large, inner) >= LONG_LINE
+  if #inner == 0 or (#before + #after + #own == 0 and not are_long_lines) then
+    local labels = joined(large.labels, own)
+    if kept == plan.steps[#plan.steps].labels and #inner == 0 then labels = plan.output end -- made in its final order
+    local make = combined(library.multiply, arranged(plan, large, labels), arranged(plan, small, labels))
+    return summed({ make = make, labels = labels }, kept)
+  end
+  local left, right, rows, columns = large, small, joined(before, after), own
+  local final = places(plan.output)
+  if #before > 0 and size(large, after) >= LONG_LINE and in_large[last] - in_large[inner[1]] < #inner then
+    left, right, rows, columns = small, large, own, after -- it is a batch of matrices as it lies
+    batch = those(large.labels, function(label)
+      return places(joined(batch, before))[label]
+    end)
+  elseif (final[columns[1]] or math.huge) < (final[rows[1]] or 0) then
+    left, right, rows, columns = small, large, columns, rows
+  end
+  local product = { labels = joined(batch, rows, columns) }
+  product.make =
+    combined(library.matmul, arranged(plan, left, batch, rows, inner), arranged(plan, right, batch, inner, columns))
+  if #rows ~= 1 or #columns ~= 1 then
+    product.make = followed(product.make, library.reshape, shape_of(plan, product, product.labels))
+  end
+  return product
 end
 
 ---@param plan vgpu.EinsumPlan
----@param a vgpu.Term
----@param b vgpu.Term
----@param kept vgpu.Label[]
----@return vgpu.Term
-local function contracted(plan, a, b, kept)
-  local in_a, in_b, is_kept = places(a.labels), places(b.labels), places(kept)
-  local larger = a.x.size >= b.x.size and a or b -- whose order is followed, so that it is the one spared a copy
-  local function shared(keeps)
-    return those(larger.labels, function(label)
-      return in_a[label] and in_b[label] and keeps == (is_kept[label] ~= nil)
-    end)
+---@return function
+local function compiled(plan)
+  local terms = {}
+  for i, kept in ipairs(plan.kept) do
+    terms[i] = summed(simplified(plan, i), kept)
   end
-  local function own(term, other)
-    return those(term.labels, function(label)
-      return not other[label]
-    end)
+  for _, step in ipairs(plan.steps) do
+    local b = table.remove(terms, step[2])
+    local a = table.remove(terms, step[1])
+    terms[#terms + 1] = contracted(plan, a, b, step.labels)
   end
-  local batch, inner, rows, columns = shared(true), shared(false), own(a, in_b), own(b, in_a)
-  if #inner == 0 or (#batch > 0 and #rows + #columns == 0) then
-    local labels = larger == a and joined(a.labels, columns) or joined(rows, b.labels)
-    return summed({ x = library.multiply(arranged(a, labels), arranged(b, labels)), labels = labels }, kept)
-  end
-  local final = places(plan.output)
-  if (final[columns[1]] or math.huge) < (final[rows[1]] or 0) then
-    a, b, rows, columns = b, a, columns, rows
-  end
-  local function sizes(labels, ...)
-    local shape = {}
-    for d, label in ipairs(labels) do
-      shape[d] = plan.sizes[label]
-    end
-    for _, group in ipairs { ... } do
-      shape[#shape + 1] = arguments.size(sizes(group))
-    end
-    return shape
-  end
-  local left = arranged(a, joined(batch, rows, inner), sizes(batch, rows, inner))
-  local right = arranged(b, joined(batch, inner, columns), sizes(batch, inner, columns))
-  local labels = joined(batch, rows, columns)
-  return { x = library.reshape(library.matmul(left, right), sizes(labels)), labels = labels }
+  return arranged(plan, terms[1], plan.output)
 end
 
 ---@param args any[]
@@ -175,20 +247,13 @@ registry.definer("contractions")(
     local args, count, dtype, optimize = signature.split(KEYWORDS, ...)
     if type(optimize) ~= "boolean" then arguments.choice(optimize, "optimize", { "greedy", "optimal" }) end
     if count > MOST_OPERANDS then errors.raise("got %d operands, but the limit is %d", count, MOST_OPERANDS) end
-    local tensors, shapes, terms = promoted(args, count, dtype), {}, {}
+    local tensors, shapes = promoted(args, count, dtype), {}
+    dtype = count > 0 and tensors[1].dtype
     for i, x in ipairs(tensors) do
-      shapes[i] = x.shape
+      tensors[i], shapes[i] = dtypes.get(dtype).is_half and library.astype(x, "float32") or x, x.shape
     end
     local plan = einsum_plan(subscripts, shapes)
-    for i, x in ipairs(tensors) do
-      terms[i] =
-        summed(simplified(values.dtype(x).is_half and library.astype(x, "float32") or x, plan.inputs[i]), plan.kept[i])
-    end
-    for _, step in ipairs(plan.steps) do
-      local b = table.remove(terms, step[2])
-      local a = table.remove(terms, step[1])
-      terms[#terms + 1] = contracted(plan, a, b, step.labels)
-    end
-    return library.astype(arranged(terms[1], plan.output), tensors[1].dtype)
+    plan.run = plan.run or compiled(plan)
+    return library.astype(plan.run(tensors), dtype)
   end
 )

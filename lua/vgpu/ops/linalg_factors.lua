@@ -106,7 +106,8 @@ for _, side in ipairs { "L", "U" } do
     return y, { library.real(diagonal(inner)), product(v, multiply(inverse_gaps(w), inner)) }
   end)
   eigvalsh[side] = differentiable(function(a)
-    return lapack.parts("eigh", option, a)({ lapack.side(a) }, false)
+    local n = lapack.side(a)
+    return lapack.parts("eigh", option, a)({ n }, false)
   end, function(a, da)
     local w, v = unpack(eigh[side](a))
     return w, library.real(library.vecdot(v, product(da, v), -2))
@@ -147,7 +148,8 @@ local eig = define(
 )
 
 local eigvals = differentiable(function(a)
-  return lapack.parts("eig", 0, a)({ lapack.side(a) }, true)
+  local n = lapack.side(a)
+  return lapack.parts("eig", 0, a)({ n }, true)
 end, function(a, da)
   local w, v = eig(a)
   return w, diagonal(lapack.solve(v, product(da, v), lapack.ALLOW_NON_FINITE))

@@ -111,7 +111,7 @@ registry.definer("linalg", "cpu")(
       local s = library["linalg.svdvals"](a)
       ratio = library.divide(extreme(s, order, -1), extreme(s, -order, -1))
     else
-      local inverse, axes = lapack.inverse(a, lapack.ALLOW_SINGULAR), { -2, -1 }
+      local inverse, axes = lapack.inverse(a, lapack.ALLOW_SINGULAR + lapack.ALLOW_NON_FINITE), { -2, -1 }
       local is_finite = library.isfinite(inverse)
       ratio =
         library.multiply(matrix_norm(a, order, axes), matrix_norm(library.where(is_finite, inverse, 0), order, axes))

@@ -131,8 +131,8 @@ end
 
 define("polyder(p, m?)", "The derivative of order m (1) of a polynomial.", function(p, order)
   p = coefficients(p)
-  for _ = 1, math.min(arguments.count(order or 1, "the order"), #p) do
-    p = library.multiply(slice(p, 1, 1, #p - 1), falling(p, #p - 1))
+  for _ = 1, math.min(arguments.count(order or 1, "the order"), #p + 1) do
+    p = library.multiply(slice(p, 1, 1, #p - 1), falling(p, math.max(#p - 1, 0)))
   end
   return p
 end)
@@ -229,6 +229,8 @@ local function covariance(design, scale, misfit)
   return library.multiply(variance.ndim == 0 and unscaled or library.expand_dims(unscaled, 3), variance)
 end
 
+local has_warned = false
+
 define(
   "polyfit(x, y, deg, rcond?, full?, w?, cov?)",
   "The polynomial nearest to the points in least squares; full adds lstsq's other results, and cov the covariance.",
@@ -258,9 +260,13 @@ define(
     local solution, residuals, rank, s = library["linalg.lstsq"](design, y, rcond)
     local p = library.divide(solution, by_row(scale, solution))
     if full then return p, residuals, rank, s, rcond end
-    if is_known(rank) and values.item(rank) <= degree then
+    if not has_warned and is_known(rank) and values.item(rank) <= degree then
+      has_warned = true
       io.stderr:write(
-        ("vgpu: polyfit: the points settle only %d of the %d coefficients\n"):format(values.item(rank), degree + 1)
+        ("vgpu: warning: polyfit: the points settle only %d of the %d coefficients\n"):format(
+          values.item(rank),
+          degree + 1
+        )
       )
     end
     if not cov then return p end
