@@ -45,16 +45,18 @@ end
 describe("einsum", function()
   it("agrees with a loop on random subscripts", function()
     local random = support.random(5)
+    local function any_letter() return random.pick { "a", "b", "c", "d" } end
+    local function any_element() return random.integer(-2, 3) end
     for _ = 1, 200 do
       local wanted = { a = random.pick { 2, 16 }, b = random.pick { 3, 17 }, c = 2, d = random.pick { 0, 1, 2, 2, 2 } }
       local terms, operands, sizes, output = {}, {}, {}, ""
       for i = 1, random.pick { 1, 2, 2, 2, 3, 4, 8 } do
-        terms[i] = table.concat(random.list(random.integer(0, 3), function() return random.pick { "a", "b", "c", "d" } end))
+        terms[i] = table.concat(random.list(random.integer(0, 3), any_letter))
         local own = setmetatable({ [random.pick { "a", "c", "", "", "", "" }] = 1 }, { __index = wanted })
         local shape = shape_of(terms[i], own)
-        operands[i] = vg.array(random.list(tensors.size(shape), function() return random.integer(-2, 3) end)):reshape(shape)
+        operands[i] = vg.array(random.list(tensors.size(shape), any_element)):reshape(shape)
         for letter in terms[i]:gmatch(".") do
-          if not sizes[letter] and random.uniform() < 0.5 then output = random.pick { output .. letter, letter .. output } end
+          if not sizes[letter] then output = random.pick { output, output, output .. letter, letter .. output } end
           sizes[letter] = own[letter] == 1 and sizes[letter] or own[letter]
         end
       end
@@ -75,7 +77,8 @@ describe("einsum", function()
     local x = counting { 2, 3, 4 }
     assert.is_true(vg.einsum("b...a", x) == x:permute_dims(2, 3, 1))
     assert.is_true(vg.einsum("aB...", x) == x:permute_dims(3, 2, 1))
-    assert.is_true(vg.einsum("...j, ...kj -> k...", x[{ {}, { 1 } }], x:reshape(3, 2, 4)) == vg.einsum("bj,ckj->kbc", x[{ {}, 1 }], x:reshape(3, 2, 4)))
+    local y = x:reshape(3, 2, 4)
+    assert.is_true(vg.einsum("...j, ...kj -> k...", x[{ {}, { 1 } }], y) == vg.einsum("bj,ckj->kbc", x[{ {}, 1 }], y))
     check(vg.einsum("ii", counting { 3, 3 }), "float64", {}, { 15 })
   end)
 
@@ -166,7 +169,10 @@ describe("contractions", function()
 
   it("conjugate the first operand where NumPy does", function()
     local z = vg.array { 1i, 2 }
-    for want, product in pairs { [5] = { vg.vdot(z, z), vg.vecdot(z, z), vg.vecmat(z, z:reshape(2, 1)) }, [3] = { vg.inner(z, z), vg.matvec(z:reshape(1, 2), z) } } do
+    for want, product in pairs {
+      [5] = { vg.vdot(z, z), vg.vecdot(z, z), vg.vecmat(z, z:reshape(2, 1)) },
+      [3] = { vg.inner(z, z), vg.matvec(z:reshape(1, 2), z) },
+    } do
       for _, each in ipairs(product) do
         assert.equal(want, each:real():item())
       end

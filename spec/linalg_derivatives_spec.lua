@@ -75,8 +75,14 @@ describe("the derivative of", function()
     end, derivatives.sample(support.random(5), { 2, 2, 2 }))
   end)
 
+  it("a function of a GPU's matrix stays there, and is the CPU's", function()
+    derivatives.check(function(a) return linalg.solve(a, vg.ones(2)) * linalg.det(a) end, vg.eye(2):to("gl"))
+  end)
+
   it("det is the matrix of cofactors, even for a singular matrix", function()
-    local function check(a, want) vg.testing.assert_allclose(vg.grad(linalg.det)(vg.array(a)), want, { atol = 1e-13 }) end
+    local function check(a, want)
+      vg.testing.assert_allclose(vg.grad(linalg.det)(vg.array(a)), want, { atol = 1e-13 })
+    end
     check({ { 1, 2, 3 }, { 4, 5, 6 }, { 7, 8, 9 } }, { { -3, 6, -3 }, { 6, -12, 6 }, { -3, 6, -3 } })
     check({ { 0, 1 }, { 0, 0 } }, { { 0, 0 }, { -1, 0 } })
     check({ { 0, 0 }, { 0, 0 } }, { { 0, 0 }, { 0, 0 } })
@@ -121,6 +127,7 @@ describe("the derivative of", function()
     support.raises(gradient(function(x) return linalg.qr(x, "complete") end), "complete", "no derivative")
     support.raises(gradient(function(x) return linalg.eig(x[{ { 1, 2 } }]) end), "linalg.eig", "no derivative")
     support.raises(function() return vg.hessian(linalg.det)(vg.ones(2, 2)) end, "singular")
-    derivatives.same(gradient(function(x) return x * linalg.matrix_rank(x) + linalg.svd(a):sum() end)(), vg.full({ 3, 2 }, 2))
+    local function unneeded(x) return x * linalg.matrix_rank(x) + linalg.svd(a):sum() end
+    derivatives.same(gradient(unneeded)(), vg.full({ 3, 2 }, 2))
   end)
 end)
