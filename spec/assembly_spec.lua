@@ -97,7 +97,9 @@ end)
 
 describe("items", function()
   example("are put in and taken out at a position that may be traced", {
-    function(m, v, at) return vg.insert(v, at, { 0, 1 }), vg.delete(v, at), m:insert(at, { 0, 9 }, 2), v:insert(-1, 0) end,
+    function(m, v, at)
+      return vg.insert(v, at, { 0, 1 }), vg.delete(v, at), m:insert(at, { 0, 9 }, 2), v:insert(-1, 0)
+    end,
     given = { M, V, 2 },
     want = { { 7, 0, 1, 8, 9 }, { 7, 9 }, { { 1, 0, 2, 3 }, { 4, 9, 5, 6 } }, { 7, 8, 0, 9 } },
   })

@@ -97,7 +97,9 @@ describe("the first use of a name", function()
       assert(vg.has("has"))
       for module in pairs(package.loaded) do before[module] = true end
       assert(vg.has(%q))
-      for module in pairs(package.loaded) do new[#new + 1] = not before[module] and module:match("%%.ops%%.(.*)") or nil end
+      for module in pairs(package.loaded) do
+        new[#new + 1] = not before[module] and module:match("%%.ops%%.(.*)") or nil
+      end
       table.sort(new)
       io.write(table.concat(new, " "))]]):format(name))
   end

@@ -127,10 +127,10 @@ describe("the less common activations", function()
     assert.same({ 0, -800 }, { vg.xlogy(0, 0), vg.log_sigmoid(-800) })
   end)
 
-  example("work across an axis", {
-    function(x) return vg.glu(x), vg.softmin(x) end,
+  example("include glu, which gates one half by the other", {
+    function(x) return vg.glu(x) end,
     given = { { math.log(3), 0 } },
-    want = { { math.log(3) / 2 }, { 0.25, 0.75 } },
+    want = { { math.log(3) / 2 } },
   })
 
   it("and softmax round a half type only at the end", function()

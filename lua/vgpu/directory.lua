@@ -4,7 +4,7 @@
 return {
   {
     "activations",
-    " celu glu hardsigmoid hardswish hardtanh log_sigmoid logit relu6 selu softmin xlogy ",
+    " celu glu hardsigmoid hardswish hardtanh log_sigmoid logit relu6 selu xlogy ",
   },
   {
     "assembly",

@@ -496,7 +496,6 @@
 ---@field size fun(x: any, axis?: any): (vgpu.Result, ...) # The number of elements along some axes, or in all.
 ---@field slogdet fun(a: any): (vgpu.Result, ...) # The sign of the determinant, and the logarithm of its magnitude; 0 and -inf for a singular matrix.
 ---@field softmax fun(x: any, axis?: any): (vgpu.Result, ...) # exp(x), scaled to sum to 1 along an axis (-1).
----@field softmin fun(x: any, axis?: any): (vgpu.Result, ...) # softmax of -x.
 ---@field softplus fun(a: any): (vgpu.Result, ...) # log(1 + exp(a)), without overflow.
 ---@field softsign fun(a: any): (vgpu.Result, ...) # a / (1 + |a|).
 ---@field sort fun(x: any, axis?: any, kind?: any, stable?: any, descending?: any): (vgpu.Result, ...) # x in order along an axis (-1; false flattens x), with NaN last.

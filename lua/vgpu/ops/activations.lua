@@ -80,10 +80,6 @@ define("glu(x, axis?)", "The first half of x along an axis (-1), times the sigmo
   return library.multiply(halves[1], library.sigmoid(halves[2]))
 end)
 
-define("softmin(x, axis?)", "softmax of -x.", function(x, axis)
-  return library.softmax(library.negative(operands.real(x)), axis)
-end)
-
 define("xlogy(x, y)", "x * log(y), which is 0 where x is 0.", function(x, y)
   local vanishes = library.logical_and(library.equal(x, 0), library.logical_not(library.isnan(y)))
   local has_no_log = library.logical_or(library.less_equal(y, 0), library.isinf(y))
