@@ -67,6 +67,17 @@ describe("sets", function()
     check(vg.isin(a, 300, { invert = true }), "bool", { 4 }, { true, true, true, true })
   end)
 
+  it("tests membership of many integers, near together or far apart", function()
+    for _, step in ipairs { 3, 3000000 } do
+      local among, x = vg.arange(-200, 200, 1, "int32") * step, vg.arange(-700, 700, 1, "int32") * (step / 3)
+      local want = tensors.tabulate({ 1400 }, function(place)
+        local third = place[1] - 701
+        return third % 3 == 0 and third >= -600 and third < 600
+      end)
+      check(vg.isin(x, among), "bool", { 1400 }, want)
+    end
+  end)
+
   it("takes empty operands", function()
     local none = vg.zeros(0)
     check(select(4, vg.unique_all(none)), "int64", { 0 }, {})

@@ -8,17 +8,15 @@ local tensors = require "spec.support.tensors"
 local check, data, raises = tensors.check, sorting.data, support.raises
 local nan, inf = 0 / 0, math.huge
 
-tensors.on_each_device("sorting", function()
+tensors.on_each_device("sorting", function(device)
   it("agrees with a stable sort in Lua, for each dtype", function()
-    for _, dtype in ipairs { "int32", "uint32", "int64", "uint64", "int8", "uint16" } do
-      sorting.check_sorts(data("spread", dtype, 3, 20), true)
-      sorting.check_sorts(data("few", dtype, 2, 300), true)
+    for _, dtype in ipairs { "int32", "uint32", "int64", "uint64", "int8", "float32", "float64", "float16" } do
+      local selects = device == "cpu" or dtype == "float32" -- on GL, selecting compiles a gather for each dtype
+      sorting.check_sorts(data("spread", dtype, 3, 20), true, not selects)
+      sorting.check_sorts(data(dtype:find("int") and "few" or "special", dtype, 3, 20), true, not selects)
+      sorting.check_sorts(data(dtype:find("int") and "few" or "special", dtype, 3, 300), true, not selects)
     end
-    for _, dtype in ipairs { "float32", "float64", "float16" } do
-      sorting.check_sorts(data("special", dtype, 5, 20), true)
-      sorting.check_sorts(data("special", dtype, 3, 300), true)
-    end
-    sorting.check_sorts(data("close", "float64", 2, 300), true)
+    sorting.check_sorts(data("close", "float64", 2, 300), true, device == "gl")
     check(vg.sort { true, false, true }, "bool", { 3 }, { false, true, true })
   end)
 
@@ -79,9 +77,23 @@ describe("sorting on the CPU", function()
     sorting.check_searches(data("special", "float64", 1, 999), data("special", "float64", 1, 17000))
   end)
 
+  it("partitions long rows", function()
+    for dtype, pattern in pairs { float64 = "special", int32 = "few", uint64 = "few", float32 = "spread" } do
+      local x = data(pattern, dtype, 3, 1024)
+      local sorted, every = x:sort(), vg.arange(1, 1025, 1, "int64"):broadcast_to(3, 1024)
+      for _, k in ipairs { 1, 400, -1 } do
+        local parted = x:partition(k)
+        assert.is_true(x:argpartition(k):sort() == every)
+        assert.is_true(vg.array_equal(parted[{ {}, k }], sorted[{ {}, k }], true))
+        assert.is_true(vg.array_equal(parted[{ {}, { 1, k } }]:sort(), sorted[{ {}, { 1, k } }], true))
+      end
+    end
+  end)
+
   it("keeps the bits and the order of NaNs", function()
     local bits = vg.array({ 0xffc00002, 0x3f800000, 0x7fc00001, 0x80000000, 0 }, "uint32")
-    check(bits:view("float32"):sort():view("uint32"), "uint32", { 5 }, { 0x80000000, 0, 0x3f800000, 0xffc00002, 0x7fc00001 })
+    local sorted = bits:view("float32"):sort()
+    check(sorted:view("uint32"), "uint32", { 5 }, { 0x80000000, 0, 0x3f800000, 0xffc00002, 0x7fc00001 })
   end)
 
   it("has second derivatives", function()
@@ -92,8 +104,11 @@ end)
 
 describe("sorting under other limits", function()
   local function run(env, body)
-    local script = ("package.path = './?.lua;./?/init.lua;' .. package.path\n%s\n%s\nprint(vg.stats().fallbacks)"):format(
-      "local vg, sorting = require 'vgpu', require 'spec.support.sorting'; local data = sorting.data", body)
+    local script = [[
+      package.path = "./?.lua;./?/init.lua;" .. package.path
+      local vg, sorting = require "vgpu", require "spec.support.sorting"
+      local data = sorting.data
+    ]] .. body .. " print(vg.stats().fallbacks)"
     return tonumber(support.succeeds(support.run_lua(script, { env = env })))
   end
 
@@ -107,8 +122,8 @@ describe("sorting under other limits", function()
 
   it("takes rows and values in parts on a GPU with small blocks", function()
     assert.equal(0, run({ VGPU_GL = "es,block=65536,bindings=4,loops=2048,groups=3", VGPU_DEVICE = "gl" }, [[
-      sorting.check_sorts(data("special", "float32", 5, 3001))
-      sorting.check_sorts(data("few", "int64", 71, 127))
+      sorting.check_sorts(data("special", "float32", 5, 3001), false, true)
+      sorting.check_sorts(data("few", "int64", 71, 127), false, true)
       sorting.check_searches(data("few", "int64", 1, 99), data("few", "int64", 1, 17001))]]))
   end)
 

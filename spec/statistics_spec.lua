@@ -59,7 +59,8 @@ describe("statistics", function()
 
   it("puts q's axes first, and keeps float32 beside a Lua number", function()
     local x = tensors.counting({ 2, 3, 2 }, "float32")
-    floats(vg.percentile(x, { 0, 50 }, { axis = { 1, 3 }, keepdims = true }), { 2, 1, 3, 1 }, { 1, 3, 5, 4.5, 6.5, 8.5 })
+    local both = vg.percentile(x, { 0, 50 }, { axis = { 1, 3 }, keepdims = true })
+    floats(both, { 2, 1, 3, 1 }, { 1, 3, 5, 4.5, 6.5, 8.5 })
     tensors.check(vg.jit(vg.quantile)(x, 0.5), "float32", {}, { 6.5 })
     tensors.check(vg.quantile(x:astype("int8"), 0.5, { method = "lower" }), "int8", {}, { 6 })
     floats(vg.median(vg.array({ 127, 125 }, "int8")), {}, { 126 })
@@ -127,7 +128,8 @@ describe("statistics", function()
 
   it("estimates the numbers of bins that NumPy does", function()
     local x = (vg.arange(256) / 50) ^ 3
-    for name, count in pairs { auto = 9, fd = 8, doane = 13, scott = 7, stone = 99, rice = 13, sturges = 9, sqrt = 16 } do
+    local numbers = { auto = 9, fd = 8, doane = 13, scott = 7, stone = 99, rice = 13, sturges = 9, sqrt = 16 }
+    for name, count in pairs(numbers) do
       assert.equal(count + 1, #vg.histogram_bin_edges(x, name), name)
     end
   end)

@@ -8,4 +8,6 @@ typedef struct {
   int64_t first;
   bool descending, nan_first;
   bool positions; // where the elements came from, as int64 from 1, in place of the elements
+  // If it is not 0, whole rows of positions need only be partitioned about this one, from 1.
+  int64_t kth;
 } sort_request;

@@ -5,8 +5,9 @@
 #include "routines/routines.h"
 #include "routines/sort_cpu.h"
 
-// The settings of sort and argsort, which give COUNT elements of each sorted row from FIRST (0) on.
-enum { FIRST, COUNT, DESCENDING, NAN_FIRST };
+// The settings of sort and argsort, which give COUNT elements of each sorted row from FIRST (0) on. For KTH, see
+// ir/sorting.h.
+enum { FIRST, COUNT, DESCENDING, NAN_FIRST, KTH };
 // The setting of searchsorted.
 enum { AFTER_EQUALS };
 
@@ -20,7 +21,8 @@ static bool describe_sort(value_type *result, node *const *args, const int64_t *
   result->dtype = args[0]->type.dtype;
   result->shape = args[0]->type.shape;
   int64_t *length = &result->shape.dims[result->shape.ndim - 1];
-  if (settings[FIRST] < 0 || settings[COUNT] < 0 || settings[COUNT] > *length - settings[FIRST]) {
+  if (settings[FIRST] < 0 || settings[COUNT] < 0 || settings[COUNT] > *length - settings[FIRST] || settings[KTH] < 0 ||
+      (settings[KTH] && (settings[KTH] > *length || settings[COUNT] != *length))) {
     return refuse("the sorted elements that were asked for lie outside the axis");
   }
   *length = settings[COUNT];
@@ -34,7 +36,8 @@ static bool describe_argsort(value_type *result, node *const *args, const int64_
 }
 
 static sort_request request_for(const int64_t *settings, bool positions) {
-  return (sort_request){settings[FIRST], settings[DESCENDING], settings[NAN_FIRST], positions};
+  return (sort_request){settings[FIRST], settings[DESCENDING], settings[NAN_FIRST], positions,
+                        positions ? settings[KTH] : 0};
 }
 
 static bool run_sort(const array *result, const array *args, const int64_t *settings) {

@@ -3,7 +3,7 @@
 #include <immintrin.h>
 
 typedef __m256i vector;
-enum { VECTOR = 32, MOST_VECTORS = 16, BATCH_VECTORS = 4, BATCH = BATCH_VECTORS * VECTOR };
+enum { VECTOR = 32, MOST_VECTORS = 16, BATCH_VECTORS = 8, BATCH = BATCH_VECTORS * VECTOR };
 
 // Unrolled, so that the vectors live in registers.
 #define UNROLLED _Pragma("GCC unroll 16")

@@ -6,6 +6,8 @@
 #include "cpu/pool.h"
 #include "routines/sort_keys.h"
 
+#include <string.h>
+
 enum { BLOCK_KEYS = 2048, MOST_CHUNKS = 64, ITEM_BITS = 63 };
 
 typedef struct {
@@ -107,7 +109,7 @@ static void encode_chunk(void *context, int64_t index, int worker) {
   stretch s = chunk_of(b, b->rows * j->length, index);
   int64_t at = s.start * j->loops->size;
   b->lost[index] = j->loops->encode(b->keys + at, b->in + at, s.end - s.start, j->order);
-  if (j->request.positions) b->surveys[index] = j->loops->survey(b->keys + at, s.end - s.start);
+  if (j->request.positions && !j->request.kth) b->surveys[index] = j->loops->survey(b->keys + at, s.end - s.start);
 }
 
 static void pack_chunk(void *context, int64_t index, int worker) {
@@ -161,6 +163,26 @@ static void find_positions(block *b, stretch wanted) {
   each_chunk(b, write_positions);
 }
 
+// Selects the kth key from a copy, and then deals the positions out in order, so that the result does not depend on
+// how the selection went.
+static void partition_positions(const block *b) {
+  const job *j = b->job;
+  int64_t size = j->loops->size, kth = j->request.kth - 1;
+  for (int64_t start = 0; start < b->rows * j->length; start += j->length) {
+    memcpy(b->items, b->keys + start * size, (size_t)(j->length * size));
+    sort_keys(j->loops, b->items, j->length, (stretch){kth, kth + 1}, j->block_threads);
+    int64_t pivot = size == 4 ? ((const int32_t *)b->items)[kth] : b->items[kth];
+    int64_t lowest = size == 4 ? INT32_MIN : INT64_MIN;
+    int64_t low = 0, equal = pivot == lowest ? 0 : j->loops->split(b->items, kth, pivot - 1), high = j->length - 1;
+    int64_t *out = (int64_t *)b->out + start;
+    for (int64_t i = 0, length = j->length; i < length; i++) {
+      int64_t key = key_at(b, start + i), is_low = key<pivot, is_high = key> pivot;
+      out[equal + ((low - equal) & -is_low) + ((high - equal) & -is_high)] = i + 1;
+      low += is_low, high -= is_high, equal += key == pivot;
+    }
+  }
+}
+
 static void find_elements(block *b, stretch wanted) {
   const job *j = b->job;
   int64_t row_bytes = j->length * j->loops->size;
@@ -192,7 +214,14 @@ static void sort_block(void *context, int64_t index, int worker) {
              .lost = lost,
              .surveys = surveys};
   each_chunk(&b, encode_chunk);
-  (j->request.positions ? find_positions : find_elements)(&b, (stretch){j->request.first, j->request.first + j->kept});
+  stretch wanted = {j->request.first, j->request.first + j->kept};
+  if (j->request.kth) {
+    partition_positions(&b);
+  } else if (j->request.positions) {
+    find_positions(&b, wanted);
+  } else {
+    find_elements(&b, wanted);
+  }
 }
 
 bool sort_on_cpu(const array *result, const array *x, sort_request request) {

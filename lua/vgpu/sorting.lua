@@ -20,6 +20,7 @@ local sorting = {}
 ---@field count? integer
 ---@field descending? boolean
 ---@field nan_first? boolean
+---@field kth? integer for positions: they need only be partitioned about this one
 
 ---@param x vgpu.Operand
 ---@return boolean
@@ -47,11 +48,8 @@ end
 ---@return vgpu.Tensor
 local function run(name, x, request)
   local first, count = request.first or 1, request.count or x.shape[x.ndim]
-  return routine(
-    name,
-    { sortable(x) },
-    { first - 1, count, request.descending and 1 or 0, request.nan_first and 1 or 0 }
-  )
+  local descending, nan_first = request.descending and 1 or 0, request.nan_first and 1 or 0
+  return routine(name, { sortable(x) }, { first - 1, count, descending, nan_first, request.kth or 0 })
 end
 
 ---@param x vgpu.Tensor

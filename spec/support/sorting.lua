@@ -58,8 +58,8 @@ local function compare(what, x, row, order, first, elements, positions)
   end
 end
 
---- Checks sort, argsort, kthvalue and topk of a matrix's rows. `both_ways` adds the descending sorts.
-function sorting.check_sorts(x, both_ways)
+--- Checks sort, argsort, kthvalue and topk of a matrix's rows. `both_ways` adds the descending ones.
+function sorting.check_sorts(x, both_ways, whole_rows_only)
   local rows, k = x:tolist(), math.ceil(x.shape[2] / 3)
   local function check(what, first, count, descending, nan_first, elements, positions)
     assert(elements.dtype == x.dtype and positions.dtype == "int64" and positions.shape[2] == count, what)
@@ -71,11 +71,13 @@ function sorting.check_sorts(x, both_ways)
     end
   end
   check("sort", 1, x.shape[2], false, false, x:sort(), x:argsort())
+  if both_ways then
+    check("descending sort", 1, x.shape[2], true, false, x:sort { descending = true }, x:argsort { descending = true })
+  end
+  if whole_rows_only then return end
   check("kthvalue", k, 1, false, false, x:kthvalue(k, { keepdims = true }))
   check("bottom k", 1, k, false, false, x:topk(k, { largest = false }))
-  if not both_ways then return end
-  check("descending sort", 1, x.shape[2], true, false, x:sort { descending = true }, x:argsort { descending = true })
-  check("topk", 1, k, true, true, x:topk(k))
+  if both_ways then check("topk", 1, k, true, true, x:topk(k)) end
 end
 
 --- Checks that each value is placed between the right two elements of the sorted row, from both sides.

@@ -14,6 +14,7 @@ local C, library = engine.C, registry.library
 local define = registry.definer("ordering")
 
 local SORT_KINDS = { "stable", "quicksort", "mergesort", "heapsort" }
+local SELECT_FROM = 1024 -- a shorter row is partitioned quickest by sorting it
 
 ---@param x vgpu.Operand
 ---@param axis any -1 by default; false flattens x
@@ -68,12 +69,14 @@ for name, about in pairs {
   define(name .. "(x, kth, axis?, kind?)", about[2], function(x, kth, axis, kind)
     arguments.choice(kind, "kind", { "introselect" })
     local rows, put_back = as_rows(x, axis)
-    local length = rows.shape[rows.ndim]
-    for _, k in ipairs(arguments.integers(kth, "kth")) do
+    local length, ks = rows.shape[rows.ndim], arguments.integers(kth, "kth")
+    for _, k in ipairs(ks) do
       if k == 0 then errors.raise("kth cannot be 0: positions start at 1, and -1 is the last") end
       if math.abs(k) > length and rows.size > 0 then errors.raise("kth %d is out of range for %d items", k, length) end
     end
-    return put_back(about[1](rows)) -- the one arrangement that every device and instruction set agrees on
+    if #ks ~= 1 or length < SELECT_FROM or rows.size == 0 then return put_back(about[1](rows)) end
+    local found = sorting.positions(rows, { kth = ks[1] < 0 and ks[1] + length + 1 or ks[1] })
+    return put_back(name == "partition" and library.take_along_axis(rows, found, -1) or found)
   end)
 end
 

@@ -106,7 +106,9 @@ local function ranked(rows, skips_nan, low, high)
   if nans and not skips_nan then sorted = where(library.any(nans, 2, true), 0 / 0, sorted) end
   return n,
     function(place)
-      place = library.astype(subtract(library.maximum(library.minimum(place, subtract(n, 1)), 0), first - 2), "int64")
+      place = subtract(library.maximum(library.minimum(place, subtract(n, 1)), 0), first - 2)
+      if type(place) == "number" then return operands.slice(sorted, 2, place, place) end
+      place = library.astype(place, "int64")
       return library.take_along_axis(sorted, place.ndim == 2 and place or library.reshape(place, { 1, 1 }), 2)
     end
 end
@@ -120,7 +122,7 @@ end
 
 local function median(x, axis, keepdims, skips_nan)
   local rows, shape = as_rows(values.tensor(x), axis, keepdims)
-  local dtype = operands.inexact(rows).dtype
+  local dtype = dtypes.float_for(rows.dtype)
   if rows.size == 0 then return library.full(shape, 0 / 0, dtype, rows.device) end
   local n, at = ranked(rows, skips_nan, 0.5, 0.5)
   local middle = linear(n, 0.5)
@@ -132,14 +134,15 @@ end
 
 ---@param q any
 ---@param whole number 1, or 100 for percentiles
----@return vgpu.Tensor fractions in float64
+---@return vgpu.Tensor|number fractions a row of float64, or a Lua number if q is one
 ---@return number low
 ---@return number high
 local function fractions(q, whole)
+  if type(q) == "number" and q >= 0 and q <= whole then return q / whole, q / whole, q / whole end
   q = values.is_handle(q) and library.astype(sorting.real(q, "q"), "float64") or library.array(q, "float64", "cpu")
   local is_within = library.logical_and(library.greater_equal(q, 0), library.less_equal(q, whole))
   sorting.demand(is_within, ("q must be from 0 to %d"):format(whole))
-  q = library.divide(q, whole)
+  q = library.reshape(library.divide(q, whole), { 1, q.size })
   if values.describe(q).traced or q.size == 0 then return q, 0, 1 end
   return q, values.item(library.min(q)), values.item(library.max(q))
 end
@@ -147,7 +150,7 @@ end
 ---It works from the nearer end, as NumPy does, so that results rise with the fraction.
 ---@param a vgpu.Tensor
 ---@param b vgpu.Tensor
----@param fraction vgpu.Tensor
+---@param fraction vgpu.Operand
 ---@return vgpu.Tensor
 local function between(a, b, fraction)
   local gap, rest = subtract(b, a), library.astype(subtract(1, fraction), a.dtype)
@@ -159,7 +162,7 @@ local function quantile(x, given, axis, method, keepdims, skips_nan, whole)
   method = METHODS[arguments.choice(method, "method", METHOD_NAMES)]
   local rows, each = as_rows(sorting.real(x, "x"), axis, keepdims)
   local q, low, high = fractions(given, whole)
-  local dtype, shape = operands.inexact(rows).dtype, q.shape
+  local dtype, shape = dtypes.float_for(rows.dtype), values.shape(given)
   if not values.describe(given).weak then dtype = dtypes.float_for(sorting.common_dtype(rows, given)) end
   if rows.shape[2] == 0 and not skips_nan then errors.raise("needs at least one element to choose among") end
   for _, size in ipairs(each) do
@@ -168,7 +171,7 @@ local function quantile(x, given, axis, method, keepdims, skips_nan, whole)
   if rows.size == 0 then return library.full(shape, 0 / 0, dtype, rows.device) end
 
   local n, at = ranked(rows, skips_nan, low, high)
-  local place = method.place(n, library.reshape(q, { 1, q.size }))
+  local place = method.place(n, q)
   local result
   if method.pick then
     result = at(method.pick(place))

@@ -3,6 +3,7 @@
 local arguments = require "vgpu.arguments"
 local errors = require "vgpu.errors"
 local index = require "vgpu.index"
+local operands = require "vgpu.operands"
 local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local sorting = require "vgpu.sorting"
@@ -10,6 +11,8 @@ local values = require "vgpu.values"
 
 local library = registry.library
 local define = registry.definer("sets")
+
+local TABLE_FROM = 256 -- test elements: fewer are as quick to search
 
 ---@param x vgpu.Operand
 ---@return vgpu.Tensor
@@ -126,6 +129,22 @@ local function look_up(sorted, x)
   return library.equal(library.take(sorted, positions), x), positions
 end
 
+---Marks the test elements in a table, if they are integers whose range can be read and is short enough to pay.
+---@param x vgpu.Tensor
+---@param among vgpu.Tensor a vector of x's dtype
+---@return vgpu.Tensor?
+local function isin_by_table(x, among)
+  if #among < TABLE_FROM or values.dtype(x).kind ~= "int" or values.describe(among).traced then return nil end
+  local low, high = values.item(library.min(among)), values.item(library.max(among))
+  if type(low) ~= "number" or type(high) ~= "number" or high - low > 6 * (x.size + #among) then return nil end
+  local function slots(v)
+    return library.add(library.subtract(library.astype(v, "int64"), low), 1)
+  end
+  local marks = operands.updated(library.zeros({ high - low + 1 }, "bool", among.device), slots(among), true)
+  local nearest = library.clip(x, low, high)
+  return library.logical_and(library.take(marks, slots(nearest)), library.equal(nearest, x))
+end
+
 local isin = define(
   "isin(x, test_elements, assume_unique?, invert?, kind?)",
   "Whether each element of x is among the test elements.",
@@ -133,8 +152,10 @@ local isin = define(
     arguments.flag(assume_unique, "assume_unique")
     arguments.choice(kind, "kind", { "sort", "table" })
     x, among = sorting.promoted(x, among)
-    local found = among.size == 0 and library.zeros_like(x, "bool")
-      or look_up(sorting.elements(library.ravel(among)), x)
+    among = library.ravel(among)
+    local found = #among == 0 and library.zeros_like(x, "bool")
+      or isin_by_table(x, among)
+      or look_up(sorting.elements(among), x)
     return arguments.flag(invert, "invert") and library.logical_not(found) or found
   end
 )
