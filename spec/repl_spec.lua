@@ -7,7 +7,9 @@ local CTRL_A, CTRL_C, CTRL_D, UP, LEFT = "\1", "\3", "\4", "\27[A", "\27[D"
 local function holds(text, part) assert(text:find(part, 1, true), ("%q lacks %q"):format(text, part)) end
 
 describe("the prompt, with piped input", function()
-  local function piped(...) return support.run({ VGPU }, { stdin = table.concat({ ... }, "\n") }) end
+  local function piped(...)
+    return support.run({ VGPU }, { stdin = table.concat({ ... }, "\n"), env = { COLUMNS = false } })
+  end
   local function output(...) return support.succeeds(piped(...)) end
 
   it("echoes expressions, with no prompt or banner", function()
@@ -59,10 +61,39 @@ describe("the prompt, with piped input", function()
   end)
 
   it("gives help", function()
-    local text = require("vgpu").help("softmax") .. "\n"
-    assert.equal(text:rep(3), output("?softmax", "? vg.softmax", "?x:softmax()"))
+    local text = output("?softmax")
+    assert.equal(require("vgpu").help("softmax"):gsub("%s+", " ") .. " ", (text:gsub("%s+", " ")))
+    assert.equal(text:rep(6),
+      output("? vg.softmax", "?x:softmax()", "softmax?", "help(vg.softmax)", "help('softmax')", "vg.softmax"))
     holds(output("?"), "%time")
     holds(piped("?sofmax").stderr, "softmax")
+  end)
+
+  it("describes the module, its namespaces and variables, which come before ops of the same name", function()
+    holds(output("vg"), "elementwise")
+    holds(output("vg.random"), "random.normal")
+    holds(output("?testing"), "testing.assert_allclose")
+    holds(output("?jit"), "jit(f")
+    assert.equal("a tensor: int8 {2, 3} on cpu\na function, defined at input:1\n",
+      output("local sum = vg.zeros({2, 3}, 'int8')", "?sum", "function f() end", "?f"))
+    assert.matches("^function: ", output("vg.jit(print)"))
+  end)
+
+  it("says what Lua has for the habits of Python", function()
+    local hints = {
+      ["x != 1"] = "~=", ["x ** 2"] = "x ^ y", ["x[1:2]"] = "x[{{2, 4}}]", ["x[1, 2]"] = "x[{2, 3}]",
+      ["vg.array([1, 2])"] = "{1, 2, 3}", ["x:sum(axis=1)"] = "{axis = 2}", ["x += 1"] = "x = x + y",
+      ["x @ x"] = "matmul", ["x.sum()"] = "x:sum()", ["import numpy"] = "require",
+    }
+    for typed, hint in pairs(hints) do holds(piped("x = vg.eye(2)", typed).stderr:match("hint: .*") or "", hint) end
+    assert.is_nil(piped("x = vg.eye(2)", "1 + * '!='", "x.shape()", "vg.sum()").stderr:find("hint"))
+  end)
+
+  it("fits help and tables to the screen", function()
+    local typed = "?plot\nvg\nvg.arange(50):tolist()"
+    for line in support.succeeds(support.run({ VGPU }, { stdin = typed, env = { COLUMNS = "40" } })):gmatch("[^\n]+") do
+      assert.is_true(#line <= 40, line)
+    end
   end)
 
   it("computes deferred results within %time", function()
@@ -165,7 +196,8 @@ describe("the prompt, on a terminal", function()
     await_prompt()
     assert.equal("5\n", enter("ready = true return (require 'slow')"))
     interrupt("local x = vg.ones(1000) while true do x = vg.eval(x + 1) end")
-    assert.equal("42\n", enter("(vg.ones(1) + kept):item()"))
+    interrupt("vg.jit(function() while true do end end)(vg.ones(1))") -- the trace must not stay open
+    assert.equal("42\n", enter("(vg.ones(1) + kept)[1]"))
   end)
 
   it("drops the input being typed on Ctrl-C", function()
@@ -189,5 +221,14 @@ describe("the prompt, on a terminal", function()
     assert.equal("2\n", enter("1 + 1"))
     terminal:type(CTRL_D)
     assert.equal(0, terminal:status())
+  end)
+end)
+
+describe("luajit's own prompt", function()
+  it("prints tensors, and errors without the module's place", function()
+    local typed = "vg = require 'vgpu'\n=vg.eye(2)\nvg.eye(2):reshape(3)\n"
+    local result = support.run({ "luajit", "-i" }, { stdin = typed })
+    holds(result.stdout, tostring(require("vgpu").eye(2)))
+    assert.matches("^stdin:1: reshape: ", result.stderr)
   end)
 end)

@@ -1,12 +1,12 @@
 -- What TAB offers: variables, fields, op names and methods, and file names inside a string.
 -- It follows only chains of names, such as `a.b:c`, so it never runs the user's calls.
 
+local help = require "vgpu.cli.help"
 local system = require "vgpu.cli.system"
 local vg = require "vgpu"
 local pairs = require "vgpu.pairs"
 
 local KEYWORDS = "break else elseif false function local repeat return then true until while"
-local TENSOR_PROPERTIES = "shape dtype ndim size nbytes device T mT"
 
 ---@param names table<string, boolean>
 ---@param words string
@@ -59,7 +59,7 @@ end
 local function members(scope, chain, is_method)
   local names, owner = {}, resolve(scope, chain)
   if vg.is_tensor(owner) or vg.is_ref(owner) then
-    if is_method then add_ops(names, "") else add_words(names, TENSOR_PROPERTIES) end
+    if is_method then add_ops(names, "") else add_words(names, help.PROPERTIES) end
     return names
   end
   add_keys(names, type(owner) == "string" and string or owner)

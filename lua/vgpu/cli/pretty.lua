@@ -1,11 +1,14 @@
 -- Lua values as readable text. Tables look like their constructors, on one line when they fit.
 
 local pairs = require "vgpu.pairs"
+local screen = require "vgpu.screen"
 
 local pretty = {}
 
-local WIDTH, MOST_ITEMS, MOST_VALUES, DEEPEST = 80, 100, 2000, 6
+local WIDEST, MOST_ITEMS, MOST_VALUES, DEEPEST = 100, 100, 2000, 6
 local ESCAPES = { ["\n"] = "\\n", ["\t"] = "\\t", ["\r"] = "\\r", ['"'] = '\\"', ["\\"] = "\\\\" }
+
+local function width() return math.min((screen.size()), WIDEST) end
 
 ---@param text string
 local function quoted(text)
@@ -45,10 +48,10 @@ end
 ---@param indent string
 ---@return string
 function pretty.fill(words, separator, indent)
-  local lines = {}
+  local lines, most = {}, width()
   for _, word in ipairs(words) do
     local last = lines[#lines]
-    if last and #last + #separator + #word < WIDTH then
+    if last and #last + #separator + #word < most then
       lines[#lines] = last .. separator .. word
     else
       lines[#lines + 1] = indent .. word
@@ -62,7 +65,7 @@ end
 local function braced(items, is_list)
   local line = table.concat(items, ", ")
   local broken = line:find("\n")
-  if not broken and #line < WIDTH - 2 then return "{" .. line .. "}" end
+  if not broken and #line < width() - 2 then return "{" .. line .. "}" end
   if is_list and not broken and not line:find("{") then return "{\n" .. pretty.fill(items, ", ", "  ") .. "\n}" end
   return "{\n  " .. table.concat(items, ",\n"):gsub("\n", "\n  ") .. "\n}"
 end

@@ -4,23 +4,13 @@ local Scope = require "vgpu.cli.scope"
 local complete = require "vgpu.cli.complete"
 local editor = require "vgpu.cli.editor"
 local errors = require "vgpu.cli.errors"
+local help = require "vgpu.cli.help"
 local pretty = require "vgpu.cli.pretty"
 local system = require "vgpu.cli.system"
 local vg = require "vgpu"
 local pairs = require "vgpu.pairs"
 
 local PROMPT, CONTINUATION = "vgpu> ", "  ... "
-local HELP = [[
-Type Lua. An expression shows its value, and locals last from line to line.
-  vg          the module: vg.arange(6):reshape(2, 3)
-  _           the last value shown
-  ?name       help on an op; `vg.list_ops()` lists them
-  %time code  how long the code takes, deferred work included
-  TAB         completes names, methods and, in a string, file names
-  Ctrl-C      stops the running line, or drops the one being typed
-  Ctrl-D      leaves
-LuaJIT's compiler is off here, so that Ctrl-C can stop any loop.
-`jit.on()` gives loops in plain Lua their full speed.]]
 
 local function pack(...) return { n = select("#", ...), ... } end
 
@@ -28,7 +18,7 @@ local function pack(...) return { n = select("#", ...), ... } end
 local function echo(values)
   if values.n == 0 then return end
   local shown = {}
-  for i = 1, values.n do shown[i] = pretty.show(values[i]) end
+  for i = 1, values.n do shown[i] = help.on_part_of_vg(values[i]) or pretty.show(values[i]) end
   local line = table.concat(shown, "\t")
   io.stdout:write(line:find("\n") and table.concat(shown, "\n") or line, "\n")
   if type(values[1]) ~= "nil" then rawset(_G, "_", values[1]) end
@@ -72,10 +62,14 @@ local function run_timed(scope, code, chunk)
   io.stdout:write("time: ", show_duration(seconds), "\n")
 end
 
----@param topic string
-local function show_help(topic)
-  local name = topic:gsub("^vg%.", ""):gsub("^[%w_]*:", ""):gsub("%(%)$", "")
-  io.stdout:write(name == "" and HELP or vg.help(name), "\n")
+-- What `?name`, `name?`, `help` or `help(name)` asks about.
+---@param scope vgpu.cli.Scope
+---@param input string
+---@return string?
+local function help_topic(scope, input)
+  local topic = input:match("^%s*%?%s*(.-)%s*$") or input:match("^%s*([%w_.:]+)%?%s*$")
+  if topic or scope:get("help") then return topic end
+  return input:find("^%s*help%s*$") and "" or input:match("^%s*help%s*%(%s*[\"']?([%w_.:]*)[\"']?%s*%)%s*$")
 end
 
 -- The function that carries out an input. The results are those of Scope.compile.
@@ -83,9 +77,10 @@ end
 ---@param input string
 ---@return function? action, string? problem, boolean? incomplete
 local function prepare(scope, input)
-  local topic = input:match("^%s*%?%s*(.-)%s*$") or (input == "help" and not scope:get("help") and "")
-  if topic then return function() show_help(topic) end end
-  if (input == "exit" or input == "quit") and not scope:get(input) then return function() os.exit(0, true) end end
+  local topic = help_topic(scope, input)
+  if topic then return function() io.stdout:write(help.on_topic(topic, scope), "\n") end end
+  local word = input:match("^%s*(%a+)%s*$") or input:match("^%s*(%a+)%(%)%s*$")
+  if (word == "exit" or word == "quit") and not scope:get(word) then return function() os.exit(0, true) end end
   local command, code = input:match("^%s*%%(%a*)(.*)")
   if command and (command ~= "time" or not code:find("%S")) then return nil, "the one % command is: %time code" end
   local chunk, problem, incomplete = scope:compile(code or input:gsub("^%s*=", ""))
@@ -112,13 +107,14 @@ local function run_interruptibly(action)
     action()
   end
   -- The interrupt may land just after the action ends, and outside its protection.
+  local succeeded = false
   pcall(function()
-    errors.attempt("", guarded)
+    succeeded = errors.attempt("", guarded)
     system.on_interrupt("wake")
   end)
   system.on_interrupt("wake")
   forget_half_loaded_modules()
-  return true
+  return succeeded
 end
 
 ---@param scope vgpu.cli.Scope
@@ -138,7 +134,11 @@ local function loop(scope, read, run)
         pending, pending_problem = input, problem
       else
         if problem then errors.report(problem) end
-        succeeded = action ~= nil and run(action) and succeeded
+        if not (action and run(action)) then
+          local hint = problem and help.hint(input) or help.hint_on_methods(input, scope)
+          if hint then errors.report("  hint: " .. hint) end
+          succeeded = false
+        end
       end
     end
   end
