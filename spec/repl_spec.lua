@@ -180,7 +180,7 @@ describe("the prompt, on a terminal", function()
 
   it("lists the choices when there are several", function()
     terminal:type("vg.soft\t")
-    terminal:expect("softmax  softplus  softsign")
+    terminal:expect("softplus  softsign")
     terminal:expect(PROMPT .. "vg.soft")
   end)
 

@@ -130,7 +130,8 @@ end
 function help.on_topic(topic, scope)
   if topic == "" then return OVERVIEW end
   local name = topic:gsub("%(%)$", ""):gsub("^vg%.", ""):gsub("^[%w_]*:", "")
-  local is_lua_own = vg.has(name) and not scope.readers[name] and type(scope:get(name)) ~= "cdata" -- such as jit or load
+  -- Lua has a jit and a load of its own.
+  local is_lua_own = vg.has(name) and not scope.readers[name] and type(scope:get(name)) ~= "cdata"
   if name == topic and type(scope:get(name)) ~= "nil" and not is_lua_own then return help.on_value(scope:get(name)) end
   local is_op = vg.has(name) and type(rawget(vg, name)) ~= "table"
   return not is_op and list_group(vg.list_ops(), name) or wrapped(vg.help(name))

@@ -51,9 +51,14 @@ define_chart("hist(x, bins?, range?, density?", SERIES .. AXES, "Draws the histo
   return (require("vgpu.plot.bars").histogram(given.x, given))
 end)
 
-define_chart("bar(names, values", SERIES .. "baseline ylim yscale ", "Draws upright bars for each name.", function(given)
-  return (require("vgpu.plot.bars").chart(given.names, given.values, given, false))
-end)
+define_chart(
+  "bar(names, values",
+  SERIES .. "baseline ylim yscale ",
+  "Draws upright bars for each name.",
+  function(given)
+    return (require("vgpu.plot.bars").chart(given.names, given.values, given, false))
+  end
+)
 
 define_chart("barh(names, values", SERIES .. "baseline xlim xscale ", "Draws level bars for each name.", function(given)
   return (require("vgpu.plot.bars").chart(given.names, given.values, given, true))

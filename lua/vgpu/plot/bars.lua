@@ -76,7 +76,9 @@ end
 ---@return vgpu.plot.Figure
 function bars.chart(names, lengths, options, is_level)
   names, lengths = read_names(names), series.read(lengths, "the values")
-  if #names * #lengths > MOST_BARS then errors.raise("%d bars are too many: the limit is %d", #names * #lengths, MOST_BARS) end
+  if #names * #lengths > MOST_BARS then
+    errors.raise("%d bars are too many: the limit is %d", #names * #lengths, MOST_BARS)
+  end
   local pens, lists, labels = filling_pens(options, #lengths), {}, {}
   for i, x in ipairs(lengths) do
     if x.size ~= #names then errors.raise("there are %d names, but %d values", #names, x.size) end
@@ -92,13 +94,15 @@ function bars.chart(names, lengths, options, is_level)
     if is_level then
       start, stop, first, last = area.left, area.right, area.top, area.bottom
     end
-    local unit, slot, from = scene.medium.cell[is_level and 2 or 1], (last - first) / #names, place(scale, base, start, stop)
+    local unit, slot = scene.medium.cell[is_level and 2 or 1], (last - first) / #names
+    local from = place(scale, base, start, stop)
     local thickness = math.max(math.floor(slot * FILLED / #pens / unit + 0.25), 1) * unit
     for i, pen in ipairs(pens) do
       local boxes = {}
       scene[#scene + 1] = { kind = "boxes", pen = pen, boxes = boxes }
       for k, value in ipairs(lists[i]) do
-        local near = math.floor((first + (k - 0.5) * slot - #pens * thickness / 2) / unit + 0.49) * unit + (i - 1) * thickness
+        local group = math.floor((first + (k - 0.5) * slot - #pens * thickness / 2) / unit + 0.49) * unit
+        local near = group + (i - 1) * thickness
         local to = scale:can_show(value) and place(scale, value, start, stop) or from
         if near >= first and near + thickness <= last then
           boxes[#boxes + 1] = box_of(near, near + thickness, from, to, is_level)
@@ -124,7 +128,11 @@ end
 local function read_edges(bins, scale)
   local edges = series.numbers(bins, "the bins")
   if edges.ndim ~= 1 or edges.size < 2 or edges.size > MOST_BINS + 1 then
-    errors.raise("the bins need from 2 to %d edges, but have shape %s", MOST_BINS + 1, arguments.show_shape(edges.shape))
+    errors.raise(
+      "the bins need from 2 to %d edges, but have shape %s",
+      MOST_BINS + 1,
+      arguments.show_shape(edges.shape)
+    )
   end
   edges = values.tolist(edges)
   for i, edge in ipairs(edges) do

@@ -95,7 +95,8 @@ local function extent_scales(extent)
     errors.expected("{left, right, bottom, top} for the extent", extent)
   end
   local function side(i)
-    return Scale.new(nil, ""):cover({ 0, 1 }, { margin = 0, limits = { extent[i], extent[i + 1] }, what = "the extent" })
+    return Scale.new(nil, "")
+      :cover({ 0, 1 }, { margin = 0, limits = { extent[i], extent[i + 1] }, what = "the extent" })
   end
   return side(1), side(3)
 end
@@ -107,7 +108,10 @@ return function(data, options)
   local x = series.numbers(data, "the image")
   local shape = x.shape
   if #shape < 2 or #shape > 3 or (#shape == 3 and (shape[3] < 1 or shape[3] > 4)) then
-    errors.raise("an image has the shape {h, w}, or {h, w, c} with 1 to 4 channels, not %s", arguments.show_shape(shape))
+    errors.raise(
+      "an image has the shape {h, w}, or {h, w, c} with 1 to 4 channels, not %s",
+      arguments.show_shape(shape)
+    )
   end
   local from_top = arguments.choice(options.origin, "origin", { "upper", "lower" }) == "upper"
   local figure = { x = positions_scale(shape[2]), y = positions_scale(shape[1], from_top), pens = {}, grid = "" }

@@ -227,7 +227,8 @@ local function horizontal_margins(figure, medium, area)
   local beside = medium.is_terminal and 4 or 2 * medium.gap + (figure.ylabel and medium.line + medium.gap or 0)
   local right = 3 * medium.gap + widest(medium, figure.overhang or {})
   if figure.colour_bar then
-    right = right + 2 * medium.line + medium.measure(" ") + widest(medium, y_ticks(figure.colour_bar.scale, medium, area))
+    local labels = widest(medium, y_ticks(figure.colour_bar.scale, medium, area))
+    right = right + 2 * medium.line + medium.measure(" ") + labels
   end
   return room + beside, math.min(right, snap(medium.width * 0.4, medium.cell[1])), room
 end

@@ -28,7 +28,12 @@ local function read_points(x, y)
   for i = #ys, 1, -1 do
     xs[i] = xs[i] or xs[1] or library.arange(1, ys[i].size + 1, 1, "float64", "cpu")
     if xs[i].size ~= ys[i].size then
-      errors.raise("x has %d points, but %s has %d", xs[i].size, #ys > 1 and ("series %d of y"):format(i) or "y", ys[i].size)
+      errors.raise(
+        "x has %d points, but %s has %d",
+        xs[i].size,
+        #ys > 1 and ("series %d of y"):format(i) or "y",
+        ys[i].size
+      )
     end
   end
   return xs, ys
@@ -65,14 +70,16 @@ return function(x, y, options, default_style)
   for i, pen in ipairs(pens) do
     read_style(pen, styles[i] or default_style, ys[i].size)
     local shown = library.logical_and(across:shown(xs[i]), upwards:shown(ys[i]))
-    xs[i], ys[i] = values.computed(library.where(shown, xs[i], 0 / 0)), values.computed(library.where(shown, ys[i], 0 / 0))
+    xs[i] = values.computed(library.where(shown, xs[i], 0 / 0))
+    ys[i] = values.computed(library.where(shown, ys[i], 0 / 0))
   end
   across.whole = not x and not options.xlim
   across:cover(across:extent(xs), { margin = MARGIN, limits = options.xlim, what = "xlim" })
   upwards:cover(upwards:extent(ys), { margin = MARGIN, limits = options.ylim, what = "ylim" })
   local function draw(scene, area)
     for i, pen in ipairs(pens) do
-      draw_series(scene, area, pen, places(across, xs[i], layout.across(area)), places(upwards, ys[i], layout.upwards(area)))
+      local placed_x = places(across, xs[i], layout.across(area))
+      draw_series(scene, area, pen, placed_x, places(upwards, ys[i], layout.upwards(area)))
     end
   end
   return { x = across, y = upwards, pens = pens, draw = draw, grid = "xy" }

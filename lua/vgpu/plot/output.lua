@@ -15,7 +15,9 @@ local WIDEST_DEFAULT, TALLEST_DEFAULT = 120, 22
 local function size_of(given, default, what, least, most, units)
   if not given then return math.max(default, least) end
   local size = arguments.integer(given, what)
-  if size < least or size > most then errors.raise("%s must be from %d to %d %s, not %d", what, least, most, units, size) end
+  if size < least or size > most then
+    errors.raise("%s must be from %d to %d %s, not %d", what, least, most, units, size)
+  end
   return size
 end
 

@@ -112,7 +112,9 @@ return function(scene)
     paint[shape.kind](canvas, shape)
   end
   for size, strokes in pairs(canvas.letters) do
-    if #strokes > 0 then stroke(canvas, library.unstack(segments.tensor(strokes), 2), TEXT_WIDTH * size ^ 2, colours.INK) end
+    if #strokes > 0 then
+      stroke(canvas, library.unstack(segments.tensor(strokes), 2), TEXT_WIDTH * size ^ 2, colours.INK)
+    end
   end
   return library.astype(library.rint(library.moveaxis(canvas.planes, 1, 3)), "uint8")
 end

@@ -34,7 +34,10 @@ end
 ---@return vgpu.plot.Scale
 function Scale.of_names(names, reversed)
   local from, to = 0.5, math.max(#names, 1) + 0.5
-  return setmetatable({ log = false, from = reversed and to or from, to = reversed and from or to, names = names }, Scale)
+  return setmetatable(
+    { log = false, from = reversed and to or from, to = reversed and from or to, names = names },
+    Scale
+  )
 end
 
 -- Distances are even in this measure. Halving keeps the difference of any two floats finite.
@@ -72,13 +75,9 @@ function Scale:extent(tensors)
   return { low, high }
 end
 
-local function too_close(low, high)
-  return high / 2 - low / 2 <= math.max(math.abs(low), math.abs(high)) * 1e-14
-end
-
 function Scale:is_empty_span(low, high)
   if self.log then return high <= low * (1 + 1e-11) end
-  return too_close(low, high) or high - low < SMALLEST
+  return high - low <= math.max(math.abs(low) * 2e-14, math.abs(high) * 2e-14, SMALLEST)
 end
 
 -- How far a lone value's axis reaches to each side, in the warped measure.
@@ -214,10 +213,9 @@ local function log_ticks(low, high, most)
   end
   local marks, labels = collect({ 1, 2, 5 }, 1)
   if #marks < 3 then return linear_ticks(low, high, most) end
-  if #marks <= most or #collect({ 1 }, 1) < 2 then return marks, labels end
   for _, stride in ipairs { 1, 2, 3, 5, 10, 20, 50, 100, 200 } do
+    if #marks <= most or #collect({ 1 }, stride) < 2 then break end
     marks, labels = collect({ 1 }, stride)
-    if #marks <= most then break end
   end
   return marks, labels
 end
@@ -233,7 +231,8 @@ end
 ---@param most integer how many are wanted; a few more come if that is the only way to have two
 ---@return vgpu.plot.Tick[]
 function Scale:ticks(most)
-  local low, high, marks, labels = math.min(self.from, self.to), math.max(self.from, self.to), nil, nil
+  local low, high = math.min(self.from, self.to), math.max(self.from, self.to)
+  local marks, labels
   most = math.max(most, 2)
   if self.names then
     marks, labels = name_ticks(self.names, most)

@@ -57,6 +57,10 @@ local function part_way(s, fraction, axis)
   return add(s[axis], multiply(subtract(s[axis + 2], s[axis]), fraction))
 end
 
+local function parts(s, start, stop)
+  return { part_way(s, start, 1), part_way(s, start, 2), part_way(s, stop, 1), part_way(s, stop, 2) }
+end
+
 -- Of each run of points in one column, the first, the last, the highest and the lowest draw the same line as all.
 local function keep_extremes(x, y, area)
   local column = where(library.isnan(x), -2, floor(library.clip(x, area.left - 1, area.right + 1)))
@@ -82,10 +86,10 @@ local function clip(s, area)
     local a, b = divide(subtract(sides[1], s[axis]), change), divide(subtract(sides[2], s[axis]), change)
     local is_level = library.equal(change, 0)
     enter = library.maximum(enter, where(is_level, 0, library.minimum(a, b)))
-    leave = library.minimum(leave, where(is_level, where(within(s[axis], unpack(sides)), leave, -1), library.maximum(a, b)))
+    local level_limit = where(within(s[axis], sides[1], sides[2]), library.ones_like(a), -1)
+    leave = library.minimum(leave, where(is_level, level_limit, library.maximum(a, b)))
   end
-  local inside = { part_way(s, enter, 1), part_way(s, enter, 2), part_way(s, leave, 1), part_way(s, leave, 2) }
-  return filter(inside, library.less_equal(enter, leave))
+  return filter(parts(s, enter, leave), library.less_equal(enter, leave))
 end
 
 ---Cuts segments into pieces, in order.
@@ -96,10 +100,10 @@ end
 function segments.split(s, longest, dash)
   local counts = library.astype(library.maximum(library.ceil(divide(lengths_of(s), longest)), 1), "int64")
   local owner = library["repeat"](counting(counts.size), counts)
-  local before, count = unpack(pick({ subtract(library.cumsum(counts), counts), library.astype(counts, "float64") }, owner))
+  local before = index.read(subtract(library.cumsum(counts), counts), owner)
+  local count = index.read(library.astype(counts, "float64"), owner)
   local stop = divide(subtract(counting(owner.size), before), count)
-  local start, whole = subtract(stop, divide(1, count)), pick(s, owner)
-  local pieces = { part_way(whole, start, 1), part_way(whole, start, 2), part_way(whole, stop, 1), part_way(whole, stop, 2) }
+  local pieces = parts(pick(s, owner), subtract(stop, divide(1, count)), stop)
   if not dash then return pieces end
   return filter(pieces, library.less(library.remainder(library.cumsum(lengths_of(pieces)), 2 * dash), dash))
 end
@@ -126,7 +130,10 @@ end
 ---@return vgpu.Tensor grid int8, of 0 and 1
 function segments.occupied(x, y, area)
   local squares, columns, rows = segments.squares(x, y, area, 1)
-  return library.reshape(library.at(library.zeros({ rows * columns }, "int8", "cpu"), squares):set(1), { rows, columns })
+  return library.reshape(
+    library.at(library.zeros({ rows * columns }, "int8", "cpu"), squares):set(1),
+    { rows, columns }
+  )
 end
 
 -- A tangle, as the level runs of the squares that it passes through. Past the budget, each segment is sampled in

@@ -17,7 +17,7 @@ local MOST_SERIES = 100
 ---@return vgpu.Tensor
 function series.numbers(data, what)
   if type(data) == "string" or rawequal(data, nil) then errors.expected("a tensor or a list for " .. what, data) end
-  local x = values.is_handle(data) and data or library.array(data, nil, "cpu")
+  local x = values.is_handle(data) and data or library.array(data, "float64", "cpu")
   if x.dtype:find("complex") then errors.raise("%s is complex: draw its real, imag or abs", what) end
   return library.astype(library.to(x, "cpu"), "float64")
 end
@@ -40,7 +40,13 @@ function series.read(data, what)
   end
   local count = x and x.shape[2] or arguments.length(data)
   if count > MOST_SERIES then
-    errors.raise("%s has %d series, but the limit is %d%s", what, count, MOST_SERIES, x and ": each column is one" or "")
+    errors.raise(
+      "%s has %d series, but the limit is %d%s",
+      what,
+      count,
+      MOST_SERIES,
+      x and ": each column is one" or ""
+    )
   end
   if x then return library.unstack(x, 2) end
   local list = {}

@@ -28,7 +28,7 @@ local function pair(x, y)
 end
 
 local function base64(bytes)
-  return (bytes:gsub("..?.?", function(group)
+  local function encode(group)
     local a, b, c = group:byte(1, 3)
     local bits, letters = a * 65536 + (b or 0) * 256 + (c or 0), ""
     for i = 0, 3 do
@@ -36,7 +36,8 @@ local function base64(bytes)
       letters = letters .. (i <= #group and BASE64:sub(digit, digit) or "=")
     end
     return letters
-  end))
+  end
+  return (bytes:gsub("..?.?", encode))
 end
 
 -- Each of the commands starts with a move, so they can be parted anywhere.
@@ -112,9 +113,9 @@ function element.text(shape)
 end
 
 local HEAD = [[
-<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" width="%d" height="%d" ]]
-  .. [[viewBox="0 0 %d %d" font-family="Helvetica, Arial, sans-serif" font-size="%d" fill="%s" ]]
-  .. [[stroke-linecap="round" stroke-linejoin="round">
+<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" width="%d" height="%d"
+  viewBox="0 0 %d %d" font-family="Helvetica, Arial, sans-serif" font-size="%d" fill="%s"
+  stroke-linecap="round" stroke-linejoin="round">
 <rect width="100%%" height="100%%" fill="#ffffff"/>]]
 
 ---@param scene vgpu.plot.Scene

@@ -26,7 +26,10 @@ local SHADES = " .:-=+*#%@"
 ---@field scene vgpu.plot.Scene
 ---@field columns integer
 ---@field cells table<integer, vgpu.plot.Cell> row-major, from 0
----@field styles table<string, table<vgpu.plot.Pen, integer>|{count: integer}> the pens that have used each style
+---@field owners table<string, vgpu.plot.Pen> the first pen to use each style
+---@field stand_ins table<vgpu.plot.Pen, string>
+---@field stood_in integer how many of those there are
+---@field is_crowd table<vgpu.plot.Pen, boolean>
 
 local function put(page, column, row, cell)
   if column >= 0 and column < page.columns then page.cells[row * page.columns + column] = cell end
@@ -34,14 +37,12 @@ end
 
 -- Which stand-in a pen needs, since an earlier pen had the same style and there is no colour; nil if none.
 local function stand_in(page, style, pen, choices)
-  local users = page.styles[style] or { count = 0 }
-  page.styles[style] = users
-  if users[pen] == nil then
-    users[pen] = users.count > 0 and page.styles[choices] or false
-    users.count = users.count + 1
-    if users[pen] then page.styles[choices] = users[pen] % #choices + 1 end
+  page.owners[style] = page.owners[style] or pen
+  if page.owners[style] == pen or page.scene.medium.depth > 0 then return nil end
+  if not page.stand_ins[pen] then
+    page.stand_ins[pen], page.stood_in = choices[page.stood_in % #choices + 1], page.stood_in + 1
   end
-  return page.scene.medium.depth == 0 and choices[users[pen]] or nil
+  return page.stand_ins[pen]
 end
 
 -- Sets the dots at the points, or a letter in each cell that has one. Dots never hide a letter.
@@ -70,8 +71,8 @@ end
 
 function paint.points(page, shape)
   local pen = shape.pen
-  if page.letters[pen] == nil then page.letters[pen] = shape.x.size <= MOST_LETTERED and MARKERS[pen.marker] or false end
-  local letter = page.letters[pen] or nil -- the legend's key follows the data
+  page.is_crowd[pen] = page.is_crowd[pen] or shape.x.size > MOST_LETTERED -- the legend's key follows the data
+  local letter = not page.is_crowd[pen] and MARKERS[pen.marker] or nil
   plot_points(page, shape.x, shape.y, pen, stand_in(page, letter or ".", pen, SYMBOLS) or letter)
 end
 
@@ -192,8 +193,8 @@ end
 ---@param scene vgpu.plot.Scene
 ---@return string
 return function(scene)
-  local page = { scene = scene, columns = scene.width / 2, cells = {}, letters = {} }
-  page.styles = { [SYMBOLS] = 1, [FILLS] = 1 }
+  local page = { scene = scene, columns = scene.width / 2, cells = {}, owners = {}, stand_ins = {}, stood_in = 0 }
+  page.is_crowd = {}
   for _, shape in ipairs(scene) do
     paint[shape.kind](page, shape)
   end

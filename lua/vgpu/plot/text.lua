@@ -25,7 +25,9 @@ end
 ---@return integer? code nil if it is not UTF-8
 local function decode(character)
   local lead, length = character:byte(), #character
-  if length ~= (lead < 0x80 and 1 or lead < 0xc0 and 0 or lead < 0xe0 and 2 or lead < 0xf0 and 3 or 4) then return nil end
+  if length ~= (lead < 0x80 and 1 or lead < 0xc0 and 0 or lead < 0xe0 and 2 or lead < 0xf0 and 3 or 4) then
+    return nil
+  end
   local code = length == 1 and lead or lead - (256 - 2 ^ (8 - length))
   for i = 2, length do
     code = code * 64 + character:byte(i) - 0x80
