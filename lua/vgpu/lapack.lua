@@ -35,7 +35,7 @@ function lapack.diagonal(x)
 end
 
 ---@param x vgpu.Tensor
----@return vgpu.Tensor |x|^2, which has a derivative at 0
+---@return vgpu.Tensor # |x|^2, which has a derivative at 0
 function lapack.squared_magnitude(x)
   if not is_complex(x) then return library.square(x) end
   return library.add(library.square(library.real(x)), library.square(library.imag(x)))
@@ -106,7 +106,7 @@ end
 ---@param a vgpu.Tensor
 ---@param b? vgpu.Tensor of a's dtype
 ---@param extra? vgpu.Tensor real
----@return vgpu.Tensor real, as the routine lays it out
+---@return vgpu.Tensor # real, as the routine lays it out
 function lapack.call(name, option, a, b, extra)
   if not is_complex(a) then return routine("linalg." .. name, { a, b, extra }, { 0, option }) end
   return routine("linalg." .. name, { library.view_as_real(a), b and library.view_as_real(b), extra }, { 1, option })

@@ -31,13 +31,13 @@ end
 
 ---@param x vgpu.Tensor
 ---@param is_kept vgpu.Tensor
----@return vgpu.Tensor 1 / x where it is kept, and 0 elsewhere
+---@return vgpu.Tensor # 1 / x where it is kept, and 0 elsewhere
 local function reciprocal_where(x, is_kept)
   return library.where(is_kept, library.reciprocal(library.where(is_kept, x, 1)), 0)
 end
 
 ---@param w vgpu.Tensor
----@return vgpu.Tensor 1 / (w[j] - w[i]) at row i and column j, and 0 on the diagonal
+---@return vgpu.Tensor # 1 / (w[j] - w[i]) at row i and column j, and 0 on the diagonal
 local function inverse_gaps(w)
   local n = w.shape[w.ndim]
   local is_off_diagonal = library.logical_not(library.eye(n, n, 0, "bool", w.device))
@@ -161,7 +161,7 @@ define("linalg.eigvals(a)", "The eigenvalues, which are always complex.", in_flo
 ---@param a vgpu.Tensor
 ---@param left integer
 ---@param right integer
----@return vgpu.Tensor[] u, s and vh
+---@return vgpu.Tensor[] # u, s and vh
 local function run_svd(name, a, left, right)
   local m, n = lapack.sides(a)
   local next_part = lapack.parts(name, VECTORS, a)

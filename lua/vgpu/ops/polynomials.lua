@@ -50,7 +50,7 @@ end
 
 ---@param p vgpu.Tensor
 ---@param limit number
----@return vgpu.Tensor without the leading coefficients up to that size, but for the last
+---@return vgpu.Tensor # without the leading coefficients up to that size, but for the last
 local function trimmed(p, limit)
   if not is_known(p) or #p < 2 then return p end
   local counted = library.flatnonzero(library.logical_not(library.less_equal(library.absolute(p), limit)))
@@ -124,7 +124,7 @@ define(
 
 ---@param p vgpu.Tensor
 ---@param count integer
----@return vgpu.Tensor count, count - 1, ... 1
+---@return vgpu.Tensor # count, count - 1, ... 1
 local function falling(p, count)
   return library.arange(count, 0, -1, "int64", p.device)
 end
