@@ -88,7 +88,10 @@ static verdict solve(problem *p) {
     if (lapack(p, TRTRS, side, form, diagonal, &p->n, &p->columns, spare, &p->n, x, &p->n)) return SINGULAR;
   } else {
     int *swaps = spare;
-    for (int i = 0; i < p->n; i++) swaps[i] = (int)get_real(p, factors, (square(p) + i) * p->parts);
+    for (int i = 0; i < p->n; i++) {
+      double row = get_real(p, factors, (square(p) + i) * p->parts); // zero, where a branch never made the factors
+      swaps[i] = row > i && row <= p->n ? (int)row : i + 1;
+    }
     substitute(p, factors, swaps, x, p->columns, form);
   }
   to_rows(p, p->out, x, p->n, p->n, p->columns);
