@@ -51,9 +51,14 @@ local function place(scale, value, start, stop)
 end
 
 -- The box of a bar that spans `near` to `far` across, and `from` to `to` along; nil if it has no length.
+-- Any other is one unit long at least, so that a rare value shows.
 local function box_of(near, far, from, to, is_level)
   if from == to then return nil end
   local low, high = math.min(from, to), math.max(from, to)
+  if high - low < 1 then
+    low = to < from and from - 1 or from
+    high = low + 1
+  end
   if is_level then return { low, near, high, far, grows = to > from and "right" } end
   return { near, low, far, high, grows = to < from and "up" }
 end

@@ -205,7 +205,7 @@ local function log_ticks(low, high, most)
         local value = decimal(digit, power)
         if value >= low * (1 - 1e-9) and value / (1 + 1e-9) <= high then
           marks[#marks + 1] = value
-          labels[#marks] = (first < -4 or last > 6) and digit .. "e" .. power or Scale.show(value)
+          labels[#marks] = (first < -4 or last > 6) and power ~= 0 and digit .. "e" .. power or Scale.show(value)
         end
       end
     end

@@ -14,7 +14,7 @@ local segments = {}
 
 local FEW_POINTS = 4000 -- these are all drawn
 local MOST_SEGMENTS, MOST_LENGTH = 40000, 5e5 -- a line beyond either is drawn as the places that it covers
-local MOST_SAMPLES = 2e6
+local MOST_SAMPLES, BLOCK = 2e6, 2 ^ 17
 
 ---@param list number[]|number[][]
 ---@return vgpu.Tensor
@@ -76,6 +76,16 @@ local function keep_extremes(x, y, area)
     kept = either(kept, library.equal(positions, index.read(chosen, run)))
   end
   return unpack(filter({ x, y }, kept))
+end
+
+-- A block at a time, which bounds the temporaries and keeps them in the cache.
+local function thin_line(x, y, area)
+  local xs, ys = {}, {}
+  for first = 1, x.size, BLOCK do
+    local block = { { first, first + BLOCK - 1 } }
+    xs[#xs + 1], ys[#ys + 1] = keep_extremes(index.read(x, block), index.read(y, block), area)
+  end
+  return library.concatenate(xs), library.concatenate(ys)
 end
 
 -- The parts inside the area, by narrowing the range of each segment's parameter against each pair of sides.
@@ -158,7 +168,7 @@ end
 ---@return vgpu.plot.Segments
 function segments.through(x, y, area)
   if x.size > FEW_POINTS then
-    x, y = keep_extremes(x, y, area)
+    x, y = thin_line(x, y, area)
   end
   local goes_on = library.isfinite(following(x))
   local s = { x, y, where(goes_on, following(x), x), where(goes_on, following(y), y) }
