@@ -1,5 +1,6 @@
 // Sorts and searches rows of 4- or 8-byte elements by their bits, so that one program serves every dtype. Long rows go
-// through sort.glsl as (key, element's number) pairs, once for each word of the key. common.glsl describes the sections.
+// through sort.glsl as (key, element's number) pairs, once for each word of the key.
+// common.glsl describes the sections.
 
 //: main
 WORD_INPUT(0, elements_block, elements, element_word)

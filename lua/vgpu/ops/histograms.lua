@@ -29,8 +29,9 @@ end
 ---@param weights? vgpu.Tensor
 ---@return vgpu.Tensor totals int64 counts, or sums in the weights' dtype
 local function tally(places, size, weights)
+  local wide = weights and weights.dtype or "int64"
   -- A float32 total stops growing after 2^24 equal weights.
-  local wide = not weights and "int64" or sorting.can_be_nan(weights) and sorting.widest_float(weights) or weights.dtype
+  if weights and sorting.can_be_nan(weights) then wide = sorting.widest_float(weights) end
   local totals = library.at(library.zeros({ size + 1 }, wide, places.device), library.add(places, 1))
   totals = operands.slice(totals:add(weights and library.astype(weights, wide) or 1), 1, 1, size)
   return weights and library.astype(totals, weights.dtype) or totals

@@ -30,8 +30,8 @@ local function counted(x, where)
   return library.logical_and(numbers, library.broadcast_to(where, x.shape))
 end
 
-for name, about in pairs { sum = { "sum", 0 }, prod = { "product", 1 } } do
-  local word, identity = unpack(about)
+for name, word in pairs { sum = "sum", prod = "product" } do
+  local identity = name == "sum" and 0 or 1
   define(
     "nan" .. name .. "(x, axis?, dtype?, keepdims?, initial?, where?)",
     ("The %s over some axes, taking NaN as %d."):format(word, identity),
@@ -71,8 +71,8 @@ for name, word in pairs { var = "variance", std = "standard deviation" } do
   )
 end
 
-for name, about in pairs { max = { "largest", -math.huge }, min = { "smallest", math.huge } } do
-  local word, worst = unpack(about)
+for name, word in pairs { max = "largest", min = "smallest" } do
+  local worst = name == "max" and -math.huge or math.huge
   local best = define(
     "nan" .. name .. "(x, axis?, keepdims?, initial?, where?)",
     ("The %s element over some axes that is not NaN; NaN if there is none."):format(word),

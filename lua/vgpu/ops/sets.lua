@@ -89,7 +89,7 @@ local unique = define(
       order, starts = group_slices(x, axis)
     else
       local flat = library.ravel(x)
-      order = (return_index or return_inverse) and sorting.positions(flat)
+      if return_index or return_inverse then order = sorting.positions(flat) end
       elements = order and library.take(flat, order) or sorting.elements(flat)
       starts = run_starts(elements, equal_nan)
     end
