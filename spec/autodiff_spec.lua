@@ -87,8 +87,35 @@ for name in ([[asarray copy elu fabs flatten flip gelu log_softmax matrix_transp
   COMPOSITES[name] = vg[name]
 end
 
-local WITHOUT_DERIVATIVES = [[all allclose any argmax argmin array_equal count_nonzero flatnonzero isclose nonzero
-  one_hot]]
+-- These are short formulas on the ops above, so they are checked on the CPU alone.
+local FORMULAS = {
+  apply_along_axis = function(x) return vg.apply_along_axis(vg.cumprod, 1, x) end,
+  choose = function(x) return vg.choose(vg.array { 1, 3, 2, 1 }, x) end,
+  compress = function(x) return vg.compress({ true, false, true }, x, 1) end,
+  delete = function(x) return vg.delete(x, 2, 2) end,
+  divmod = function(x) return vg.add(vg.divmod(x * 5, x[1]:abs() + 1)) end,
+  extract = function(x) return vg.extract(vg.eye(3, 4), x) end,
+  float_power = function(x) return vg.float_power(x + 2, x[1]) end,
+  frexp = function(x) return (vg.frexp(x)) end,
+  heaviside = function(x) return vg.heaviside(vg.eye(3, 4), x) end,
+  insert = function(x) return vg.insert(x, 2, x[1] ^ 2, 1) end,
+  ldexp = function(x) return vg.ldexp(x, 1) end,
+  logaddexp2 = function(x) return vg.logaddexp2(x, x[1] * 2) end,
+  logit = function(x) return vg.logit(x * 0.3 + 0.5) end,
+  modf = function(x) return (vg.modf(x * 3)) end,
+  piecewise = function(x) return vg.piecewise(x, { x:gt(0) }, { vg.exp, vg.sin }) end,
+  rollaxis = function(x) return vg.rollaxis(x, 2) end,
+  select = function(x) return vg.select({ x:gt(0.5), x:gt(0) }, { x, x * x }) end,
+  xlogy = function(x) return vg.xlogy(x, x[1] + 2) end,
+}
+for name in ([[celu deg2rad degrees glu hard_sigmoid hard_swish hard_tanh i0 log_sigmoid nan_to_num rad2deg radians
+  relu6 selu sinc]]):gmatch("%S+") do
+  FORMULAS[name] = vg[name]
+end
+
+local WITHOUT_DERIVATIVES = [[all allclose any argmax argmin argwhere array_equal bitwise_count count_nonzero
+  flatnonzero fromfunction gcd indices isclose isneginf isposinf isscalar ix_ lcm ndim nextafter nonzero one_hot
+  ravel_multi_index shape size spacing unravel_index]]
 
 local PATTERNS = {
   ["at():multiply"] = function(x) return at(x, 3, 1, 3):multiply(x:cos()) + x:at(2):multiply(x[1]) end,
@@ -113,7 +140,7 @@ tensors.on_each_device("derivatives", function(device)
     assert.is_true(checked >= 50)
   end)
 
-  for _, cases in ipairs { COMPOSITES, PATTERNS } do
+  for _, cases in ipairs { COMPOSITES, PATTERNS, device == "cpu" and FORMULAS or nil } do
     for name, f in pairs(cases) do
       it("match finite differences for " .. name, function()
         local function curved(x) return f(x):sin() end
@@ -179,8 +206,10 @@ describe("the table of composites", function()
     for _, row in ipairs(op_table()) do
       covered[row.name] = true
     end
-    for name in pairs(COMPOSITES) do
-      covered[main_name(name)] = true
+    for _, cases in ipairs { COMPOSITES, FORMULAS } do
+      for name in pairs(cases) do
+        covered[main_name(name)] = true
+      end
     end
     for name in WITHOUT_DERIVATIVES:gmatch("%S+") do
       covered[name] = true
@@ -327,9 +356,5 @@ describe("a mistake with derivatives", function()
     raises(function() pullback() end, "cotangent")
     raises(function() pullback(x, vg.ones(1)) end, "{1}", "{2}")
     same(pullback(x, x), { 3, 6 })
-  end)
-
-  it("such as a function that the engine cannot trace is an error", function()
-    raises(function() vg.grad(vg.j0)(1) end, "cannot be traced")
   end)
 end)

@@ -7,6 +7,7 @@
 #include "base/stats.h"
 #include "cpu/compiler.h"
 #include "cpu/spell.h"
+#include "ir/build.h"
 #include "ir/control.h"
 #include "run/devices.h"
 
@@ -193,9 +194,20 @@ static bool write_pointwise(writer *w, const node *n, const value *args, value r
   return n->prim != PRIM_CHECK || write_check(w, n, args[0], result);
 }
 
+static bool write_parts(writer *w, const node *n, const value *args, value result) {
+  int v = result.variable, a = args[0].variable, b = args[n->count - 1].variable;
+  if (n->prim == PRIM_PART) {
+    text_format(w->out, "%s v%d = __%s__ v%d;\n", c_type(n), v, n->op == PART_REAL ? "real" : "imag", a);
+  } else {
+    text_format(w->out, "%s v%d;\n__real__ v%d = v%d;\n__imag__ v%d = v%d;\n", c_type(n), v, v, a, v, b);
+  }
+  return a && b;
+}
+
 static bool write_node(writer *w, const node *n, const value *args, value *result) {
   if (n->prim == PRIM_UPDATE) return write_update(w, n, args, result);
   bool moves_nothing = (n->prim == PRIM_BROADCAST || n->prim == PRIM_PERMUTE) && node_size(n) == 1;
+  moves_nothing |= n->prim == PRIM_BITCAST && strcmp(c_type(n), c_type(n->args[0])) == 0; // a half and its bits
   if (n->prim == PRIM_RESHAPE || n->prim == PRIM_MOVE || moves_nothing) {
     *result = args[0];
     return true;
@@ -207,6 +219,7 @@ static bool write_node(writer *w, const node *n, const value *args, value *resul
   }
   *result = new_variable(w);
   result->is_regular = n->prim == PRIM_CHECK && args[0].whole_within;
+  if (n->prim == PRIM_COMPLEX || n->prim == PRIM_PART) return write_parts(w, n, args, *result);
   if (n->prim != PRIM_APPLY && n->prim != PRIM_CAST && n->prim != PRIM_CHECK && n->prim != PRIM_BITCAST) return false;
   if (!write_pointwise(w, n, args, *result)) return false;
   follow_in_integers(w, n, args, result);
@@ -305,7 +318,7 @@ static bool write_body(writer *w, const program *body, const value *inputs, valu
     const node *n = body->nodes.items[i];
     if (n->prim == PRIM_RESULT) values[i] = results[n->position];
     if (n->prim == PRIM_RESULT || n->prim == PRIM_INPUT) continue;
-    ok = n->type.device == DEVICE_CPU && !is_complex(n->type.dtype);
+    ok = n->type.device == DEVICE_CPU;
     for (int k = 0; ok && k < n->count; k++) ok = value_of(w, values, n->args[k], &args[k]);
     ok = ok && (n->prim == PRIM_LOOP   ? write_loop(w, n, args, results)
                 : n->prim == PRIM_COND ? write_cond(w, n, args, results)
@@ -321,7 +334,7 @@ static bool bind_arguments(writer *w, const step *s, value *inputs) {
     const place *where = s->inputs[i];
     const char *type = dtypes[where->dtype].c_type;
     bool is_contents = shape_size(&where->shape) != 1;
-    if (s->control.source->inputs.items[i]->type.device != DEVICE_CPU || is_complex(where->dtype)) return false;
+    if (s->control.source->inputs.items[i]->type.device != DEVICE_CPU) return false;
     if (!layout_is_row_major(&where->layout, &where->shape)) return false;
     inputs[i] = is_contents ? (value){.memory = i} : new_variable(w);
     text_format(&w->preamble, "%s *restrict m%d = memory[%d];\n", type, i, i);
@@ -363,8 +376,12 @@ static bool take_copy(array *a) {
   array copy = {.dtype = a->dtype, .shape = a->shape, .layout = layout_row_major(&a->shape)};
   if (shape_size(&a->shape) == 1) {
     const void *element = array_host(a);
-    if (!element || !(copy.buffer = buffer_new(dtype_size(a->dtype)))) return false;
-    memcpy(buffer_host(copy.buffer), element, dtype_size(a->dtype));
+    void *room = element && (copy.buffer = buffer_new(dtype_size(a->dtype))) ? buffer_host(copy.buffer) : NULL;
+    if (!room) {
+      array_release(&copy);
+      return false;
+    }
+    memcpy(room, element, dtype_size(a->dtype));
   } else if (!device_duplicate(DEVICE_CPU, &copy, a)) {
     return false;
   }

@@ -168,7 +168,9 @@ end
 ---@return any
 function values.element_or_part(part)
   local description = describe(part)
-  if description.ndim > 0 or values.predicates or description.dtype >= C.VG_COMPLEX64 then return values.present(part) end
+  if description.ndim > 0 or values.predicates or description.dtype >= C.VG_COMPLEX64 then
+    return values.present(part)
+  end
   local element = item(part)
   C.vg_release(part)
   return element

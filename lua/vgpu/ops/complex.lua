@@ -85,7 +85,11 @@ define("view_as_complex(x)", "The complex tensor whose parts lie along the last 
   x = values.tensor(x)
   local shape = x.shape
   if table.remove(shape) ~= 2 or (x.dtype ~= "float32" and x.dtype ~= "float64") then
-    errors.raise("needs float32 or float64 with a last axis of 2, but got %s %s", x.dtype, arguments.show_shape(x.shape))
+    errors.raise(
+      "needs float32 or float64 with a last axis of 2, but got %s %s",
+      x.dtype,
+      arguments.show_shape(x.shape)
+    )
   end
   return library.reshape(library.view(x, dtypes.complex_for(x.dtype)), shape)
 end)

@@ -282,9 +282,13 @@ define(
   end
 )
 
-define("value_and_grad(f, argnums?, has_aux?, holomorphic?)", "Like grad, but the function gives f's value first.", function(...)
-  return gradient("value_and_grad", ...)
-end)
+define(
+  "value_and_grad(f, argnums?, has_aux?, holomorphic?)",
+  "Like grad, but the function gives f's value first.",
+  function(...)
+    return gradient("value_and_grad", ...)
+  end
+)
 
 ---Every tensor of the model's type that has a single one, along a new first axis.
 ---@param model any

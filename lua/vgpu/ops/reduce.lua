@@ -121,18 +121,23 @@ local function squared_magnitude(x)
 end
 
 for name, summary in pairs {
-  var = "The variance over some axes, dividing by n - ddof (0).",
+  var = "The variance over some axes, dividing by n - ddof (0). A known mean may be given, with its axes kept.",
   std = "The standard deviation over some axes: the root of var.",
 } do
   define(
-    name .. "(x, axis?, dtype?, ddof?, keepdims?, where?, correction?)",
+    name .. "(x, axis?, dtype?, ddof?, keepdims?, where?, correction?, mean?)",
     summary,
-    function(x, axis, dtype, ddof, keepdims, where, correction)
+    function(x, axis, dtype, ddof, keepdims, where, correction, mean)
       if ddof and correction then errors.raise("ddof and correction are the same thing: give one") end
       ddof, x = arguments.number(ddof or correction or 0, "ddof"), values.tensor(x)
       local has_parts = dtype and dtypes.is_complex(x.dtype) and dtypes.get(dtype).kind == "float"
       x, dtype = reduction.widened(x, has_parts and dtypes.complex_for(dtype) or dtype)
-      local squares = squared_magnitude(library.subtract(x, deferred_mean(x, axis, where, 0)))
+      if rawequal(mean, nil) then
+        mean = deferred_mean(x, axis, where, 0)
+      else
+        mean = library.full(x.shape, mean, x.dtype, x.device)
+      end
+      local squares = squared_magnitude(library.subtract(x, mean))
       local variance = deferred_mean(squares, axis, where, ddof)
       local result = library.astype(name == "std" and library.sqrt(variance) or variance, dtypes.real_of(dtype))
       return reduction.finish(result, axis, keepdims)
