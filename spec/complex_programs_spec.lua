@@ -47,7 +47,8 @@ tensors.on_each_device("complex tensors", function(device)
   end)
 
   it("multiply as matrices", function()
-    for _, sizes in ipairs(device == "cpu" and { { 3, 4, 5 }, { 1, 3, 20 }, { 2, 0, 2 }, { 40, 33, 1 } } or { { 3, 4, 5 } }) do
+    local SIZES = { { 3, 4, 5 }, { 1, 3, 20 }, { 2, 0, 2 }, { 40, 33, 1 } }
+    for _, sizes in ipairs(device == "cpu" and SIZES or { SIZES[1] }) do
       local m, k, n = unpack(sizes)
       local a, left = sample({ m, k }, dtype)
       local b, right = sample({ k, n }, dtype, 2)

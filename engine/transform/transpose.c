@@ -140,8 +140,9 @@ static void transpose_routine(const sweep *s, const node *n, node *ct) {
   int which = 0;
   while (!is_linear(s->tape, n->args[which])) which++;
   for (int i = 0; i < n->count; i++) others[i] = i == which ? NULL : known(s, n, i);
-  if (!n->call.routine->cotangent) refuse_nonlinear();
-  if (!failed()) add_cotangent(s, n->args[which], n->call.routine->cotangent(n, others, which, ct));
+  if (failed()) return;
+  const routine *r = n->call.routine;
+  add_cotangent(s, n->args[which], r->cotangent ? r->cotangent(n, others, which, ct) : refuse_nonlinear());
 }
 
 static void transpose_node(const sweep *s, const node *n, node *ct) {

@@ -16,7 +16,7 @@ local function dtype_of(value)
   return type(value) == "string" and dtypes.get(value) or values.dtype(value)
 end
 
-define("finfo(dtype)", "The limits of a float or complex dtype: eps, max, min, smallest_normal and others.", function(of)
+define("finfo(dtype)", "The limits of a float or complex dtype: eps, max, smallest_normal and others.", function(of)
   local dtype = dtypes.get(dtypes.real_of(dtype_of(of).name))
   if dtype.kind ~= "float" then errors.raise("needs a float or complex dtype, not %s: use iinfo", dtype.name) end
   local eps, precision = 2 ^ (1 - dtype.digits), math.floor((dtype.digits - 1) * math.log10(2))
@@ -39,7 +39,10 @@ define("finfo(dtype)", "The limits of a float or complex dtype: eps, max, min, s
   }
 end)
 
-local WIDE_RANGES = { int64 = { -0x7fffffffffffffffLL - 1, 0x7fffffffffffffffLL }, uint64 = { 0, 0xffffffffffffffffULL } }
+local WIDE_RANGES = {
+  int64 = { -0x7fffffffffffffffLL - 1, 0x7fffffffffffffffLL },
+  uint64 = { 0, 0xffffffffffffffffULL },
+}
 
 define("iinfo(dtype)", "The min, max and bits of an integer dtype. Limits beyond 2^53 are 64-bit cdata.", function(of)
   local dtype = dtype_of(of)
