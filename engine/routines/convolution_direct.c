@@ -8,7 +8,7 @@
 
 enum {
   STRIP = 1024,     // outputs that are summed together
-  FOLD_TERMS = 512, // terms that are summed before they join a wider total
+  FOLD_TERMS = 256, // terms that are summed before they join a wider total
   DOT_LANES = 32,
   TASK_WORK = 1 << 16,
 };

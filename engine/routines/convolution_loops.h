@@ -35,21 +35,34 @@ static inline void NAME(add_tap)(ELEMENT *restrict sums, range outputs, const EL
   for (int64_t i = outputs.first; i < outputs.end; i++) sums[i] += x[start + i * stride] * tap;
 }
 
+// Two to four taps, with a stride of 1. They go together where all of them lie on x, and one by one near its ends.
+static inline __attribute__((always_inline)) void NAME(add_group)(int size, ELEMENT *restrict sums, const passage *p,
+                                                                  const ELEMENT *x, int64_t start, const ELEMENT *w) {
+  int64_t gap = p->axis.dilation, inputs = p->axis.inputs;
+  int64_t first = clamped(-start, 0, p->count), end = clamped(inputs - start - (size - 1) * gap, first, p->count);
+  for (int64_t i = first, at = start + first; i < end; i++, at++) {
+    ELEMENT sum = x[at] * w[0] + x[at + gap] * w[1];
+    if (size == 3) sum += x[at + 2 * gap] * w[2];
+    if (size == 4) sum += x[at + 2 * gap] * w[2] + x[at + 3 * gap] * w[3];
+    sums[i] += sum;
+  }
+  for (int t = 0; t < size && end - first < p->count; t++, start += gap) {
+    range reached = inside(&p->axis, start, 1, p->count);
+    for (int64_t i = reached.first; i < first && i < reached.end; i++) sums[i] += x[start + i] * w[t];
+    for (int64_t i = clamped(end, reached.first, p->count); i < reached.end; i++) sums[i] += x[start + i] * w[t];
+  }
+}
+
 static void NAME(add_taps)(ELEMENT *restrict sums, const passage *p, const ELEMENT *x, const ELEMENT *w, range taps) {
   const convolution_axis *a = &p->axis;
-  for (int64_t t = taps.first, gap = a->dilation; t < taps.end; t++) {
-    int64_t start = p->start + t * gap;
-    if (a->stride > 1) {
-      NAME(add_tap)(sums, inside(a, start, a->stride, p->count), x, start, a->stride, w[t]);
-    } else if (t + 4 <= taps.end && start >= 0 && start + 3 * gap + p->count <= a->inputs) {
-      const ELEMENT *from = x + start, *four = w + t;
-      for (int64_t i = 0; i < p->count; i++) {
-        sums[i] +=
-            (from[i] * four[0] + from[i + gap] * four[1]) + (from[i + 2 * gap] * four[2] + from[i + 3 * gap] * four[3]);
-      }
-      t += 3;
-    } else {
-      NAME(add_tap)(sums, inside(a, start, 1, p->count), x, start, 1, w[t]);
+  for (int64_t t = taps.first, size = 1; t < taps.end; t += size) {
+    int64_t start = p->start + t * a->dilation;
+    size = a->stride > 1 ? 1 : clamped(taps.end - t, 1, 4);
+    switch (size) {
+    case 4: NAME(add_group)(4, sums, p, x, start, w + t); break;
+    case 3: NAME(add_group)(3, sums, p, x, start, w + t); break;
+    case 2: NAME(add_group)(2, sums, p, x, start, w + t); break;
+    default: NAME(add_tap)(sums, inside(a, start, a->stride, p->count), x, start, a->stride, w[t]);
     }
   }
 }

@@ -107,14 +107,14 @@ static node *bessel_slope(node *y, node *const *args) {
 static node *polygamma_of(node *const *args, int64_t order) { return of_order(routine_find("polygamma"), args, order); }
 static node *constant(const node *like, double value) { return ir_number(like->type.dtype, value); }
 
-// X(name, arity, value at p, slope)
+// X(name, arity, value at p, slope). Some C libraries miss the whole powers of 10 in exp10, and not in pow.
 #define FUNCTIONS(X)                                                                                                   \
   X(jn, 1, jn(p.order, p.a), bessel_slope(y, args))                                                                    \
   X(yn, 1, yn(p.order, p.a), bessel_slope(y, args))                                                                    \
   X(tgamma, 1, tgamma(p.a), ir_binary(OP_multiply, y, polygamma_of(args, 0)))                                          \
   X(lgamma, 1, log_gamma(p.a), polygamma_of(args, 0))                                                                  \
   X(polygamma, 1, polygamma(p.order, p.a), polygamma_of(args, y->call.settings[0] + 1))                                \
-  X(exp10, 1, exp10(p.a), ir_with_number(OP_multiply, y, M_LN10))                                                      \
+  X(exp10, 1, pow(10, p.a), ir_with_number(OP_multiply, y, M_LN10))                                                    \
   X(logb, 1, logb(p.a), NULL)                                                                                          \
   X(nearbyint, 1, nearbyint(p.a), NULL)                                                                                \
   X(fdim, 2, fdim(p.a, p.b),                                                                                           \

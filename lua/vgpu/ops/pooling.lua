@@ -153,7 +153,8 @@ for rank, layout in ipairs { "{batch, channels, length}", "{batch, channels, h, 
       local dtype, count = dtypes.float_for(x.dtype), 1
       local with_padding = arguments.flag(count_include_pad, "count_include_pad", true)
       x = library.astype(x, dtypes.working(dtype))
-      for _, a in ipairs(pool_axes(x, rank, { size = size, stride = stride, padding = padding, ceil_mode = ceil_mode })) do
+      local given = { size = size, stride = stride, padding = padding, ceil_mode = ceil_mode }
+      for _, a in ipairs(pool_axes(x, rank, given)) do
         x, count = sums(x, a), library.multiply(count, counts(x, a, with_padding))
       end
       return library.astype(library.divide(x, count), dtype)

@@ -1,0 +1,261 @@
+// Open MPI, opened at run time. Its handles are the addresses of exported objects, so no header is needed to build.
+//
+// No rank is left waiting for one that has gone. One that fails exits at once, and mpirun then ends the job. One that
+// ends well answers every later agreement with "ended", which is an error for the others, until all have ended.
+#include "io/ranks.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/memory.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+  MPI_THREAD_SERIALIZED = 2,
+  MPI_MAX_ERROR_STRING = 256,
+  LARGEST_MESSAGE = 1 << 30, // MPI counts in ints
+  TESTS_BEFORE_SLEEP = 4096,
+  SLEEP_NANOSECONDS = 100000,
+};
+
+#ifndef __GLIBC__
+// Without the exit status, a failure ends the job only when the others next meet.
+#define on_exit(handler, argument) atexit(handler##_well)
+#endif
+#define EXIT_HANDLER(name)                                                                                             \
+  static void name(int status, void *unused);                                                                          \
+  __attribute__((unused)) static void name##_well(void) { name(0, NULL); }                                             \
+  static void name(int status, __attribute__((unused)) void *unused)
+
+// X(name, parameters)
+#define MPI_FUNCTIONS(X)                                                                                               \
+  X(Initialized, int *flag)                                                                                            \
+  X(Finalized, int *flag)                                                                                              \
+  X(Init_thread, int *argc, char ***argv, int wanted, int *given)                                                      \
+  X(Finalize, void)                                                                                                    \
+  X(Comm_dup, void *group, void **copy)                                                                                \
+  X(Comm_set_errhandler, void *group, void *handler)                                                                   \
+  X(Comm_rank, void *group, int *rank)                                                                                 \
+  X(Comm_size, void *group, int *size)                                                                                 \
+  X(Error_string, int code, char *text, int *length)                                                                   \
+  X(Test, void **request, int *done, void *status)                                                                     \
+  X(Iallgather, const void *in, int count, void *type, void *out, int each, void *out_type, void *group,               \
+    void **request)                                                                                                    \
+  X(Allgather, const void *in, int count, void *type, void *out, int each, void *out_type, void *group)                \
+  X(Allreduce, const void *in, void *out, int count, void *type, void *op, void *group)                                \
+  X(Bcast, void *data, int count, void *type, int root, void *group)
+#define MPI_OBJECTS(X) X(comm_world) X(errors_return) X(op_sum) X(byte) X(uint32_t) X(uint64_t) X(float) X(double)
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
+static struct {
+#define X(name, ...) int (*name)(__VA_ARGS__);
+  MPI_FUNCTIONS(X)
+#undef X
+#define X(name) void *the_##name;
+  MPI_OBJECTS(X)
+#undef X
+} mpi;
+// NOLINTEND(bugprone-macro-parentheses)
+
+typedef struct {
+  uint64_t hash, ended;
+  char start[176];
+} statement;
+
+static struct {
+  int rank, size; // 0 before joining
+  void *handle;   // NULL for a process that is alone
+  bool started_mpi;
+  pid_t process;
+  statement *statements;
+} group;
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+static bool succeeded(int code) {
+  if (code == 0) return true;
+  char text[MPI_MAX_ERROR_STRING + 1] = "";
+  mpi.Error_string(code, text, &(int){0});
+  return fail(VG_DEVICE_ERROR, "MPI failed: %s", text);
+}
+
+// MPI may be called by one thread at a time.
+static bool take_turn(void) {
+  if (getpid() != group.process) return refuse("a forked process is no part of its parent's group");
+  return pthread_mutex_lock(&turn) == 0;
+}
+
+static bool end_turn(int code) {
+  bool went_well = succeeded(code);
+  pthread_mutex_unlock(&turn);
+  return went_well;
+}
+
+// Ranks wait for each other here, and MPI's own wait would keep a core busy for as long.
+static int exchange(const statement *own) {
+  void *request = NULL;
+  int size = sizeof *own, done = 0;
+  int code = mpi.Iallgather(own, size, mpi.the_byte, group.statements, size, mpi.the_byte, group.handle, &request);
+  for (int64_t tests = 0; code == 0 && !done; tests++) {
+    if (tests > TESTS_BEFORE_SLEEP) nanosleep(&(struct timespec){0, SLEEP_NANOSECONDS}, NULL);
+    code = mpi.Test(&request, &done, NULL);
+  }
+  return code;
+}
+
+EXIT_HANDLER(leave) {
+  int finalized = 0;
+  if (status != 0 || getpid() != group.process || pthread_mutex_trylock(&turn) != 0) return;
+  fflush(NULL); // if another rank fails, this one is killed as it waits
+  mpi.Finalized(&finalized);
+  for (int ended = 0; !finalized && ended < group.size;) {
+    if (exchange(&(statement){.ended = true}) != 0) return;
+    ended = 0;
+    for (int r = 0; r < group.size; r++) ended += group.statements[r].ended != 0;
+  }
+  if (!finalized && group.started_mpi) mpi.Finalize();
+}
+
+static bool open_library(void) {
+  const char *asked = getenv("VGPU_MPI"), *name = asked && *asked ? asked : "libmpi.so.40";
+  void *library = dlopen(name, RTLD_NOW | RTLD_GLOBAL); // its plug-ins need its symbols
+  bool found = library;
+#define X(name, ...) found = found && (mpi.name = dlsym(library, "MPI_" #name));
+  MPI_FUNCTIONS(X)
+#undef X
+#define X(name) found = found && (mpi.the_##name = dlsym(library, "ompi_mpi_" #name));
+  MPI_OBJECTS(X)
+#undef X
+  if (found) return true;
+  return fail(VG_DEVICE_ERROR,
+              "mpirun started this process, but Open MPI's library cannot be used (%.200s): "
+              "install it (Debian: openmpi-bin), or name it in VGPU_MPI",
+              dlerror());
+}
+
+static bool join_mpi(void) {
+  int running = 0, rank = 0, size = 0;
+  if (!open_library() || !succeeded(mpi.Initialized(&running))) return false;
+  if (!running && !succeeded(mpi.Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &(int){0}))) return false;
+  group.started_mpi |= !running;
+  if (!succeeded(mpi.Comm_dup(mpi.the_comm_world, &group.handle)) ||
+      !succeeded(mpi.Comm_set_errhandler(group.handle, mpi.the_errors_return)) ||
+      !succeeded(mpi.Comm_rank(group.handle, &rank)) || !succeeded(mpi.Comm_size(group.handle, &size)) ||
+      !(group.statements = mem_new(statement, size))) {
+    return false;
+  }
+  group.rank = rank;
+  group.size = size;
+  group.process = getpid();
+  unsetenv("OMPI_COMM_WORLD_SIZE"); // a program that this one starts is no rank
+  return on_exit(leave, NULL) == 0 || out_of_memory(sizeof(void *));
+}
+
+static bool is_wanted(void) {
+  const char *asked = getenv("VGPU_MPI");
+  return !asked || strcmp(asked, "none") != 0;
+}
+
+// Whether the rank ends with this process. mpirun makes each a process group's leader; the vgpu command may run under
+// a leader that only waits for it, and then asks to share its fate.
+static bool is_whole_rank(void) {
+  int fatal_signal = 0;
+  prctl(PR_GET_PDEATHSIG, &fatal_signal);
+  return getpgrp() == getpid() || (getpgrp() == getppid() && fatal_signal);
+}
+
+// mpirun overlooks a rank that ends before any has joined, and the rest would wait for it for ever.
+EXIT_HANDLER(join_before_leaving) {
+  int running = 0;
+  if (status != 0 || group.size > 0 || !is_whole_rank()) return;
+  fflush(NULL);
+  if (open_library() && mpi.Initialized(&running) == 0 && !running) join_mpi();
+}
+
+__attribute__((constructor)) static void watch_for_exit(void) {
+  if (getenv("OMPI_COMM_WORLD_SIZE") && is_wanted()) on_exit(join_before_leaving, NULL);
+}
+
+static bool join(void) {
+  if (getenv("OMPI_COMM_WORLD_SIZE") && is_wanted()) return join_mpi();
+  const char *others = getenv("PMI_SIZE");
+  if (others && strtol(others, NULL, 10) > 1 && is_wanted()) {
+    return refuse("this process is one of %.20s, but was not started by Open MPI's mpirun", others);
+  }
+  group.size = 1;
+  return true;
+}
+
+bool ranks_join(int *rank, int *size) {
+  pthread_mutex_lock(&turn);
+  bool joined = group.size > 0 || join();
+  pthread_mutex_unlock(&turn);
+  *rank = group.rank;
+  *size = group.size;
+  return joined;
+}
+
+static void compare_statements(void) {
+  const statement *all = group.statements;
+  for (int r = 0; r < group.size; r++) {
+    if (all[r].ended) refuse("rank %d has ended, so the ranks cannot meet", r + 1);
+  }
+  for (int r = 1; r < group.size; r++) {
+    if (all[r].hash == all->hash) continue;
+    refuse("the ranks disagree: rank 1 has %s, but rank %d has %s", all->start, r + 1, all[r].start);
+  }
+}
+
+bool ranks_agree(const char *claim) {
+  if (!group.handle) return true;
+  statement own = {.hash = hash_bytes(0, claim, strlen(claim))};
+  snprintf(own.start, sizeof own.start, "%s", claim);
+  if (!take_turn()) return false;
+  int code = exchange(&own);
+  if (code == 0) compare_statements();
+  return end_turn(code) && !failed();
+}
+
+static int next_length(int64_t left) { return left < LARGEST_MESSAGE ? (int)left : LARGEST_MESSAGE; }
+
+bool ranks_sum(void *out, const void *in, dtype t, int64_t count) {
+  int size = dtype_size(t), code = 0;
+  if (size < 4 || !(is_float(t) || is_integer(t))) return refuse("cannot sum %s over the ranks", dtype_name(t));
+  if (!group.handle) return memcpy(out, in, count * size);
+  void *type = size == 4 ? mpi.the_uint32_t : mpi.the_uint64_t; // integers wrap, signed or not
+  if (is_float(t)) type = size == 4 ? mpi.the_float : mpi.the_double;
+  if (!take_turn()) return false;
+  for (int64_t at = 0, bytes = count * size; code == 0 && at < bytes; at += LARGEST_MESSAGE) {
+    code = mpi.Allreduce((const char *)in + at, (char *)out + at, next_length(bytes - at) / size, type, mpi.the_op_sum,
+                         group.handle);
+  }
+  return end_turn(code);
+}
+
+bool ranks_broadcast(void *out, const void *in, int64_t bytes, int root) {
+  if (root == group.rank) memcpy(out, in, bytes);
+  if (!group.handle) return true;
+  if (!take_turn()) return false;
+  int code = 0;
+  for (int64_t at = 0; code == 0 && at < bytes; at += LARGEST_MESSAGE) {
+    code = mpi.Bcast((char *)out + at, next_length(bytes - at), mpi.the_byte, root, group.handle);
+  }
+  return end_turn(code);
+}
+
+bool ranks_gather(void *out, const void *in, int64_t bytes) {
+  if (group.handle && bytes <= LARGEST_MESSAGE / group.size) {
+    return take_turn() &&
+           end_turn(mpi.Allgather(in, (int)bytes, mpi.the_byte, out, (int)bytes, mpi.the_byte, group.handle));
+  }
+  for (int r = 0; r < group.size; r++) {
+    if (!ranks_broadcast((char *)out + r * bytes, in, bytes, r)) return false;
+  }
+  return true;
+}
