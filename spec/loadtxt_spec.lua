@@ -183,7 +183,7 @@ describe("vg.loadtxt", function()
     end
   end)
 
-  it("reads the same in a locale with a decimal comma", function()
+  it("reads, and savetxt writes, the same in a locale with a decimal comma", function()
     local locales = support.scratch()
     local numeric = 'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
     local characters = '<code_set_name> TINY\nCHARMAP\n<U002C> \\x2c\nEND CHARMAP\n'
@@ -194,8 +194,10 @@ describe("vg.loadtxt", function()
       assert(os.setlocale("comma", "numeric"))
       local x = require("vgpu").loadtxt(%q)
       print(x[{1, 1}] == 1.5, x[{1, 2}] == 2 ^ 53 + 2)
-    ]]):format(write("1.5 9007199254740993.00000000000000000001")), { env = { LOCPATH = locales } })
+      require("vgpu").savetxt("out", { { 1.5, 0.1 } }, "%%.2f %%s")
+    ]]):format(write("1.5 9007199254740993.00000000000000000001")), { env = { LOCPATH = locales }, cwd = locales })
     assert.equal("true\ttrue\n", support.succeeds(result))
+    assert.equal("1.50 0.1\n", support.read_file(locales .. "/out"))
   end)
 
   it("says what is wrong with a file that holds no table", function()

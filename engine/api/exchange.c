@@ -12,7 +12,7 @@ vg_status vg_to_dlpack(void **managed, const vg_value *x, bool versioned) {
   int scope = call_begin();
   node *n = unwrap_tensor(x);
   if (n && n->owner) refuse("a traced value has no memory to share until the program runs");
-  if (!failed() && evaluate(n)) {
+  if (n && !n->owner && evaluate(n)) {
     array contents = node_array(n);
     *managed = dlpack_export(&contents, versioned);
   }

@@ -165,5 +165,5 @@ bool dlpack_import(array *out, buffer **loan, const void *managed, bool versione
   }
   offer o = {0};
   if (!examine(&o, versioned ? &newer->dl_tensor : managed)) return false;
-  return copy || shape_size(&o.array.shape) == 0 ? copy_offer(out, &o) : borrow_offer(out, loan, &o);
+  return copy || !o.first || shape_size(&o.array.shape) == 0 ? copy_offer(out, &o) : borrow_offer(out, loan, &o);
 }

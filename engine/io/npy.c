@@ -125,7 +125,7 @@ static bool read_next(npy_source *s, void *into, size_t count) {
 
 static bool read_header(header *h, npy_source *s) {
   char start[MAGIC_SIZE] = {0}, dictionary[LONGEST_HEADER + 1];
-  uint8_t version[VERSION_SIZE], digits[sizeof(uint32_t)] = {0};
+  uint8_t version[VERSION_SIZE] = {0}, digits[sizeof(uint32_t)] = {0};
   if (s->size >= MAGIC_SIZE && !read_next(s, start, MAGIC_SIZE)) return false;
   if (memcmp(start, MAGIC, MAGIC_SIZE) != 0) return bad_file(s->label, "not a .npy file");
   if (!read_next(s, version, VERSION_SIZE)) return false;

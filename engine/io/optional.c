@@ -21,7 +21,9 @@ bool optional_open(optional_library *library) {
   if (library->ready) return true;
   for (size_t i = 0; i < sizeof library->files / sizeof *library->files && library->files[i]; i++) {
     void *handle = dlopen(library->files[i], RTLD_NOW | RTLD_LOCAL);
-    if (handle && find_functions(handle, library)) return library->ready = true;
+    if (!handle || !find_functions(handle, library)) continue;
+    library->ready = true;
+    return true;
   }
   return fail(VG_FILE_ERROR, "%s need a library that could not be loaded (%s); on Debian or Ubuntu, install %s",
               library->purpose, dlerror(), library->package);

@@ -59,7 +59,9 @@ static bool read_items(byte_list *values, const byte_list *source, span separato
     while (!strchr(SPACES, *item.end) && !is_at(item.end, separator)) item.end++;
     number n;
     cell_kind kind = memchr(at, ',', (size_t)(item.end - at)) ? CELL_TEXT : number_parse(&n, item, '.');
-    if (kind == CELL_TEXT) return bad_item(path, source, item, "is not a number; for a table, use vg.loadtxt");
+    if (kind == CELL_TEXT || kind == CELL_EMPTY) {
+      return bad_item(path, source, item, "is not a number; for a table, use vg.loadtxt");
+    }
     if (!bytes_reserve(values, size)) return false;
     if (!number_store(values->start + values->count, &n, kind, t)) {
       return bad_item(path, source, item, "does not fit the dtype");
