@@ -121,7 +121,7 @@ function help.on_value(value)
   end
   local info = type(value) == "function" and debug.getinfo(value, "S")
   local where = info and info.linedefined > 0 and (", defined at %s:%d"):format(info.short_src, info.linedefined) or ""
-  return help.on_part_of_vg(value) or "a " .. type(value) .. where
+  return help.on_part_of_vg(value) or ("a %s%s"):format(type(value), where)
 end
 
 ---@param topic string as typed after a ?: a variable comes before an op, unless it is written as vg.name or x:name

@@ -47,9 +47,14 @@ define_chart(
 
 define_chart("scatter(x, y?, style?", SERIES .. AXES, "Draws a marker at each point (x, y).", points_with("o"))
 
-define_chart("hist(x, bins?, range?, density?", SERIES .. AXES, "Draws the histogram of each series.", function(given)
-  return (require("vgpu.plot.bars").histogram(given.x, given))
-end)
+define_chart(
+  "hist(x, bins?, range?, density?",
+  SERIES .. AXES,
+  "Draws the histogram of all of x, or of each vector in a list.",
+  function(given)
+    return (require("vgpu.plot.bars").histogram(given.x, given))
+  end
+)
 
 define_chart(
   "bar(names, values",

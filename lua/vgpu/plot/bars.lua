@@ -158,7 +158,7 @@ local function edges_of(samples, options, scale)
     largest = math.max(largest, x.size)
   end
   local count, span = math.min(math.ceil(2 * largest ^ (1 / 3)), MOST_DEFAULT_BINS), extent[2] - extent[1]
-  if options.bins then
+  if options.bins and not rawequal(options.bins, "auto") then
     count = arguments.integer(options.bins, "the number of bins")
     if count < 1 or count > MOST_BINS then errors.raise("there must be from 1 to %d bins, not %d", MOST_BINS, count) end
   elseif not options.range and not scale.log and span >= 0 and span < MOST_DEFAULT_BINS and are_whole(samples) then
@@ -178,6 +178,7 @@ end
 ---@param options table the user's keywords
 ---@return vgpu.plot.Figure
 function bars.histogram(data, options)
+  if values.is_tensor(data) then data = library.ravel(data) end
   local samples, across = series.read(data, "x"), Scale.new(options.xscale, "xscale")
   for i, x in ipairs(samples) do
     samples[i] = index.read(x, across:shown(x))

@@ -64,8 +64,7 @@ end
 
 ---Adds text, shortened and moved as it needs to stay on the page.
 ---@param scene vgpu.plot.Scene
----@param shape {text: string?, x: number, y: number, anchor: number, room: number?, size: number?, turned: boolean?}
----`anchor` is how far along the text x lies, and y is its middle
+---@param shape table text, x, y at its middle, and anchor, how far along it x lies; perhaps room, size and turned
 function layout.write(scene, shape)
   if not shape.text then return end
   local medium, size = scene.medium, shape.size or 1

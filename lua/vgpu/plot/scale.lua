@@ -3,6 +3,7 @@
 local arguments = require "vgpu.arguments"
 local errors = require "vgpu.errors"
 local library = require("vgpu.registry").library
+local pairs = require "vgpu.pairs"
 local values = require "vgpu.values"
 
 local LARGEST = 1.7976931348623157e308
@@ -92,7 +93,10 @@ end
 function Scale:read_limits(limits, what)
   if values.is_tensor(limits) then limits = values.tolist(limits) end
   if not limits then return nil, nil end
-  if type(limits) ~= "table" or table.maxn(limits) > 2 then errors.expected("{low, high} for " .. what, limits) end
+  if type(limits) ~= "table" then errors.expected("{low, high} for " .. what, limits) end
+  for key in pairs(limits) do
+    if key ~= 1 and key ~= 2 then errors.raise("%s must be {low, high}, but has the key %s", what, tostring(key)) end
+  end
   local ends = {}
   for i = 1, 2 do
     ends[i] = limits[i] and arguments.number(limits[i], what) or nil

@@ -189,7 +189,8 @@ function segments.visible(x, y, area, side)
   if points[1].size <= FEW_POINTS then return points[1], points[2] end
   local squares, columns, rows = segments.squares(points[1], points[2], area, side)
   local last = library.at(library.zeros({ rows * columns }, "int64", "cpu"), squares):set(counting(squares.size))
-  return unpack(pick(points, filter({ last }, last)[1]))
+  points = pick(points, filter({ last }, last)[1])
+  return points[1], points[2]
 end
 
 return segments

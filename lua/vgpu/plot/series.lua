@@ -23,8 +23,8 @@ function series.numbers(data, what)
 end
 
 local function is_list_of_series(data)
-  local first = type(data) == "table" and data[1]
-  return type(first) == "table" or values.is_tensor(first) and first.ndim > 0
+  if type(data) ~= "table" then return false end
+  return type(data[1]) == "table" or values.is_tensor(data[1]) and data[1].ndim > 0
 end
 
 ---One vector, a list of vectors, or the columns of a matrix.
