@@ -94,11 +94,15 @@ end
 --- `check` sees what is read in spite of damage. Every error must name the file.
 function formats.withstands_damage(path, read, check)
   local whole, random = support.read_file(path), support.random(7)
+  local function rewrite(bytes)
+    os.remove(path) -- writing over a file makes some file systems wait for the disk
+    return support.write_file(path, bytes)
+  end
   for at = 1, #whole do
-    support.write_file(path, whole:sub(1, at - 1))
+    rewrite(whole:sub(1, at - 1))
     support.raises(function() read(path) end, path)
     local other = string.char((whole:byte(at) + random.integer(1, 255)) % 256)
-    local ok, result = pcall(read, support.write_file(path, whole:sub(1, at - 1) .. other .. whole:sub(at + 1)))
+    local ok, result = pcall(read, rewrite(whole:sub(1, at - 1) .. other .. whole:sub(at + 1)))
     if ok then check(result) else assert(result:find(path, 1, true), result) end
   end
 end
