@@ -96,3 +96,15 @@ void report_failure() {
   checks[3 * failed_slot + 1] = failure.y;
   checks[3 * failed_slot + 2] = failure.z;
 }
+
+//: looping
+#define UNSEEN_ZERO uint(PARTIAL_PITCH)
+
+// llvmpipe silently ends every loop once a shader has gone round 65535 times in all, and then ends this one early too.
+void note_cut_loops(int slot) {
+  int turns = 0;
+  while (turns < 2 + PARTIAL_PITCH) turns++;
+  if (turns >= 2 || failed_slot >= 0) return;
+  failed_slot = FIRST_CHECK + slot;
+  failure = uvec3(1u, 1u, 0u);
+}

@@ -5,13 +5,14 @@
 #include "cpu/compiler.h"
 #include "cpu/cumulate.h"
 #include "cpu/launch.h"
+#include "cpu/looping.h"
 #include "cpu/matmul.h"
 #include "cpu/scatter.h"
 #include "cpu/simd.h"
 
 static outcome run_kernel(int device, const launch *l) {
   (void)device;
-  return cpu_launch(l) ? RAN : FAILED;
+  return (l->kernel->looping ? looping_launch : cpu_launch)(l) ? RAN : FAILED;
 }
 
 static outcome upload(int device, buffer *b) {

@@ -1,5 +1,6 @@
 #include "cpu/fused.h"
 
+#include "cpu/looping.h"
 #include "cpu/simd.h"
 #include "cpu/spell.h"
 
@@ -128,6 +129,10 @@ static void spell_loop(text *out, const kernel *k, const staging *s, int stage) 
 }
 
 bool fused_source(text *out, const kernel *k) {
+  if (k->looping) {
+    looping_source(out, k);
+    return true;
+  }
   staging s = {0};
   staging_make(&s, k);
   int written = 0;

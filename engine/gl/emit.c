@@ -5,6 +5,7 @@
 // after every load. Points of a quad that lie outside the row are computed too, and their effects are masked.
 #include "gl/emit.h"
 
+#include "gl/gl.h"
 #include "gl/glsl.h"
 #include "gl/interface.h"
 #include "shaders.h"
@@ -17,7 +18,7 @@ typedef struct {
   kernel kernel;
   const variant *variant;
   interface io;
-  uint16_t phases[KERNEL_MAX_LENGTH];
+  uint16_t phases[LOOPING_MAX_LENGTH];
   int last_phase;
 } emitter;
 
@@ -117,6 +118,10 @@ static void write_bits(emitter *e, const instruction *i, int n) {
   const char *source = instruction_arity(i) ? dtype_name(argument(e, i, 0)->dtype) : NULL;
   switch (i->code) {
   case K_SCALAR: text_format(out, "WORD_PAIR(%d)", port_of(e, i)->word); break;
+  case K_LITERAL: // with a zero that the compiler cannot see, or it would fold x * 0 and x + 0
+    text_format(out, "uvec2(%uu, %uu) ^ UNSEEN_ZERO", (uint32_t)literal_value(i).bits,
+                (uint32_t)(literal_value(i).bits >> 32));
+    break;
   case K_BITCAST: text_format(out, "from_%s(v%d)", source, i->args[0]); break;
   case K_CHECK: write_check(e, i); break;
   case K_REDUCE: text_format(out, "result_%s_%s(total%d)", ops[glsl_reducer_op(i->op)].name, source, n); break;
@@ -152,12 +157,15 @@ static void write_instruction(emitter *e, const char *indent, int n) {
     write_store(e, indent, i, n);
     return;
   }
-  text_format(&e->main, "%sv%d = ", indent, n);
+  if (i->code == K_LOOP) text_format(&e->main, "%swhile (inside[c] && v%d != 0u) {\n", indent, i->args[0]);
+  if (i->code == K_REPEAT) text_format(&e->main, "%s}\n", indent);
+  if (i->code == K_LOOP || i->code == K_REPEAT) return;
+  text_format(&e->main, "%sv%d = ", indent, i->code == K_ASSIGN ? i->args[1] : n);
   if (i->code == K_APPLY) {
     write_apply(e, i);
   } else if (i->code == K_CAST) {
     glsl_cast(&e->shader, &e->main, i->dtype, argument(e, i, 0)->dtype, value_name(i->args[0]).chars);
-  } else if (i->code == K_SPREAD) {
+  } else if (i->code == K_SPREAD || i->code == K_VARIABLE || i->code == K_ASSIGN) {
     text_format(&e->main, "v%d", i->args[0]);
   } else {
     text_format(&e->main, "to_%s(", dtype_name(i->dtype));
@@ -180,7 +188,7 @@ static bool mark_needed(const emitter *e, int phase, bool *needed) {
   for (int n = e->kernel.length - 1; n >= 0; n--) {
     const instruction *i = &e->kernel.code[n];
     bool effect = (i->code == K_CHECK && e->phases[n] == phase) || (i->code == K_STORE && phase == e->last_phase);
-    needed[n] = is_element(i) && (needed[n] || effect);
+    needed[n] = is_element(i) && (needed[n] || effect || e->kernel.looping);
     if (!needed[n] && !reduces_in(e, n, phase)) continue;
     for (int a = 0; a < instruction_arity(i); a++) needed[i->args[a]] = true;
     any = true;
@@ -217,7 +225,7 @@ static void write_quad_access(emitter *e, int n) {
 
 static void write_loop(emitter *e, int phase) {
   const instruction *code = e->kernel.code;
-  bool needed[KERNEL_MAX_LENGTH] = {0};
+  bool needed[LOOPING_MAX_LENGTH] = {0};
   if (!mark_needed(e, phase, needed)) return;
   text_add(&e->main, "  for (int quad = first_quad; quad < end_quad; quad += lanes) {\n"
                      "    ivec4 places = places_of(quad);\n"
@@ -280,7 +288,7 @@ static void write_variables(emitter *e) {
   for (int n = 0; n < e->kernel.length; n++) {
     const instruction *i = &e->kernel.code[n];
     glsl_need_dtype(&e->shader, i->dtype);
-    if (i->code == K_STORE) continue;
+    if (i->code == K_STORE || i->code >= K_ASSIGN) continue;
     text_format(&e->main, "  %s%s v%d;\n", is_float(i->dtype) ? "EXACT " : "", glsl_type(&e->shader, i->dtype), n);
     if (i->code == K_SCALAR) write_instruction(e, "  ", n);
     if (i->code != K_REDUCE) continue;
@@ -301,6 +309,7 @@ static void write_main(emitter *e) {
     write_reductions(e, phase);
   }
   write_per_row(e, -1);
+  if (e->kernel.looping) text_format(&e->main, "  note_cut_loops(%d);\n", e->kernel.check_count - 1);
   if (e->kernel.check_count) text_add(&e->main, "  report_failure();\n");
   text_add(&e->main, "}\n");
 }
@@ -327,6 +336,7 @@ static void write_frame(emitter *e) {
   if (e->kernel.form != FORM_MAP) glsl_need(s, kernel_glsl, "rows", VG_UINT32, OP_COUNT);
   if (e->kernel.form == FORM_FOLD) glsl_need(s, kernel_glsl, "fold", VG_UINT32, OP_COUNT);
   if (e->kernel.check_count) glsl_need(s, kernel_glsl, "check", VG_UINT32, OP_COUNT);
+  if (e->kernel.looping) glsl_need(s, kernel_glsl, "looping", VG_UINT32, OP_COUNT);
   if (e->io.pack_binding != NO_BINDING) declare_block(e, e->io.pack_binding, true, false);
   for (const port *p = e->io.ports; p < e->io.ports + e->kernel.operand_count; p++) {
     if (p->binding == NO_BINDING || port_is_packed(&e->io, p)) continue;
@@ -354,6 +364,12 @@ recipe kernel_recipe(const kernel *k, const variant *v) {
   return (recipe){titles[k->form], write_kernel, k->code, (size_t)k->length * sizeof *k->code, *v, false};
 }
 
+void gl_kernel_source(text *out, const kernel *k) {
+  static const abilities desktop = {.float64 = true, .int64 = true, .wide = true, .group = 256, .bindings = 16};
+  recipe r = kernel_recipe(k, &(variant){.row_rank = 1});
+  write_kernel(out, &desktop, &r);
+}
+
 // The only loops of the maths prelude: one turn for up to 25 bits of a quotient, or for each bit of an exponent.
 static int loop_turns(const instruction *i) {
   if (i->code != K_APPLY) return 0;
@@ -363,6 +379,7 @@ static int loop_turns(const instruction *i) {
 
 int64_t kernel_quads_allowed(const kernel *k, const abilities *can) {
   enum { TREE_TURNS = 10, QUAD_TURNS = 6 };
+  if (k->looping) return 1; // its own loops should have all the budget
   uint16_t phases[KERNEL_MAX_LENGTH];
   int64_t left = can->loops, each = QUAD_TURNS, loops = k->form == FORM_ROWS ? find_phases(k, phases) + 1 : 1;
   for (const instruction *i = k->code; i < k->code + k->length; i++) {

@@ -21,6 +21,15 @@ static bool record_kernel(batch *b, const void *work) {
   return b->first_check >= 0 && launch_record(b, l, BEST_LAYOUT);
 }
 
+// A software renderer may have cut a loop short. The CPU then does the work again, and reports any real failure.
+static outcome confirm_loops(int device, buffer *result) {
+  const gpu *g = gpu_if_started(device);
+  if (!g || g->info.hardware || result->remote->calls->check(result->remote)) return RAN;
+  error_clear();
+  buffer_drop_remote(result);
+  return DECLINED;
+}
+
 static outcome run_kernel(int device, const launch *l) {
   const instruction *code = l->kernel->code, *end = code + l->kernel->length;
   use uses[KERNEL_MAX_OPERANDS];
@@ -33,7 +42,8 @@ static outcome run_kernel(int device, const launch *l) {
     int64_t points = i->per_row ? launch_rows(l) : shape_size(&l->space);
     uses[count++] = writing(l->operands[i->slot].buffer, i->dtype, points);
   }
-  return batch_run(device, uses, count, record_kernel, l);
+  outcome result = batch_run(device, uses, count, record_kernel, l);
+  return result == RAN && l->kernel->looping ? confirm_loops(device, uses[count - 1].buffer) : result;
 }
 
 typedef struct {

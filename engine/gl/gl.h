@@ -1,5 +1,6 @@
 // The OpenGL back end. Nothing is loaded until one of these is called.
 #pragma once
+#include "base/text.h"
 #include "device/backend.h"
 #include "ir/sorting.h"
 
@@ -21,3 +22,5 @@ int gl_device_count(void);
 const gpu_info *gl_open(int device);
 // False when the machine plainly has no hardware GPU. Loads no driver.
 bool gl_hardware_likely(void);
+// The kernel as a typical desktop driver would get it. It needs no driver.
+void gl_kernel_source(text *out, const kernel *k);

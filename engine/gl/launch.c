@@ -9,7 +9,8 @@
 #include <string.h>
 
 enum {
-  MOST_POINTS = 1 << 28,     // in one dispatch, so that indices fit a word and no watchdog fires
+  MOST_POINTS = 1 << 28, // in one dispatch, so that indices fit a word and no watchdog fires
+  MOST_LOOPING_POINTS = 1 << 20,
   WORTH_COMPILING = 1 << 20, // points from which a better variant of a loaded program pays
   TOTAL_BYTES = 16,
   MOST_WORDS = 4096,
@@ -66,7 +67,7 @@ static const port *share_pack(job *j) {
 static bool fit_windows(job *j, bool *misfits) {
   const launch *l = j->launch;
   int axes = l->kernel->form == FORM_ROWS ? l->kept : l->space.ndim;
-  bool any = !tiling_limit_points(&j->tiles, axes, MOST_POINTS);
+  bool any = !tiling_limit_points(&j->tiles, axes, l->kernel->looping ? MOST_LOOPING_POINTS : MOST_POINTS);
   for (const port *p = j->io.ports; p < ports_end(j); p++) {
     if (p->instruction->code == K_SCALAR || p->instruction->code == K_GATHER) continue;
     int64_t bytes = port_is_packed(&j->io, p) ? j->pack_share : j->batch->can->block;
@@ -311,6 +312,7 @@ static bool record_job(job *j) {
   variant any = variant_for(l->kernel->form, 0, 0);
   interface_plan(&j->io, l->kernel, &any, j->batch->can);
   const port *gather = share_pack(j);
+  if (gather && l->kernel->looping) return false;
   if (gather) return record_gathering_apart(j->batch, l, (int)(gather->instruction - l->kernel->code));
   bool staged[KERNEL_MAX_OPERANDS] = {0};
   if (mark_clashing_stores(j, staged)) return record_staged(j->batch, l, staged);

@@ -9,7 +9,7 @@
 typedef struct {
   launch launch;
   kernel kernel;
-  instruction code[KERNEL_MAX_LENGTH];
+  instruction code[LOOPING_MAX_LENGTH];
   operand operands[KERNEL_MAX_OPERANDS];
 } draft;
 

@@ -78,7 +78,7 @@ static node *allocate(primitive prim, const value_type *type, int count) {
   n->prim = prim;
   n->args = args;
   n->type = *type;
-  n->data.buffer = NULL; // and with it control.bodies: both are looked at when the node is freed
+  n->data.buffer = NULL; // and with it control.bodies and mapped: these are looked at when the node is freed
   node *kept = scope_hold(n);
   node_release(n);
   return kept;
@@ -108,6 +108,7 @@ node *node_like(const node *model, node *const *args) {
   n->op = model->op;
   if (!node_has_bodies(model)) {
     n->slice = model->slice; // the largest attribute, which covers them all
+    if (n->prim == PRIM_MAP) program_retain(n->mapped);
     return expand_if_free(n);
   }
   n->control.bodies = mem_new(program *, model->control.count);
@@ -126,6 +127,7 @@ node *node_retain(node *n) {
 static void release_attributes(node *n) {
   if (n->prim == PRIM_CELL && n->data.buffer) buffer_unpin(n->data.buffer);
   if (n->prim == PRIM_CONST || n->prim == PRIM_CELL) buffer_release(n->data.buffer);
+  if (n->prim == PRIM_MAP) program_release(n->mapped);
   if (!node_has_bodies(n) || !n->control.bodies) return;
   for (int i = 0; i < n->control.count; i++) program_release(n->control.bodies[i]);
   mem_free(n->control.bodies);

@@ -39,6 +39,7 @@
   X(PULLBACK, pullback, ALONE)      /* (residuals..., captures..., tangents...) */                                     \
   X(RESULT, result, ALONE)          /* (a node with bodies): its output number `position` */                           \
   X(PRINT, print, ALONE)            /* (values...) */                                                                  \
+  X(MAP, map, ALONE)                /* (arguments...): see ir/map.h */                                                 \
   X(LANE, lane, ALONE)              /* the int32 number, from 0, of the lane under vmap; 0 outside it */               \
   X(CELL, cell, STATEFUL)           /* a Ref outside any trace: data that changes */                                   \
   X(REF_VIEW, view, STATEFUL)       /* (ref, offsets?): a handle on `window`, never part of a program */               \
@@ -134,6 +135,7 @@ struct node {
     int64_t tag; // names a PRINT's format for the host
     range_check check;
     routine_call call;
+    program *mapped;
   };
 };
 

@@ -55,6 +55,7 @@ typedef enum {
   CHECK_EXPONENT,
   CHECK_STEPS,
   CHECK_PARAMETER,
+  CHECK_NOT_NIL,
 } check_purpose;
 
 // Turns a run-time value x of any dtype into an integer that is known to be in range:

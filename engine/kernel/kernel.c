@@ -4,7 +4,20 @@
 
 #include <stdlib.h>
 
-int instruction_arity(const instruction *i) { return i->code == K_APPLY ? ops[i->op].arity : i->code >= K_GATHER; }
+int instruction_arity(const instruction *i) {
+  if (i->code == K_APPLY) return ops[i->op].arity;
+  return i->code == K_ASSIGN ? 2 : i->code >= K_GATHER && i->code != K_LITERAL && i->code != K_REPEAT;
+}
+
+// The bits take the place of the slot and the arguments.
+instruction instruction_literal(dtype t, scalar value) {
+  uint64_t bits = value.bits;
+  return (instruction){K_LITERAL, .dtype = t, .slot = bits, .args = {bits >> 16, bits >> 32, bits >> 48}};
+}
+
+scalar literal_value(const instruction *i) {
+  return (scalar){i->slot | (uint64_t)i->args[0] << 16 | (uint64_t)i->args[1] << 32 | (uint64_t)i->args[2] << 48};
+}
 
 kernel kernel_describe(const instruction *code, int length) {
   kernel k = {.code = code, .length = length, .hash = hash_bytes(0, code, (size_t)length * sizeof *code)};
@@ -13,7 +26,9 @@ kernel kernel_describe(const instruction *code, int length) {
     k.check_count += code[i].code == K_CHECK;
     if (code[i].code == K_SPREAD) k.form = FORM_ROWS;
     if (code[i].code == K_REDUCE) k.form = k.form == FORM_MAP ? FORM_FOLD : FORM_ROWS;
+    k.looping |= code[i].code > K_STORE || i >= KERNEL_MAX_LENGTH;
   }
+  k.check_count += k.looping;
   return k;
 }
 

@@ -5,26 +5,33 @@
 //   map    no K_REDUCE. There are no row axes, and nothing is per_row.
 //   fold   one K_REDUCE and no K_SPREAD. Rows have any length, and every store is per_row.
 //   rows   several K_REDUCE, or a K_SPREAD (softmax, var). Rows have at most KERNEL_LONGEST_ROW elements.
+// A map is `looping` if it is too long for the others, or has any of the instructions after K_STORE, which come from
+// users' kernels. Its stores then fill a new buffer, its gathers have no strides and its checks no wrap.
 #pragma once
 #include "base/buffer.h"
 #include "ir/op.h"
 
-enum { KERNEL_MAX_LENGTH = 512, KERNEL_MAX_OPERANDS = 128, KERNEL_LONGEST_ROW = 8192 };
+enum { KERNEL_MAX_LENGTH = 512, KERNEL_MAX_OPERANDS = 128, KERNEL_LONGEST_ROW = 8192, LOOPING_MAX_LENGTH = 8192 };
 
 // No value is complex, and halves are only moved, bitcast, and cast to and from float32.
 // "The address" is that of the current point under the layout of operands[slot]. a, b and c are the values of args.
 typedef enum {
-  K_LOAD,    // the element at the address
-  K_SCALAR,  // operands[slot].value; it serves both per-row and per-element instructions
-  K_INDEX,   // the address itself, as int32 or int64; the operand has no buffer
-  K_GATHER,  // the element at the address plus a, which is int32 or int64 and keeps it inside the buffer
-  K_APPLY,   // `op` of a, b and c. They share a dtype, except for the bool condition of `where`
-  K_CAST,    // a, converted. Floats truncate, and wrap like integers; NaN and those beyond 64 bits give 0
-  K_BITCAST, // the bits of a, as another dtype of the same size; never to bool
-  K_CHECK,   // checks[slot] applied to a, as int32 or int64
-  K_REDUCE,  // the reducer `op` over a along the row. It is per_row and a is not
-  K_SPREAD,  // the per_row value a, at every element of its row
-  K_STORE,   // writes a at the address. No two points share one
+  K_LOAD,     // the element at the address
+  K_SCALAR,   // operands[slot].value; it serves both per-row and per-element instructions
+  K_INDEX,    // the address itself, as int32 or int64; the operand has no buffer
+  K_GATHER,   // the element at the address plus a, which is int32 or int64 and keeps it inside the buffer
+  K_APPLY,    // `op` of a, b and c. They share a dtype, except for the bool condition of `where`
+  K_CAST,     // a, converted. Floats truncate, and wrap like integers; NaN and those beyond 64 bits give 0
+  K_BITCAST,  // the bits of a, as another dtype of the same size; never to bool
+  K_CHECK,    // checks[slot] applied to a, as int32 or int64
+  K_REDUCE,   // the reducer `op` over a along the row. It is per_row and a is not
+  K_SPREAD,   // the per_row value a, at every element of its row
+  K_STORE,    // writes a at the address. No two points share one
+  K_LITERAL,  // a number that is part of the code
+  K_VARIABLE, // starts as a
+  K_ASSIGN, // gives the variable b the value a. These come last in a loop, and a is never one of that loop's variables
+  K_LOOP,   // runs what follows, up to its K_REPEAT, while the variable a is true here or at a neighbouring point
+  K_REPEAT,
 } instruction_code;
 
 // Arguments name earlier instructions. Unused fields are 0, and there is no padding, so code can be compared as bytes.
@@ -39,14 +46,18 @@ typedef enum { FORM_MAP, FORM_FOLD, FORM_ROWS } kernel_form;
 
 typedef struct {
   const instruction *code;
-  int length, operand_count, check_count;
+  int length, operand_count;
+  int check_count; // a looping kernel has an extra one, last, by which a device reports a loop that it cut short
   kernel_form form;
+  bool looping;
   uint64_t hash; // of the code
 } kernel;
 
 // Fills in everything that follows from the code.
 kernel kernel_describe(const instruction *code, int length);
 int instruction_arity(const instruction *i);
+instruction instruction_literal(dtype t, scalar value);
+scalar literal_value(const instruction *i);
 static inline bool instruction_has_operand(const instruction *i) { return i->code <= K_GATHER || i->code == K_STORE; }
 
 // A store's `op`. The two parts of a complex result are stored by consecutive instructions with the same strides.

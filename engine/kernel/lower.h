@@ -27,3 +27,5 @@ typedef struct {
 // Computes `value`. `root` is the vertex that the fuser stored: the value itself, or an UPDATE that takes it.
 // Every vertex that it reads must have its place, and the source of a GATHER its `in_order` place.
 fused *lower_kernel(arena *memory, const vertex *root, vertex *value, const destination *to);
+// Computes a MAP into the row-major `result`. Its tables must be row-major too.
+fused *lower_map(arena *memory, const node *map, const place *const *args, const place *result);

@@ -92,8 +92,8 @@ const place *plan_update(plan *p, vertex *v) {
 void plan_find_spare(plan *p, int step_number) {
   step *s = &p->steps[step_number];
   const fused *f = s->kernel.fused;
-  if (!s->allocates || s->device != DEVICE_CPU || f->kernel.form != FORM_MAP || is_complex(s->results[0]->dtype))
-    return;
+  bool is_plain_map = f->kernel.form == FORM_MAP && !f->kernel.looping && !is_complex(s->results[0]->dtype);
+  if (!s->allocates || s->device != DEVICE_CPU || !is_plain_map) return;
   for (int i = 0; i < f->kernel.operand_count - 1; i++) {
     const place *source = f->bindings[i].source;
     if (!source || f->bindings[i].is_scalar || p->slots[source->slot].last_use != step_number) continue;

@@ -11,7 +11,7 @@
 
 // Work is in units of one instruction on one element. The compiler's time grows with a program, so one of more than
 // SHORT_PROGRAM instructions must do more work in proportion, and what does not fit in MOST_SOURCE is left as it is.
-enum { WORTH_COMPILING = 1 << 18, COST_OF_A_LAUNCH = 500, COST_OF_A_TURN = 100 };
+enum { WORTH_COMPILING = 1 << 18, COST_OF_A_LAUNCH = 500, COST_OF_A_TURN = 100, LIKELY_TURNS = 100 };
 enum { SHORT_PROGRAM = 64, MOST_SOURCE = 1 << 19 };
 enum { SETTLED = -1 }; // the heat of what has been compiled, or could not be
 
@@ -37,6 +37,7 @@ static cost plan_cost(const plan *p) {
   for (const step *s = p->steps; s < p->steps + p->step_count; s++) {
     if (s->kind == STEP_KERNEL && s->device == DEVICE_CPU) {
       double length = s->kernel.fused->kernel.length, elements = (double)shape_size(&s->kernel.fused->launch.space);
+      if (s->kernel.fused->kernel.looping) elements *= LIKELY_TURNS;
       add_cost(&total, (cost){COST_OF_A_LAUNCH + elements * length, length}, 1);
     }
     if (s->kind == STEP_LOOP) add_cost(&total, turn_cost(s), s->control.sure_turns);

@@ -1,10 +1,12 @@
 // Builds plans: gives every stored value a slot and a step, in the graph's order.
 #include "run/plan.h"
 
+#include "base/error.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "ir/build.h"
 #include "ir/control.h"
+#include "ir/map.h"
 #include "ir/routine.h"
 #include "run/in_place.h"
 #include "run/native.h"
@@ -122,6 +124,14 @@ static const place *place_routine(plan *p, const vertex *v) {
   return plan_produce(p, model, &n->type);
 }
 
+static const place *place_map(plan *p, const vertex *v) {
+  const node *n = v->node;
+  const place **args = arena_new(&p->memory, const place *, n->count), *result = plan_new_place(p, &n->type);
+  for (int i = 0; args && i < n->count; i++)
+    args[i] = is_table(n->mapped->inputs.items[i]) ? in_order(p, v->args[i]) : v->args[i]->place;
+  return !failed() && plan_add_kernel(p, lower_map(&p->memory, n, args, result), result, true) ? result : NULL;
+}
+
 static const place *place_stored(plan *p, vertex *v) {
   const node *n = v->node;
   if (node_size(n) == 0 || n->prim == PRIM_EMPTY)
@@ -130,6 +140,7 @@ static const place *place_stored(plan *p, vertex *v) {
   case PRIM_CONST: return place_constant(p, n);
   case PRIM_RESULT: return v->args[0]->results[n->position];
   case PRIM_UPDATE: return plan_update(p, v);
+  case PRIM_MAP: return place_map(p, v);
   case PRIM_ROUTINE: return place_routine(p, v);
   case PRIM_MATMUL: {
     const place *inputs[] = {v->args[0]->place, v->args[1]->place};

@@ -1,6 +1,8 @@
 // Values with a lanes' axis, and the batching rules of the primitives that have no bodies.
 #include "transform/lanes.h"
 
+#include "ir/map.h"
+
 bool add_lanes(shape *s, const lanes *l) {
   if (s->ndim == MAX_DIMS) return refuse("with the mapped axis a value would have more than %d dimensions", MAX_DIMS);
   for (int d = s->ndim++; d > 0; d--) s->dims[d] = s->dims[d - 1];
@@ -108,6 +110,19 @@ static node *batch_matmul(const node *n, bundle args, const lanes *l) {
   if (args.batched[0]) return times_shared(a, b, l);
   b = ir_permute(b, each_transposed);
   return ir_permute(times_shared(b, ir_permute(a, transposed), l), each_transposed);
+}
+
+// What the lanes share gains an axis of size 1, so that work on it alone is still done once.
+static node *batch_map(const node *n, bundle args, const lanes *l) {
+  for (int i = 0; i < n->count; i++) {
+    shape s = n->args[i]->type.shape;
+    if (args.batched[i] || !add_lanes(&s, &(lanes){.size = 1})) continue;
+    bool needs_guard = l->active && may_have_derivative(args.values[i]);
+    args.values[i] = needs_guard ? as_batched(args, i, l) : ir_reshape(args.values[i], &s);
+  }
+  if (failed()) return NULL;
+  if (l->active) args.values[0] = by_lane(l->active, args.values[0], ir_number(VG_BOOL, false));
+  return ir_map(n->mapped, args.values);
 }
 
 // `lane_stride` is how far apart the lanes lie in the target. An idle lane's offsets may be anything, so they become 0.
@@ -226,6 +241,9 @@ node *batch_primitive(const node *n, bundle args, const lanes *l, bool *batched)
   case PRIM_ADDUPDATE: return batch_addupdate(n, args, l);
   case PRIM_LANE: return l->numbered ? lane_numbers(n, l) : node_like(n, NULL);
   case PRIM_GET: return *batched ? batch_read(n, args, l) : guard_derivative(node_like(n, args.values), false, l);
+  case PRIM_MAP:
+    if (!*batched) args.values[0] = unless_idle(args.values[0], false, ir_number(VG_BOOL, false), l);
+    break;
   case PRIM_CHECK: args.values[0] = unless_idle(args.values[0], *batched, passing_value(n), l); break;
   default: break;
   }
@@ -233,6 +251,7 @@ node *batch_primitive(const node *n, bundle args, const lanes *l, bool *batched)
   guard_operands(n, args, l);
   switch (n->prim) {
   case PRIM_MATMUL: return batch_matmul(n, args, l);
+  case PRIM_MAP: return batch_map(n, args, l);
   case PRIM_GATHER: return batch_read(n, args, l);
   case PRIM_UPDATE: return batch_update(n, args, l);
   default: return batch_plainly(n, args, l);

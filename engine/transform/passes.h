@@ -10,7 +10,7 @@ program *program_discharge(const program *p, const bool *chosen);
 
 // Drops dead code, branch outputs and carries, and merges repeated work. No rewrite changes a bit of any result.
 // `for_running` also removes what only other passes need: custom rules, stop_gradient and lanes, and expands
-// what the back ends cannot do (see ir/expand.h). It then takes no Refs.
+// MAPs and what the back ends cannot do (see ir/expand.h). It then takes no Refs.
 program *program_simplify(const program *p, bool for_running);
 
 // These three are described at vg_jvp, vg_vjp and vg_vmap.

@@ -175,6 +175,8 @@ static void print_node(printer *p, const program *source, const node *n) {
     new_line(p);
     print_program(p, n->control.bodies[b], title_of_body(n, b));
   }
+  if (n->prim == PRIM_MAP) new_line(p);
+  if (n->prim == PRIM_MAP) print_program(p, n->mapped, "kernel");
   p->indent--;
 }
 

@@ -1,5 +1,6 @@
 // Simplification: finds what is live, then replays only that, making each distinct node once. Work on constants alone
 // falls out of the program by itself as it is replayed (see ir/program.h), which is all that folding takes.
+#include "transform/map.h"
 #include "transform/passes.h"
 #include "transform/replay.h"
 
@@ -237,6 +238,8 @@ static void simplify_node(simplifier *s, node *n) {
     r->values[n->index] = ir_expand(n, args);
   } else if (s->for_running && n->prim == PRIM_PART && ir_shows_parts(args[0])) {
     r->values[n->index] = ir_part(args[0], n->op);
+  } else if (n->prim == PRIM_MAP && s->for_running) {
+    r->values[n->index] = map_expanded(n, args);
   } else if (can_merge(n)) {
     r->values[n->index] = make_once(s, n, args);
   } else {

@@ -1,6 +1,7 @@
 #include "transform/tangent.h"
 
 #include "ir/routine.h"
+#include "transform/map.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -213,6 +214,7 @@ static node *tangent_of(const node *n, node *y, node *const *args, node *const *
   case PRIM_REDUCE: return reduce_tangent(n, y, args[0], d);
   case PRIM_CUMULATE: return n->op == REDUCE_SUM ? node_like(n, &d) : running_tangent(args[0], d, n->axis, n->op);
   case PRIM_MATMUL: return tangent_sum(ir_matmul(d, args[1]), ir_matmul(args[0], tangents[1]));
+  case PRIM_MAP: return map_tangent(n, args, tangents);
   case PRIM_ROUTINE:
     if (!n->call.routine->tangent) return refuse("%s has no derivative", n->call.routine->name);
     return n->call.routine->tangent(y, args, tangents);

@@ -96,6 +96,7 @@ static bool types_fit(const node *n) {
   case PRIM_RESULT: return node_has_bodies(n->args[0]) && n->position < control_results(n->args[0]);
   case PRIM_PRINT:
   case PRIM_ROUTINE:
+  case PRIM_MAP:
   case PRIM_CUSTOM:
   case PRIM_PULLBACK: return true;
   default: return n->count == 0 || axes_fit(n);

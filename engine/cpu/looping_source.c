@@ -1,0 +1,220 @@
+// Writes a looping kernel as C. Each stretch of straight code becomes one loop over BLOCK lanes, which the compiler
+// turns into vectors. A value that all lanes share is a plain variable, and one that outlives its stretch is an array.
+#include "cpu/looping.h"
+
+#include "base/memory.h"
+#include "cpu/fused.h"
+#include "cpu/simd.h"
+#include "cpu/spell.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { WORTH_UNROLLING = 40 }; // instructions in a stretch
+
+typedef struct {
+  bool varies;  // from lane to lane
+  bool escapes; // it has an array
+  int stretch;  // in which it is computed; 0 if it is not computed in one
+  int seen_in;  // the last stretch that declared it
+} note;
+
+typedef struct {
+  const kernel *kernel;
+  note *notes;
+  text *out, inside, after; // a stretch's lane loop, and the shared assignments that follow it
+  int stretch, stretch_length;
+  bool checks;
+} writer;
+
+typedef struct {
+  char chars[24];
+} name;
+
+static name name_of(const char *format, int index) {
+  name n;
+  snprintf(n.chars, sizeof n.chars, format, index);
+  return n;
+}
+
+// Bools are as wide as floats, so that vectors of them need no packing.
+static const char *type_of(dtype t) { return t == VG_BOOL ? "truth" : dtypes[t].c_type; }
+
+static void find_varying(const kernel *k, note *notes) {
+  for (bool grew = true; grew;) {
+    grew = false;
+    for (int n = 0; n < k->length; n++) {
+      const instruction *i = &k->code[n];
+      bool varies = i->code == K_LOAD || i->code == K_INDEX || i->code == K_STORE;
+      for (int a = 0; a < instruction_arity(i); a++) varies |= notes[i->args[a]].varies;
+      notes[n].varies |= varies;
+      if (i->code == K_ASSIGN && varies && !notes[i->args[1]].varies) grew = notes[i->args[1]].varies = true;
+    }
+  }
+}
+
+// These would keep a lane loop from becoming vectors, so they work on arrays, between stretches.
+static bool stands_apart(const kernel *k, const instruction *i) {
+  return i->code == K_GATHER || (i->code == K_APPLY && i->op != OP_exp && library_loop(i->op, operand_dtype(k, i)));
+}
+
+static bool ends_stretch(const writer *w, int n, int stretch) {
+  const instruction *i = &w->kernel->code[n];
+  bool ends = i->code == K_LOOP || i->code == K_REPEAT;
+  for (int a = 0; stands_apart(w->kernel, i) && a < instruction_arity(i); a++)
+    ends |= w->notes[i->args[a]].stretch == stretch;
+  return ends;
+}
+
+static void find_stretches(const writer *w) {
+  for (int n = 0, stretch = 1; n < w->kernel->length; n++) {
+    const instruction *i = &w->kernel->code[n];
+    note *own = &w->notes[n];
+    stretch += ends_stretch(w, n, stretch);
+    own->escapes = i->code == K_VARIABLE || stands_apart(w->kernel, i);
+    if (own->varies && !stands_apart(w->kernel, i) && i->code != K_LOOP) own->stretch = stretch;
+    for (int a = 0; own->varies && a < instruction_arity(i); a++) {
+      note *arg = &w->notes[i->args[a]];
+      arg->escapes |= arg->stretch != own->stretch;
+    }
+  }
+}
+
+static void spell_check(text *out, const kernel *k, int n) {
+  const instruction *i = &k->code[n];
+  const char *type = type_of(i->dtype);
+  int x = i->args[0], at = i->slot * (int)(sizeof(range_check) / sizeof(int64_t));
+  text_format(out, "%s v%d; {", type, n);
+  text_format(out, " const %s low = bounds[%d], high = bounds[%d];", type, at + 1, at + 2);
+  text_format(out, " __typeof__(v%d + 0) near = v%d >= low ? v%d : low; near = near <= high ? near : high;", x, x, x);
+  text_format(out, " %s whole = near; whole = whole <= high ? whole : high; whole = whole >= low ? whole : low;", type);
+  text_format(out, " bad |= whole != v%d; v%d = whole - (%s)bounds[%d]; }\n", x, n, type, at + 3);
+}
+
+// Declares vN.
+static void spell_value(text *out, const kernel *k, int n) {
+  const instruction *i = &k->code[n];
+  const char *type = type_of(i->dtype), *stored = dtypes[i->dtype].c_type;
+  name own = name_of("v%d", n), a = name_of("v%d", i->args[0]), b = name_of("v%d", i->args[1]);
+  name c = name_of("v%d", i->args[2]);
+  switch (i->code) {
+  case K_APPLY:
+    spell_apply_with(out, own.chars, i->op, operand_dtype(k, i), (const char *[]){a.chars, b.chars, c.chars}, "truth");
+    break;
+  case K_CAST: spell_cast(out, own.chars, i->dtype, operand_dtype(k, i), a.chars); break;
+  case K_BITCAST: spell_bitcast(out, own.chars, i->dtype, operand_dtype(k, i), a.chars); break;
+  case K_CHECK: spell_check(out, k, n); break;
+  case K_VARIABLE: text_format(out, "%s v%d = %s;\n", type, n, a.chars); break;
+  case K_SCALAR: text_format(out, "%s v%d = *(const %s *)p%d;\n", type, n, stored, i->slot); break;
+  case K_GATHER: text_format(out, "%s v%d = ((const %s *)p%d)[%s];\n", type, n, stored, i->slot, a.chars); break;
+  case K_LITERAL:
+    text_format(out, "const %s v%d = ((union { uint64_t bits; %s value; }){0x%" PRIx64 "u}).value;\n", type, n, stored,
+                literal_value(i).bits);
+    break;
+  default: text_format(out, "%s v%d = INPUT(%s, p%d, -1);\n", type, n, stored, i->slot);
+  }
+}
+
+static void close_stretch(writer *w) {
+  if (w->inside.length) {
+    const char *loop = w->stretch_length > WORTH_UNROLLING ? "EACH_LANE_BELOW(BLOCK)" : "LANES";
+    text_format(w->out, "%s {\n%s}\n", loop, w->inside.chars);
+  }
+  if (w->checks) text_add(w->out, "if (bad) return 1;\n");
+  if (w->after.length) text_add(w->out, w->after.chars);
+  w->out->broken |= w->inside.broken || w->after.broken;
+  text_free(&w->inside);
+  text_free(&w->after);
+  w->stretch++;
+  w->stretch_length = 0;
+  w->checks = false;
+}
+
+static void write_apart(const writer *w, int n) {
+  const instruction *i = &w->kernel->code[n];
+  if (i->code == K_GATHER) {
+    text_format(w->out, "LANES a%d[lane] = ((const %s *)p%d)[a%d[lane]];\n", n, dtypes[i->dtype].c_type, i->slot,
+                i->args[0]);
+    return;
+  }
+  int operands[2] = {i->args[0], i->args[ops[i->op].arity - 1]};
+  for (int a = 0; a < 2; a++) {
+    if (w->notes[operands[a]].varies) continue;
+    text_format(w->out, "LANES a%d[lane] = v%d;\n", n, operands[a]);
+    operands[a] = n;
+  }
+  text_format(w->out, "maths_library->%s_%s(BLOCK, a%d, a%d, a%d);\n", ops[i->op].name, type_of(i->dtype), n,
+              operands[0], operands[1]);
+}
+
+static void write_inside(writer *w, int n) {
+  const instruction *i = &w->kernel->code[n];
+  for (int a = 0; a < instruction_arity(i) - (i->code == K_ASSIGN); a++) {
+    int arg = i->args[a];
+    if (!w->notes[arg].varies || w->notes[arg].seen_in == w->stretch) continue;
+    w->notes[arg].seen_in = w->stretch;
+    text_format(&w->inside, "%s v%d = a%d[lane];\n", type_of(w->kernel->code[arg].dtype), arg, arg);
+  }
+  w->notes[n].seen_in = w->stretch;
+  w->stretch_length += is_long_formula(i) ? WORTH_UNROLLING : 1;
+  if (i->code == K_STORE) {
+    text_format(&w->inside, "OUTPUT(%s, p%d) = v%d;\n", dtypes[i->dtype].c_type, i->slot, i->args[0]);
+  } else if (i->code == K_ASSIGN) {
+    text_format(&w->inside, "a%d[lane] = v%d;\n", i->args[1], i->args[0]);
+  } else {
+    spell_value(&w->inside, w->kernel, n);
+    if (w->notes[n].escapes) text_format(&w->inside, "a%d[lane] = v%d;\n", n, n);
+  }
+}
+
+static void write_instruction(writer *w, int n) {
+  const instruction *i = &w->kernel->code[n];
+  bool varies = w->notes[n].varies;
+  if (ends_stretch(w, n, w->stretch)) close_stretch(w);
+  w->checks |= i->code == K_CHECK;
+  if (i->code == K_LOOP && varies) {
+    text_format(w->out, "for (;;) {\ntruth any = 0;\nEACH_LANE_BELOW(BLOCK) any |= a%d[lane];\nif (!any) break;\n",
+                i->args[0]);
+  } else if (i->code == K_LOOP) {
+    text_format(w->out, "while (v%d) {\n", i->args[0]);
+  } else if (i->code == K_REPEAT) {
+    text_add(w->out, "}\n");
+  } else if (varies && stands_apart(w->kernel, i)) {
+    write_apart(w, n);
+  } else if (varies) {
+    write_inside(w, n);
+  } else if (i->code == K_ASSIGN) {
+    text_format(&w->after, "v%d = v%d;\n", i->args[1], i->args[0]);
+  } else {
+    spell_value(w->out, w->kernel, n);
+  }
+}
+
+static void write_heading(const writer *w) {
+  const kernel *k = w->kernel;
+  bool has_doubles = false;
+  for (int n = 0; n < k->length; n++) has_doubles |= k->code[n].dtype == VG_FLOAT64 && w->notes[n].varies;
+  text_add(w->out, "int ENTRY(int count, void *const *values, const int64_t *bounds) {\n"
+                   "#define LANES INDEPENDENT for (int lane = 0; lane < BLOCK; lane++)\n");
+  text_format(w->out, "typedef %s truth;\ntruth bad = 0;\n", has_doubles ? "int64_t" : "int32_t");
+  for (int slot = 0; slot < k->operand_count; slot++)
+    text_format(w->out, "void *restrict p%d = values[%d];\n", slot, slot);
+  for (int n = 0; n < k->length; n++) {
+    if (!w->notes[n].varies || !w->notes[n].escapes) continue;
+    text_format(w->out, "_Alignas(64) %s a%d[BLOCK];\n", type_of(k->code[n].dtype), n);
+  }
+  text_add(w->out, "for (long start = 0; start < count; start += BLOCK) {\n");
+}
+
+void looping_source(text *out, const kernel *k) {
+  writer w = {k, mem_new(note, k->length), out, .stretch = 1};
+  out->broken |= !w.notes;
+  if (!w.notes) return;
+  find_varying(k, w.notes);
+  find_stretches(&w);
+  write_heading(&w);
+  for (int n = 0; n < k->length; n++) write_instruction(&w, n);
+  close_stretch(&w);
+  text_add(out, "}\nreturn 0;\n#undef LANES\n}\n");
+  mem_free(w.notes);
+}

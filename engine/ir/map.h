@@ -1,0 +1,24 @@
+// MAP: a scalar program, run at every point of a space. It is how a user's kernel stays whole until it has been
+// differentiated and batched.
+//
+// The program's inputs are 0-d values and 1-d tables, and the first is a bool: whether the point is active. It has no
+// branches: both sides are computed, and `where` picks. Only an active point may fail a check or enter a loop.
+// Neighbouring points go round a loop together until the last is done, so its body must keep a false first carry false,
+// and must then leave alone every carry that is read afterwards.
+//
+// The node's arguments have the space's rank, with each axis of its size or 1, and a table has its own axis after
+// those. A program with several outputs gives them, which share a dtype, along a last axis.
+#pragma once
+#include "ir/program.h"
+
+enum { MAP_MOST_INPUTS = 60, MAP_MOST_OUTPUTS = 64 };
+
+static inline bool is_table(const node *input) { return input->type.shape.ndim == 1; }
+// Whether all that it does is work on single values, reads of tables and, if `loops` allows, loops.
+bool program_is_scalar(const program *p, bool loops);
+
+// Arguments of a lower rank gain leading axes.
+node *ir_map(program *body, node *const *args);
+shape map_space(const node *map);
+// An argument's shape without a table's own axis.
+shape map_argument_space(const node *map, int argument);

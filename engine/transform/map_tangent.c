@@ -1,0 +1,79 @@
+// Derivatives of scalar programs.
+#include "transform/map.h"
+
+#include "transform/passes.h"
+#include "transform/tangent.h"
+
+// Replays a jvp whose last input is 1, without the multiplications by it.
+static node *replay_with_unit(const program *jvp, node **inputs) {
+  node *one = inputs[jvp->inputs.count - 1];
+  replay r;
+  if (!replay_begin(&r, jvp, inputs)) return NULL;
+  for (int i = 0; i < jvp->nodes.count && !failed(); i++) {
+    const node *n = jvp->nodes.items[i];
+    bool multiplies = n->prim == PRIM_APPLY && n->op == OP_multiply;
+    for (int k = 0; multiplies && k < 2; k++) {
+      if (replayed(&r, n->args[k]) == one) r.values[i] = replayed(&r, n->args[1 - k]);
+    }
+    if (!r.values[i]) replay_unchanged(&r, n);
+  }
+  return failed() ? NULL : replayed(&r, jvp->outputs.items[1]);
+}
+
+program *scalar_partial(const program *body, int input) {
+  int count = body->inputs.count;
+  const node *by = body->inputs.items[input];
+  bool *chosen = scratch(bool, count);
+  node **inputs = scratch(node *, count + 1);
+  if (failed()) return NULL;
+  chosen[input] = true;
+  program *jvp = program_jvp(body, chosen, 1, false), *traced = NULL;
+  if (jvp && trace_begin(TRACE_FUNCTION)) {
+    for (int i = 0; i < count; i++) inputs[i] = trace_input(&body->inputs.items[i]->type);
+    inputs[count] = is_table(by) ? trace_input(&by->type) : ir_number(by->type.dtype, 1);
+    traced = trace_end(1, (node *[]){replay_with_unit(jvp, inputs)});
+  }
+  program *partial = traced ? program_simplify(traced, false) : NULL;
+  program_release(jvp);
+  program_release(traced);
+  return partial;
+}
+
+// x, with an axis of size 1 before its last `kept`.
+static node *with_unit_axis(node *x, int kept) {
+  shape s = x->type.shape;
+  if (s.ndim == MAX_DIMS) return refuse("the derivative by a constant needs a dimension too many");
+  for (int d = s.ndim++; d > s.ndim - 1 - kept; d--) s.dims[d] = s.dims[d - 1];
+  s.dims[s.ndim - 1 - kept] = 1;
+  return ir_reshape(x, &s);
+}
+
+static node *identity_matrix(const value_type *table) {
+  int64_t size = table->shape.dims[table->shape.ndim - 1];
+  node *gaps = ir_iota(offset_dtype(size), &(shape){2, {size, size}}, &(layout){.strides = {1, -1}}, table->device);
+  return ir_cast(ir_with_number(OP_equal, gaps, 0), table->dtype);
+}
+
+// The space gains an axis, along which each entry of the table in turn has the tangent 1.
+static node *table_term(const node *map, program *partial, node *const *args, node *d) {
+  node **widened = scratch(node *, map->count + 1);
+  if (!widened) return NULL;
+  for (int i = 0; i < map->count; i++) widened[i] = with_unit_axis(args[i], is_table(partial->inputs.items[i]));
+  widened[map->count] = identity_matrix(&d->type);
+  node *terms = ir_binary(OP_multiply, ir_map(partial, widened), d);
+  return ir_reshape(ir_reduce(terms, 1U << map->type.shape.ndim, REDUCE_SUM), &map->type.shape);
+}
+
+node *map_tangent(const node *map, node *const *args, node *const *tangents) {
+  if (map->mapped->outputs.count > 1) return refuse("a kernel with several outputs has no derivative");
+  node *total = NULL;
+  for (int i = 0; i < map->count && !failed(); i++) {
+    program *partial = tangents[i] ? scalar_partial(map->mapped, i) : NULL;
+    if (!partial) continue;
+    bool by_table = is_table(map->mapped->inputs.items[i]);
+    total = tangent_sum(total, by_table ? table_term(map, partial, args, tangents[i])
+                                        : ir_binary(OP_multiply, ir_map(partial, args), tangents[i]));
+    program_release(partial);
+  }
+  return total;
+}

@@ -1,0 +1,116 @@
+-- Reads a Lua function's bytecode: its instructions, their lines, and where its loops are.
+
+local bit = require "bit"
+local util = require "jit.util"
+local NAMES = require("jit.vmdef").bcnames
+
+local bytecode = {}
+
+---How far a call's first argument lies from its function.
+bytecode.ARGUMENT_GAP = require("ffi").abi("gc64") and 2 or 1
+
+---@class vgpu.Instruction
+---@field op string
+---@field a integer
+---@field b integer
+---@field c integer
+---@field d integer
+---@field target integer where it goes, if it is a jump
+
+---@class vgpu.Prototype
+---@field code vgpu.Instruction[]
+---@field copy function which holds the constants and the lines
+---@field parameters integer
+---@field slots integer
+---@field is_vararg boolean
+---@field loop_ends table<integer, integer> by its first instruction, the last of each loop that is not a numeric `for`
+
+---@type table<function, vgpu.Prototype>
+local known = setmetatable({}, { __mode = "k" })
+
+-- With goto, loops may overlap. The outer one then takes in all of the inner one.
+local function find_loops(code)
+  local ends = {}
+  for pc, instruction in ipairs(code) do
+    if instruction.op == "JMP" and instruction.target <= pc then ends[instruction.target] = pc end
+  end
+  for first = #code, 1, -1 do
+    local pc = first
+    while ends[first] and pc < ends[first] do
+      pc = pc + 1
+      ends[first] = math.max(ends[first], ends[pc] or 0)
+    end
+  end
+  return ends
+end
+
+---@param f function
+---@return boolean
+function bytecode.is_lua(f)
+  return debug.getinfo(f, "S").what ~= "C"
+end
+
+---@param f function a Lua function
+---@return vgpu.Prototype
+function bytecode.read(f)
+  if known[f] then return known[f] end
+  local copy = assert(loadstring(string.dump(f))) -- LuaJIT patches the opcodes of a function that is hot
+  local info, code = util.funcinfo(copy), {}
+  for pc = 1, info.bytecodes - 1 do
+    local word = util.funcbc(copy, pc)
+    local op, d = bit.band(word, 255), bit.rshift(word, 16)
+    code[pc] = {
+      op = NAMES:sub(6 * op + 1, 6 * op + 6):match("%S+"),
+      a = bit.band(bit.rshift(word, 8), 255),
+      b = bit.rshift(d, 8),
+      c = bit.band(d, 255),
+      d = d,
+      target = pc + 1 + d - 0x8000,
+    }
+  end
+  known[f] = {
+    code = code,
+    copy = copy,
+    parameters = info.params,
+    slots = info.stackslots,
+    is_vararg = info.isvararg,
+    loop_ends = find_loops(code),
+  }
+  return known[f]
+end
+
+---@param prototype vgpu.Prototype
+---@param index integer
+---@return number
+function bytecode.number(prototype, index)
+  return util.funck(prototype.copy, index)
+end
+
+---@param prototype vgpu.Prototype
+---@param index integer
+---@return any
+function bytecode.object(prototype, index)
+  return util.funck(prototype.copy, -index - 1)
+end
+
+---@param f function
+---@param pc integer
+---@return string
+function bytecode.place(f, pc)
+  local line = util.funcinfo(bytecode.read(f).copy, pc).currentline
+  if not line or line == 0 then return "in a function that was stripped of its lines" end
+  return ("at line %d of %s"):format(line, debug.getinfo(f, "S").short_src)
+end
+
+---@param f function
+---@return string[]? names nil if they were stripped
+function bytecode.parameter_names(f)
+  local names = {}
+  for i = 1, bytecode.read(f).parameters do
+    names[i] = debug.getlocal(f, i)
+    if not names[i] then return nil end
+  end
+  return names
+end
+
+return bytecode

@@ -1,0 +1,69 @@
+-- Indexing and measuring the tables that a kernel gets as its constants.
+
+local arithmetic = require "vgpu.kernel.arithmetic"
+local engine = require "vgpu.engine"
+local library = require("vgpu.registry").library
+local paths = require "vgpu.kernel.paths"
+local scalars = require "vgpu.kernel.scalars"
+
+local C = engine.C
+
+local constants = {}
+
+---@param node vgpu.Tensor the elements, flat
+---@param shape integer[]
+---@return vgpu.Scalar
+function constants.whole(node, shape)
+  return { kind = "table", constant = { node = node, shape = shape }, axes = 0, node = scalars.constant(0, "int32") }
+end
+
+---What stands for a constant before any is known: a number, and a table of such. Its `sample.rank` is how deep it is used.
+---@param node vgpu.Tensor
+---@return vgpu.Scalar
+function constants.unknown(node)
+  return { kind = "float", node = node, untyped = true, sample = { rank = 0 }, axes = 0 }
+end
+
+local function need_table(cx, x, use)
+  if x.sample then x.sample.rank = math.max(x.sample.rank, x.axes + 1) end
+  if x.sample or x.kind == "table" then return end
+  local is_outer = scalars.is_static(x, "table") or scalars.is_static(x, "cdata")
+  cx:refuse("%s %s%s", use, scalars.describe(x), is_outer and " (declare it in a ufunc's constants)" or "")
+end
+
+-- The position from 0. Points that are not on the path take the first.
+local function checked(cx, position, size)
+  local low, high = scalars.range(position)
+  local node = scalars.node_as(position, low and "int32" or cx.dtype)
+  if not (low and low >= 1 and high <= size) then
+    node = engine.make(C.vg_check_positions, library.where(paths.condition(cx.path), node, 1), size)
+  end
+  return library.subtract(node, 1)
+end
+
+---@param cx vgpu.Compilation
+---@param x vgpu.Scalar
+---@param position vgpu.Scalar
+---@return vgpu.Scalar
+function constants.index(cx, x, position)
+  need_table(cx, x, "indexing")
+  position = arithmetic.number(cx, position, "indexing by")
+  if x.sample then return { kind = "float", node = x.node, untyped = true, sample = x.sample, axes = x.axes + 1 } end
+  local shape, axes = x.constant.shape, x.axes + 1
+  local offset = checked(cx, position, shape[axes])
+  if axes > 1 then offset = library.add(library.multiply(x.node, shape[axes]), offset) end
+  if axes < #shape then return { kind = "table", constant = x.constant, axes = axes, node = offset } end
+  local element = engine.make(C.vg_table_read, x.constant.node, offset)
+  return { kind = element.dtype == "bool" and "bool" or "float", node = element }
+end
+
+---@param cx vgpu.Compilation
+---@param x vgpu.Scalar
+---@return vgpu.Scalar
+function constants.length(cx, x)
+  need_table(cx, x, "the length of")
+  if x.sample then return arithmetic.int(library.astype(x.node, "int32"), 0, 2 ^ 20) end
+  return scalars.static(x.constant.shape[x.axes + 1])
+end
+
+return constants
