@@ -1,5 +1,8 @@
 // Convolution as matrix products, on any device: the patches under a box of outputs become the columns of a matrix.
-#include "base/settings.h"
+#include "base/error.h"
+#include "base/memory.h"
+#include "cpu/blas.h"
+#include "cpu/pool.h"
 #include "routines/convolution.h"
 #include "run/devices.h"
 
@@ -8,7 +11,7 @@
 // The axes of the patches. A box cuts BATCH and the last three.
 enum { BATCH, CHANNEL, TAP_ROW, TAP_COLUMN, IMAGE, ROW, COLUMN, PATCH_AXES };
 // The elements in the patches and results of one box: a CPU wants them in its cache, and a GPU few dispatches.
-enum { CPU_BOX = 1 << 19, GPU_BOX = 1 << 23 };
+enum { CPU_BOX = 1 << 18, GPU_BOX = 1 << 23, LARGEST_OWN_BOX = 1 << 22 };
 
 typedef struct {
   int device;
@@ -16,8 +19,14 @@ typedef struct {
   array patches, outputs, filters; // views; the outputs have filters in place of channels, and one tap
   int64_t terms, box[PATCH_AXES];
   bool in_place; // the patches are a matrix as they lie
-  array matrix, product;
+  struct {
+    array matrix, sums;
+  } scratch[BLAS_MAX_THREADS]; // for each worker
+  atomic_bool has_failed;
 } job;
+
+static const int cut_axes[] = {COLUMN, ROW, IMAGE, BATCH};
+enum { CUT_AXES = sizeof cut_axes / sizeof *cut_axes };
 
 static array viewed(const array *a, shape s) {
   array view = {a->buffer, a->dtype, s, layout_row_major(&s)};
@@ -75,22 +84,24 @@ static array patches_of(const convolution *c, const array *covered) {
 }
 
 // With two columns for each filter, reading the filters again for each box costs less than making its patches.
-static void choose_box(job *j) {
-  int64_t columns = (j->device == DEVICE_CPU ? CPU_BOX : GPU_BOX) / (j->terms + j->c->filters);
+// Returns how many boxes there are.
+static int64_t choose_box(job *j) {
+  int64_t columns = (j->device == DEVICE_CPU ? CPU_BOX : GPU_BOX) / (j->terms + j->c->filters), boxes = 1;
   if (columns < 2 * j->c->filters) columns = 2 * j->c->filters;
   if (j->in_place) columns = MAX_ELEMENTS;
-  static const int inner_first[] = {COLUMN, ROW, IMAGE, BATCH};
-  for (int i = 0; i < 4; i++) {
-    int64_t length = j->patches.shape.dims[inner_first[i]];
-    j->box[inner_first[i]] = ceiling_quotient(length, ceiling_quotient(length, columns ? columns : 1));
+  for (int i = 0; i < CUT_AXES; i++) {
+    int64_t length = j->patches.shape.dims[cut_axes[i]], pieces = ceiling_quotient(length, columns ? columns : 1);
+    j->box[cut_axes[i]] = ceiling_quotient(length, pieces);
+    boxes *= ceiling_quotient(length, j->box[cut_axes[i]]);
     columns /= length;
   }
+  return boxes;
 }
 
 // Copies the patches, in whichever order gives the longer runs.
 static bool gather(const job *j, array *matrix, const array *patches) {
   const int64_t *dims = patches->shape.dims, columns = matrix->shape.dims[2];
-  array to = viewed(&j->matrix, patches->shape);
+  array to = viewed(matrix, patches->shape);
   if (dims[TAP_COLUMN] > dims[COLUMN]) {
     for (int d = CHANNEL; d <= TAP_COLUMN; d++) to.layout.strides[d] /= columns;
     for (int d = IMAGE; d <= COLUMN; d++) to.layout.strides[d] *= j->terms;
@@ -100,28 +111,57 @@ static bool gather(const job *j, array *matrix, const array *patches) {
   return device_copy(j->device, &to, patches);
 }
 
-static bool run_box(const job *j, const array *patches, const array *outputs, const array *filters) {
-  const int64_t *dims = patches->shape.dims, columns = dims[IMAGE] * dims[ROW] * dims[COLUMN];
-  array matrix = viewed(j->in_place ? patches : &j->matrix, (shape){3, {dims[BATCH], j->terms, columns}});
+static bool run_box(const job *j, array outputs, int64_t index, int worker) {
+  array patches = j->patches, filters = j->filters;
+  for (int i = 0; i < CUT_AXES; i++) {
+    int axis = cut_axes[i];
+    int64_t pieces = ceiling_quotient(patches.shape.dims[axis], j->box[axis]), start = index % pieces * j->box[axis];
+    int64_t length = clamped(patches.shape.dims[axis] - start, 0, j->box[axis]);
+    narrow(&patches, axis, start, length);
+    narrow(&outputs, axis, start, length);
+    if (axis == BATCH) narrow(&filters, axis, start, length);
+    index /= pieces;
+  }
+  const int64_t *dims = patches.shape.dims, columns = dims[IMAGE] * dims[ROW] * dims[COLUMN];
+  array matrix =
+      viewed(j->in_place ? &patches : &j->scratch[worker].matrix, (shape){3, {dims[BATCH], j->terms, columns}});
   if (j->in_place) {
-    layout_reshape(&matrix.layout, &matrix.shape, &patches->layout, &patches->shape);
-  } else if (!gather(j, &matrix, patches)) {
+    layout_reshape(&matrix.layout, &matrix.shape, &patches.layout, &patches.shape);
+  } else if (!gather(j, &matrix, &patches)) {
     return false;
   }
-  array product = viewed(&j->product, (shape){3, {dims[BATCH], j->c->filters, columns}});
-  array results = viewed(&j->product, outputs->shape);
-  return device_matmul(j->device, &product, filters, &matrix) && device_copy(j->device, outputs, &results);
+  array sums = viewed(&j->scratch[worker].sums, (shape){3, {dims[BATCH], j->c->filters, columns}});
+  array results = viewed(&sums, outputs.shape);
+  return device_matmul(j->device, &sums, &filters, &matrix) && device_copy(j->device, &outputs, &results);
 }
 
-static bool run_boxes(const job *j, int axis, array patches, array outputs, array filters) {
-  if (axis == PATCH_AXES) return run_box(j, &patches, &outputs, &filters);
-  for (int64_t start = 0, end = patches.shape.dims[axis]; start < end; start += j->box[axis]) {
-    int64_t length = clamped(end - start, 0, j->box[axis]);
-    array own_patches = patches, own_outputs = outputs, own_filters = filters;
-    narrow(&own_patches, axis, start, length);
-    narrow(&own_outputs, axis, start, length);
-    if (axis == BATCH) narrow(&own_filters, axis, start, length);
-    if (!run_boxes(j, axis == BATCH ? IMAGE : axis + 1, own_patches, own_outputs, own_filters)) return false;
+// The pool is busy, so a box's copies and product stay on its own thread. They can only run out of memory.
+static void box_task(void *context, int64_t index, int worker) {
+  job *j = context;
+  array outputs = j->outputs; // a writer changes its buffer's record, so each has its own
+  outputs.buffer = &(buffer){1, .bytes = j->outputs.buffer->bytes, .host = j->outputs.buffer->host};
+  if (j->has_failed || run_box(j, outputs, index, worker)) return;
+  j->has_failed = true;
+  error_clear();
+}
+
+// Small boxes go to a thread each. Large ones, and a GPU's, take turns.
+static bool run_boxes(job *j, int64_t boxes) {
+  int64_t points = j->box[BATCH] * j->box[IMAGE] * j->box[ROW] * j->box[COLUMN];
+  shape matrix = {1, {j->in_place ? 0 : points * j->terms}}, sums = {1, {points * j->c->filters}};
+  int workers = (int)clamped(settings.threads, 1, BLAS_MAX_THREADS);
+  if (j->device != DEVICE_CPU || boxes < workers || matrix.dims[0] > LARGEST_OWN_BOX) workers = 1;
+  for (int i = 0; i < workers; i++) {
+    if (!array_new(&j->scratch[i].matrix, j->outputs.dtype, &matrix)) return false;
+    if (!array_new(&j->scratch[i].sums, j->outputs.dtype, &sums)) return false;
+  }
+  if (workers > 1) {
+    if (!array_host(&j->patches) || !array_host(&j->filters) || !array_host_to_write(&j->outputs)) return false;
+    pool_run_on(workers, boxes, box_task, j);
+    return !j->has_failed || out_of_memory(array_bytes(&j->scratch->matrix));
+  }
+  for (int64_t i = 0; i < boxes; i++) {
+    if (!run_box(j, j->outputs, i, 0)) return false;
   }
   return true;
 }
@@ -136,11 +176,7 @@ static bool run(job *j, const array *y, const array *w) {
   j->outputs.layout.strides[IMAGE] = c->filters * rows * columns;
   shape matrix = {3, {c->batch, j->terms, c->images * rows * columns}};
   j->in_place = c->filters == 1 && layout_reshape(&(layout){0}, &matrix, &j->patches.layout, &j->patches.shape);
-  choose_box(j);
-  int64_t points = j->box[BATCH] * j->box[IMAGE] * j->box[ROW] * j->box[COLUMN];
-  return array_new(&j->matrix, y->dtype, &(shape){1, {j->in_place ? 0 : points * j->terms}}) &&
-         array_new(&j->product, y->dtype, &(shape){1, {points * c->filters}}) &&
-         run_boxes(j, BATCH, j->patches, j->outputs, j->filters);
+  return run_boxes(j, choose_box(j));
 }
 
 bool convolve_by_patches(int device, const convolution *c, const array *y, const array *x, const array *w) {
@@ -151,7 +187,9 @@ bool convolve_by_patches(int device, const convolution *c, const array *y, const
   if (ran) j.patches = patches_of(c, &covered);
   ran = ran && run(&j, y, w);
   array_release(&covered);
-  array_release(&j.matrix);
-  array_release(&j.product);
+  for (int i = 0; i < BLAS_MAX_THREADS; i++) {
+    array_release(&j.scratch[i].matrix);
+    array_release(&j.scratch[i].sums);
+  }
   return ran;
 }
