@@ -1,0 +1,137 @@
+-- vg.fit, against closed forms and against the parameters that made the data.
+
+local support = require "spec.support"
+local tensors = require "spec.support.tensors"
+local vg = require "vgpu"
+
+local close, raises = vg.testing.assert_allclose, support.raises
+
+local line = vg.ufunc { function(x, a, b) return a * x + b end, variables = { "x" }, parameters = { { "a", 1 }, { "b", 0 } } }
+local decay = vg.ufunc {
+  function(x, height, rate) return height * math.exp(-rate * x) end,
+  variables = { "x" },
+  parameters = { { "height", 1 }, { "rate", 1 } },
+}
+
+local function noise(shape, seed) return vg.random.normal(shape, { key = vg.random.key(seed), device = "cpu" }) end
+
+tensors.on_each_device("fit", function(device)
+  it("matches weighted linear regression, with its standard errors", function()
+    local x = vg.linspace(0, 5, 301)
+    local y, w = 2 * x - 1 + noise({ 301 }, 1), 1 + x
+    local mean_x, mean_y = (w * x):sum() / w:sum(), (w * y):sum() / w:sum()
+    local spread = (w * (x - mean_x) ^ 2):sum()
+    local slope = (w * (x - mean_x) * y):sum() / spread
+    local cost = (w * (y - mean_y - slope * (x - mean_x)) ^ 2):sum()
+    local r = vg.fit(line, { x }, y, { weights = w })
+    assert.same({ true, device }, { r.converged, r.cost.device })
+    close(r.parameters.a, slope, { rtol = 1e-10 })
+    close(r.cost, cost, { rtol = 1e-10 })
+    close(r.stderr.a, (cost / 299 / spread):sqrt(), { rtol = 1e-10 })
+  end)
+
+  it("fits many models, and one that meets NaN harms no other", function()
+    local x, rates = vg.linspace(0, 2, 20, { dtype = "float32" }), vg.linspace(0.2, 4, 70, { dtype = "float32" })
+    local r = vg.fit(decay, { x }, decay(x, 5, rates):at { 33, 4 }:set(vg.nan), { initial = { height = 2 } })
+    assert.same({ 33 }, r.converged:logical_not():flatnonzero():tolist())
+    close(r.parameters.rate, rates:at(33):set(1), { rtol = 1e-4 })
+    assert.equal("float32", r.stderr.rate.dtype)
+  end)
+end)
+
+describe("fit", function()
+  local x = vg.linspace(0, 2, 20)
+
+  it("goes through more models than a batch holds, each at its own pace", function()
+    local rates = vg.linspace(0.1, 6, 10000)
+    local r = vg.fit(decay, { x }, decay(x, 3, rates))
+    assert.is_true(r.converged:all())
+    close(r.parameters.rate, rates, { rtol = 1e-7 })
+    assert.is_true(r.iterations:min() < r.iterations:max())
+  end)
+
+  it("maximises a Poisson likelihood of integer counts", function()
+    local level = vg.ufunc { function(t, rate) return rate * t end, variables = { "t" }, parameters = { { "rate", 1 } } }
+    local t, counts = vg.array { 1, 2, 3, 4 }, vg.array({ 0, 7, 5, 18 }, "uint16")
+    local r = vg.fit(level, { t }, counts, { estimator = "poisson" })
+    close(r.parameters.rate, 3, { rtol = 1e-9 })
+    close(r.stderr.rate, math.sqrt(3 / 10), { rtol = 1e-7 })
+    close(r.cost, 2 * (7 * math.log(7 / 6) + 5 * math.log(5 / 9) + 18 * math.log(18 / 12)), { rtol = 1e-9 })
+    assert.is_false(vg.fit(level, { t }, counts, { estimator = "poisson", initial = { rate = -1 } }).converged)
+  end)
+
+  it("stops at a bound, with the rest at their best", function()
+    local bounded = vg.ufunc { like = line, parameters = { { "a", 0, bounds = { -1, 1 } }, { "b", 0 } } }
+    local r = vg.fit(bounded, { x }, 3 * x)
+    assert.same({ true, 1 }, { r.converged, r.parameters.a:item() })
+    close(r.parameters.b, 2, { rtol = 1e-9 })
+  end)
+
+  it("holds fixed parameters, and starts from initial, an estimate or the default", function()
+    local function steepest(observed, at) return (observed / (at + 1)):max(-1) end
+    local parameters = { { "a", 7, estimate = steepest }, { "b", 4, fit = false } }
+    local model, y = vg.ufunc { like = line, parameters = parameters }, line(x, { a = { 2, 3 }, b = { 4, 5 } })
+    local r = vg.fit(model, { x }, y, { initial = { b = { 4, 5 } } })
+    close(r.parameters.a, vg.array { 2, 3 }, { rtol = 1e-9 })
+    assert.same({ { 4, 5 }, { 0, 0 } }, { r.parameters.b:tolist(), r.stderr.b:tolist() })
+    local unmoved = vg.fit(model, { x }, y, { max_iterations = 0 })
+    assert.same({ { 4, 5 }, { 4, 4 } }, { unmoved.parameters.a:tolist(), unmoved.parameters.b:tolist() })
+    assert.same({ { false, false }, { 0, 0 } }, { unmoved.converged:tolist(), unmoved.iterations:tolist() })
+  end)
+
+  it("takes data, constants, loops and a grid of points", function()
+    local model = vg.ufunc {
+      function(u, v, base, a, t)
+        for k = 1, #t do base = base + t[k] * math.sin(a * k * u + v) end
+        return base
+      end,
+      variables = { "u", "v" },
+      data = { "base" },
+      parameters = { { "a", 1 } },
+      constants = { "t" },
+    }:with { t = { 1, 0.5 } }
+    local v, base = vg.array { { 0 }, { 1 }, { 2 } }, noise({ 2, 3, 20 }, 2)
+    local r = vg.fit(model, { x, v, base }, model(x, v, base, { a = { 0.9, 1.2 } }))
+    close(r.parameters.a, vg.array { 0.9, 1.2 }, { rtol = 1e-8 })
+  end)
+
+  it("leaves out a point whose weight is 0", function()
+    local r = vg.fit(line, { x }, (2 * x):at(3):set(vg.nan), { weights = vg.ones(20):at(3):set(0) })
+    close(r.parameters.a, 2, { rtol = 1e-9 })
+  end)
+
+  it("fits more parameters than one kernel has sums for", function()
+    local terms, parameters, names = {}, {}, {}
+    for k = 1, 12 do terms[k], parameters[k], names[k] = ("p%d * math.cos(%d * x)"):format(k, k), { "p" .. k, 0 }, "p" .. k end
+    local f = loadstring(("return function(x, %s) return %s end"):format(table.concat(names, ", "), table.concat(terms, " + ")))()
+    local at = vg.linspace(0, 3, 40)
+    local r = vg.fit(vg.ufunc { f, variables = { "x" }, parameters = parameters }, { at }, 5 * (12 * at):cos() + at:cos())
+    close(vg.stack { r.parameters.p1, r.parameters.p7, r.parameters.p12 }, vg.array { 1, 0, 5 }, { atol = 1e-9 })
+  end)
+
+  it("does not call a model converged when the data cannot tell its parameters apart", function()
+    local twins = vg.ufunc { function(x, a, b) return (a + b) * x end, like = line } -- luacheck: ignore 431
+    local r = vg.fit(twins, { x }, x * 3 + noise({ 20 }, 3))
+    assert.same({ false, math.huge }, { r.converged, r.stderr.a:item() })
+  end)
+
+  it("shows progress at a terminal only, and wipes it", function()
+    local script = [[require "vgpu.progress"("fit", 4, true, function(report) os.execute "sleep 1.1" report(3) end)]]
+    assert.equal("", support.run_lua(script).stderr)
+    local shown = support.succeeds(support.run { "script", "-qec", "luajit -e " .. support.quote(script), "/dev/null" })
+    assert.matches("^\rfit %[#+ +%] 3/4\r\27%[K$", shown)
+  end)
+
+  it("catches mistakes", function()
+    raises(function() return vg.fit(line.fn, { x }, x) end, "a ufunc")
+    raises(function() return vg.fit(line, x, x) end, "a list", "{x}")
+    raises(function() return vg.fit(line, { x }, vg.ones(21)) end, "observed", "{21}", "{20}")
+    raises(function() return vg.fit(line, { x }, x, { initial = { c = 1 } }) end, "'c'", "a, b")
+    raises(function() return vg.fit(line, { x }, vg.ones(2, 20), { initial = { a = vg.ones(3) } }) end, "3 models")
+    raises(function() return vg.fit(line, { x }, x, { weights = -x }) end, "negative")
+    raises(function() return vg.fit(line, { x }, x, { estimator = "mle" }) end, "poisson")
+    raises(function() return vg.fit(line, { x }, x, { tolerance = -1 }) end, "tolerance")
+    raises(function() return vg.jit(function(y) return vg.fit(line, { x }, y) end)(x) end, "traced")
+    assert.same({ 0 }, vg.fit(line, { x }, vg.ones(0, 20)).cost.shape)
+  end)
+end)

@@ -1,0 +1,43 @@
+-- Random Lua functions give what Lua gives: interpreted, compiled and on GL. VGPU_SPEC_SEEDS tries more of them.
+
+local random_function = require "spec.support.random_functions"
+local support = require "spec.support"
+local vg = require "vgpu"
+
+local SEEDS = tonumber(os.getenv "VGPU_SPEC_SEEDS" or 1)
+local TABLE = { 3, -1.5, 0, 8, 2 }
+
+local function check(seed, device, repeats)
+  local f, source = random_function(seed)
+  local random, want = support.random(seed), {}
+  local function quarter() return random.integer(-24, 24) / 4 end
+  local xs, ys = random.list(9, quarter), random.list(5, quarter)
+  for i, x in ipairs(xs) do
+    for k, y in ipairs(ys) do want[(i - 1) * #ys + k] = f(x, y, TABLE) end
+  end
+  local ok, problem = pcall(function()
+    local kernel = vg.ufunc { f, variables = { "x", "y" }, constants = { "t" } }
+    local x = vg.array(xs):reshape(-1, 1):broadcast_to { repeats, #xs, 1 }
+    local grown, got = support.stats_delta(function() return kernel(x, ys, { t = TABLE, device = device }) end)
+    assert.same({ device, 0 }, { got.device, grown.fallbacks })
+    assert.same(want, got[repeats]:ravel():tolist())
+  end)
+  assert(ok, ("seed %d: %s\n%s"):format(seed, type(problem) == "table" and problem.message or problem, source))
+end
+
+describe("random functions agree with Lua", function()
+  it("on the CPU, for a few points", function()
+    for seed = 1, 60 * SEEDS do check(seed, "cpu", 1) end
+  end)
+
+  it("on the CPU, for enough points to be compiled", function()
+    local grown = support.stats_delta(function()
+      for seed = 1001, 1000 + 6 * SEEDS do check(seed, "cpu", 1000) end
+    end)
+    assert.is_true(grown.compiles + grown.disk_hits >= 5)
+  end)
+
+  it("on GL", function()
+    for seed = 2001, 2000 + 8 * SEEDS do check(seed, "gl", 1) end
+  end)
+end)
