@@ -207,6 +207,38 @@ describe("linear algebra", function()
     end
   end)
 
+  it("solves for vmap's lanes without copying a shared matrix for each", function()
+    for _, dtype in ipairs { "float64", "complex128" } do
+      local m, b = sample({ 2, 3, 3 }, dtype) + 2 * vg.eye(3), sample({ 4, 2, 3, 5 }, dtype)
+      near(m:matmul(vg.vmap(linalg.solve, { in_axes = { false, 1 } })(m, b)), b)
+    end
+    local lanes = vg.ones(2 ^ 15, 100) -- a matrix for each would take 2.6 GB
+    local counts, x = support.stats_delta(function()
+      return vg.eval(vg.vmap(linalg.solve, { in_axes = { false, 1 } })(2 * vg.eye(100), lanes))
+    end)
+    assert.is_true(x == lanes / 2 and counts.peak_bytes < 2 ^ 28)
+  end)
+
+  it("raises nothing for the lanes that took another branch", function()
+    local function guarded(m)
+      return vg.cond(m:abs():sum():gt(0), function(x)
+        local total = 0
+        vg.tree_map(function(part) total = total + part:abs():sum() end, everything(x))
+        return total
+      end, function() return vg.array(-1) end, m)
+    end
+    local function inverse_sum(m)
+      return vg.cond(linalg.det(m):ne(0), function(x) return linalg.inv(x):sum() end, vg.sum, m)
+    end
+    local batch = vg.stack { a, a * vg.nan, a * 0 }
+    near(vg.vmap(guarded)(batch), vg.stack { guarded(a), vg.array(-1), vg.array(-1) })
+    near(vg.vmap(guarded)(batch:astype("complex128"))[{ { 2, 3 } }], -1)
+    batch = vg.stack { 2 * vg.eye(2), vg.ones(2, 2) }
+    local want = vg.array { -0.25, 1 }:reshape(2, 1, 1)
+    near(vg.vmap(vg.grad(inverse_sum))(batch), want)
+    near(vg.grad(function(m) return vg.vmap(inverse_sum)(m):sum() end)(batch), want)
+  end)
+
   it("gives the same bits on any number of threads", function()
     local m, threads, results = sample { 300, 9, 9 }, vg.config().threads, {}
     for i, count in ipairs { 1, 3 } do

@@ -23,6 +23,10 @@ struct routine {
   // For a routine that tangent rules apply to tangents: the cotangent of operand `which`, in which `n` is linear.
   // `args` holds the other operands.
   node *(*cotangent)(const node *n, node *const *args, int which, node *ct);
+  // For a routine that refuses some values: what vmap's idle lanes are to pass as operand `which` instead.
+  node *(*harmless)(const node *n, int which);
+  // A way to batch `n` that repeats no shared operand for each lane. NULL with no error set if there is none.
+  node *(*batch_sharing)(const node *n, node *const *args, const bool *batched);
 };
 
 // `settings` has ROUTINE_SETTINGS numbers, or is NULL for zeros.

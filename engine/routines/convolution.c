@@ -157,6 +157,6 @@ static node *cotangent(const node *n, node *const *args, int which, node *ct) {
   return ir_move(total, n->args[which]->type.device);
 }
 
-static const routine convolve = {"convolve", 2, describe, run, run_on, tangent, cotangent};
+static const routine convolve = {"convolve", 2, describe, run, run_on, tangent, .cotangent = cotangent};
 
 const routine *const convolution_routines[] = {&convolve, NULL};

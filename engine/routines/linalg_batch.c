@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "cpu/blas.h"
 #include "cpu/pool.h"
+#include "ir/build.h"
 #include "routines/linalg_lapack.h"
 
 #include <float.h>
@@ -132,6 +133,18 @@ bool linalg_describe(const method *how, value_type *result, node *const *args, c
   result->shape.dims[batch] = how->result_size(&p);
   if (!(how->needs & NEEDS_WORKSPACE) || result->shape.dims[batch] / p.parts <= WORKSPACE_RESULT) return true;
   return refuse("the factors of a %d by %d matrix are too large for LAPACK: the limit is 2^30 elements", p.m, p.n);
+}
+
+// The identity for a matrix, zeros for a right-hand side, and ones for factors or a cut-off.
+node *linalg_harmless(const node *n, int which) {
+  const value_type *type = &n->args[which]->type;
+  if (which > 0) return ir_number(type->dtype, which - 1);
+  int row = type->shape.ndim - 2 - (int)n->call.settings[SETTING_COMPLEX];
+  layout distance = {0}; // from a real part on the diagonal
+  distance.strides[row] = 2;
+  distance.strides[row + 1] = -2;
+  if (row + 2 < type->shape.ndim) distance.strides[row + 2] = 1;
+  return ir_cast(ir_with_number(OP_equal, ir_iota(VG_INT32, &type->shape, &distance, type->device), 0), type->dtype);
 }
 
 typedef struct {

@@ -49,6 +49,7 @@ typedef struct {
 
 bool linalg_describe(const method *how, value_type *result, node *const *args, const int64_t *given);
 bool linalg_run(const method *how, const array *result, const array *args, const int64_t *given);
+node *linalg_harmless(const node *n, int which);
 
 // Defines the routine linalg_ID. Its name and any derivative rules follow, as designated members.
 #define LINALG_ROUTINE(id, operands, needs, size, work, ...)                                                           \
@@ -59,7 +60,8 @@ bool linalg_run(const method *how, const array *result, const array *args, const
   static bool run_##id(const array *result, const array *args, const int64_t *given) {                                 \
     return linalg_run(&id##_method, result, args, given);                                                              \
   }                                                                                                                    \
-  const routine linalg_##id = {.arity = operands, .describe = describe_##id, .run = run_##id, __VA_ARGS__}
+  const routine linalg_##id = {                                                                                        \
+      .arity = operands, .describe = describe_##id, .run = run_##id, .harmless = linalg_harmless, __VA_ARGS__}
 
 // Scratch. Every matrix must ask for the same sizes in the same order, though it may stop early.
 // It is NULL, and `starved` is set, when memory has run out.

@@ -137,8 +137,24 @@ static node *solve_cotangent(const node *n, node *const *args, int which, node *
   (void)which;
   return solve_again(n, args, ct, n->call.settings[SETTING_OPTION] ^ ADJOINT);
 }
+
+// Against one shared matrix, the lanes are just more columns.
+static node *solve_lanes(const node *n, node *const *args, const bool *batched) {
+  if (batched[0] || batched[2]) return NULL;
+  const shape *lanes = &args[1]->type.shape;
+  int column = n->type.shape.ndim - 1 - (int)n->call.settings[SETTING_COMPLEX], inward[MAX_DIMS], outward[MAX_DIMS];
+  for (int d = 0; d < lanes->ndim; d++) {
+    inward[d] = d < column ? d + 1 : d == column ? 0 : d;
+    outward[inward[d]] = d;
+  }
+  shape wide = n->type.shape;
+  wide.dims[column] *= lanes->dims[0];
+  node *b = ir_permute(args[1], inward);
+  node *x = ir_routine(n->call.routine, (node *[]){args[0], ir_reshape(b, &wide), args[2]}, n->call.settings);
+  return x ? ir_permute(ir_reshape(x, &b->type.shape), outward) : NULL;
+}
 LINALG_ROUTINE(solve, 3, NEEDS_SQUARE, NULL, solve, .name = "linalg.solve", .tangent = solve_tangent,
-               .cotangent = solve_cotangent);
+               .cotangent = solve_cotangent, .batch_sharing = solve_lanes);
 
 // A product that cannot overflow on the way: fraction * 2^exponent.
 typedef struct {

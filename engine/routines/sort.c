@@ -56,7 +56,7 @@ static bool run_argsort_on_gpu(int device, const array *result, const array *arg
   return gl_sort(device, result, args, request_for(settings, true)) == RAN;
 }
 
-static const routine argsort = {"argsort", 1, describe_argsort, run_argsort, run_argsort_on_gpu, NULL, NULL};
+static const routine argsort = {"argsort", 1, describe_argsort, run_argsort, .run_on_gpu = run_argsort_on_gpu};
 
 // Each tangent goes where its element went.
 static node *sort_tangent(node *y, node *const *args, node *const *tangents) {
@@ -68,7 +68,7 @@ static node *sort_tangent(node *y, node *const *args, node *const *tangents) {
   return part.offsets ? ir_gather(tangents[0], &part) : NULL;
 }
 
-static const routine sort = {"sort", 1, describe_sort, run_sort, run_sort_on_gpu, sort_tangent, NULL};
+static const routine sort = {"sort", 1, describe_sort, run_sort, run_sort_on_gpu, .tangent = sort_tangent};
 
 static bool describe_search(value_type *result, node *const *args, const int64_t *settings) {
   (void)settings;
@@ -95,6 +95,6 @@ static bool run_search_on_gpu(int device, const array *result, const array *args
   return gl_search(device, result, &args[0], &args[1], settings[AFTER_EQUALS]) == RAN;
 }
 
-static const routine searchsorted = {"searchsorted", 2, describe_search, run_search, run_search_on_gpu, NULL, NULL};
+static const routine searchsorted = {"searchsorted", 2, describe_search, run_search, .run_on_gpu = run_search_on_gpu};
 
 const routine *const sort_routines[] = {&sort, &argsort, &searchsorted, NULL};

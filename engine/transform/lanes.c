@@ -2,6 +2,7 @@
 #include "transform/lanes.h"
 
 #include "ir/map.h"
+#include "ir/routine.h"
 
 bool add_lanes(shape *s, const lanes *l) {
   if (s->ndim == MAX_DIMS) return refuse("with the mapped axis a value would have more than %d dimensions", MAX_DIMS);
@@ -125,6 +126,12 @@ static node *batch_map(const node *n, bundle args, const lanes *l) {
   return ir_map(n->mapped, args.values);
 }
 
+static node *batch_routine(const node *n, bundle args, const lanes *l) {
+  const routine *r = n->call.routine;
+  node *result = r->batch_sharing && !failed() ? r->batch_sharing(n, args.values, args.batched) : NULL;
+  return result ? guard_derivative(result, true, l) : batch_plainly(n, args, l);
+}
+
 // `lane_stride` is how far apart the lanes lie in the target. An idle lane's offsets may be anything, so they become 0.
 static selection batch_window(const node *n, bundle args, int64_t lane_stride, const lanes *l) {
   selection part = selection_of(n);
@@ -244,6 +251,11 @@ node *batch_primitive(const node *n, bundle args, const lanes *l, bool *batched)
   case PRIM_MAP:
     if (!*batched) args.values[0] = unless_idle(args.values[0], false, ir_number(VG_BOOL, false), l);
     break;
+  case PRIM_ROUTINE:
+    for (int i = 0; l->active && n->call.routine->harmless && i < n->count; i++) {
+      args.values[i] = unless_idle(args.values[i], args.batched[i], n->call.routine->harmless(n, i), l);
+    }
+    break;
   case PRIM_CHECK: args.values[0] = unless_idle(args.values[0], *batched, passing_value(n), l); break;
   default: break;
   }
@@ -252,6 +264,7 @@ node *batch_primitive(const node *n, bundle args, const lanes *l, bool *batched)
   switch (n->prim) {
   case PRIM_MATMUL: return batch_matmul(n, args, l);
   case PRIM_MAP: return batch_map(n, args, l);
+  case PRIM_ROUTINE: return batch_routine(n, args, l);
   case PRIM_GATHER: return batch_read(n, args, l);
   case PRIM_UPDATE: return batch_update(n, args, l);
   default: return batch_plainly(n, args, l);
