@@ -200,6 +200,19 @@ describe("the prompt, on a terminal", function()
     assert.equal("42\n", enter("(vg.ones(1) + kept)[1]"))
   end)
 
+  it("stops a compiled loop that never ends", function()
+    for _, start_value in ipairs { "vg.zeros(100)", "vg.array(0)" } do -- loops of kernels, and of scalars
+      enter("forever = vg.jit(function(x) return vg.while_loop(function(c) return c:ge(0):all() end, vg.abs, x) end)")
+      enter("local x = " .. start_value .. " forever(x - 1)")
+      terminal:type("print(('running'):upper()) vg.eval(forever(x))\r")
+      terminal:expect("RUNNING\n")
+      Terminal.pause(300)
+      terminal:type(CTRL_C)
+      holds(await_prompt(), "interrupted")
+      assert.equal("-1\n", enter("forever(x - 1):min()"))
+    end
+  end)
+
   it("drops the input being typed on Ctrl-C", function()
     terminal:type("if true then\r")
     terminal:expect("... ")

@@ -2,6 +2,7 @@
 #include "run/plan.h"
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/settings.h"
 #include "run/devices.h"
 #include "run/native.h"
@@ -151,7 +152,7 @@ static bool run_turns(step *s, slot *values, int64_t count) {
     if (!going) break;
     native_warm_loop(s);
     if (s->code) return scalar_loop_run(s, values, index, count);
-    if (!run_turn(s, values, index)) return false;
+    if (!interrupt_check() || !run_turn(s, values, index)) return false;
   }
   return true;
 }

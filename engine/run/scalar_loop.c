@@ -2,6 +2,7 @@
 #include "run/scalar_loop.h"
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/stats.h"
@@ -401,10 +402,18 @@ bool scalar_loop_run(const step *s, slot *values, int64_t first, int64_t count) 
     }
     if (!(loop->memory[i] = is_carry ? array_host_to_write(&a) : array_host(&a))) return false;
   }
-  double culprit;
-  int failure = ((loop_function)native_entry(s->code))(loop->memory, loop->numbers, first, count, &culprit);
+  enum { TURNS_BETWEEN_CHECKS = 4096 };
   stat_add(cpu_calls, 1);
-  return !failure || range_check_fail(&loop->checks[failure - 1], culprit);
+  loop_function run = (loop_function)native_entry(s->code);
+  for (const bool *going = loop->memory[1]; first < count && *going;) {
+    int64_t stop = count - first > TURNS_BETWEEN_CHECKS ? first + TURNS_BETWEEN_CHECKS : count;
+    double culprit;
+    int failure = run(loop->memory, loop->numbers, first, stop, &culprit);
+    if (failure) return range_check_fail(&loop->checks[failure - 1], culprit);
+    if (!interrupt_check()) return false;
+    first = stop;
+  }
+  return true;
 }
 
 void scalar_loop_free(scalar_loop *loop) {

@@ -1,0 +1,25 @@
+// The flag that a signal raises, and that loops look at between their turns.
+#include "base/interrupt.h"
+
+#include "base/error.h"
+
+static bool requested;
+static signal_handler following;
+
+static void note(int signal) {
+  __atomic_store_n(&requested, true, __ATOMIC_RELAXED);
+  signal_handler next = __atomic_load_n(&following, __ATOMIC_RELAXED);
+  if (next) next(signal);
+}
+
+signal_handler interrupt_handler(signal_handler next) {
+  __atomic_store_n(&requested, false, __ATOMIC_RELAXED);
+  __atomic_store_n(&following, next, __ATOMIC_RELAXED);
+  return note;
+}
+
+bool interrupt_check(void) {
+  if (!__atomic_load_n(&requested, __ATOMIC_RELAXED)) return true;
+  __atomic_store_n(&requested, false, __ATOMIC_RELAXED);
+  return refuse("interrupted!");
+}

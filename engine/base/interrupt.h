@@ -1,0 +1,10 @@
+// Lets a signal stop a long loop. The engine installs no handler by itself.
+#pragma once
+#include <stdbool.h>
+
+typedef void (*signal_handler)(int);
+
+// Forgets any earlier signal, and returns a handler that notes the next one and then calls `next`.
+signal_handler interrupt_handler(signal_handler next);
+// Fails, once, after a signal.
+bool interrupt_check(void);
