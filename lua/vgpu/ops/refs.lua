@@ -65,6 +65,6 @@ define(
   "A start for state that must be written first: NaN, or the lowest integer.",
   function(shape, dtype, device)
     dtype = dtypes.get(dtype or dtypes.default_float())
-    return library.full(shape, dtype.kind == "float" and 0 / 0 or dtype.low, dtype.name, device)
+    return library.full(shape, dtypes.is_inexact(dtype.name) and 0 / 0 or dtype.low, dtype.name, device)
   end
 )
