@@ -50,6 +50,10 @@ return {
     " grad hessian jacfwd jacrev jvp stop_gradient value_and_grad vjp ",
   },
   {
+    "dist",
+    " dist.all_gather dist.all_sum dist.barrier dist.broadcast dist.rank dist.size ",
+  },
+  {
     "elementwise",
     " abs absolute acos acosh add allclose array_equal asin asinh atan atan2 atanh bitwise_and bitwise_invert "
       .. "bitwise_or bitwise_xor cbrt ceil clip copysign cos cosh divide elu eq equal erf erfc exp exp2 expm1 fabs "
@@ -60,13 +64,21 @@ return {
       .. "softsign sqrt square subtract swish tan tanh true_divide trunc where ",
   },
   {
+    "exchange",
+    " from_dlpack to_dlpack ",
+  },
+  {
     "fft",
     " fft.fft fft.fft2 fft.fftfreq fft.fftn fft.fftshift fft.hfft fft.ifft fft.ifft2 fft.ifftn fft.ifftshift "
       .. "fft.ihfft fft.irfft fft.irfft2 fft.irfftn fft.rfft fft.rfft2 fft.rfftfreq fft.rfftn ",
   },
   {
     "files",
-    " load loadtxt save ",
+    " fromfile load loadtxt save savetxt savez savez_compressed tofile ",
+  },
+  {
+    "fitting",
+    " fit ",
   },
   {
     "floats",
@@ -88,6 +100,10 @@ return {
   {
     "integers",
     " bitwise_count divmod gcd lcm packbits unpackbits ",
+  },
+  {
+    "kernels",
+    " ufunc vectorize ",
   },
   {
     "libm",

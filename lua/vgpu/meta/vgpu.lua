@@ -211,7 +211,8 @@
 ---@field eye fun(n: any, m?: any, k?: any, dtype?: any, device?: any): (vgpu.Result, ...) # An n by m matrix with ones on diagonal k (0).
 ---@field fabs fun(x: any): (vgpu.Result, ...) # The magnitude of x, as a float.
 ---@field fdim fun(a: any, b: any): (vgpu.Result, ...) # a - b where that is positive, and 0 elsewhere.
----@field finfo fun(dtype: any): (vgpu.Result, ...) # The limits of a float or complex dtype: eps, max, min, smallest_normal and others.
+---@field finfo fun(dtype: any): (vgpu.Result, ...) # The limits of a float or complex dtype: eps, max, smallest_normal and others.
+---@field fit fun(model: any, inputs: any, observed: any, initial?: any, estimator?: any, weights?: any, max_iterations?: any, tolerance?: any, progress?: any, device?: any): (vgpu.Result, ...) # Fits a ufunc's parameters to observations, for many models at once, by Levenberg-Marquardt.
 ---@field fix fun(a: any): (vgpu.Result, ...) # The whole part of a.
 ---@field flatnonzero fun(x: any): (vgpu.Result, ...) # The row-major positions of the elements that are not zero.
 ---@field flatten fun(x: any, order?: any): (vgpu.Result, ...) # The elements in one dimension: by rows, or with order 'F' by columns.
@@ -231,7 +232,9 @@
 ---@field free fun(x: any): (vgpu.Result, ...) # Drops this handle now, rather than when it is collected.
 ---@field freeze fun(ref: any): (vgpu.Result, ...) # A Ref's final value, without a copy. The Ref and its views cannot be used again.
 ---@field frexp fun(x: any): (vgpu.Result, ...) # A mantissa whose magnitude is from 0.5 up to 1, and an int32 exponent: x is mantissa * 2^exponent.
+---@field from_dlpack fun(source: any, copy?: any, versioned?: any): (vgpu.Result, ...) # Takes over a DLManagedTensor, and copies its elements unless copy is false.
 ---@field frombuffer fun(source: any, dtype?: any, count?: any, offset?: any, shape?: any, device?: any): (vgpu.Result, ...) # A copy of the row-major elements in a string or at a pointer, from offset bytes in.
+---@field fromfile fun(path: any, dtype?: any, count?: any, sep?: any, offset?: any): (vgpu.Result, ...) # A vector of the raw elements in a file or, with a separator, of the numbers in its text.
 ---@field fromfunction fun(f: any, shape: any, dtype?: any, device?: any): (vgpu.Result, ...) # What f makes of the elements' positions: it is called once, with a tensor for each axis.
 ---@field full fun(shape: any, fill_value: any, dtype?: any, device?: any): (vgpu.Result, ...) # A tensor with the value everywhere.
 ---@field full_like fun(x: any, fill_value: any, dtype?: any, shape?: any, device?: any): (vgpu.Result, ...) # A tensor like x with the value everywhere.
@@ -263,7 +266,7 @@
 ---@field heaviside fun(x: any, at_zero: any): (vgpu.Result, ...) # 0 where x is negative, 1 where it is positive, and at_zero where it is 0.
 ---@field help fun(name: any): (vgpu.Result, ...) # An op's signature, summary and devices, as text.
 ---@field hessian fun(f: any, argnums?: any, holomorphic?: any): (vgpu.Result, ...) # The second derivatives of f.
----@field hist fun(x: any, bins?: any, range?: any, density?: any, label?: any, color?: any, grid?: any, xlim?: any, ylim?: any, xscale?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws the histogram of each series.
+---@field hist fun(x: any, bins?: any, range?: any, density?: any, label?: any, color?: any, grid?: any, xlim?: any, ylim?: any, xscale?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws the histogram of all of x, or of each vector in a list.
 ---@field histogram fun(x: any, bins?: any, range?: any, density?: any, weights?: any): (vgpu.Result, ...) # The counts in bins, and their edges. bins is a count (10), the edges, or the name of an estimator such as 'auto'.
 ---@field histogram2d fun(x: any, y: any, bins?: any, range?: any, density?: any, weights?: any): (vgpu.Result, ...) # The counts of the points (x, y) in boxes, and the edges along x and along y.
 ---@field histogram_bin_edges fun(x: any, bins?: any, range?: any, weights?: any): (vgpu.Result, ...) # The edges that histogram would use.
@@ -329,7 +332,7 @@
 ---@field lgamma fun(a: any): (vgpu.Result, ...) # The logarithm of the gamma function's magnitude.
 ---@field linspace fun(start: any, stop: any, num?: any, endpoint?: any, retstep?: any, dtype?: any, device?: any, axis?: any): (vgpu.Result, ...) # num (50) evenly spaced numbers from start to stop, and with retstep their spacing too.
 ---@field list_ops fun(): (vgpu.Result, ...) # Every name, as {group = {names}}.
----@field load fun(path: any): (vgpu.Result, ...) # The tensor in a .npy file.
+---@field load fun(path: any, names?: any, metadata?: any, max_bytes?: any): (vgpu.Result, ...) # The tensor in a .npy file, or a table of those in a .npz or .safetensors file.
 ---@field loadtxt fun(path: any, delimiter?: any, skiprows?: any, usecols?: any, dtype?: any, decimal?: any): (vgpu.Result, ...) # The table of numbers in a text file, gzipped or not, and its column names if it has a header.
 ---@field log fun(a: any): (vgpu.Result, ...) # The natural logarithm.
 ---@field log10 fun(a: any): (vgpu.Result, ...) # The logarithm to base 10.
@@ -473,7 +476,10 @@
 ---@field rsqrt fun(a: any): (vgpu.Result, ...) # 1 / sqrt(a).
 ---@field run_state fun(f: any): (vgpu.Result, ...) # A pure function that gives f Refs holding its arguments, and returns their final values.
 ---@field run_state_reference fun(f: any): (vgpu.Result, ...) # The same as run_state, op by op and with no optimisation.
----@field save fun(path: any, x: any): (vgpu.Result, ...) # Writes a tensor to a .npy file, all at once or not at all.
+---@field save fun(path: any, x: any, compress?: any, metadata?: any): (vgpu.Result, ...) # Writes a tensor to .npy, or a table of them to .npz or .safetensors, all at once or not at all.
+---@field savetxt fun(path: any, x: any, fmt?: any, delimiter?: any, newline?: any, header?: any, footer?: any, comments?: any, names?: any): (vgpu.Result, ...) # Writes a vector or a matrix as text, gzipped if the path ends in .gz.
+---@field savez fun(path: any, ...: any): (vgpu.Result, ...) # Writes tensors, and then a table of named ones, to a .npz file.
+---@field savez_compressed fun(path: any, ...: any): (vgpu.Result, ...) # Writes tensors to a .npz file as savez does, deflated.
 ---@field scan fun(f: any, init: any, xs: any, length?: any, reverse?: any): (vgpu.Result, ...) # The final carry and the stacked ys, where carry, y = f(carry, x) for each x of xs.
 ---@field scatter fun(x: any, y?: any, style?: any, label?: any, color?: any, grid?: any, xlim?: any, ylim?: any, xscale?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws a marker at each point (x, y).
 ---@field searchsorted fun(sorted: any, values: any, side?: any, sorter?: any): (vgpu.Result, ...) # Where each value would go in a sorted vector: before its equals, or after them if side is 'right'.
@@ -507,7 +513,7 @@
 ---@field squeeze fun(x: any, axis?: any): (vgpu.Result, ...) # x without its axes of size 1, or without the given ones.
 ---@field stack fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors of one shape joined along a new axis (1).
 ---@field stats fun(): (vgpu.Result, ...) # A snapshot of the counters: compiles, dispatches, fallbacks, memory and more.
----@field std fun(x: any, axis?: any, dtype?: any, ddof?: any, keepdims?: any, where?: any, correction?: any): (vgpu.Result, ...) # The standard deviation over some axes: the root of var.
+---@field std fun(x: any, axis?: any, dtype?: any, ddof?: any, keepdims?: any, where?: any, correction?: any, mean?: any): (vgpu.Result, ...) # The standard deviation over some axes: the root of var.
 ---@field stop_gradient fun(x: any): (vgpu.Result, ...) # A tensor or a tree, with no derivative.
 ---@field sub fun(a: any, b: any): (vgpu.Result, ...) # The difference a - b.
 ---@field subtract fun(a: any, b: any): (vgpu.Result, ...) # The difference a - b.
@@ -529,7 +535,9 @@
 ---@field tgamma fun(a: any): (vgpu.Result, ...) # The gamma function.
 ---@field tile fun(x: any, reps: any, ...: any): (vgpu.Result, ...) # x repeated whole, that many times along each axis.
 ---@field to fun(x: any, device: any): (vgpu.Result, ...) # x on a device: 'cpu', 'gl' or 'gl:2'.
+---@field to_dlpack fun(x: any, versioned?: any): (vgpu.Result, ...) # A DLManagedTensor pointer that shares x's memory. Whoever takes it must call its deleter.
 ---@field tobytes fun(x: any): (vgpu.Result, ...) # The row-major elements, as a string.
+---@field tofile fun(x: any, path: any, sep?: any, format?: any): (vgpu.Result, ...) # Writes the row-major elements as raw bytes or, with a separator, as text.
 ---@field tolist fun(x: any): (vgpu.Result, ...) # The elements, as nested Lua lists.
 ---@field top_k fun(x: any, k: any, axis?: any, largest?: any, sorted?: any): (vgpu.Result, ...) # The k largest (or smallest) elements along an axis (-1), in order, and their positions. NaN counts as largest.
 ---@field topk fun(x: any, k: any, axis?: any, largest?: any, sorted?: any): (vgpu.Result, ...) # The k largest (or smallest) elements along an axis (-1), in order, and their positions. NaN counts as largest.
@@ -551,6 +559,7 @@
 ---@field trunc fun(a: any): (vgpu.Result, ...) # The whole part of a.
 ---@field typeAs fun(x: any, other: any): (vgpu.Result, ...) # x in the dtype of another tensor.
 ---@field type_as fun(x: any, other: any): (vgpu.Result, ...) # x in the dtype of another tensor.
+---@field ufunc fun(declaration: any): (vgpu.Result, ...) # Compiles a plain Lua function into a kernel over models and points.
 ---@field unbind fun(x: any, axis?: any): (vgpu.Result, ...) # A list of the slices along an axis (1).
 ---@field unflatten fun(x: any, axis: any, sizes: any): (vgpu.Result, ...) # x with one axis made into several; one size may be -1.
 ---@field uninitialized fun(shape: any, dtype?: any, device?: any, ...: any): (vgpu.Result, ...) # A start for state that must be written first: NaN, or the lowest integer.
@@ -568,10 +577,11 @@
 ---@field unwrap fun(x: any, discont?: any, axis?: any, period?: any): (vgpu.Result, ...) # x with whole periods (2 pi) added along an axis (-1), so that no jump passes discont (half a period).
 ---@field value_and_grad fun(f: any, argnums?: any, has_aux?: any, holomorphic?: any): (vgpu.Result, ...) # Like grad, but the function gives f's value first.
 ---@field vander fun(x: any, N?: any, increasing?: any): (vgpu.Result, ...) # A row of N powers for each element of x, falling to the power 0 unless increasing is true.
----@field var fun(x: any, axis?: any, dtype?: any, ddof?: any, keepdims?: any, where?: any, correction?: any): (vgpu.Result, ...) # The variance over some axes, dividing by n - ddof (0).
+---@field var fun(x: any, axis?: any, dtype?: any, ddof?: any, keepdims?: any, where?: any, correction?: any, mean?: any): (vgpu.Result, ...) # The variance over some axes, dividing by n - ddof (0). A known mean may be given, with its axes kept.
 ---@field vdot fun(a: any, b: any): (vgpu.Result, ...) # The sum of conj(a) * b, with both flattened.
 ---@field vecdot fun(a: any, b: any, axis?: any): (vgpu.Result, ...) # The sum of conj(a) * b along an axis (-1); the others broadcast.
 ---@field vecmat fun(v: any, a: any): (vgpu.Result, ...) # Conjugated vectors times matrices, with leading axes broadcast.
+---@field vectorize fun(f: any, fastmath?: any): (vgpu.Result, ...) # Compiles a plain Lua function of numbers into an op that broadcasts.
 ---@field view fun(x: any, dtype: any): (vgpu.Result, ...) # The same bytes as another dtype.
 ---@field viewAs fun(x: any, other: any): (vgpu.Result, ...) # x in the shape of another tensor.
 ---@field view_as fun(x: any, other: any): (vgpu.Result, ...) # x in the shape of another tensor.
@@ -589,6 +599,14 @@
 ---@field yn fun(n: any, a: any): (vgpu.Result, ...) # The Bessel function of the second kind, of the whole order n.
 ---@field zeros fun(shape: any, dtype?: any, device?: any, ...: any): (vgpu.Result, ...) # A tensor of zeros.
 ---@field zeros_like fun(x: any, dtype?: any, shape?: any, device?: any): (vgpu.Result, ...) # A tensor like x, of zeros.
+
+---@class vgpu.dist
+---@field all_gather fun(x: any, tiled?: any): (vgpu.Result, ...) # Every rank's x, stacked in rank order; with tiled, joined along the first axis.
+---@field all_sum fun(tree: any): (vgpu.Result, ...) # The sum of every rank's tree, leaf by leaf. Booleans are counted.
+---@field barrier fun(): (vgpu.Result, ...) # Waits until every rank has called it.
+---@field broadcast fun(tree: any, root?: any): (vgpu.Result, ...) # The tree of the rank root (1). Every rank passes one like it.
+---@field rank fun(): (vgpu.Result, ...) # This process's number in its MPI job, from 1.
+---@field size fun(): (vgpu.Result, ...) # How many processes the MPI job has; 1 outside mpirun.
 
 ---@class vgpu.fft
 ---@field fft fun(x: any, n?: any, axis?: any, norm?: any): (vgpu.Result, ...) # The discrete Fourier transform, along an axis (-1).
@@ -670,7 +688,7 @@
 ---@field bool string
 ---@field complex128 string
 ---@field complex64 string
----@field dist table
+---@field dist vgpu.dist
 ---@field e number
 ---@field euler_gamma number
 ---@field fft vgpu.fft
