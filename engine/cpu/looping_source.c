@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { WORTH_UNROLLING = 40 }; // instructions in a stretch
+enum { WORTH_UNROLLING = 100 }; // instructions in a stretch
 
 typedef struct {
   bool varies;  // from lane to lane
@@ -37,8 +37,10 @@ static name name_of(const char *format, int index) {
   return n;
 }
 
-// Bools are as wide as floats, so that vectors of them need no packing.
+// A bool is 0 or -1, and as wide as the floats: just what vector comparisons give and blends take.
 static const char *type_of(dtype t) { return t == VG_BOOL ? "truth" : dtypes[t].c_type; }
+
+static const char *sign_of(dtype t) { return t == VG_BOOL ? "-" : ""; }
 
 static void find_varying(const kernel *k, note *notes) {
   for (bool grew = true; grew;) {
@@ -75,7 +77,7 @@ static void find_stretches(const writer *w) {
     if (own->varies && !stands_apart(w->kernel, i) && i->code != K_LOOP) own->stretch = stretch;
     for (int a = 0; own->varies && a < instruction_arity(i); a++) {
       note *arg = &w->notes[i->args[a]];
-      arg->escapes |= arg->stretch != own->stretch;
+      arg->escapes |= arg->stretch != own->stretch && !(own->stretch && w->kernel->code[i->args[a]].code == K_LOAD);
     }
   }
 }
@@ -91,27 +93,42 @@ static void spell_check(text *out, const kernel *k, int n) {
   text_format(out, " bad |= whole != v%d; v%d = whole - (%s)bounds[%d]; }\n", x, n, type, at + 3);
 }
 
+static void spell_operation(text *out, const kernel *k, int n) {
+  static const char *const logic[OP_COUNT] = {[OP_logical_and] = "&", [OP_logical_or] = "|", [OP_logical_xor] = "^"};
+  const instruction *i = &k->code[n];
+  dtype t = operand_dtype(k, i);
+  const char *format = t == VG_BOOL ? "(v%d & 1)" : "v%d";
+  name a = name_of(format, i->args[0]), b = name_of(format, i->args[1]), plain = name_of("plain%d", n);
+  text_format(out, "%s v%d; {", type_of(i->dtype), n);
+  if (i->code == K_APPLY && i->op == OP_where) {
+    text_format(out, " v%d = v%d < 0 ? v%d : v%d; }\n", n, i->args[0], i->args[1], i->args[2]);
+  } else if (i->code == K_APPLY && (logic[i->op] || i->op == OP_logical_not)) {
+    b = logic[i->op] ? name_of("v%d", i->args[1]) : name_of("%d", -1);
+    text_format(out, " v%d = v%d %s %s; }\n", n, i->args[0], logic[i->op] ? logic[i->op] : "^", b.chars);
+  } else {
+    if (i->code == K_APPLY) spell_apply(out, plain.chars, i->op, t, (const char *[]){a.chars, b.chars, NULL});
+    if (i->code != K_APPLY) (i->code == K_CAST ? spell_cast : spell_bitcast)(out, plain.chars, i->dtype, t, a.chars);
+    text_format(out, "v%d = %s%s; }\n", n, plain.chars, i->dtype == VG_BOOL ? " ? -1 : 0" : "");
+  }
+}
+
 // Declares vN.
 static void spell_value(text *out, const kernel *k, int n) {
   const instruction *i = &k->code[n];
-  const char *type = type_of(i->dtype), *stored = dtypes[i->dtype].c_type;
-  name own = name_of("v%d", n), a = name_of("v%d", i->args[0]), b = name_of("v%d", i->args[1]);
-  name c = name_of("v%d", i->args[2]);
+  const char *stored = dtypes[i->dtype].c_type;
+  if (i->code == K_CHECK || i->code == K_APPLY || i->code == K_CAST || i->code == K_BITCAST) {
+    (i->code == K_CHECK ? spell_check : spell_operation)(out, k, n);
+    return;
+  }
+  text_format(out, "%s v%d = %s", type_of(i->dtype), n, i->code == K_VARIABLE ? "" : sign_of(i->dtype));
   switch (i->code) {
-  case K_APPLY:
-    spell_apply_with(out, own.chars, i->op, operand_dtype(k, i), (const char *[]){a.chars, b.chars, c.chars}, "truth");
-    break;
-  case K_CAST: spell_cast(out, own.chars, i->dtype, operand_dtype(k, i), a.chars); break;
-  case K_BITCAST: spell_bitcast(out, own.chars, i->dtype, operand_dtype(k, i), a.chars); break;
-  case K_CHECK: spell_check(out, k, n); break;
-  case K_VARIABLE: text_format(out, "%s v%d = %s;\n", type, n, a.chars); break;
-  case K_SCALAR: text_format(out, "%s v%d = *(const %s *)p%d;\n", type, n, stored, i->slot); break;
-  case K_GATHER: text_format(out, "%s v%d = ((const %s *)p%d)[%s];\n", type, n, stored, i->slot, a.chars); break;
+  case K_VARIABLE: text_format(out, "v%d;\n", i->args[0]); break;
+  case K_SCALAR: text_format(out, "*(const %s *)p%d;\n", stored, i->slot); break;
+  case K_GATHER: text_format(out, "((const %s *)p%d)[v%d];\n", stored, i->slot, i->args[0]); break;
   case K_LITERAL:
-    text_format(out, "const %s v%d = ((union { uint64_t bits; %s value; }){0x%" PRIx64 "u}).value;\n", type, n, stored,
-                literal_value(i).bits);
+    text_format(out, "((union { uint64_t bits; %s value; }){0x%" PRIx64 "u}).value;\n", stored, literal_value(i).bits);
     break;
-  default: text_format(out, "%s v%d = INPUT(%s, p%d, -1);\n", type, n, stored, i->slot);
+  default: text_format(out, "INPUT(%s, p%d, -1);\n", stored, i->slot);
   }
 }
 
@@ -133,8 +150,8 @@ static void close_stretch(writer *w) {
 static void write_apart(const writer *w, int n) {
   const instruction *i = &w->kernel->code[n];
   if (i->code == K_GATHER) {
-    text_format(w->out, "LANES a%d[lane] = ((const %s *)p%d)[a%d[lane]];\n", n, dtypes[i->dtype].c_type, i->slot,
-                i->args[0]);
+    text_format(w->out, "LANES a%d[lane] = %s((const %s *)p%d)[a%d[lane]];\n", n, sign_of(i->dtype),
+                dtypes[i->dtype].c_type, i->slot, i->args[0]);
     return;
   }
   int operands[2] = {i->args[0], i->args[ops[i->op].arity - 1]};
@@ -153,12 +170,16 @@ static void write_inside(writer *w, int n) {
     int arg = i->args[a];
     if (!w->notes[arg].varies || w->notes[arg].seen_in == w->stretch) continue;
     w->notes[arg].seen_in = w->stretch;
-    text_format(&w->inside, "%s v%d = a%d[lane];\n", type_of(w->kernel->code[arg].dtype), arg, arg);
+    if (w->kernel->code[arg].code == K_LOAD) {
+      spell_value(&w->inside, w->kernel, arg);
+    } else {
+      text_format(&w->inside, "%s v%d = a%d[lane];\n", type_of(w->kernel->code[arg].dtype), arg, arg);
+    }
   }
   w->notes[n].seen_in = w->stretch;
   w->stretch_length += is_long_formula(i) ? WORTH_UNROLLING : 1;
   if (i->code == K_STORE) {
-    text_format(&w->inside, "OUTPUT(%s, p%d) = v%d;\n", dtypes[i->dtype].c_type, i->slot, i->args[0]);
+    text_format(&w->inside, "OUTPUT(%s, p%d) = %sv%d;\n", dtypes[i->dtype].c_type, i->slot, sign_of(i->dtype), i->args[0]);
   } else if (i->code == K_ASSIGN) {
     text_format(&w->inside, "a%d[lane] = v%d;\n", i->args[1], i->args[0]);
   } else {

@@ -7,7 +7,5 @@
 // Each adds statements that declare the variable `name`, with the result's type, and give it its value.
 // `t` is the dtype that the op computes in.
 void spell_apply(text *out, const char *name, op_code op, dtype t, const char *const operands[3]);
-void spell_apply_with(text *out, const char *name, op_code op, dtype t, const char *const operands[3],
-                      const char *bool_type);
 void spell_cast(text *out, const char *name, dtype to, dtype from, const char *operand);
 void spell_bitcast(text *out, const char *name, dtype to, dtype from, const char *operand);

@@ -146,6 +146,24 @@ static int emit_variable(lowering *l, int initial) {
   return emit_at(l, l->depth, (instruction){K_VARIABLE, .dtype = l->links[initial].i.dtype, .args = {initial}});
 }
 
+// A short body of plain arithmetic takes several turns between tests, which the rule for bodies makes harmless.
+static int *lower_turns(lowering *l, const program *body, const int *args) {
+  enum { SHORT_BODY = 40, TURNS_AT_ONCE = 4 };
+  int turns = body->nodes.count - body->inputs.count <= SHORT_BODY ? TURNS_AT_ONCE : 1;
+  for (int i = 0; i < body->nodes.count; i++) {
+    const node *n = body->nodes.items[i];
+    bool is_dear = n->prim == PRIM_APPLY && (ops[n->op].rule == RULE_FLOAT || ops[n->op].rule == RULE_COUNT) &&
+                   n->op != OP_divide && n->op != OP_square;
+    if (is_dear || (n->prim != PRIM_INPUT && n->prim != PRIM_APPLY && n->prim != PRIM_CAST)) turns = 1;
+  }
+  int *inputs = scratch(int, body->inputs.count), *next = inputs;
+  if (inputs) memcpy(inputs, args, (size_t)body->inputs.count * sizeof *args);
+  while (next && turns-- > 0) {
+    if ((next = lower_body(l, body, inputs))) memcpy(inputs + 1, next, (size_t)body->outputs.count * sizeof *next);
+  }
+  return next;
+}
+
 // `args` become the body's inputs, with variables for the carries. Those are the results too.
 static int *lower_loop(lowering *l, const program *body, int *args) {
   int carries = body->outputs.count, *variables = args + 1;
@@ -155,7 +173,7 @@ static int *lower_loop(lowering *l, const program *body, int *args) {
   }
   l->chains[++l->depth].first = NONE;
   emit_at(l, l->depth, (instruction){K_LOOP, .args = {variables[0]}});
-  int *next = lower_body(l, body, args);
+  int *next = lower_turns(l, body, args);
   for (int i = 0; next && i < carries; i++) { // a variable must be read before any is assigned
     if (next[i] != variables[i] && l->links[next[i]].i.code == K_VARIABLE) next[i] = emit_variable(l, next[i]);
   }

@@ -158,9 +158,10 @@ return function(cx, loop, entry, leave)
   local results = tracing.make_all(body.outputs, engine.C.vg_loop, nil, tracing.pointers(carries.initial), body.handle, false)
   engine.keep(body)
   local rest = entry.path
-  for i, exit in ipairs(exits) do
+  for i = #exits, 1, -1 do -- the nearest exit is the usual one, and needs no flag: it is what is left
+    local exit = exits[i]
     local slots, has_left = exit.finish(results)
-    leave(exit.target, { path = i < #exits and paths.narrow(rest, has_left, false) or rest, slots = slots, top = exit.top })
+    leave(exit.target, { path = i > 1 and paths.narrow(rest, has_left, false) or rest, slots = slots, top = exit.top })
     rest = paths.narrow(rest, has_left, true)
   end
 end
