@@ -2,7 +2,6 @@
 // After `make install`: cc embed.c $(pkg-config --cflags --libs vgpu) -o embed
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <vgpu.h>
 
 static void check(vg_status status) {
@@ -11,23 +10,18 @@ static void check(vg_status status) {
   exit(EXIT_FAILURE);
 }
 
-// An op's number may change between versions; its name does not.
-static int find_op(const char *name) {
-  int op = 0;
-  while (vg_describe_op(op) && strcmp(vg_describe_op(op)->name, name) != 0) op++;
-  return op;
-}
-
 int main(void) {
   const double elements[] = {1, 2, 3, 4};
   const int64_t shape[] = {2, 2}, axis = 2;
   vg_value x, product, roots, sums, keeper;
   const void *data;
+  int square_root;
 
   check(vg_start());
   check(vg_from_host(&x, elements, VG_FLOAT64, 2, shape, NULL));
   check(vg_matmul(&product, &x, &x));
-  check(vg_apply(&roots, find_op("sqrt"), &product, NULL, NULL));
+  check(vg_find_op(&square_root, "sqrt"));
+  check(vg_apply(&roots, square_root, &product, NULL, NULL));
   check(vg_reduce(&sums, &roots, VG_SUM, 1, &axis, VG_INFER, 0));
   check(vg_host_data(&keeper, &data, &sums, false));
   printf("%.4f %.4f\n", ((const double *)data)[0], ((const double *)data)[1]);

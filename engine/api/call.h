@@ -1,5 +1,7 @@
 // What every entry point shares: a scope around the call, and the passage between handles and nodes.
 #pragma once
+#include "api/programs_binding.h"
+#include "api/values_binding.h"
 #include "array/index.h"
 #include "base/error.h"
 

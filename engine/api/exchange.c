@@ -8,7 +8,7 @@
 #include "run/devices.h"
 #include "run/evaluate.h"
 
-vg_status vg_to_dlpack(void **managed, const vg_value *x, bool versioned) {
+vg_status vg_to_kept_dlpack(void **managed, const vg_value *x, bool versioned) {
   int scope = call_begin();
   node *n = unwrap_tensor(x);
   if (n && n->owner) refuse("a traced value has no memory to share until the program runs");
@@ -20,6 +20,12 @@ vg_status vg_to_dlpack(void **managed, const vg_value *x, bool versioned) {
 }
 
 void vg_forget_dlpack(void *managed) { dlpack_forget(managed); }
+
+vg_status vg_to_dlpack(void **managed, const vg_value *x, bool versioned) {
+  vg_status status = vg_to_kept_dlpack(managed, x, versioned);
+  if (status == VG_OK) dlpack_forget(*managed);
+  return status;
+}
 
 vg_status vg_from_dlpack(vg_value *out, vg_loan **loan, const void *managed, bool versioned, bool copy) {
   int scope = call_begin(), home = DEVICE_CPU;

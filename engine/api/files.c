@@ -124,6 +124,7 @@ vg_status vg_save_archive(const char *path, vg_file_format format, const vg_name
       archive_add(&all, e->name, NULL, &contents);
     }
   }
+  if (format > VG_SAFETENSORS) refuse("there is no file format number %d", format);
   if (format == VG_NPY) refuse("a .npy file holds one array, with no name");
   if (!failed()) format == VG_SAFETENSORS ? safetensors_save(path, &all) : npz_save(path, &all, format != VG_NPZ);
   archive_free(&all);

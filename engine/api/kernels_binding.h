@@ -1,6 +1,6 @@
 // For the Lua binding alone: scalar programs (see ir/map.h), and fitting.
 #pragma once
-#include "vgpu.h"
+#include "base/binding_types.h"
 
 // Whether it has no captures, and only works on single values.
 VG_API bool vg_is_scalar_program(const vg_program *program);

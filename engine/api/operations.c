@@ -7,6 +7,8 @@
 #include "run/devices.h"
 #include "run/evaluate.h"
 
+#include <string.h>
+
 const vg_op_info *vg_describe_op(int op) {
   static const vg_op_info table[] = {
 #define OP(name, arity, rule, floats, integers, derivative, summary) {#name, summary, arity},
@@ -14,6 +16,15 @@ const vg_op_info *vg_describe_op(int op) {
 #undef OP
   };
   return op >= 0 && op < OP_COUNT ? &table[op] : NULL;
+}
+
+vg_status vg_find_op(int *op, const char *name) {
+  error_clear();
+  for (*op = 0; *op < OP_COUNT; ++*op) {
+    if (strcmp(vg_describe_op(*op)->name, name) == 0) return VG_OK;
+  }
+  refuse("there is no elementwise op '%.40s'", name);
+  return error_status();
 }
 
 vg_status vg_apply(vg_value *out, int op, const vg_value *a, const vg_value *b, const vg_value *c) {

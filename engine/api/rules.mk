@@ -1,7 +1,8 @@
 # The library carries the declarations that Lua's FFI needs, so the two can never disagree.
 GENERATED += $(BUILD)/generated/declarations.h
 
-HEADERS_FOR_LUA = engine/vgpu.h engine/io/dlpack_types.h $(sort $(wildcard engine/api/*_binding.h))
+HEADERS_FOR_LUA = engine/vgpu.h engine/base/binding_types.h engine/io/dlpack_types.h \
+  $(sort $(wildcard engine/api/*_binding.h))
 
 $(BUILD)/generated/declarations.h: $(HEADERS_FOR_LUA) tools/cdef.lua tools/embed.lua
 	@mkdir -p $(@D)

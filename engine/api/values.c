@@ -34,7 +34,7 @@ void vg_release(vg_value *x) {
   *x = (vg_value){0};
 }
 
-vg_status vg_describe(vg_description *out, const vg_value *x) {
+vg_status vg_detail(vg_details *out, const vg_value *x) {
   int scope = call_begin();
   const node *n = unwrap_for_type(x);
   if (!n) return call_end(scope);
@@ -46,6 +46,16 @@ vg_status vg_describe(vg_description *out, const vg_value *x) {
   memcpy(out->device, device_name(n->type.device).chars, sizeof out->device);
   out->traced = (n->prim == PRIM_REF_VIEW ? n->args[0] : n)->owner;
   return call_end(scope);
+}
+
+vg_status vg_describe(vg_description *out, const vg_value *x) {
+  vg_details all = {0};
+  vg_status status = vg_detail(&all, x);
+  if (status != VG_OK) return status;
+  *out = (vg_description){.dtype = all.dtype, .ndim = all.ndim, .is_ref = x->_kind == VG_REF};
+  memcpy(out->dims, all.dims, sizeof out->dims);
+  memcpy(out->device, all.device, sizeof out->device);
+  return VG_OK;
 }
 
 const char *vg_dtype_name(int t) { return t >= 0 && t < DTYPE_COUNT ? dtype_name(t) : NULL; }

@@ -1,6 +1,6 @@
 // Process-wide counters, safe to update from any thread.
 #pragma once
-#include "vgpu.h"
+#include "base/binding_types.h"
 
 // compiles:     kernels built from source (shaders and generated C)
 // cache_hits:   kernels found already loaded; disk_hits: kernels loaded from the disk cache

@@ -6,6 +6,7 @@
 // Functions that return a node return a borrowed one, alive until the enclosing scope ends, or NULL with the error
 // set. They accept NULL and pass it on, so that calls nest like a formula and only the last result needs a test.
 #pragma once
+#include "base/binding_types.h"
 #include "base/buffer.h"
 #include "ir/op.h"
 

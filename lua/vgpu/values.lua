@@ -15,7 +15,7 @@ local values = {}
 ---@type any
 local Plain = ffi.typeof("vg_value[1]")
 ---@type any
-local Description = ffi.typeof("vg_description")
+local Description = ffi.typeof("vg_details")
 ---@type any
 local Element = ffi.typeof("vg_element")
 
@@ -89,10 +89,10 @@ function values.tensor(value)
 end
 
 ---@param x vgpu.Operand
----@return any description a vg_description
+---@return any description a vg_details
 local function describe(x)
   local description = Description()
-  engine.check(C.vg_describe(description, operand(x)))
+  engine.check(C.vg_detail(description, operand(x)))
   return description
 end
 values.describe = describe

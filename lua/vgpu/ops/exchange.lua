@@ -64,7 +64,7 @@ define(
   function(x, versioned)
     local address = ffi.new("void *[1]")
     versioned = arguments.flag(versioned, "versioned")
-    engine.call(C.vg_to_dlpack, address, values.operand(x), versioned)
+    engine.call(C.vg_to_kept_dlpack, address, values.operand(x), versioned)
     return ffi.gc(as_managed(address[0], versioned), C.vg_forget_dlpack)
   end
 )

@@ -1,0 +1,34 @@
+// For the Lua binding alone: the insides of values, and of the process.
+#pragma once
+#include "base/binding_types.h"
+
+// What vg_value's `_kind` holds.
+typedef enum {
+  VG_NOTHING,          // zeroed or released
+  VG_TENSOR,           // computed, deferred or traced
+  VG_PREDICATE,        // a tensor that is a 0-d bool, and not traced
+  VG_TRACED_PREDICATE, // the same, traced
+  VG_REF,
+  VG_NUMBER, // a plain number, which takes its dtype from the tensor beside it; it needs no release
+  VG_BOOLEAN,
+} vg_kind;
+
+// A vg_description, with what only tracing and promotion need.
+typedef struct {
+  vg_dtype dtype;
+  int ndim;
+  int64_t dims[VG_MAX_DIMS];
+  char device[16];
+  bool traced;
+  bool weak;  // a number: its dtype is the default float
+  bool whole; // and it is known to be a whole one
+} vg_details;
+
+VG_API vg_status vg_detail(vg_details *out, const vg_value *x);
+// x as int32 or int64, after a check that its elements are whole and from 1 to `limit`.
+VG_API vg_status vg_check_positions(vg_value *out, const vg_value *x, int64_t limit);
+
+// The declarations of vgpu.h and the bindings' headers, without the preprocessor's lines.
+VG_API const char *vg_declarations(void);
+VG_API const vg_gauges *vg_watch_gauges(void);
+VG_API void vg_cache_usage(int64_t *entries, int64_t *bytes);
