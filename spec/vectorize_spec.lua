@@ -176,9 +176,9 @@ describe("vectorize", function()
       for _ = 1, n do total = total + 1 end
       return total
     end)
-    local counts = vg.array({ 5, 100000 }, { device = "gl" })
+    local counts = vg.array({ 5, 1e6 }, { device = "gl" })
     local grown, got = support.stats_delta(function() return f(counts):tolist() end)
-    assert.same({ 5, 100000 }, got)
+    assert.same({ 5, 1e6 }, got)
     assert.equal(vg.devices()[2].hardware and 0 or 1, grown.fallbacks)
   end)
 

@@ -29,6 +29,7 @@ typedef struct {
   double *values, *trial, *scales, *gradient, *curvature;
 } model;
 
+static double larger(double a, double b) { return a > b ? a : b; }
 static int triangle(int row, int column) { return row * (row + 1) / 2 + column; }
 static int sum_count(int parameters) { return 1 + parameters + triangle(parameters, 0); }
 
@@ -43,11 +44,11 @@ static model model_in(const vg_fit *fit, int slot) {
   return (model){fit, at, fit->parameters, v, v + n, v + 2 * n, v + 3 * n, v + 4 * n};
 }
 
-static double load(const vg_fit *fit, const void *numbers, int64_t i) {
+static inline double load(const vg_fit *fit, const void *numbers, int64_t i) {
   return fit->dtype == VG_FLOAT32 ? ((const float *)numbers)[i] : ((const double *)numbers)[i];
 }
 
-static void store(const vg_fit *fit, void *numbers, int64_t i, double value) {
+static inline void store(const vg_fit *fit, void *numbers, int64_t i, double value) {
   if (fit->dtype == VG_FLOAT32) ((float *)numbers)[i] = (float)value;
   if (fit->dtype != VG_FLOAT32) ((double *)numbers)[i] = value;
 }
@@ -55,7 +56,7 @@ static void store(const vg_fit *fit, void *numbers, int64_t i, double value) {
 static double epsilon(const vg_fit *fit) { return fit->dtype == VG_FLOAT32 ? FLT_EPSILON : DBL_EPSILON; }
 
 // The nearest value that is in bounds and that the dtype can hold.
-static double admissible(const vg_fit *fit, int i, double x) {
+static inline double admissible(const vg_fit *fit, int i, double x) {
   x = x < fit->low[i] ? fit->low[i] : x > fit->high[i] ? fit->high[i] : x;
   if (fit->dtype != VG_FLOAT32) return x;
   float near = (float)x;
@@ -188,10 +189,11 @@ static void propose(const model *m) {
   for (int i = 0; i < m->count; i++) {
     double pushed_to = m->gradient[i] > 0 ? fit->high[i] : fit->low[i];
     m->trial[i] = m->values[i];
-    if (m->values[i] == admissible(fit, i, pushed_to) && m->gradient[i] != 0) continue;
+    if (isfinite(pushed_to) && m->values[i] == admissible(fit, i, pushed_to) && m->gradient[i] != 0) continue;
     s.which[s.count] = i;
     s.units[s.count] = 1 / m->scales[i];
-    gradient[s.count++] = m->gradient[i] / m->scales[i];
+    gradient[s.count] = m->gradient[i] * s.units[s.count];
+    s.count++;
     is_flat &= m->gradient[i] == 0;
   }
   scale_matrix(&s, m);
@@ -214,11 +216,12 @@ static void propose(const model *m) {
 
 static void accept(const model *m, const double *sums) {
   m->at->cost = sums[0];
-  memcpy(m->values, m->trial, (size_t)m->count * sizeof(double));
+  for (int i = 0; i < m->count; i++) m->values[i] = m->trial[i];
   memcpy(m->gradient, sums + 1, (size_t)(sum_count(m->count) - 1) * sizeof(double));
   for (int i = 0; i < m->count; i++) {
     double length = sqrt(m->curvature[triangle(i, i)]);
-    m->scales[i] = length > m->scales[i] ? length : m->scales[i] > 0 ? m->scales[i] : 1;
+    m->scales[i] = larger(length, m->scales[i]);
+    if (m->scales[i] == 0) m->scales[i] = 1;
   }
 }
 
@@ -233,9 +236,10 @@ static void begin(const model *m, const double *sums, bool is_finite) {
 // A small fall counts only after a step that the radius did not hold back, and a small step only if no NaN forced it.
 static void judge(const model *m, const double *sums, bool is_finite) {
   progress *at = m->at;
-  double fall = at->cost - sums[0], tolerance = fmax(m->fit->tolerance, epsilon(m->fit));
+  double fall = at->cost - sums[0], tolerance = larger(m->fit->tolerance, epsilon(m->fit));
   double quality = is_finite && at->expected_fall > 0 ? fall / at->expected_fall : -1;
-  bool has_settled = is_finite && at->damping == 0 && fmax(fabs(fall), fabs(at->expected_fall)) <= tolerance * at->cost;
+  bool has_settled =
+      is_finite && at->damping == 0 && larger(fabs(fall), fabs(at->expected_fall)) <= tolerance * at->cost;
   bool is_short = at->step_length <= tolerance * scaled_length(m, m->values, NULL);
   bool is_stuck = scaled_length(m, m->trial, m->values) == 0 || (is_short && (at->damping == 0 || quality < 0.25));
   at->met_nan = !is_finite || (at->met_nan && at->damping > 0);
@@ -247,6 +251,34 @@ static void judge(const model *m, const double *sums, bool is_finite) {
 
 // ---- The batch ----
 
+// Tells the kernel what to evaluate in a slot.
+static void publish(const vg_fit *fit, int slot) {
+  model m = model_in(fit, slot);
+  fit->trial_models[slot] = m.at->model;
+  for (int i = 0; i < m.count; i++) store(fit, fit->trials, (int64_t)slot * m.count + i, m.trial[i]);
+}
+
+// False if every model has begun. Which slot a model gets has no effect on its result.
+static bool start_next_model(vg_fit *fit, const model *m) {
+  int64_t next = __atomic_fetch_add(&fit->started, 1, __ATOMIC_RELAXED);
+  if (next >= fit->models) return false;
+  *m->at = (progress){.model = next, .iterations = -1};
+  for (int i = 0; i < m->count; i++) {
+    m->trial[i] = admissible(fit, i, load(fit, fit->values, next * m->count + i));
+    m->scales[i] = 0;
+  }
+  return true;
+}
+
+static void advance_model(const model *m, const void *all_sums, int64_t slot) {
+  int count = sum_count(m->count);
+  double sums[1 + MOST + MOST * (MOST + 1) / 2];
+  bool is_finite = isfinite(sums[0] = load(m->fit, all_sums, slot * count));
+  for (int k = 1; k < count; k++) is_finite &= isfinite(sums[k] = load(m->fit, all_sums, slot * count + k));
+  (m->at->iterations++ < 0 ? begin : judge)(m, sums, is_finite);
+  if (!m->at->finished) propose(m);
+}
+
 typedef struct {
   vg_fit *fit;
   const void *sums;
@@ -254,46 +286,23 @@ typedef struct {
 
 static void advance_slots(void *context, int64_t task, int worker) {
   const batch *b = context;
-  const vg_fit *fit = b->fit;
-  int count = sum_count(fit->parameters);
   (void)worker;
-  for (int64_t slot = task * SLOTS_IN_A_TASK; slot < fit->busy && slot < (task + 1) * SLOTS_IN_A_TASK; slot++) {
-    model m = model_in(fit, (int)slot);
-    double sums[1 + MOST + MOST * (MOST + 1) / 2];
-    sums[0] = 0;
-    bool is_finite = true;
-    for (int k = 0; k < count; k++) is_finite &= isfinite(sums[k] = load(fit, b->sums, slot * count + k));
-    (m.at->iterations++ < 0 ? begin : judge)(&m, sums, is_finite);
-    if (!m.at->finished) propose(&m);
-  }
-}
-
-static void start_model(vg_fit *fit, int slot) {
-  model m = model_in(fit, slot);
-  *m.at = (progress){.model = fit->started++, .iterations = -1};
-  for (int i = 0; i < m.count; i++) {
-    m.trial[i] = admissible(fit, i, load(fit, fit->values, m.at->model * m.count + i));
-    m.scales[i] = 0;
+  for (int slot = (int)task * SLOTS_IN_A_TASK; slot < b->fit->busy && slot < (task + 1) * SLOTS_IN_A_TASK; slot++) {
+    model m = model_in(b->fit, slot);
+    if (b->sums) advance_model(&m, b->sums, slot);
+    b->fit->trial_models[slot] = -1;
+    if ((b->sums && !m.at->finished) || start_next_model(b->fit, &m)) publish(b->fit, slot);
   }
 }
 
 void vg_fit_advance(vg_fit *fit, const void *sums) {
+  if (!sums) fit->busy = fit->slots;
   pool_run((fit->busy + SLOTS_IN_A_TASK - 1) / SLOTS_IN_A_TASK, advance_slots, &(batch){fit, sums});
   for (int slot = fit->busy - 1; slot >= 0; slot--) {
-    progress *at = model_in(fit, slot).at;
-    if (!at->finished) continue;
-    fit->finished++;
-    if (fit->started < fit->models) {
-      start_model(fit, slot);
-    } else {
-      memmove(at, model_in(fit, --fit->busy).at, vg_fit_state_bytes(fit->parameters));
-    }
+    if (fit->trial_models[slot] >= 0 || slot == --fit->busy) continue;
+    memcpy(model_in(fit, slot).at, model_in(fit, fit->busy).at, vg_fit_state_bytes(fit->parameters));
+    publish(fit, slot);
+    fit->trial_models[fit->busy] = -1;
   }
-  while (fit->busy < fit->slots && fit->started < fit->models) start_model(fit, fit->busy++);
-  for (int slot = 0; slot < fit->slots; slot++) {
-    model m = model_in(fit, slot);
-    fit->trial_models[slot] = slot < fit->busy ? m.at->model : -1;
-    for (int i = 0; slot < fit->busy && i < m.count; i++)
-      store(fit, fit->trials, (int64_t)slot * m.count + i, m.trial[i]);
-  }
+  if (fit->started > fit->models) fit->started = fit->models;
 }

@@ -18,7 +18,7 @@ VG_API vg_status vg_map_source(const char **out, vg_program *program, bool for_g
 
 // A fit under way. Each slot holds one model at a time, and the caller owns all the memory.
 typedef struct {
-  int64_t models, points, started, finished, max_iterations;
+  int64_t models, points, started, max_iterations;
   int slots, busy, parameters; // the busy slots come first
   bool scale_errors;           // by the cost for each degree of freedom
   vg_dtype dtype;              // of the arrays below that have no type
@@ -35,5 +35,5 @@ typedef struct {
 
 VG_API size_t vg_fit_state_bytes(int parameters);
 // Judges the last trials and writes the next. `sums` has a row for each slot: the cost, then J'Wr, then the lower
-// triangle of J'WJ by rows. It is not read while no slot is busy.
+// triangle of J'WJ by rows. The first call passes NULL.
 VG_API void vg_fit_advance(vg_fit *fit, const void *sums);

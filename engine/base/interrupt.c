@@ -18,6 +18,8 @@ signal_handler interrupt_handler(signal_handler next) {
   return note;
 }
 
+const bool *interrupt_flag(void) { return &requested; }
+
 bool interrupt_check(void) {
   if (!__atomic_load_n(&requested, __ATOMIC_RELAXED)) return true;
   __atomic_store_n(&requested, false, __ATOMIC_RELAXED);

@@ -6,5 +6,7 @@ typedef void (*signal_handler)(int);
 
 // Forgets any earlier signal, and returns a handler that notes the next one and then calls `next`.
 signal_handler interrupt_handler(signal_handler next);
+// For loops that cannot call: it is true from a signal until the next interrupt_check.
+const bool *interrupt_flag(void);
 // Fails, once, after a signal.
 bool interrupt_check(void);

@@ -25,7 +25,11 @@ typedef struct {
 SPECIALISED void fill_sized(size_t size, char *to, const char *value, int64_t count) {
   uint64_t word = 0;
   memcpy(&word, value, size);
-  for (int64_t i = 0; i < count; i++) memcpy(to + i * size, &word, size);
+  int64_t i = 0, line = CACHE_LINE / (int64_t)size;
+  for (; i + line <= count; i += line) {
+    for (int64_t k = 0; k < line; k++) memcpy(to + (i + k) * size, &word, size);
+  }
+  for (; i < count; i++) memcpy(to + i * size, &word, size);
 }
 
 void fill_elements(void *to, const void *value, int size,
@@ -38,16 +42,28 @@ SPECIALISED void gather_sized(int64_t size, char *restrict to, const char *from,
 void gather_elements(void *to, const void *from, const int64_t *addresses, int size,
                      int count){WITH_CONSTANT_SIZE(size, gather_sized, to, from, addresses, count)}
 
-// For short runs, a call of memcpy would take longer than the copy.
-SPECIALISED void copy_bytes(char *restrict to, const char *from, int64_t bytes) {
-  if (bytes < VECTOR || bytes > LONGEST_INLINE_COPY) {
-    memcpy(to, from, bytes);
-    return;
+// For short runs, a call of memcpy or a loop with a tail would take longer than the copy. These write whole vectors,
+// of which the last ones overlap. A run has from 1 to `vectors` vectors' bytes.
+SPECIALISED
+    void copy_short_runs(int vectors, int64_t size, char *restrict to, const char *from, walk inner, walk outer) {
+  int64_t last = inner.count * size - VECTOR;
+  for (int64_t j = 0; j < outer.count; j++, to += outer.to * size, from += outer.from * size) {
+    uint64_t word = 0;
+    memcpy(&word, from, size);
+    uint32_t spread = (uint32_t)word * (size == 1 ? 0x01010101 : size == 2 ? 0x00010001 : 1);
+    two repeated = size == 8 ? (two){word, word} : (two)(four){spread, spread, spread, spread};
+    for (int64_t k = 0; k < vectors; k++) {
+      int64_t at = k < vectors / 2 ? k * VECTOR : last - (vectors - 1 - k) * VECTOR;
+      memcpy(to + at, inner.from ? from + at : (const char *)&repeated, VECTOR);
+    }
   }
-  for (int64_t next = 0; next < bytes; next += VECTOR) {
-    int64_t at = next < bytes - VECTOR ? next : bytes - VECTOR;
-    memcpy(to + at, from + at, VECTOR);
-  }
+}
+
+SPECIALISED void copy_short_plane(int64_t size, char *to, const char *from, walk inner, walk outer) {
+  int64_t bytes = inner.count * size;
+  if (bytes <= 2 * VECTOR) copy_short_runs(2, size, to, from, inner, outer);
+  if (bytes > 2 * VECTOR && bytes <= 4 * VECTOR) copy_short_runs(4, size, to, from, inner, outer);
+  if (bytes > 4 * VECTOR) copy_short_runs(8, size, to, from, inner, outer);
 }
 
 // The hardware does not foresee short runs that lie far apart.
@@ -117,11 +133,17 @@ SPECIALISED void copy_plane(int64_t size, char *restrict to, const char *from, w
     transpose_plane(size, to, from, reading, writing);
     return;
   }
+  bool is_short = inner.to == 1 && inner.count * size >= VECTOR && inner.count * size <= LONGEST_INLINE_COPY;
+  if (is_short && (inner.from == 0 || inner.from == 1)) {
+    if (inner.from) copy_short_plane(size, to, from, (walk){inner.count, 1, 1}, outer);
+    if (!inner.from) copy_short_plane(size, to, from, (walk){inner.count, 1, 0}, outer);
+    return;
+  }
   for (int64_t j = 0; j < outer.count; j++, to += outer.to * size, from += outer.from * size) {
     if (inner.to == 1 && inner.from == 1) {
       prefetch_run(from, outer.from * size, inner.count * size);
       prefetch_run(to, outer.to * size, inner.count * size);
-      copy_bytes(to, from, inner.count * size);
+      memcpy(to, from, inner.count * size);
     } else if (inner.to == 1 && inner.from == 0) {
       fill_sized(size, to, from, inner.count);
     } else if (inner.to == 1 && inner.from == 2 && size >= 4) {
@@ -151,17 +173,25 @@ static bool goes_inside(walk a, walk b) {
   return llabs(a.to) + llabs(a.from) < llabs(b.to) + llabs(b.from);
 }
 
+// Whether an outer walk takes up just where an inner one leaves off, so that they are one.
+static bool continues(walk outer, int64_t count, int64_t to, int64_t from) {
+  return outer.to == count * to && outer.from == count * from;
+}
+
 void box_copy(const box *b, int size, void *to, const int64_t *to_strides, const void *from,
               const int64_t *from_strides) {
   walk walks[MAX_DIMS];
   walks[0] = walks[1] = (walk){.count = 1};
+  int rank = 0;
   for (int d = 0; d < b->rank; d++) {
     walk next = {b->sizes[d], to_strides[d], from_strides[d]};
-    int at = d;
+    for (; d + 1 < b->rank && continues(next, b->sizes[d + 1], to_strides[d + 1], from_strides[d + 1]); d++)
+      next = (walk){next.count * b->sizes[d + 1], to_strides[d + 1], from_strides[d + 1]};
+    int at = rank++;
     for (; at > 0 && goes_inside(next, walks[at - 1]); at--) walks[at] = walks[at - 1];
     walks[at] = next;
   }
-  copy_walks(size, to, from, walks, b->rank);
+  copy_walks(size, to, from, walks, rank);
 }
 
 void box_addresses(const box *b, int64_t *addresses, int64_t first, const int64_t *strides) {

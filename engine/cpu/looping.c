@@ -3,6 +3,7 @@
 // it has done a few milliseconds' work, and the launch starts again compiled.
 #include "cpu/looping.h"
 
+#include "base/interrupt.h"
 #include "base/memory.h"
 #include "cpu/box.h"
 #include "cpu/compiler.h"
@@ -113,8 +114,9 @@ static void apply(const kernel *k, const instruction *i, int count, void *out, v
 
 static bool interpret_group(const job *j, lane_worker *w, int count) {
   const kernel *k = j->launch->kernel;
+  const bool *stop = interrupt_flag();
   for (int n = 0; n < k->length; n++) {
-    if (++w->steps > j->patience) return false;
+    if (++w->steps > j->patience || __atomic_load_n(stop, __ATOMIC_RELAXED)) return false;
     const instruction *i = &k->code[n];
     void *out = w->values[n], *a = instruction_arity(i) ? w->values[i->args[0]] : NULL;
     switch (i->code) {
@@ -148,7 +150,7 @@ static bool compute_group(const job *j, lane_worker *w, int count) {
     const instruction *i = &l->kernel->code[n];
     if (instruction_has_operand(i)) operands[i->slot] = i->code == K_GATHER ? table_of(j, i) : w->values[n];
   }
-  return j->native(count, operands, l->checks) == 0 || interpret_group(j, w, count);
+  return j->native(count, operands, l->checks, interrupt_flag()) == 0 || interpret_group(j, w, count);
 }
 
 static void transfer_all(const job *j, const lane_worker *w, bool stores, int64_t first, int count) {
@@ -186,7 +188,7 @@ static bool fetch_operands(job *j) {
   return true;
 }
 
-// False with no error set if it ran out of patience.
+// False with no error set if it ran out of patience, or was interrupted.
 static bool run_job(const launch *l, const void *native, int64_t patience) {
   job j = {l, (looping_entry)native, patience, .points = shape_size(&l->space), .first_failure = INT64_MAX};
   j.width = j.points > (int64_t)GROUP * BLOCK ? GROUP : BLOCK; // a few points may each take long, and need sharing
@@ -206,7 +208,7 @@ static bool run_job(const launch *l, const void *native, int64_t patience) {
 
 bool looping_launch(const launch *l) {
   if (run_job(l, l->native, l->native || !compiler_usable() ? INT64_MAX : PATIENCE)) return true;
-  if (failed()) return false;
+  if (failed() || !interrupt_check()) return false;
   text source = {0};
   native_code *code = NULL;
   looping_source(&source, l->kernel);
@@ -214,5 +216,5 @@ bool looping_launch(const launch *l) {
   text_free(&source);
   bool ran = !failed() && run_job(l, native_entry(code), INT64_MAX);
   native_release(code);
-  return ran;
+  return interrupt_check() && ran;
 }

@@ -60,9 +60,12 @@ static bool stands_apart(const kernel *k, const instruction *i) {
   return i->code == K_GATHER || (i->code == K_APPLY && i->op != OP_exp && library_loop(i->op, operand_dtype(k, i)));
 }
 
+// A long formula has a stretch to itself, since a CPU overlaps vectors only while their chains of results are short.
+static bool is_long(const writer *w, int n) { return w->notes[n].varies && is_long_formula(&w->kernel->code[n]); }
+
 static bool ends_stretch(const writer *w, int n, int stretch) {
   const instruction *i = &w->kernel->code[n];
-  bool ends = i->code == K_LOOP || i->code == K_REPEAT;
+  bool ends = i->code == K_LOOP || i->code == K_REPEAT || is_long(w, n) || (n > 0 && is_long(w, n - 1));
   for (int a = 0; stands_apart(w->kernel, i) && a < instruction_arity(i); a++)
     ends |= w->notes[i->args[a]].stretch == stretch;
   return ends;
@@ -177,9 +180,10 @@ static void write_inside(writer *w, int n) {
     }
   }
   w->notes[n].seen_in = w->stretch;
-  w->stretch_length += is_long_formula(i) ? WORTH_UNROLLING : 1;
+  w->stretch_length += is_long_formula(i) ? WORTH_UNROLLING + 1 : 1;
   if (i->code == K_STORE) {
-    text_format(&w->inside, "OUTPUT(%s, p%d) = %sv%d;\n", dtypes[i->dtype].c_type, i->slot, sign_of(i->dtype), i->args[0]);
+    text_format(&w->inside, "OUTPUT(%s, p%d) = %sv%d;\n", dtypes[i->dtype].c_type, i->slot, sign_of(i->dtype),
+                i->args[0]);
   } else if (i->code == K_ASSIGN) {
     text_format(&w->inside, "a%d[lane] = v%d;\n", i->args[1], i->args[0]);
   } else {
@@ -199,7 +203,7 @@ static void write_instruction(writer *w, int n) {
   } else if (i->code == K_LOOP) {
     text_format(w->out, "while (v%d) {\n", i->args[0]);
   } else if (i->code == K_REPEAT) {
-    text_add(w->out, "}\n");
+    text_add(w->out, "if (*(const volatile _Bool *)stop) return 1;\n}\n");
   } else if (varies && stands_apart(w->kernel, i)) {
     write_apart(w, n);
   } else if (varies) {
@@ -215,7 +219,7 @@ static void write_heading(const writer *w) {
   const kernel *k = w->kernel;
   bool has_doubles = false;
   for (int n = 0; n < k->length; n++) has_doubles |= k->code[n].dtype == VG_FLOAT64 && w->notes[n].varies;
-  text_add(w->out, "int ENTRY(int count, void *const *values, const int64_t *bounds) {\n"
+  text_add(w->out, "int ENTRY(int count, void *const *values, const int64_t *bounds, const _Bool *stop) {\n"
                    "#define LANES INDEPENDENT for (int lane = 0; lane < BLOCK; lane++)\n");
   text_format(w->out, "typedef %s truth;\ntruth bad = 0;\n", has_doubles ? "int64_t" : "int32_t");
   for (int slot = 0; slot < k->operand_count; slot++)

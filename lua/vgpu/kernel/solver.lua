@@ -66,7 +66,7 @@ return function(problem, search)
       for _, spent in ipairs { models, trials, sums, keeper } do
         C.vg_release(spent)
       end
-      report(tonumber(fit.finished) --[[@as number]])
+      report(tonumber(fit.started) - fit.busy)
     end
   end)
   engine.keep(scratch)
