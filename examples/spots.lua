@@ -11,8 +11,12 @@ if not count or count % 1 ~= 0 or count < 1 or count > 1e7 then
   os.exit(2)
 end
 
-local function darkest(images) return images:min { axis = { -2, -1 } } end
-local function contrast(images) return images:max { axis = { -2, -1 } } - darkest(images) end
+local function darkest(images)
+  return images:min { axis = { -2, -1 } }
+end
+local function contrast(images)
+  return images:max { axis = { -2, -1 } } - darkest(images)
+end
 
 local spot = vg.ufunc {
   function(x, y, height, x0, y0, width, background)
@@ -48,8 +52,18 @@ local result = vg.fit(spot, { x, y }, images)
 
 local miss = result.parameters.x0 - x0
 local peak = vg.stats().peak_bytes
-print(("%d of %d spots converged on %s, in %.1f steps on average"):format(
-  result.converged:sum():item(), count, images.device, result.iterations:mean():item()))
-print(("x is off by %.4f pixels (root mean square), and its standard error is %.4f"):format(
-  miss:square():mean():sqrt():item(), result.stderr.x0:square():mean():sqrt():item()))
+print(
+  ("%d of %d spots converged on %s, in %.1f steps on average"):format(
+    result.converged:sum():item(),
+    count,
+    images.device,
+    result.iterations:mean():item()
+  )
+)
+print(
+  ("x is off by %.4f pixels (root mean square), and its standard error is %.4f"):format(
+    miss:square():mean():sqrt():item(),
+    result.stderr.x0:square():mean():sqrt():item()
+  )
+)
 print(("%.1f MB of images; the peak was %.2f times that"):format(images.nbytes / 1e6, peak / images.nbytes))

@@ -6,7 +6,8 @@ local vg = require "vgpu"
 
 local close, raises = vg.testing.assert_allclose, support.raises
 
-local line = vg.ufunc { function(x, a, b) return a * x + b end, variables = { "x" }, parameters = { { "a", 1 }, { "b", 0 } } }
+local line =
+  vg.ufunc { function(x, a, b) return a * x + b end, variables = { "x" }, parameters = { { "a", 1 }, { "b", 0 } } }
 local decay = vg.ufunc {
   function(x, height, rate) return height * math.exp(-rate * x) end,
   variables = { "x" },
@@ -51,7 +52,8 @@ describe("fit", function()
   end)
 
   it("maximises a Poisson likelihood of integer counts", function()
-    local level = vg.ufunc { function(t, rate) return rate * t end, variables = { "t" }, parameters = { { "rate", 1 } } }
+    local level =
+      vg.ufunc { function(t, rate) return rate * t end, variables = { "t" }, parameters = { { "rate", 1 } } }
     local t, counts = vg.array { 1, 2, 3, 4 }, vg.array({ 0, 7, 5, 18 }, "uint16")
     local r = vg.fit(level, { t }, counts, { estimator = "poisson" })
     close(r.parameters.rate, 3, { rtol = 1e-9 })
@@ -82,7 +84,9 @@ describe("fit", function()
   it("takes data, constants, loops and a grid of points", function()
     local model = vg.ufunc {
       function(u, v, base, a, t)
-        for k = 1, #t do base = base + t[k] * math.sin(a * k * u + v) end
+        for k = 1, #t do
+          base = base + t[k] * math.sin(a * k * u + v)
+        end
         return base
       end,
       variables = { "u", "v" },
@@ -102,10 +106,15 @@ describe("fit", function()
 
   it("fits more parameters than one kernel has sums for", function()
     local terms, parameters, names = {}, {}, {}
-    for k = 1, 12 do terms[k], parameters[k], names[k] = ("p%d * math.cos(%d * x)"):format(k, k), { "p" .. k, 0 }, "p" .. k end
-    local f = loadstring(("return function(x, %s) return %s end"):format(table.concat(names, ", "), table.concat(terms, " + ")))()
+    for k = 1, 12 do
+      terms[k], parameters[k], names[k] = ("p%d * math.cos(%d * x)"):format(k, k), { "p" .. k, 0 }, "p" .. k
+    end
+    local f = loadstring(
+      ("return function(x, %s) return %s end"):format(table.concat(names, ", "), table.concat(terms, " + "))
+    )()
     local at = vg.linspace(0, 3, 40)
-    local r = vg.fit(vg.ufunc { f, variables = { "x" }, parameters = parameters }, { at }, 5 * (12 * at):cos() + at:cos())
+    local r =
+      vg.fit(vg.ufunc { f, variables = { "x" }, parameters = parameters }, { at }, 5 * (12 * at):cos() + at:cos())
     close(vg.stack { r.parameters.p1, r.parameters.p7, r.parameters.p12 }, vg.array { 1, 0, 5 }, { atol = 1e-9 })
   end)
 
@@ -131,7 +140,9 @@ describe("fit", function()
     raises(function() return vg.fit(line, { x }, x, { weights = -x }) end, "negative")
     raises(function() return vg.fit(line, { x }, x, { estimator = "mle" }) end, "poisson")
     raises(function() return vg.fit(line, { x }, x, { tolerance = -1 }) end, "tolerance")
-    raises(function() return vg.jit(function(y) return vg.fit(line, { x }, y) end)(x) end, "traced")
+    raises(function()
+      return vg.jit(function(y) return vg.fit(line, { x }, y) end)(x)
+    end, "traced")
     assert.same({ 0 }, vg.fit(line, { x }, vg.ones(0, 20)).cost.shape)
   end)
 end)

@@ -13,7 +13,9 @@ local function check(seed, device, repeats)
   local function quarter() return random.integer(-24, 24) / 4 end
   local xs, ys = random.list(9, quarter), random.list(5, quarter)
   for i, x in ipairs(xs) do
-    for k, y in ipairs(ys) do want[(i - 1) * #ys + k] = f(x, y, TABLE) end
+    for k, y in ipairs(ys) do
+      want[(i - 1) * #ys + k] = f(x, y, TABLE)
+    end
   end
   local ok, problem = pcall(function()
     local kernel = vg.ufunc { f, variables = { "x", "y" }, constants = { "t" } }
@@ -27,17 +29,23 @@ end
 
 describe("random functions agree with Lua", function()
   it("on the CPU, for a few points", function()
-    for seed = 1, 60 * SEEDS do check(seed, "cpu", 1) end
+    for seed = 1, 60 * SEEDS do
+      check(seed, "cpu", 1)
+    end
   end)
 
   it("on the CPU, for enough points to be compiled", function()
     local grown = support.stats_delta(function()
-      for seed = 1001, 1000 + 6 * SEEDS do check(seed, "cpu", 1000) end
+      for seed = 1001, 1000 + 6 * SEEDS do
+        check(seed, "cpu", 1000)
+      end
     end)
     assert.is_true(grown.compiles + grown.disk_hits >= 5)
   end)
 
   it("on GL", function()
-    for seed = 2001, 2000 + 8 * SEEDS do check(seed, "gl", 1) end
+    for seed = 2001, 2000 + 8 * SEEDS do
+      check(seed, "gl", 1)
+    end
   end)
 end)

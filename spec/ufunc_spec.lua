@@ -13,7 +13,9 @@ local lookup = vg.ufunc {
   function(row, scale, t)
     if row < 1 then return 0 end
     local total = 0
-    for k = 1, #t[row] do total = total + t[row][k] ^ 2 end
+    for k = 1, #t[row] do
+      total = total + t[row][k] ^ 2
+    end
     return total * scale
   end,
   variables = { "row" },
@@ -34,7 +36,10 @@ tensors.on_each_device("a ufunc", function()
 
   it("skips ignored models, which keep what out held", function()
     local x, a = vg.array { 1, 2 }, vg.array { 1, 2, 3 }
-    for mask, want in pairs { [{ false, true, false }] = { 1, 2, 9, 9, 3, 6 }, [{ true, false, true }] = { 9, 9, 2, 4, 9, 9 } } do
+    for mask, want in pairs {
+      [{ false, true, false }] = { 1, 2, 9, 9, 3, 6 },
+      [{ true, false, true }] = { 9, 9, 2, 4, 9, 9 },
+    } do
       local out = vg.ref(vg.full({ 3, 2 }, 9))
       assert.is_true(rawequal(out, line(x, 0, 0, { a = a, ignore = mask, out = out })))
       check(out:get(), "float64", { 3, 2 }, want)
@@ -44,7 +49,12 @@ tensors.on_each_device("a ufunc", function()
   end)
 
   it("raises no error and passes no NaN from an ignored model under jit", function()
-    local f = vg.ufunc { function(x, k, t) return x * math.sqrt(k) * t[k] end, variables = { "x" }, parameters = { { "k", 1 } }, constants = { "t" } }
+    local f = vg.ufunc {
+      function(x, k, t) return x * math.sqrt(k) * t[k] end,
+      variables = { "x" },
+      parameters = { { "k", 1 } },
+      constants = { "t" },
+    }
     local function total(k, mask) return f(vg.array { 1, 2 }, { k = k, t = { 1, 1, 1, 2 }, ignore = mask }):sum() end
     local value, slope = vg.jit(vg.value_and_grad(total))(vg.array { 4, -9 }, vg.array { false, true })
     assert.same({ 12, { 1.5, 0 } }, { value:item(), slope:tolist() })
@@ -70,15 +80,23 @@ tensors.on_each_device("a ufunc", function()
   it("has a Jacobian that matches finite differences", function()
     local function model(x, a, b)
       local total = 0
-      while total < 10 do total = total + a * math.exp(x / b) end
+      while total < 10 do
+        total = total + a * math.exp(x / b)
+      end
       return x > 1 and total * math.log(x - 1) * b or total
     end
     local f = vg.ufunc { model, variables = { "x" }, parameters = { { "a", 1 }, { "b", 2, fit = false } } }
     local xs, as, h = { 0.5, 1.7, 3 }, { 1.1, 2.3 }, 1e-6
-    check(f:jacobian(xs, { a = as }), "float64", { 2, 3, 2 }, tensors.tabulate({ 2, 3, 2 }, function(at)
-      local x, a, da, db = xs[at[2]], as[at[1]], at[3] == 1 and h or 0, at[3] == 2 and h or 0
-      return (model(x, a + da, 2 + db) - model(x, a - da, 2 - db)) / (2 * h)
-    end), 1e-7)
+    check(
+      f:jacobian(xs, { a = as }),
+      "float64",
+      { 2, 3, 2 },
+      tensors.tabulate({ 2, 3, 2 }, function(at)
+        local x, a, da, db = xs[at[2]], as[at[1]], at[3] == 1 and h or 0, at[3] == 2 and h or 0
+        return (model(x, a + da, 2 + db) - model(x, a - da, 2 - db)) / (2 * h)
+      end),
+      1e-7
+    )
   end)
 end)
 
@@ -92,7 +110,9 @@ describe("a ufunc", function()
     local f = vg.ufunc {
       function(x, n)
         local total = 0
-        for i = 1, n do total = total + i end
+        for i = 1, n do
+          total = total + i
+        end
         return x * total
       end,
       variables = { "x" },
@@ -123,7 +143,9 @@ describe("a ufunc", function()
     local function declare(fields)
       return function()
         local declaration = { f, variables = { "x" }, parameters = { { "a", 1 } } }
-        for key, value in pairs(fields) do declaration[key] = value end
+        for key, value in pairs(fields) do
+          declaration[key] = value
+        end
         return vg.ufunc(declaration)
       end
     end

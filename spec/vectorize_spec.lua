@@ -165,7 +165,11 @@ describe("vectorize", function()
   it("runs without a C compiler", function()
     local script = [[
       local vg = require "vgpu"
-      local f = vg.vectorize(function(n) local s = 0 for i = 1, n do s = s + math.sin(i) ^ 2 + math.cos(i) ^ 2 end return s end)
+      local f = vg.vectorize(function(n)
+        local s = 0
+        for i = 1, n do s = s + math.sin(i) ^ 2 + math.cos(i) ^ 2 end
+        return s
+      end)
       print(("%.0f"):format(f(vg.arange(1000)):sum():item()), vg.stats().compiles)]]
     assert.equal("499500\t0\n", support.succeeds(support.run_lua(script, { env = { VGPU_CC = "none" } })))
   end)

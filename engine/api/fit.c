@@ -183,7 +183,7 @@ static bool find_step(equations *s, const progress *at, const double *gradient, 
 static void propose(const model *m) {
   const vg_fit *fit = m->fit;
   equations s;
-  double gradient[MOST], step[MOST];
+  double gradient[MOST], step[MOST] = {0};
   bool is_flat = true;
   s.count = 0;
   for (int i = 0; i < m->count; i++) {

@@ -80,6 +80,7 @@ static node *carve(const expansion *e, const node *root) {
 }
 
 static node *read_table(const node *gather, node *table, node *offsets, const shape *space) {
+  if (!table) return NULL;
   selection part = {.shape = *space, .layout = layout_row_major(&table->type.shape), .repeats = true};
   part.layout.offset = gather->window.layout.offset;
   for (int d = 0; d < space->ndim; d++) {
@@ -96,7 +97,7 @@ static node *widen(const expansion *e, const node *n) {
   case PRIM_APPLY: return ir_apply(n->op, args[0], args[1], args[2]);
   case PRIM_CAST: return ir_cast(args[0], n->type.dtype);
   case PRIM_CHECK: return ir_check(args[0], n->type.dtype, &n->check);
-  case PRIM_BITCAST: return ir_bitcast(args[0], n->type.dtype, &args[0]->type.shape);
+  case PRIM_BITCAST: return args[0] ? ir_bitcast(args[0], n->type.dtype, &args[0]->type.shape) : NULL;
   case PRIM_GATHER: return read_table(n, args[0], args[1], &e->of[n->index].shape);
   default: return args[0];
   }

@@ -9,14 +9,16 @@ Writer.__index = Writer
 local NAMES = { "x", "y", "a", "b", "c" }
 
 function Writer:fill(templates, depth)
-  return (self.random.pick(templates):gsub("%u+", function(part)
-    if part == "E" then return self:expression(depth - 1) end
-    if part == "C" then return self:condition(depth - 1) end
-    if part == "B" then return self:block(depth - 1) end
-    if part == "V" then return self.random.pick(NAMES) end
-    if part == "N" then return tostring(self.random.integer(1, 5)) end
-    return self:loop_body(depth - 1, part == "FORBODY")
-  end))
+  return (
+    self.random.pick(templates):gsub("%u+", function(part)
+      if part == "E" then return self:expression(depth - 1) end
+      if part == "C" then return self:condition(depth - 1) end
+      if part == "B" then return self:block(depth - 1) end
+      if part == "V" then return self.random.pick(NAMES) end
+      if part == "N" then return tostring(self.random.integer(1, 5)) end
+      return self:loop_body(depth - 1, part == "FORBODY")
+    end)
+  )
 end
 
 function Writer:expression(depth)
@@ -24,9 +26,25 @@ function Writer:expression(depth)
     return self:fill({ "V", "V", "V", "N", "0.5", "#t", "t[N]", self.counted > 0 and "i" or "V" }, 0)
   end
   return self:fill({
-    "(E + E)", "(E - E)", "(E * 0.5)", "(E / 4)", "(E % 3)", "(- E)", "math.floor(E)", "math.abs(E)", "V",
-    "math.min(E, E)", "math.max(E, E, N)", "(C and E or E)", "t[math.floor(E) % #t + 1]", "bit.band(E, 7)",
-    "bit.bxor(E, bit.lshift(E, 2))", "clamp(E, -N, N)", "math.max(order(E, E))", "(order(E, E))", "(found or E)",
+    "(E + E)",
+    "(E - E)",
+    "(E * 0.5)",
+    "(E / 4)",
+    "(E % 3)",
+    "(- E)",
+    "math.floor(E)",
+    "math.abs(E)",
+    "V",
+    "math.min(E, E)",
+    "math.max(E, E, N)",
+    "(C and E or E)",
+    "t[math.floor(E) % #t + 1]",
+    "bit.band(E, 7)",
+    "bit.bxor(E, bit.lshift(E, 2))",
+    "clamp(E, -N, N)",
+    "math.max(order(E, E))",
+    "(order(E, E))",
+    "(found or E)",
   }, depth)
 end
 
@@ -43,7 +61,8 @@ function Writer:loop_body(depth, is_counted)
 end
 
 function Writer:statement(depth)
-  local simple = { "V = E", "V = E", "V, V = V, V", "flag = not (C)", "if C then found = E end", "if C then return E end" }
+  local simple =
+    { "V = E", "V = E", "V, V = V, V", "flag = not (C)", "if C then found = E end", "if C then return E end" }
   if self.loops > 0 then
     simple[#simple + 1], simple[#simple + 2] = "if C then break end", "if C then goto continue end"
   end

@@ -7,7 +7,7 @@ local values = require "vgpu.values"
 
 local show = arguments.show_shape
 
----@class vgpu.Axes
+---@class vgpu.ModelAxes
 ---@field points integer[]
 ---@field models? integer nil if nothing has a model axis
 ---@field by_model table<integer, boolean> the arguments whose first axis it is
@@ -33,7 +33,13 @@ function Axes:add_per_point(x, what)
   if #shape == 0 or show(shape) == points then return false end
   if show { unpack(shape, 2) } ~= points then
     local per_model = show { "M", unpack(self.points) }
-    errors.raise("%s has the shape %s, but must be a scalar, %s or %s for M models", what, show(shape), points, per_model)
+    errors.raise(
+      "%s has the shape %s, but must be a scalar, %s or %s for M models",
+      what,
+      show(shape),
+      points,
+      per_model
+    )
   end
   self:count_models(shape[1], what)
   return true
@@ -45,7 +51,11 @@ end
 function Axes:add_per_model(x, what)
   local shape = values.shape(x)
   if #shape > 1 then
-    errors.raise("%s must be a scalar, or a vector with a value for each model, but has the shape %s", what, show(shape))
+    errors.raise(
+      "%s must be a scalar, or a vector with a value for each model, but has the shape %s",
+      what,
+      show(shape)
+    )
   end
   if shape[1] then self:count_models(shape[1], what) end
   return #shape == 1
@@ -59,7 +69,7 @@ end
 ---Reads the variables and the data.
 ---@param d vgpu.Declaration
 ---@param args (vgpu.Tensor|number)[]
----@return vgpu.Axes
+---@return vgpu.ModelAxes
 return function(d, args)
   local shapes, first_data = {}, #d.variables + 1
   for i = 1, #d.variables do

@@ -201,8 +201,8 @@ local function call_op(cx, entry, args)
   if program.outputs == 0 or not engine.C.vg_is_scalar_program(program.handle) then
     cx:refuse("a call of vg.%s, which is not a formula on single values,", entry.name)
   end
-  local results = tracing.call(program, traced)
-  for i, result in ipairs(results) do
+  local results = {}
+  for i, result in ipairs(tracing.call(program, traced)) do
     results[i] = as_scalar(cx, result._kind == engine.C.VG_NUMBER and result._number or result)
   end
   return results
@@ -233,7 +233,9 @@ end
 ---@return function?
 function builtins.registered_body(f)
   for _, entry in pairs(registry.registered) do
-    if entry.public == f and type(entry.body) == "function" and not builtins.is_foreign(entry.body) then return entry.body end
+    if entry.public == f and type(entry.body) == "function" and not builtins.is_foreign(entry.body) then
+      return entry.body
+    end
   end
 end
 

@@ -57,7 +57,7 @@ function bytecode.read(f)
   local copy = assert(loadstring(string.dump(f))) -- LuaJIT patches the opcodes of a function that is hot
   local info, code = util.funcinfo(copy), {}
   for pc = 1, info.bytecodes - 1 do
-    local word = util.funcbc(copy, pc)
+    local word = assert(util.funcbc(copy, pc))
     local op, d = bit.band(word, 255), bit.rshift(word, 16)
     code[pc] = {
       op = NAMES:sub(6 * op + 1, 6 * op + 6):match("%S+"),

@@ -17,7 +17,7 @@ function constants.whole(node, shape)
   return { kind = "table", constant = { node = node, shape = shape }, axes = 0, node = scalars.constant(0, "int32") }
 end
 
----What stands for a constant before any is known: a number, and a table of such. Its `sample.rank` is how deep it is used.
+---Stands for a constant that is not yet known: both a number and a table of such. `sample.rank` notes how deep it goes.
 ---@param node vgpu.Tensor
 ---@return vgpu.Scalar
 function constants.unknown(node)

@@ -14,11 +14,12 @@ local MOST_TURNS_COUNTED = 1e7
 ---@field turn fun(carried: vgpu.Tensor[]): vgpu.Scalar, vgpu.Tensor[], vgpu.Scalar gives the variable, the next
 ---carries, and whether there is another turn
 
+---@return vgpu.Scalar
 local function within(cx, value, limit, step)
   local rising, falling = step.kind ~= "static" or step.value > 0, step.kind ~= "static" or step.value < 0
   local up = rising and arithmetic.compare(cx, "less_equal", value, limit)
   local down = falling and arithmetic.compare(cx, "less_equal", limit, value)
-  if not (up and down) then return up or down end
+  if not (up and down) then return assert(up or down) end
   return scalars.choose(library.signbit(step.node), down, up, cx.dtype)
 end
 
@@ -32,15 +33,17 @@ local function whole_limit(limit, step)
 end
 
 local function whole_counter(cx, first, limit, step)
-  local last, rises = whole_limit(limit, step.value), step.value > 0
-  local low, high = range(rises and first or last), select(2, range(rises and last or first))
+  local last = whole_limit(limit, step.value)
+  local first_low, first_high = range(first)
+  local last_low, last_high = range(last)
+  local span = step.value > 0 and { low = first_low, high = math.max(first_high, last_high) }
+    or { low = math.min(assert(first_low), assert(last_low)), high = first_high }
   local function turn(carried)
     local following = library.add(carried[1], step.value)
     local goes_on = within(cx, arithmetic.int(following), last, step)
     -- Points that have finished count on with their neighbours. From a common start, they stay in range.
     if first.kind ~= "static" then following = library.where(goes_on.node, following, carried[1]) end
-    local first_low, first_high = range(first)
-    return arithmetic.int(carried[1], math.min(low, first_low), math.max(high, first_high)), { following }, goes_on
+    return arithmetic.int(carried[1], span.low, span.high), { following }, goes_on
   end
   return { node_as(first, "int32") }, turn
 end
@@ -78,7 +81,8 @@ end
 ---@return vgpu.Counter
 return function(cx, first, limit, step)
   local use = "a `for` over"
-  first, limit, step = arithmetic.number(cx, first, use), arithmetic.number(cx, limit, use), arithmetic.number(cx, step, use)
+  first, limit, step =
+    arithmetic.number(cx, first, use), arithmetic.number(cx, limit, use), arithmetic.number(cx, step, use)
   if step.kind == "static" and not (step.value < 0 or step.value > 0) then cx:refuse("a `for` whose step is 0") end
   local is_whole = range(first) and step.kind == "static" and range(step) and math.abs(step.value) < 2 ^ 30
   local fits = limit.kind == "int" or (limit.kind == "static" and math.abs(limit.value) < 2 ^ 31 - 2 ^ 30)

@@ -22,7 +22,7 @@ local signature = require "vgpu.signature"
 ---@field constants string[]
 ---@field fastmath boolean
 ---@field names string[] of all the arguments
----@field bound table<string, vgpu.Tensor> the constants that `with` has given
+---@field bound table<string, vgpu.Tensor|number> the constants that `with` has given
 ---@field listed table<string, boolean> and which of those were Lua lists
 ---@field kernel vgpu.Kernel
 
@@ -56,7 +56,9 @@ local function read_name(name, what)
   if not arguments.text(name, "a name in " .. what):find("^[%a_\128-\255][%w_\128-\255]*$") then
     errors.raise("%s in %s is not a Lua name", errors.show(name), what)
   end
-  if RESERVED[name] then errors.raise("'%s' is reserved for a keyword of the call, and cannot name an argument", name) end
+  if RESERVED[name] then
+    errors.raise("'%s' is reserved for a keyword of the call, and cannot name an argument", name)
+  end
   return name
 end
 

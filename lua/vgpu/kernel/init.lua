@@ -68,7 +68,8 @@ local function try(kernel)
     local active, args = declare_input { dtype = "bool" }, {}
     for i = 1, kernel.arity do
       local node = declare_input { dtype = "float64" }
-      args[i] = i >= kernel.first_constant and constants.unknown(node) or { kind = "float", node = node, untyped = true }
+      args[i] = i >= kernel.first_constant and constants.unknown(node)
+        or { kind = "float", node = node, untyped = true }
     end
     kernel.results = #interpreter.call(kernel, "float64", active, args)
     for i = kernel.first_constant, kernel.arity do
@@ -126,7 +127,8 @@ end
 ---@param bound (vgpu.Tensor|number)[] those of its constants that are known
 ---@return string
 function Kernel:source(device, bound)
-  local for_gl, dtype, args = arguments.choice(device, "the device", { "cpu", "gl" }) == "gl", dtypes.default_float(), {}
+  local for_gl, dtype, args =
+    arguments.choice(device, "the device", { "cpu", "gl" }) == "gl", dtypes.default_float(), {}
   for i = 1, self.arity do
     local shape = {}
     for axis = 1, self.ranks[i] or 0 do
@@ -171,7 +173,9 @@ end
 ---@return vgpu.Tensor|number
 function kernel.operand(value, name)
   if type(value) == "number" then return value end
-  if values.is_ref(value) then errors.raise("%s is a Ref, where a tensor is needed: read its value with :get()", name) end
+  if values.is_ref(value) then
+    errors.raise("%s is a Ref, where a tensor is needed: read its value with :get()", name)
+  end
   if type(value) ~= "table" and type(value) ~= "cdata" and type(value) ~= "boolean" then
     errors.expected("a tensor, a number or a list for " .. name, value)
   end

@@ -13,8 +13,10 @@ local opcodes = require "vgpu.kernel.opcodes"
 local pairs = require "vgpu.pairs"
 local paths = require "vgpu.kernel.paths"
 local scalars = require "vgpu.kernel.scalars"
+local states = require "vgpu.kernel.states"
 
 local NIL, GAP = scalars.NIL, bytecode.ARGUMENT_GAP
+local split, slots_between = states.split, states.slots_between
 local MOST_STEPS, DEEPEST_CALLS = 200000, 50
 -- Targets that are not instructions: the function's end, and the next turn of the innermost `for`.
 local RETURN, NEXT_TURN = math.huge, -1
@@ -24,11 +26,6 @@ local interpreter = {}
 ---The kernels that users hold, which other kernels may call.
 ---@type table<any, {kernel: vgpu.Kernel, defaults: table<integer, number>}>
 interpreter.kernels = setmetatable({}, { __mode = "k" })
-
----@class vgpu.State
----@field path vgpu.Path
----@field slots table<integer, vgpu.Scalar> a frame's, or from 1 the results on the way out of a function
----@field top integer the last of them
 
 ---@class vgpu.Frame
 ---@field f function
@@ -70,43 +67,6 @@ function Compilation:admit(value, name)
   return x
 end
 
-local function fork(state, path)
-  local slots = {}
-  for slot, x in pairs(state.slots) do
-    slots[slot] = x
-  end
-  return { path = path, slots = slots, top = state.top }
-end
-
--- The latest are the likeliest to have parted last, so they merge first.
-local function merge(cx, states)
-  local merged = states[#states]
-  for i = #states - 1, 1, -1 do
-    local path, choice, is_first = paths.join(states[i].path, merged.path)
-    local yes, no = is_first and states[i] or merged, is_first and merged or states[i]
-    merged = { path = path, slots = {}, top = math.max(yes.top, no.top) }
-    for slot = 0, merged.top do
-      merged.slots[slot] = scalars.choose(choice, yes.slots[slot] or NIL, no.slots[slot] or NIL, cx.dtype)
-    end
-  end
-  return merged
-end
-
--- Returns the states in which the condition is true and false, where those can be.
-local function split(state, condition)
-  if condition.kind == "static" then return condition.value and state or nil, not condition.value and state or nil end
-  local path = state.path
-  return fork(state, paths.narrow(path, condition.node, false)), fork(state, paths.narrow(path, condition.node, true))
-end
-
-local function slots_between(state, first, last)
-  local list = {}
-  for slot = first, last do
-    list[#list + 1] = state.slots[slot] or NIL
-  end
-  return list
-end
-
 local inline
 
 local function call(cx, callee, args)
@@ -117,6 +77,7 @@ local function call(cx, callee, args)
   for i, default in pairs(held and held.defaults or {}) do
     if not args[i] or scalars.same(args[i], NIL) then args[i] = scalars.static(default) end
   end
+  ---@cast f function
   f = builtins.registered_body(f) or f
   local results = builtins.call(cx, scalars.static(f, callee.name), args)
   if results then return results end
@@ -211,7 +172,9 @@ end
 
 local function step(cx, i, state, jump, goes_on)
   cx.steps = cx.steps + 1
-  if cx.steps > MOST_STEPS then cx:refuse("a function this long (the limit is %d steps, calls included)", MOST_STEPS) end
+  if cx.steps > MOST_STEPS then
+    cx:refuse("a function this long (the limit is %d steps, calls included)", MOST_STEPS)
+  end
   if controls[i.op] then return controls[i.op](cx, i, state, jump) end
   if i.op == "FORL" then
     local again, done = split(state, goes_on)
@@ -239,7 +202,7 @@ function run(cx, first, last, entry, goes_on, is_whole)
     table.insert(waiting[target], state)
   end
   for pc = first, last do
-    local state = waiting[pc] and merge(cx, waiting[pc])
+    local state = waiting[pc] and states.merge(waiting[pc], cx.dtype)
     local loop_end = (pc > first or goes_on or is_whole) and frame.prototype.loop_ends[pc]
     waiting[pc], frame.pc = nil, pc
     for inner = pc + 1, loop_end or 0 do
@@ -251,13 +214,9 @@ function run(cx, first, last, entry, goes_on, is_whole)
       if not loop_end then jump(pc + 1, step(cx, frame.prototype.code[pc], state, jump, goes_on)) end
     end
   end
-  local targets, leaving = {}, {}
-  for target in pairs(waiting) do
-    targets[#targets + 1] = target
-  end
-  table.sort(targets) -- the order of the nodes decides the generated code, which is a key of the cache
-  for _, target in ipairs(targets) do
-    leaving[target] = merge(cx, waiting[target])
+  local leaving = {}
+  for _, target in ipairs(states.sorted_keys(waiting)) do
+    leaving[target] = states.merge(waiting[target], cx.dtype)
   end
   return leaving
 end
@@ -269,10 +228,13 @@ function inline(cx, f, snapshot, args, notes)
     if outer.f == f then cx:refuse("recursion") end
     outer = outer.caller
   end
-  if caller and caller.depth == DEEPEST_CALLS then cx:refuse("calls that are nested more than %d deep", DEEPEST_CALLS) end
+  if caller and caller.depth == DEEPEST_CALLS then
+    cx:refuse("calls that are nested more than %d deep", DEEPEST_CALLS)
+  end
   local depth = caller and caller.depth + 1 or 1
   notes[f] = notes[f] or {}
-  cx.frame = { f = f, prototype = prototype, snapshot = snapshot, caller = caller, depth = depth, notes = notes[f], pc = 1 }
+  cx.frame =
+    { f = f, prototype = prototype, snapshot = snapshot, caller = caller, depth = depth, notes = notes[f], pc = 1 }
   local entry = { path = path, slots = {}, top = prototype.slots - 1 }
   for i = 1, prototype.parameters do
     entry.slots[i - 1] = args[i]

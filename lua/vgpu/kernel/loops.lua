@@ -9,17 +9,18 @@ local library = require("vgpu.registry").library
 local pairs = require "vgpu.pairs"
 local paths = require "vgpu.kernel.paths"
 local scalars = require "vgpu.kernel.scalars"
+local states = require "vgpu.kernel.states"
 local tracing = require "vgpu.tracing"
 
-local NIL = scalars.NIL
+local NIL, sorted_keys = scalars.NIL, states.sorted_keys
 local DEEPEST = 16
 
----@class vgpu.Loop
+---@class vgpu.KernelLoop
 ---@field forms table<integer, vgpu.Scalar> of the slots that change; they are kept for the next time it is compiled
 ---@field counter? vgpu.Counter
 ---@field variable? integer the slot of a counter's variable
----@field run fun(state: vgpu.State, goes_on?: vgpu.Scalar): vgpu.State?, table<any, vgpu.State> one turn: gives the state
----that goes round again, and those that leave, by where they go
+---@field run fun(state: vgpu.State, goes_on?: vgpu.Scalar): vgpu.State?, table<any, vgpu.State> one turn: gives the
+---state that goes round again, and those that leave, by where they go
 
 -- The carries of one attempt at the body.
 local function new_carries()
@@ -29,23 +30,6 @@ local function new_carries()
     return tracing.input(initial), #carries.initial
   end
   return carries
-end
-
-local function sorted_keys(map)
-  local keys = {}
-  for key in pairs(map) do
-    keys[#keys + 1] = key
-  end
-  table.sort(keys)
-  return keys
-end
-
-local function copy_of(slots)
-  local copy = {}
-  for slot, x in pairs(slots) do
-    copy[slot] = x
-  end
-  return copy
 end
 
 local function taker(list, before)
@@ -104,19 +88,20 @@ end
 -- Traces the body. Gives nothing if the forms were too narrow, and have been widened.
 local function attempt(cx, loop, entry, carries, initial, exits)
   tracing.input(scalars.constant(0, "int64"))
-  local start = { path = paths.root((carries.add(initial.going))), slots = copy_of(entry.slots), top = entry.top }
+  local start = states.fork(entry, paths.root((carries.add(initial.going))))
   local goes_on
   local places = {}
   for _, slot in ipairs(sorted_keys(loop.forms)) do
     start.slots[slot], places[slot] = declare(carries, loop.forms[slot], initial[slot])
   end
-  local working = { path = start.path, slots = copy_of(start.slots), top = entry.top }
+  local working = states.fork(start, start.path)
   if loop.counter then
-    local inputs, before, following = {}, #carries.initial, nil
+    local inputs, before = {}, #carries.initial
     for i, node in ipairs(loop.counter.initial) do
       inputs[i] = carries.add(node)
     end
-    working.slots[loop.variable], following, goes_on = loop.counter.turn(inputs)
+    local variable, following, has_next = loop.counter.turn(inputs)
+    working.slots[loop.variable], goes_on = variable, has_next
     table.move(following, 1, #following, before + 1, carries.following)
   end
   local again, leaving = loop.run(working, goes_on)
@@ -135,7 +120,7 @@ local function attempt(cx, loop, entry, carries, initial, exits)
 end
 
 ---@param cx vgpu.Compilation
----@param loop vgpu.Loop
+---@param loop vgpu.KernelLoop
 ---@param entry vgpu.State
 ---@param leave fun(target: integer, state: vgpu.State)
 return function(cx, loop, entry, leave)
@@ -153,9 +138,11 @@ return function(cx, loop, entry, leave)
       return attempt(cx, loop, entry, carries, initial, exits)
     end)
   until body
+  ---@cast body -nil
   cx.loop_depth = cx.loop_depth - 1
   if #exits == 0 then cx:refuse("a loop that can never end") end
-  local results = tracing.make_all(body.outputs, engine.C.vg_loop, nil, tracing.pointers(carries.initial), body.handle, false)
+  local results =
+    tracing.make_all(body.outputs, engine.C.vg_loop, nil, tracing.pointers(carries.initial), body.handle, false)
   engine.keep(body)
   local rest = entry.path
   for i = #exits, 1, -1 do -- the nearest exit is the usual one, and needs no flag: it is what is left

@@ -67,7 +67,8 @@ local function read_sources(problem, inputs, model, point)
   local values = {}
   for i, source in ipairs(problem.sources) do
     local offset = offsets[source.role]
-    values[i] = library.astype(offset and engine.make(engine.C.vg_table_read, inputs[i], offset) or inputs[i], source.slot.dtype)
+    values[i] =
+      library.astype(offset and engine.make(engine.C.vg_table_read, inputs[i], offset) or inputs[i], source.slot.dtype)
   end
   return values
 end
@@ -113,7 +114,8 @@ return function(problem, models, trials, given)
     model_slots[i] = i <= problem.kernel.arity and source.slot or nil
     if source.role == "free" then free[#free + 1] = i end
     args[i] = source.role == "free" and trials[{ {}, { #free } }] or given[i - #free]
-    slots[i] = { dtype = args[i].dtype, shape = source.role ~= "free" and source.role ~= "scalar" and args[i].shape or nil }
+    slots[i] =
+      { dtype = args[i].dtype, shape = source.role ~= "free" and source.role ~= "scalar" and args[i].shape or nil }
   end
   local programs = { value = problem.kernel:compile(problem.dtype, model_slots)[1], partials = {} }
   for k, argument in ipairs(free) do

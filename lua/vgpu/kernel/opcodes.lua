@@ -79,7 +79,8 @@ function values.LEN(cx, i, slots)
   return constants.length(cx, slots[i.d] or NIL)
 end
 
-for prefix, op in pairs { ADD = "add", SUB = "subtract", MUL = "multiply", DIV = "divide", MOD = "modulo", POW = "power" } do
+local OPERATORS = { ADD = "add", SUB = "subtract", MUL = "multiply", DIV = "divide", MOD = "modulo", POW = "power" }
+for prefix, op in pairs(OPERATORS) do
   values[prefix == "POW" and prefix or prefix .. "VV"] = function(cx, i, slots)
     return arithmetic.binary(cx, op, slots[i.b] or NIL, slots[i.c] or NIL)
   end
@@ -115,7 +116,8 @@ function values.TGETB(cx, i, slots)
 end
 
 ---The tests whose jump is taken when the condition is false, and the test that each is the opposite of.
-opcodes.opposites = { ISGE = "ISLT", ISGT = "ISLE", ISNEV = "ISEQV", ISNEN = "ISEQN", ISNEP = "ISEQP", ISF = "IST", ISFC = "ISTC" }
+opcodes.opposites =
+  { ISGE = "ISLT", ISGT = "ISLE", ISNEV = "ISEQV", ISNEN = "ISEQN", ISNEP = "ISEQP", ISF = "IST", ISFC = "ISTC" }
 
 for name, op in pairs { ISLT = "less", ISLE = "less_equal" } do
   tests[name] = function(cx, i, slots)

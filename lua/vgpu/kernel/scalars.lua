@@ -1,7 +1,7 @@
 -- What a kernel's variables hold while it is compiled, and how values from different paths become one.
 --
 --   static    `value`, a Lua value that is known
---   float     `node`, in the kernel's dtype; `wrapped` is its low 32 bits, if it is a whole number that may be rounded
+--   float     `node`, in the kernel's dtype; `wrapped` is the low 32 bits of a whole number that it may have rounded
 --   int       `node`, an int32 from `low` to `high`
 --   bool      `node`
 --   maybe     `value` where the bool `node` is true, and elsewhere `absent`: a static nil or false, or either if missing
@@ -208,7 +208,9 @@ end
 function scalars.describe(x)
   if x.kind == "conflict" then return "a variable whose type depends on the way to it" end
   if x.kind == "maybe" then return scalars.describe(x.value) end
-  if x.kind ~= "static" then return x.kind == "bool" and "a boolean" or x.kind == "table" and "a table" or "a number" end
+  if x.kind ~= "static" then
+    return x.kind == "bool" and "a boolean" or x.kind == "table" and "a table" or "a number"
+  end
   local kind = values.is_handle(x.value) and "tensor" or type(x.value)
   if not x.name then return kind == "nil" and "nil" or "a " .. kind end
   return kind == "nil" and ("'%s', which is nil,"):format(x.name) or ("the %s '%s'"):format(kind, x.name)

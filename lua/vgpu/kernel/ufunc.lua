@@ -45,7 +45,8 @@ local function jacobian(d, program, slots, active, inputs, shape, dtype)
   local columns = {}
   for i = first_parameter(d), first_parameter(d) + #d.parameters - 1 do
     local is_flat = slots[i].dtype == "bool"
-    columns[#columns + 1] = is_flat and library.zeros(shape, dtype) or kernel.map(kernel.partial(program, i), active, inputs)
+    columns[#columns + 1] = is_flat and library.zeros(shape, dtype)
+      or kernel.map(kernel.partial(program, i), active, inputs)
   end
   return #columns > 0 and library.stack(columns, -1) or library.zeros(tracing.join(shape, { 0 }), dtype)
 end
@@ -53,7 +54,9 @@ end
 local function deliver(result, shape, call)
   local out, ignore, chosen = call.out, call.ignore, call.chosen
   if call.jacobian then shape[#shape + 1] = result.shape[result.ndim] end
-  if not out then return chosen and library.zeros(shape, result.dtype, result.device):at(chosen):set(result) or result end
+  if not out then
+    return chosen and library.zeros(shape, result.dtype, result.device):at(chosen):set(result) or result
+  end
   local own, wanted = arguments.show_shape(out.shape), arguments.show_shape(shape)
   if own ~= wanted then errors.raise("out has the shape %s, but the result has %s", own, wanted) end
   if ignore and not chosen then
@@ -77,7 +80,9 @@ local function run(d, call, args)
   local slots, device = d.kernel:slots(dtype, args), call.device or kernel.gpu_of(args)
   local inputs, active = kernel.convert(slots, args, device), true
   if call.chosen then active = as_column(library.ones({ #call.chosen }, "bool", device or "cpu"), axes) end
-  if ignore and not call.chosen then active = library.to(as_column(library.logical_not(ignore), axes), device or "cpu") end
+  if ignore and not call.chosen then
+    active = library.to(as_column(library.logical_not(ignore), axes), device or "cpu")
+  end
   local program = d.kernel:compile(dtype, slots, ignore and not call.chosen)[1]
   local result = kernel.map(program, active, inputs)
   if call.jacobian then result = jacobian(d, program, slots, active, inputs, result.shape, dtype) end
@@ -125,7 +130,9 @@ function ufunc.complete(d, args)
     if rawequal(given, nil) then
       given, weak[i] = parameter and parameter[2] or d.bound[name], d.listed[name] or nil
     end
-    if rawequal(given, nil) then errors.raise("'%s' is missing: the arguments are (%s)", name, table.concat(d.names, ", ")) end
+    if rawequal(given, nil) then
+      errors.raise("'%s' is missing: the arguments are (%s)", name, table.concat(d.names, ", "))
+    end
     if i >= d.kernel.first_constant and type(given) == "table" then weak[i] = true end
     args[i] = kernel.operand(given, "'" .. name .. "'")
   end
@@ -204,7 +211,9 @@ ufunc.meta = {
 ---@param given any
 ---@return table
 function ufunc.define(given)
-  if type(given) ~= "table" or declarations[given] then errors.expected("a table with a function and its declarations", given) end
+  if type(given) ~= "table" or declarations[given] then
+    errors.expected("a table with a function and its declarations", given)
+  end
   local d = declaration.read(given, not rawequal(given.like, nil) and ufunc.declaration_of(given.like, "like") or nil)
   d.kernel.run = compile(function(call, args)
     return run(d, call, args)

@@ -66,7 +66,9 @@ local function list_sources(d, args, axes, dtype, device)
     if role == "scalar" or role == "constant" or (type(x) ~= "number" and x.dtype:find("float16")) then
       x = kernel.convert({ sources[i].slot }, { x })[1]
     end
-    if role ~= "free" then given[#given + 1] = values.computed(library.to(role == "scalar" and x or library.ravel(x), device)) end
+    if role ~= "free" then
+      given[#given + 1] = values.computed(library.to(role == "scalar" and x or library.ravel(x), device))
+    end
   end
   return sources, given
 end
@@ -132,7 +134,9 @@ local function read_inputs(d, inputs)
     errors.raise("expected a list of the variables and then the data: {%s}", table.concat(d.names, ", ", 1, count))
   end
   for _, name in ipairs(d.constants) do
-    if not d.bound[name] then errors.raise("the constant '%s' has no value: bind it with model:with{%s = ...}", name, name) end
+    if not d.bound[name] then
+      errors.raise("the constant '%s' has no value: bind it with model:with{%s = ...}", name, name)
+    end
   end
   local args = { unpack(inputs, 1, count) }
   return args, ufunc.complete(d, args)
@@ -150,7 +154,9 @@ define(
   "fit(model, inputs, observed, initial?, estimator?, weights?, max_iterations?, tolerance?, progress?, device?)",
   "Fits a ufunc's parameters to observations, for many models at once, by Levenberg-Marquardt.",
   function(model, inputs, observed, initial, estimator, weights, max_iterations, tolerance, progress, device)
-    if tracing.depth > 0 then errors.raise("cannot run inside a traced function, since it reads its results as it goes") end
+    if tracing.depth > 0 then
+      errors.raise("cannot run inside a traced function, since it reads its results as it goes")
+    end
     local d = ufunc.declaration_of(model, "the model")
     local args, weak = read_inputs(d, inputs)
     local axes, arity = read_axes(d, args), d.kernel.arity
@@ -172,12 +178,20 @@ define(
       starts = {},
       low = {},
       high = {},
-      max_iterations = arguments.count(rawequal(max_iterations, nil) and DEFAULT_ITERATIONS or max_iterations, "max_iterations"),
-      tolerance = arguments.number(rawequal(tolerance, nil) and math.sqrt(EPSILON[problem.dtype]) or tolerance, "tolerance"),
+      max_iterations = arguments.count(
+        rawequal(max_iterations, nil) and DEFAULT_ITERATIONS or max_iterations,
+        "max_iterations"
+      ),
+      tolerance = arguments.number(
+        rawequal(tolerance, nil) and math.sqrt(EPSILON[problem.dtype]) or tolerance,
+        "tolerance"
+      ),
       progress = arguments.flag(progress, "progress", true),
       device = arguments.device(device) or kernel.gpu_of(args) or "cpu",
     }
-    if not (search.tolerance > 0 or search.tolerance == 0) then errors.raise("tolerance must not be negative or NaN") end
+    if not (search.tolerance > 0 or search.tolerance == 0) then
+      errors.raise("tolerance must not be negative or NaN")
+    end
     list_free(d, args, search)
     plan_lanes(problem, search)
     local given
