@@ -1,5 +1,6 @@
 -- Makes the contenders of a row. A contender has a `name`, the `result` that it computed, and `time(count)`, which
--- gives the seconds that so many calls take.
+-- gives the seconds that so many calls take. One that outlives its calls also has `busy()`, its process's processor
+-- time so far, and `trim()`, which gives back unused memory and returns the process's name in /proc.
 
 local clock = require "spec.bench.clock"
 local ffi = require "ffi"
@@ -8,19 +9,23 @@ local python = require "spec.bench.python"
 local support = require "spec.support"
 local vg = require "vgpu"
 
+ffi.cdef "int malloc_trim(size_t kept);"
+
 local STARTUP = "spec/bench/startup/"
 
 local contenders = {}
 
-local function make_inputs(row)
-  local inputs, low = {}, row.low or -2
-  math.randomseed(1)
-  for i, shape in ipairs(row.inputs or {}) do
-    local count = shape[1] * (shape[2] or 1)
-    local values = ffi.new("float[?]", count)
-    for j = 0, count - 1 do values[j] = low + (2 - low) * math.random() end
-    inputs[i] = vg.frombuffer(values, { dtype = "float32", shape = shape })
+local function make_inputs(row, recipe)
+  vg.random.seed(1)
+  local inputs = {}
+  if type(recipe) == "function" then
+    inputs = { recipe() }
+  else
+    for i, shape in ipairs(recipe or {}) do
+      inputs[i] = vg.random.uniform(shape, row.low or -2, 2, row.dtype or "float32")
+    end
   end
+  for i, input in ipairs(inputs) do inputs[i] = vg.eval(input:copy()) end
   return inputs
 end
 
@@ -38,30 +43,40 @@ local function joined(...)
   return vg.concatenate(vg.tree_map(vg.ravel, { ... }))
 end
 
+local function trim()
+  collectgarbage()
+  collectgarbage()
+  vg.clear()
+  ffi.C.malloc_trim(0)
+  return "self"
+end
+
 local function in_this_process(name, compute, inputs)
   local names = {}
   for i = 1, #inputs do names[i] = "input" .. i end
   local loop = assert(loadstring((LOOP:gsub("INPUTS", table.concat(names, ", ")))))(vg, compute, unpack(inputs))
   local function time(count)
-    loop(1)
     local started = clock.now()
     loop(count)
     return clock.now() - started
   end
-  return { name = name, result = joined(loop(1)), time = time }
+  return { name = name, result = joined(loop(1)), time = time, busy = os.clock, trim = trim }
 end
 
 -- As in_this_process, for work that must not end up on the CPU.
 local function on_gl(name, compute, inputs)
   local grown, contender = support.stats_delta(function() return in_this_process(name, compute, inputs) end)
   if grown.gpu_calls == 0 or grown.fallbacks > 0 then error(name .. " did not stay on GL", 0) end
+  contender.trim = nil -- the device's memory is not the process's
   return contender
 end
 
--- The command prints the seconds that it measured, then its result. The first run fills the caches.
-local function in_new_processes(name, command)
+-- The command prints the seconds that it measured, then its result. The first run fills the caches, unless each is
+-- to be cold.
+local function in_new_processes(name, command, cold)
   local function run()
-    local seconds, result = support.succeeds(support.run(command)):match("^(%S+)%s+(%S+)")
+    local options = { env = { VGPU_CACHE_DIR = cold and support.scratch() or nil } }
+    local seconds, result = support.succeeds(support.run(command, options)):match("^(%S+)%s+(%S+)")
     return tonumber(seconds), tonumber(result)
   end
   local function time(count)
@@ -72,18 +87,25 @@ local function in_new_processes(name, command)
   return { name = name, result = vg.array((select(2, run()))), time = time }
 end
 
-local function in_python(peer, row, inputs)
+-- Returns a function that makes a Python peer for these inputs, and one that removes their files.
+local function in_python(inputs)
   local folder, paths = support.scratch(), {}
   for i, input in ipairs(inputs) do
     paths[i] = ("%s/%d.npy"):format(folder, i)
     vg.save(paths[i], input)
   end
-  local result_path = folder .. "/result.npy"
-  python.ask("prepare", peer, row.work, result_path, unpack(paths))
-  local result = vg.eval(vg.load(result_path))
-  support.run { "rm", "-r", folder }
-  local function time(count) return tonumber(python.ask("measure", peer, count)) end
-  return { name = peer, result = result, time = time }
+  local function make(peer, work)
+    local result_path = ("%s/%s.npy"):format(folder, peer)
+    python.ask("prepare", peer, work, result_path, unpack(paths))
+    return {
+      name = peer,
+      result = vg.eval(vg.load(result_path)),
+      time = function(count) return tonumber(python.ask("measure", peer, count)) end,
+      busy = function() return tonumber(python.ask("clock")) end,
+      trim = function() return python.ask("trim") end,
+    }
+  end
+  return make, function() support.run { "rm", "-r", folder } end
 end
 
 local function upload(inputs)
@@ -100,22 +122,31 @@ function MODES.gl(row, inputs) return on_gl("vgpu", row.compute, upload(inputs))
 function MODES.round_trip(row, inputs)
   return on_gl("vgpu", function(x) return row.compute(x:to("gl")):to("cpu") end, inputs)
 end
-function MODES.startup(row) return in_new_processes("vgpu", { "luajit", STARTUP .. row.work .. ".lua" }) end
-MODES.gpu = MODES.gl
+function MODES.startup(row)
+  return in_new_processes("vgpu", { "luajit", STARTUP .. row.work .. ".lua" }, row.mode == "cold")
+end
+MODES.gpu, MODES.cold = MODES.gl, MODES.startup
 
 -- Returns the contender, or nil and the reason if the peer is not installed.
-local function make_peer(peer, row, inputs)
+local function make_peer(peer, row, inputs, make_in_python)
   if peer == "per-op" then return on_gl(peer, per_op(row.compute), inputs) end
-  if peer == "tenth" then
-    local contender = in_this_process(peer, vg.jit(row.compute), { inputs[1][{ { 1, #inputs[1] / 10 } }] })
-    return { name = peer, time = contender.time } -- no result, as it solves another problem
-  end
   local version, why_absent = python.ask("version", peer)
   if not version then return nil, why_absent end
   local script = STARTUP .. row.work .. "_" .. peer .. ".py"
-  local contender = row.mode == "startup" and in_new_processes(peer, { python.interpreter, script, support.scratch() })
-    or in_python(peer, row, inputs)
+  local contender = row.inputs and make_in_python(peer, row.work)
+    or in_new_processes(peer, { python.interpreter, script, support.scratch() })
   contender.version = version
+  return contender
+end
+
+-- A pass over as many bytes as the inputs and the result hold.
+local function make_memory(row, inputs, result)
+  local bytes = result.nbytes
+  for _, input in ipairs(inputs) do bytes = bytes + input.nbytes end
+  local make, remove = in_python { vg.array(bytes, "float64") }
+  local contender = make("memory", row.streams)
+  remove()
+  contender.bytes = bytes
   return contender
 end
 
@@ -128,19 +159,28 @@ function contenders.obstacle(row, allow_software)
   return row.mode == "gpu" and "no hardware GPU" or "no GL device"
 end
 
---- Returns a list of vgpu and then its peers, and a list of notes on the peers that are absent.
+--- Returns the field: `ours`, the `peers`, `notes` on those that are absent, and the `memory` if the row streams.
 function contenders.make(row)
-  local inputs = make_inputs(row)
-  local list, notes = { MODES[row.mode](row, inputs) }, {}
+  local inputs = make_inputs(row, row.inputs)
+  local field = { ours = MODES[row.mode](row, inputs), peers = {}, notes = {} }
+  if row.tenth then
+    local tenth = MODES[row.mode](row, make_inputs(row, row.tenth))
+    tenth.name, tenth.result = "a tenth", nil -- it solves another problem
+    field.peers = { tenth }
+    return field
+  end
+  local make_in_python, remove_files = in_python(inputs)
   for _, peer in ipairs(row.peers) do
-    local contender, why_absent = make_peer(peer, row, inputs)
+    local contender, why_absent = make_peer(peer, row, inputs, make_in_python)
     if contender then
-      list[#list + 1] = contender
+      table.insert(field.peers, contender)
     else
-      notes[#notes + 1] = ("without %s: %s"):format(peer, why_absent)
+      table.insert(field.notes, ("without %s: %s"):format(peer, why_absent))
     end
   end
-  return list, notes
+  remove_files()
+  field.memory = row.streams and make_memory(row, inputs, field.ours.result)
+  return field
 end
 
 return contenders

@@ -1,10 +1,14 @@
--- Checks that contenders agree, and times them in turn.
+-- Checks that contenders agree, times them in turn, and measures their memory.
 
 local clock = require "spec.bench.clock"
+local support = require "spec.support"
+local vg = require "vgpu"
 
-local TURN_SECONDS = 0.05
--- Long enough for the last contender's threads to stop spinning; OpenBLAS's are the slowest to.
-local PAUSE_SECONDS = 0.15
+local TURN_SECONDS, GLANCE_SECONDS, MOST_GLANCES = 0.04, 0.01, 40
+-- A peer that takes this many times as long as the fastest, in two rounds, sits out the rest.
+local OUTCLASSED = 2.5
+-- A contender whose one call takes this long has only three turns.
+local LONG_SECONDS = 0.3
 
 local measure = {}
 
@@ -22,6 +26,8 @@ function measure.check_agreement(ours, peer, tolerance)
   if describe(got) ~= describe(want) then
     error(("%s gave %s and %s gave %s"):format(ours.name, describe(got), peer.name, describe(want)), 0)
   end
+  if want.dtype:find("^complex") then got, want = vg.view_as_real(got), vg.view_as_real(want) end
+  if not want.dtype:find("^float") then got, want = got:astype("float64"), want:astype("float64") end
   local got_values, want_values, largest = got:data(), want:data(), 0
   for i = 0, want.size - 1 do largest = math.max(largest, math.abs(want_values[i])) end
   for i = 0, want.size - 1 do
@@ -32,35 +38,66 @@ function measure.check_agreement(ours, peer, tolerance)
   end
 end
 
-local function calls_per_turn(contender)
-  local count, seconds = 1, contender.time(1)
-  while seconds < TURN_SECONDS / 4 do
-    count = count * 4
-    seconds = contender.time(count)
+-- Waits until the contender's threads have stopped spinning, so that they take nothing from the next turn.
+local function settle(contender)
+  for _ = 1, contender.busy and MOST_GLANCES or 0 do
+    local before = contender.busy()
+    clock.sleep(GLANCE_SECONDS)
+    if contender.busy() - before < GLANCE_SECONDS / 10 then return end
   end
-  return math.ceil(count * TURN_SECONDS / seconds)
+end
+
+-- Each turn sizes the next. One that was far too short, as the first is, only serves to warm up.
+local function take_turn(contender)
+  local count, seconds
+  repeat
+    count = contender.count or 1
+    if contender.count and count > 1 then contender.time(1) end -- wakes its threads
+    seconds = contender.time(count)
+    local warm = contender.count or seconds > LONG_SECONDS
+    contender.count = math.ceil(count * math.min(TURN_SECONDS / seconds, 100))
+  until warm and seconds > TURN_SECONDS / 2
+  settle(contender)
+  table.insert(contender.samples, seconds / count)
+  contender.seconds = median(contender.samples)
 end
 
 --- Gives each contender `samples`, its seconds per call in each round, and `seconds`, their median.
-function measure.race(contenders, rounds)
-  for _, contender in ipairs(contenders) do
-    clock.sleep(PAUSE_SECONDS)
-    calls_per_turn(contender) -- a warm-up: a late compile would make the turns far too short
-    contender.count, contender.samples = calls_per_turn(contender), {}
+--- Sorts the peers, with the fastest first.
+function measure.race(field, rounds)
+  local all = { field.ours, unpack(field.peers) }
+  all[#all + 1] = field.memory
+  for _, contender in ipairs(all) do
+    contender.samples = {}
+    settle(contender)
   end
   for round = 1, rounds do
-    for _, contender in ipairs(contenders) do
-      clock.sleep(PAUSE_SECONDS)
-      contender.samples[round] = contender.time(contender.count) / contender.count
+    for _, contender in ipairs(all) do
+      local is_peer = contender ~= field.ours and contender ~= field.memory
+      local best = round > 2 and math.min(unpack(contender.samples))
+      local outclassed = is_peer and best and best > OUTCLASSED * field.peers[1].seconds
+      if not (outclassed or round > 3 and contender.seconds > LONG_SECONDS) then take_turn(contender) end
     end
+    table.sort(field.peers, function(a, b) return a.seconds < b.seconds end)
   end
-  for _, contender in ipairs(contenders) do contender.seconds = median(contender.samples) end
+end
+
+--- The most that the contender's process grows, in bytes, during one call. nil if that cannot be known.
+function measure.peak_memory(contender)
+  if not contender.trim then return nil end
+  local folder = "/proc/" .. contender.trim()
+  local function peak() return 1024 * support.read_file(folder .. "/status"):match("VmHWM:%s*(%d+)") end
+  local RESET_PEAK = "5"
+  if not pcall(support.write_file, folder .. "/clear_refs", RESET_PEAK) then return nil end
+  local before = peak()
+  contender.time(1)
+  return math.max(peak() - before, 0)
 end
 
 --- How many times faster `ours` was than `peer`: the median over the rounds, the least and the most.
 function measure.ratio(ours, peer)
   local ratios = {}
-  for round, seconds in ipairs(ours.samples) do ratios[round] = peer.samples[round] / seconds end
+  for round = 1, math.min(#ours.samples, #peer.samples) do ratios[round] = peer.samples[round] / ours.samples[round] end
   return median(ratios), math.min(unpack(ratios)), math.max(unpack(ratios))
 end
 

@@ -4,7 +4,9 @@ A peer is a module in peers/. It has a function for each work, `version()`, and 
 a call that computes the work to its end and the work's result as a NumPy array.
 """
 
+import ctypes
 import importlib
+import os
 import sys
 import time
 
@@ -21,25 +23,35 @@ def version(peer):
     return module(peer).version()
 
 
+def load(path):
+    """An int64 tensor holds positions, which vgpu counts from 1."""
+    x = np.load(path)
+    return x - 1 if x.dtype == np.int64 else x
+
+
 def prepare(peer, work, result_path, *input_paths):
-    inputs = [np.load(path) for path in input_paths]
-    calls[peer], result = module(peer).bind(getattr(module(peer), work), inputs)
-    np.save(result_path, result)
+    calls[peer], result = module(peer).bind(getattr(module(peer), work), [load(path) for path in input_paths])
+    np.save(result_path, result + 1 if result.dtype == np.int64 else result)
     return ""
 
 
 def measure(peer, count):
     call = calls[peer]
-    call()
     started = time.perf_counter()
     for _ in range(int(count)):
         call()
     return time.perf_counter() - started
 
 
+def trim():
+    """Gives unused memory back to the system, and says whose memory to watch."""
+    ctypes.CDLL(None).malloc_trim(0)
+    return os.getpid()
+
+
 def main():
     replies, sys.stdout = sys.stdout, sys.stderr
-    handlers = {"version": version, "prepare": prepare, "measure": measure}
+    handlers = {"version": version, "prepare": prepare, "measure": measure, "trim": trim, "clock": time.process_time}
     print("ready", file=replies, flush=True)
     for line in sys.stdin:
         request, *arguments = line.rstrip("\n").split("\t")
@@ -48,7 +60,7 @@ def main():
         except ImportError as error:
             reply = f"absent {error}"
         except Exception as error:
-            reply = f"error {arguments[0]}: {type(error).__name__}: {error}"
+            reply = f"error {' '.join(arguments[:2])}: {type(error).__name__}: {error}"
         print(reply.replace("\n", " "), file=replies, flush=True)
 
 

@@ -1,10 +1,15 @@
 """JAX on the CPU: each work is jitted, its inputs are on the device, and each call waits for its result."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .with_numpy import column_sums, multiply_add, multiply_add_transposed, row_sums, stencil  # noqa: F401
+
 jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_enable_x64", True)
 
 
 def version():
@@ -32,10 +37,6 @@ sum = jnp.sum
 softmax = jax.nn.softmax
 
 
-def multiply_add(a, b):
-    return a * b + a
-
-
 def squared_distance(a, b):
     return jnp.square(a - b).sum()
 
@@ -46,10 +47,6 @@ def gelu(x):
 
 def recurrence(x):
     return jax.lax.fori_loop(1, len(x), lambda i, r: r.at[i].set(0.5 * r[i - 1] + r[i]), x)
-
-
-def stencil(u):
-    return 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
 
 
 def heat(u):
@@ -80,3 +77,53 @@ def loop_gradient(x):
         return r.at[i].set(jnp.sin(r[i - 1]) * 0.5 + r[i])
 
     return jax.grad(lambda start: jax.lax.fori_loop(1, len(start), update, start).sum())(x)
+
+
+sort = jnp.sort
+argsort = jnp.argsort
+fft = jnp.fft.fft
+rfft = jnp.fft.rfft
+fft2 = jnp.fft.fft2
+batched_products = partial(jnp.einsum, "bij,bjk->bik")
+batched_matvecs = partial(jnp.einsum, "bij,bj->bi")
+chain = partial(jnp.einsum, "ij,jk,kl->il")
+conv2d = partial(jax.lax.conv, window_strides=(1, 1), padding="SAME")
+transposed_copy = jnp.transpose
+
+
+def gather(x, positions):
+    return x[positions]
+
+
+def scatter_add(totals, positions, values):
+    return totals.at[positions].add(values)
+
+
+def kmeans(points, centres):
+    for _ in range(5):
+        nearest = (jnp.square(centres).sum(1) - 2 * (points @ centres.T)).argmin(1)
+        members = jax.nn.one_hot(nearest, len(centres), dtype=points.dtype).T
+        centres = members @ points / members.sum(1, keepdims=True)
+    return centres
+
+
+def nbody(places, masses):
+    gaps = places[:, None, :] - places[:, :, None]
+    squares = jnp.square(gaps).sum(0) + 0.01
+    return (gaps * (masses / (squares * jnp.sqrt(squares)))).sum(2)
+
+
+def life(board):
+    def step(_, board):
+        columns = board + jnp.roll(board, 1, 0) + jnp.roll(board, -1, 0)
+        block = columns + jnp.roll(columns, 1, 1) + jnp.roll(columns, -1, 1)
+        return ((block == 3) | ((block == 4) & (board == 1))).astype(jnp.uint8)
+
+    return jax.lax.fori_loop(0, 10, step, board)
+
+
+def gaussians(x, y, *parameters):
+    def spot(height, x0, y0, width, floor):
+        return height * jnp.exp(-((x - x0) ** 2 + (y - y0) ** 2) / (2 * width**2)) + floor
+
+    return jax.vmap(spot)(*parameters)

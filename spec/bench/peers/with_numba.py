@@ -1,5 +1,7 @@
 """Numba: parallel loops with fastmath, which lets sums vectorise. Bare constants would widen to float64."""
 
+from functools import cache
+
 import numba
 import numpy as np
 from numba import float32, prange
@@ -11,8 +13,14 @@ def version():
     return f"Numba {numba.__version__}"
 
 
-def bind(work, inputs):
-    call, result = with_numpy.bind(numba.njit(work, parallel=True, fastmath=True), inputs)
+@cache
+def compiled(work, parallel):
+    # A point's count of steps changes with the rounding, so Mandelbrot's could not be compared under fastmath.
+    return numba.njit(work, parallel=parallel, fastmath=work is not mandelbrot, error_model="numpy")
+
+
+def bind(work, inputs, parallel=True):
+    call, result = with_numpy.bind(compiled(work, parallel), inputs)
     return call, np.float32(result) if isinstance(result, float) else result  # Numba boxes a scalar as Python's float
 
 
@@ -53,4 +61,140 @@ def softmax(x):
             total += out[row, i]
         for i in range(x.shape[1]):
             out[row, i] /= total
+    return out
+
+
+def multiply_add(a, b):
+    out = np.empty_like(a)
+    for i in prange(a.shape[0]):
+        row = b[i] if b.ndim == 2 else b
+        for j in range(a.shape[1]):
+            out[i, j] = a[i, j] * row[j] + a[i, j]
+    return out
+
+
+def multiply_add_transposed(a, b):
+    out = np.empty_like(a)
+    for i in prange(a.shape[0]):
+        for j in range(a.shape[1]):
+            out[i, j] = a[i, j] * b[j, i] + a[i, j]
+    return out
+
+
+def column_sums(x):
+    totals = np.zeros(x.shape[1], x.dtype)
+    for i in prange(x.shape[0]):
+        totals += x[i]
+    return totals
+
+
+def row_sums(x):
+    totals = np.empty(x.shape[0], x.dtype)
+    for i in prange(x.shape[0]):
+        total = x.dtype.type(0)
+        for j in range(x.shape[1]):
+            total += x[i, j]
+        totals[i] = total
+    return totals
+
+
+def transposed_copy(x):
+    out = np.empty((x.shape[1], x.shape[0]), x.dtype)
+    for i in prange(x.shape[1]):
+        for j in range(x.shape[0]):
+            out[i, j] = x[j, i]
+    return out
+
+
+def gather(x, positions):
+    out = np.empty((len(positions),) + x.shape[1:], x.dtype)
+    for i in prange(len(positions)):
+        out[i] = x[positions[i]]
+    return out
+
+
+def scatter_add(totals, positions, values):
+    totals = totals.copy()
+    for i in range(len(positions)):
+        totals[positions[i]] += values[i]
+    return totals
+
+
+def kmeans(points, centres):
+    nearest = np.empty(len(points), np.int64)
+    for _ in range(5):
+        for i in prange(len(points)):
+            least = float32(1e30)
+            for k in range(len(centres)):
+                square = float32(0)
+                for j in range(points.shape[1]):
+                    square += (points[i, j] - centres[k, j]) ** 2
+                if square < least:
+                    least, nearest[i] = square, k
+        totals, counts = np.zeros_like(centres), np.zeros((len(centres), 1), float32)
+        for i in range(len(points)):
+            counts[nearest[i], 0] += 1
+            for j in range(points.shape[1]):
+                totals[nearest[i], j] += points[i, j]
+        centres = totals / counts
+    return centres
+
+
+def nbody(places, masses):
+    out = np.empty_like(places)
+    x, y, z = places[0], places[1], places[2]
+    for i in prange(len(masses)):
+        ax = ay = az = float32(0)
+        for j in range(len(masses)):
+            dx, dy, dz = x[j] - x[i], y[j] - y[i], z[j] - z[i]
+            square = dx * dx + dy * dy + dz * dz + float32(0.01)
+            pull = masses[j] / (square * np.sqrt(square))
+            ax, ay, az = ax + dx * pull, ay + dy * pull, az + dz * pull
+        out[0, i], out[1, i], out[2, i] = ax, ay, az
+    return out
+
+
+def heat(u):
+    old, new = u.copy(), u.copy()
+    for _ in range(20):
+        for i in prange(1, u.shape[0] - 1):
+            for j in range(1, u.shape[1] - 1):
+                new[i, j] = float32(0.25) * (old[i - 1, j] + old[i + 1, j] + old[i, j - 1] + old[i, j + 1])
+        old, new = new, old
+    return old
+
+
+def life(board):
+    rows, columns = board.shape
+    for _ in range(10):
+        new = np.empty_like(board)
+        for i in prange(rows):
+            above, row, below = board[(i + rows - 1) % rows], board[i], board[(i + 1) % rows]
+            for j in range(columns):
+                left, right = j - 1, j + 1 if j + 1 < columns else 0
+                block = above[left] + above[j] + above[right] + row[left] + row[j] + row[right]
+                block += below[left] + below[j] + below[right]
+                new[i, j] = (block == 3) | ((block == 4) & (row[j] == 1))
+        board = new
+    return board
+
+
+def gaussians(x, y, height, x0, y0, width, floor):
+    out = np.empty((len(height), y.size, x.size), float32)
+    for m in prange(len(height)):
+        for i in range(y.size):
+            for j in range(x.size):
+                square = (x[0, j] - x0[m]) ** 2 + (y[i, 0] - y0[m]) ** 2
+                out[m, i, j] = height[m] * np.exp(-square / (float32(2) * width[m] ** 2)) + floor[m]
+    return out
+
+
+def mandelbrot(re, im):
+    out = np.empty((im.size, re.size), float32)
+    for i in prange(im.size):
+        for j in range(re.size):
+            x, y, steps = float32(0), float32(0), 0
+            while steps < 256 and x * x + y * y <= 4:
+                x, y, steps = x * x - y * y + re[0, j], float32(2) * x * y + im[i, 0], steps + 1
+            out[i, j] = steps
     return out

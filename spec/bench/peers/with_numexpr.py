@@ -36,3 +36,19 @@ def gelu(x):
 def softmax(x):
     powers = evaluate("exp(x - top)", {"x": x, "top": x.max(axis=1, keepdims=True)})
     return evaluate("powers / total", {"powers": powers, "total": powers.sum(axis=1, keepdims=True)}, out=powers)
+
+
+def multiply_add(a, b):
+    return evaluate("a * b + a")
+
+
+def multiply_add_transposed(a, b):
+    return evaluate("a * b + a", {"a": a, "b": b.T})
+
+
+def column_sums(x):
+    return evaluate("sum(x, axis=0)")
+
+
+def row_sums(x):
+    return evaluate("sum(x, axis=1)")
