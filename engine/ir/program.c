@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/memory.h"
+#include "base/stack.h"
 #include "ir/control.h"
 
 #include <string.h>
@@ -18,7 +19,7 @@ program *trace_begin(trace_kind kind) {
   if (current && current->depth == MAX_TRACE_DEPTH) {
     return refuse("traced functions are nested too deeply: the limit is %d", MAX_TRACE_DEPTH);
   }
-  program *p = mem_new(program, 1);
+  program *p = stack_check() ? mem_new(program, 1) : NULL;
   if (!p) return NULL;
   p->references = 1;
   p->kind = kind;

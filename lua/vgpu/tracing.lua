@@ -13,6 +13,8 @@ local Pointers = ffi.typeof("vg_value *[?]")
 
 local tracing = {}
 
+---The most arguments or results that are passed in a row, which is a little under what LuaJIT can unpack.
+tracing.MOST_VALUES = 7000
 ---How many traces are open.
 tracing.depth = 0
 ---How many times over what is being traced may yet be differentiated: custom rules are traced that deep.

@@ -16,7 +16,7 @@ local trees = {}
 
 ---@type vgpu.Structure
 local LEAF = {}
-local DEEPEST, MOST_LEAVES = 200, 2 ^ 20
+local DEEPEST, MOST_ENTRIES = 200, 2 ^ 20
 local KEY_ORDER = { boolean = 1, number = 2, string = 3 }
 
 local function key_before(a, b)
@@ -33,8 +33,11 @@ function trees.is_branch(value)
   return type(value) == "table" and not (type(meta) == "table" and rawget(meta, "opaque"))
 end
 
+-- Those of the tree that is being walked. A few tables that each hold the next one twice would otherwise take for ever.
+local entries = 0
+
 ---@param branch table
----@param depth integer
+---@param depth integer 1 for the root, which starts a walk
 ---@return any[] keys in sorted order
 function trees.keys(branch, depth)
   if depth > DEEPEST then errors.raise("tables are nested more than %d deep, or contain themselves", DEEPEST) end
@@ -44,6 +47,8 @@ function trees.keys(branch, depth)
     keys[#keys + 1] = key
     in_order = in_order and key == #keys
   end
+  entries = (depth > 1 and entries or 0) + #keys
+  if entries > MOST_ENTRIES then errors.raise("a tree's tables may have at most 2^20 entries in all") end
   if not in_order then table.sort(keys, key_before) end
   return keys
 end
@@ -51,7 +56,6 @@ end
 ---@param leaves any[]
 ---@param leaf any a number, a boolean or cdata
 function trees.add_leaf(leaves, leaf)
-  if #leaves == MOST_LEAVES then errors.raise("a tree may have at most 2^20 leaves") end
   if type(leaf) == "cdata" and not values.is_handle(leaf) then leaf = values.operand(leaf) end
   leaves[#leaves + 1] = leaf
 end

@@ -49,7 +49,8 @@ end
 ---@return vgpu.Argnums
 local function read_argnums(argnums)
   local positions = arguments.integers(rawequal(argnums, nil) and 1 or argnums, "argnums")
-  return { positions = positions, is_list = type(argnums) == "table" }
+  local is_list = type(argnums) == "table" or (values.is_handle(argnums) and argnums.ndim > 0)
+  return { positions = positions, is_list = is_list }
 end
 
 ---Traces f as a function of some arguments. The others reach it as they are, so they can be counts, axes or masks.
@@ -147,10 +148,10 @@ local function jvp(f, primals, given)
   if type(primals) ~= "table" or type(given) ~= "table" then
     errors.raise("needs a list of primals and a list of tangents")
   end
-  if table.maxn(given) ~= table.maxn(primals) then
-    errors.raise("got %d primals but %d tangents", table.maxn(primals), table.maxn(given))
-  end
-  local s = trace_subject(arguments.callable(f, "f"), unpack(primals, 1, table.maxn(primals)))
+  local arity = math.floor(table.maxn(primals))
+  if arity > tracing.MOST_VALUES then errors.raise("Lua cannot pass more than %d primals", tracing.MOST_VALUES) end
+  if table.maxn(given) ~= arity then errors.raise("got %d primals but %.0f tangents", arity, table.maxn(given)) end
+  local s = trace_subject(arguments.callable(f, "f"), unpack(primals, 1, arity))
   local directions, slot_of, count = {}, {}, s.program.outputs
   for leaf, direction in ipairs(tangents.leaves(s.structure, given, "a tangent")) do
     local is_ref = values.is_ref(s.args[leaf])

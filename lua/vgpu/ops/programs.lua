@@ -14,7 +14,7 @@ local define = registry.definer("programs")
 
 -- A program may be differentiated long after it was traced, so its custom rules are traced this much deeper.
 local SPARE_ORDERS = 2
-local MOST_RESULTS = 7000
+local MOST_RESULTS = tracing.MOST_VALUES
 local EFFECTS = { { C.VG_READS, "read" }, { C.VG_WRITES, "write" }, { C.VG_ACCUMULATES, "accum" } }
 
 define(
