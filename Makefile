@@ -5,7 +5,8 @@
 # make lint      runs the linters; `make format` lays out the C code
 # make reference rewrites docs/reference.md, the editor definitions and the directory of names
 # make install   copies the module, the command and the C library under PREFIX; `make rock` packs the latest commit
-# demo, test, bench and lint first install the Debian packages that they lack.
+# docs/building.md has the rest: test-asan, test-tsan, fuzz and cross.
+# Those, demo, test, bench and lint first install the Debian packages that they lack.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
@@ -21,6 +22,8 @@ INCLUDEDIR ?= $(PREFIX)/include
 ENGINE_FLAGS = -std=c11 -D_GNU_SOURCE -Iengine -I$(BUILD)/generated -fPIC -fvisibility=hidden -pthread \
   -ffp-contract=off -fwrapv -fno-math-errno -Wall -Wextra -Wshadow -Wvla $(if $(WERROR),-Werror)
 LIBS = -lm -ldl
+# For the inner loops, unless CFLAGS asks for a quick build.
+FASTEST := $(if $(filter -O0 -Og -O1,$(CFLAGS)),,-O3 -g0)
 LIBRARY = $(BUILD)/vgpu/libvgpu.so
 VERSION = $(shell sed -n 's/.*define VG_VERSION "\(.*\)"/\1/p' engine/vgpu.h)
 SONAME = libvgpu.so.$(basename $(VERSION))
@@ -44,7 +47,8 @@ $(BUILD)/objects/%.o: engine/%.c | $(GENERATED)
 	$(CC) $(ENGINE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 PACKAGES = CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' LUAJIT='$(LUAJIT)' sh tools/packages.sh
-RUN_LUA = LUA_PATH='lua/?.lua;lua/?/init.lua;./?.lua;./?/init.lua;;' LUA_CPATH='$(BUILD)/?.so;;' $(LUAJIT)
+LUA_PATHS = LUA_PATH='lua/?.lua;lua/?/init.lua;./?.lua;./?/init.lua;;' LUA_CPATH='$(BUILD)/?.so;;'
+RUN_LUA = $(LUA_PATHS) $(LUAJIT)
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 # One list of all that is missing, in place of the compiler's first complaint.
@@ -92,7 +96,8 @@ rock:
 	sed 's|git+file://[^"]*|git+file://$(CURDIR)|' rockspec/vgpu-scm-1.rockspec > $(BUILD)/rock/vgpu-scm-1.rockspec
 	cd $(BUILD)/rock && luarocks pack vgpu-scm-1.rockspec
 
-include tools/conda.mk tools/lint.mk tools/reference.mk spec/bench/rules.mk
+include tools/conda.mk tools/cross.mk tools/lint.mk tools/reference.mk tools/sanitize.mk
+include spec/bench/rules.mk spec/fuzz/rules.mk
 
 clean:
 	rm -rf $(BUILD)

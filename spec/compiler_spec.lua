@@ -37,7 +37,7 @@ describe("generated C", function()
       return support.run({ "luajit", "spec/support/cpu_digests.lua", "jit" }, { env = env, timeout = 120 })
     end
     local want = support.succeeds(digests { VGPU_CC = "none" })
-    for _, level in ipairs { "baseline", false } do
+    for _, level in ipairs(support.simd_levels()) do
       local result = digests { VGPU_CC = false, VGPU_SIMD = level, VGPU_LOG = "1" }
       assert.equal(want, support.succeeds(result))
       assert.matches("compiled %d+ C function", result.stderr)

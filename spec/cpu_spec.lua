@@ -201,20 +201,25 @@ describe("CPU running totals and updates", function()
 end)
 
 describe("CPU threads and instruction sets", function()
-  it("never change a bit of a result", function()
-    local function digests(env)
-      return support.succeeds(support.run({ "luajit", "spec/support/cpu_digests.lua" }, { env = env }))
-    end
-    local want = digests { VGPU_THREADS = "1", VGPU_SIMD = "baseline" }
-    assert.matches("cumsum\tfloat64\t30011x3\t%x+", want)
-    assert.equal(want, digests { VGPU_THREADS = "2", VGPU_SIMD = "avx2" })
-    assert.equal(want, digests { VGPU_THREADS = "7", VGPU_SIMD = false })
-  end)
+  local function digests(level, threads)
+    local env = { VGPU_SIMD = level, VGPU_THREADS = threads }
+    return support.succeeds(support.run({ "luajit", "spec/support/cpu_digests.lua" }, { env = env }))
+  end
+  -- Matrix products, which conv2d is made of, use fused multiply-add where there is one.
+  local function without_products(lines) return (lines:gsub("conv2d\t.-\n", "")) end
+  local baseline
 
-  it("follow VGPU_SIMD", function()
-    local script = [[print(require("vgpu").devices()[1].description)]]
-    assert.matches("baseline", support.succeeds(support.run_lua(script, { env = { VGPU_SIMD = "baseline" } })))
-  end)
+  for _, level in ipairs(support.simd_levels()) do
+    it("never change a bit of a result, at the level " .. level, function()
+      local script = [[print(require("vgpu").devices()[1].description)]]
+      assert.matches(level, support.succeeds(support.run_lua(script, { env = { VGPU_SIMD = level } })))
+      local alone = digests(level, "1")
+      assert.matches("cumsum\tfloat64\t30011x3\t%x+", alone)
+      assert.equal(alone, digests(level, level == "baseline" and "2" or "7"))
+      baseline = baseline or level == "baseline" and alone or digests("baseline", "1")
+      assert.equal(without_products(baseline), without_products(alone))
+    end)
+  end
 
   it("work on both sides of a fork, and as their number changes", function()
     local result = support.run_lua([[

@@ -6,6 +6,10 @@ FOLDER_FILES = $(shell find engine -mindepth 2 -name '*.[ch]')
 C_FILES = engine/vgpu.h $(FOLDER_FILES) $(shell find spec -name '*.[ch]')
 TIDY_STAMPS = $(patsubst engine/%.c,$(BUILD)/tidy/%.ok,$(wildcard engine/*/*.c))
 
+# How far the static analyser follows each function's paths. Its own default, 225000, takes ten times as long.
+TIDY_NODES ?= 15000
+TIDY_FLAGS = -Wno-unknown-warning-option -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
+
 lint:
 	@$(PACKAGES) install build lint
 	@$(MAKE) $(SUBMAKE_FLAGS) lint-format lint-includes lint-lua lint-types lint-tidy
@@ -36,7 +40,7 @@ $(BUILD)/tidy/%.ok: engine/%.c .clang-tidy | $(GENERATED)
 	@mkdir -p $(@D)
 	@$(CC) $(ENGINE_FLAGS) $(CPPFLAGS) -MM -MP -MT $@ -MF $(@:.ok=.d) $<
 	@echo clang-tidy $<
-	@clang-tidy --quiet $< -- $(ENGINE_FLAGS) $(CPPFLAGS) -Wno-unknown-warning-option -fno-caret-diagnostics
+	@clang-tidy --quiet $< -- $(ENGINE_FLAGS) $(CPPFLAGS) $(TIDY_FLAGS)
 	@touch $@
 
 -include $(TIDY_STAMPS:.ok=.d)

@@ -5,33 +5,43 @@
 # shellcheck disable=SC2317 # the tests are called by name, from the table
 set -eu
 
-# group  Debian package       test         what it provides
+# group  Debian package        test             what it provides
 PACKAGES='
-build    gcc                  has_compiler C-compiler
-build    libc6-dev            has_header   stdio.h
-build    luajit               has_luajit   LuaJIT
-build    libsleef-dev         has_header   sleef.h
-build    zlib1g-dev           has_header   zlib.h
-run      libopenblas0-pthread has_library  libopenblas.so.0
-run      libepoxy0            has_library  libepoxy.so.0
-run      libegl1              has_library  libEGL.so.1
-run      libegl-mesa0         has_library  libEGL_mesa.so.0
-run      libgl1-mesa-dri      has_driver   swrast_dri.so
-run      libedit2             has_library  libedit.so
-run      libzip4              has_library  libzip.so
-run      libjansson4          has_library  libjansson.so.4
-run      libpng16-16          has_library  libpng16.so.16
-run      libturbojpeg0        has_library  libturbojpeg.so.0
-test     lua-busted           has_command  busted
-test     glslang-tools        has_command  glslangValidator
-test     lua5.1               has_command  lua5.1
-test     openmpi-bin          has_command  mpirun
-test     pkgconf              has_command  pkg-config
-lint     clang-format         has_command  clang-format
-lint     clang-tidy           has_command  clang-tidy
-lint     lua-check            has_command  luacheck
-rock     luarocks             has_command  luarocks
-rock     git                  has_command  git
+build    gcc                   has_compiler     C-compiler
+build    libc6-dev             has_header       stdio.h
+build    luajit                has_luajit       LuaJIT
+build    libsleef-dev          has_header       sleef.h
+build    zlib1g-dev            has_header       zlib.h
+run      libopenblas0-pthread  has_library      libopenblas.so.0
+run      libepoxy0             has_library      libepoxy.so.0
+run      libegl1               has_library      libEGL.so.1
+run      libegl-mesa0          has_library      libEGL_mesa.so.0
+run      libgl1-mesa-dri       has_driver       swrast_dri.so
+run      libedit2              has_library      libedit.so
+run      libzip4               has_library      libzip.so
+run      libjansson4           has_library      libjansson.so.4
+run      libpng16-16           has_library      libpng16.so.16
+run      libturbojpeg0         has_library      libturbojpeg.so.0
+test     lua-busted            has_command      busted
+test     glslang-tools         has_command      glslangValidator
+test     lua5.1                has_command      lua5.1
+test     openmpi-bin           has_command      mpirun
+test     pkgconf               has_command      pkg-config
+test     bsdutils              has_command      script
+sanitize libasan8              has_runtime      libasan.so
+sanitize libubsan1             has_runtime      libubsan.so
+sanitize libtsan2              has_runtime      libtsan.so
+fuzz     clang                 has_command      clang
+fuzz     libclang-rt-dev       has_fuzzer       libFuzzer
+fuzz     libluajit-5.1-dev     has_module       luajit
+fuzz     pkgconf               has_command      pkg-config
+cross    gcc-aarch64-linux-gnu has_command      aarch64-linux-gnu-gcc
+cross    libc6-dev-arm64-cross has_cross_header stdio.h
+lint     clang-format          has_command      clang-format
+lint     clang-tidy            has_command      clang-tidy
+lint     lua-check             has_command      luacheck
+rock     luarocks              has_command      luarocks
+rock     git                   has_command      git
 '
 
 has_command() { command -v "$1"; }
@@ -40,6 +50,10 @@ has_compiler() { ${CC:-cc} --version; }
 # shellcheck disable=SC2086 # the flags are several words
 has_header() { echo "#include <$1>" | ${CC:-cc} ${CPPFLAGS:-} -E -x c -; }
 has_library() { PATH="$PATH:/sbin:/usr/sbin" ldconfig -p | grep -F "$1"; }
+has_runtime() { test -f "$(${CC:-cc} -print-file-name="$1")"; }
+has_fuzzer() { find "$(clang -print-resource-dir)" -name 'libclang_rt.fuzzer*' | grep .; }
+has_module() { pkg-config --exists "$1"; }
+has_cross_header() { CC=aarch64-linux-gnu-gcc has_header "$1"; }
 has_driver() { find /usr/lib*/dri /usr/lib/*/dri -name "$1" | grep .; }
 
 # Prints "package what-it-provides" for each one that is absent from the given groups.

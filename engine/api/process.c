@@ -7,6 +7,7 @@
 #include "cpu/cpu.h"
 #include "device/disk_cache.h"
 #include "gl/gl.h"
+#include "routines/fft.h"
 #include "run/devices.h"
 
 #include "declarations.h"
@@ -141,6 +142,7 @@ const char *vg_next_notice(void) { return notice_next(); }
 
 void vg_clear(bool disk_cache_too) {
   error_clear();
+  fft_tables_clear();
   devices_clear();
   if (disk_cache_too) disk_cache_clear();
 }

@@ -14,9 +14,9 @@ typedef struct arena_chunk {
 } arena_chunk;
 
 static void *take(arena *a, size_t bytes) {
-  bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+  if (!ALLOCATES_EXACTLY) bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
   if (!a->last || bytes > (size_t)(a->end - a->next)) {
-    size_t room = bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;
+    size_t room = ALLOCATES_EXACTLY || bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;
     arena_chunk *chunk = block_alloc(sizeof *chunk + room);
     if (!chunk) return NULL;
     chunk->previous = a->last;

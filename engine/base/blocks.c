@@ -3,6 +3,7 @@
 
 #include "base/lock.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -73,12 +74,7 @@ static void shrink_cache(size_t limit) {
 }
 
 // Small blocks come and go by the thousand, a collector's cycle at a time, so each thread keeps its own, with no lock.
-enum { SMALL_UP_TO = 16 << 10, SMALL_CLASSES = 14 * STEPS };
-#ifdef __SANITIZE_ADDRESS__
-enum { SMALL_BYTES_KEPT = 0 }; // recycling would hide a use after free
-#else
-enum { SMALL_BYTES_KEPT = 32 << 20 };
-#endif
+enum { SMALL_UP_TO = 16 << 10, SMALL_CLASSES = 14 * STEPS, SMALL_BYTES_KEPT = 32 << 20 };
 
 typedef struct {
   free_block *first[SMALL_CLASSES];
@@ -136,8 +132,20 @@ void block_trim(void) {
   unlock(LOCK_BLOCKS);
 }
 
+static void *exact_alloc(size_t bytes) {
+  void *block;
+  return posix_memalign(&block, ALIGNMENT, bytes) ? out_of_memory(bytes) : block;
+}
+
+// With the caches on, a wrong size would file the block under another.
+static void exact_free(void *block, size_t bytes) {
+  if (bytes && malloc_usable_size(block) != bytes) __builtin_trap();
+  free(block);
+}
+
 void *block_alloc(size_t bytes) {
   if (bytes > SMALL_UP_TO && bytes > memory_limit()) return out_of_memory(bytes);
+  if (ALLOCATES_EXACTLY) return exact_alloc(bytes);
   size_t size = bytes;
   int class = size_class(&size);
   void *block = size <= SMALL_UP_TO ? take_small(class, size) : take_large(class);
@@ -151,6 +159,10 @@ void *block_alloc(size_t bytes) {
 
 void block_free(void *block, size_t bytes) {
   if (!block) return;
+  if (ALLOCATES_EXACTLY) {
+    exact_free(block, bytes);
+    return;
+  }
   int class = size_class(&bytes);
   if (bytes <= SMALL_UP_TO) {
     keep_small(block, class, bytes);

@@ -4,6 +4,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// Under AddressSanitizer nothing is recycled, rounded up or packed together, since that would hide faults and leaks.
+#if defined(__SANITIZE_ADDRESS__) || defined(EXACT_ALLOCATION)
+enum { ALLOCATES_EXACTLY = true };
+#else
+enum { ALLOCATES_EXACTLY = false };
+#endif
+
 // Bookkeeping memory.
 void *mem_alloc(size_t bytes);
 void *mem_zeroed(size_t count, size_t size);

@@ -1,5 +1,6 @@
 -- A script that runs kernels of every form and layout on seeded data, and prints a digest of each result's bits.
 -- Specs run it under different settings and compare the lines. With the argument "jit", the work is compiled.
+-- A second argument, "brief", keeps only the cases that are split between threads in the most ways.
 
 local ffi = require "ffi"
 local support = require "spec.support.init"
@@ -15,10 +16,19 @@ local function sample(rows, columns, dtype)
 end
 
 local function digest(x)
-  local bytes, hash = x:tobytes(), 0ULL
-  for i = 1, #bytes do hash = hash * 1099511628211ULL + bytes:byte(i) end
-  return bit.tohex(hash)
+  local bytes, hash = x:tobytes() .. "\0\0\0", 0ULL
+  local words = ffi.cast("const uint32_t *", bytes)
+  for i = 0, math.floor(#bytes / 4) - 1 do hash = hash * 1099511628211ULL + words[i] end
+  return bit.tohex(hash + #bytes)
 end
+
+-- Neighbouring elements leave the loop at different turns.
+local decay = vg.vectorize(function(x, y)
+  local total = 0
+  x = math.abs(x)
+  while x > 0.01 do x, total = x * 0.3, total + math.sin(x + y) end
+  return total
+end)
 
 local works = {
   { "polynomial", function(a, b) return (a * b + 0.3) * a - b / 7 end },
@@ -34,6 +44,20 @@ local works = {
   { "variance", function(a) return a:var(2) end },
   { "argmax", function(a, b) return (a * 2 + b):argmax(1) end },
   { "cumsum", function(a) return a:cumsum(1) end },
+  { "complex", function(a, b) return (vg.complex(a, b) / vg.complex(b, 1 - a)):sum(2) end },
+  { "halves", function(a, b) return (a:astype("float16") * 3 + b:astype("bfloat16")):astype("float16"):sum(1) end },
+  { "looping kernel", function(a, b) return decay(a, b) end },
+}
+
+-- These are never compiled. The rounded values have ties, and zeros of both signs.
+local routines = {
+  { "complex functions", function(a, b) return vg.complex(a, b):exp():sqrt() end },
+  { "sort", function(a) return vg.sort((a * 50):round():ravel()) end },
+  { "argsort", function(a) return vg.argsort((a * 50):round(), 2) end },
+  { "fft", function(a, b) return vg.fft.fft(vg.complex(a, b)) end },
+  { "column rfft", function(a) return vg.fft.rfft(a, { axis = 1 }) end },
+  { "convolve", function(a, b) return vg.convolve(a:ravel(), b:ravel()[{ { 1, 9 } }]) end },
+  { "conv2d", function(a, b) return vg.conv2d(a[{ vg.newaxis }], b:ravel()[{ { 1, 18 } }]:reshape(2, 1, 3, 3)) end },
 }
 
 local function all_works(a, b)
@@ -43,9 +67,12 @@ local function all_works(a, b)
 end
 
 local run = arg[1] == "jit" and vg.jit(all_works) or all_works
-for _, dtype in ipairs { "float32", "float64" } do
-  for _, shape in ipairs { { 5, 7 }, { 150, 1031 }, { 30011, 3 } } do
-    local results = run(sample(shape[1], shape[2], dtype), sample(shape[1], shape[2], dtype))
-    for i, work in ipairs(works) do print(work[1], dtype, table.concat(shape, "x"), digest(results[i])) end
+local is_brief = arg[2] == "brief"
+for _, dtype in ipairs { "float32", not is_brief and "float64" or nil } do
+  for _, shape in ipairs { { 150, 1031 }, unpack(is_brief and {} or { { 5, 7 }, { 30011, 3 } }) } do
+    local a, b = sample(shape[1], shape[2], dtype), sample(shape[1], shape[2], dtype)
+    local function show(work, result) print(work[1], dtype, table.concat(shape, "x"), digest(result)) end
+    for i, result in ipairs(run(a, b)) do show(works[i], result) end
+    for _, work in ipairs(arg[1] == "jit" and {} or routines) do show(work, work[2](a, b)) end
   end
 end

@@ -6,6 +6,8 @@ local support = require "spec.support"
 support.setenv("VGPU_CACHE_DIR", support.scratch())
 support.setenv("VGPU_DEVICE", nil)
 require "vgpu"
+-- Leaks are looked for in this process alone: a child may exit with its Lua state, and so its tensors, still alive.
+support.setenv("LSAN_OPTIONS", "detect_leaks=0")
 
 -- The specs' own hot loops could meet the LuaJIT fault that vgpu.pairs avoids.
 local safe_pairs, lua_pairs = require "vgpu.pairs", pairs

@@ -15,6 +15,9 @@ local path_buffer = ffi.new("char[4096]")
 --- The checkout, as an absolute path.
 support.root = ffi.string(ffi.C.getcwd(path_buffer, ffi.sizeof(path_buffer)))
 
+-- Children use the build that this process uses.
+local BUILD = (package.searchpath("vgpu.libvgpu", package.cpath) or ""):match("^(/.*)/vgpu/") or support.root .. "/build"
+
 --- Quotes a word for the shell.
 function support.quote(word)
   return "'" .. tostring(word):gsub("'", [['\'']]) .. "'"
@@ -65,7 +68,7 @@ end
 local function environment_words(overrides)
   local variables = {
     LUA_PATH = support.root .. "/lua/?.lua;" .. support.root .. "/lua/?/init.lua;;",
-    LUA_CPATH = support.root .. "/build/?.so;;",
+    LUA_CPATH = BUILD .. "/?.so;;",
   }
   for name, value in pairs(overrides or {}) do variables[name] = value end
   local words = {}
@@ -109,6 +112,18 @@ end
 function support.succeeds(result)
   assert(result.status == 0, ("exit status %d\n%s%s"):format(result.status, result.stdout, result.stderr))
   return result.stdout
+end
+
+--- The values of VGPU_SIMD that this machine can run, by the kernel's account of it.
+function support.simd_levels()
+  local flags, levels = (support.read_file("/proc/cpuinfo"):match("\nflags[^\n]*") or "") .. " ", { "baseline" }
+  for _, level in ipairs { { "avx2", "avx2 fma" }, { "avx512", "avx512f avx512dq avx512vl avx512bw" } } do
+    for flag in level[2]:gmatch("%S+") do
+      if not flags:find(" " .. flag .. " ", 1, true) then return levels end
+    end
+    levels[#levels + 1] = level[1]
+  end
+  return levels
 end
 
 --- A generator that shares no state with math.random:

@@ -1,0 +1,47 @@
+#!/bin/sh
+# Runs busted on a sanitized build, and fails if any process, a spec's child included, made a report.
+# usage: tools/sanitized.sh BUILD_FOLDER BUSTED_ARGUMENT...
+set -eu
+
+build=$(realpath "$1")
+shift
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+mkdir "$scratch/reports"
+
+luajit=$(command -v luajit)
+loader=$(ldd "$luajit" | awk '$1 ~ /^\/.*\/ld/ { print $1 }')
+runtimes=$(ldd "$build/vgpu/libvgpu.so" | awk '$1 ~ /^lib[at]san/ { print $3 }')
+[ -n "$runtimes" ] || { echo "$build is not a sanitized build" >&2 && exit 2; }
+
+# The runtime must be loaded first. LD_PRELOAD would also put it in every shell and compiler that a spec starts.
+# It reserves terabytes of addresses, so a process whose addresses are limited gets the usual build.
+cat >"$scratch/luajit" <<END
+#!/bin/sh
+[ "\$(ulimit -v)" = unlimited ] || LUA_CPATH='$PWD/build/?.so;;' exec '$luajit' "\$@"
+exec '$loader' --preload '$runtimes' --argv0 luajit '$luajit' "\$@"
+END
+# Generated kernels are checked too.
+case $runtimes in *asan*) checks=address ;; *) checks=thread ;; esac
+printf '#!/bin/sh\nexec cc "$@" -O0 -fsanitize=%s\n' $checks >"$scratch/sanitized-cc"
+chmod +x "$scratch/luajit" "$scratch/sanitized-cc"
+
+common="log_path=$scratch/reports/report:allocator_may_return_null=1:print_suppressions=0"
+export ASAN_OPTIONS="$common:quarantine_size_mb=64:malloc_context_size=12"
+export LSAN_OPTIONS="suppressions=$PWD/spec/sanitizers/leaks.txt"
+export UBSAN_OPTIONS="$common:print_stacktrace=1"
+export TSAN_OPTIONS="$common:suppressions=$PWD/spec/sanitizers/races.txt:die_after_fork=0:atexit_sleep_ms=0"
+export PATH="$scratch:$PATH" VGPU_CC="$scratch/sanitized-cc"
+
+# Older runtimes cannot live with the widest address randomisation.
+fixed_addresses=
+! setarch -R true 2>/dev/null || fixed_addresses='setarch -R'
+
+status=0
+$fixed_addresses busted --output=plainTerminal --cpath="$build/?.so" "$@" || status=$?
+for report in "$scratch"/reports/*; do
+  grep -qsE 'ERROR: |WARNING: ThreadSanitizer|runtime error' "$report" || continue
+  cat "$report"
+  status=1
+done
+exit $status
