@@ -44,7 +44,7 @@ vg_status vg_from_dlpack(vg_value *out, vg_loan **loan, const void *managed, boo
 
 bool vg_end_loan(vg_loan *loan) {
   buffer *b = (buffer *)loan;
-  if (b->references > 1) return false;
+  if (b && b->references > 1) return false;
   buffer_release(b);
   return true;
 }

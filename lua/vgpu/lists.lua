@@ -92,19 +92,22 @@ local function convert(item, dtype)
   return fits(item, dtype) and item or errors.raise("the number %s does not fit %s", tostring(item), dtype.name)
 end
 
+---It goes by the shape, and not by the lists' lengths, which a finaliser could have changed since they were surveyed.
 ---@param data any
 ---@param position integer
 ---@param list any
----@param depth integer
+---@param shape integer[]
+---@param axis integer
 ---@param dtype vgpu.Dtype
 ---@return integer next the position after the last one filled
-local function fill(data, position, list, depth, dtype)
-  for i = 1, #list do
-    if depth == 1 then
+local function fill(data, position, list, shape, axis, dtype)
+  local is_last = axis == #shape
+  for i = 1, shape[axis] do
+    if is_last then
       data[position] = convert(list[i], dtype)
       position = position + 1
     else
-      position = fill(data, position, list[i], depth - 1, dtype)
+      position = fill(data, position, list[i], shape, axis + 1, dtype)
     end
   end
   return position
@@ -164,7 +167,7 @@ function to_tensor(list, depth, dtype_name, device)
   local dtype = dtypes.get(dtype_name or infer_dtype(seen))
   if seen.complex and dtype.kind ~= "complex" then errors.raise("%s cannot hold complex numbers", dtype.name) end
   local x, data = lists.allocate(dtype.is_half and dtypes.get("float64") or dtype, shape)
-  fill(data, 0, #shape == 0 and { list } or list, math.max(#shape, 1), dtype)
+  fill(data, 0, #shape == 0 and { list } or list, #shape == 0 and { 1 } or shape, 1, dtype)
   if dtype.is_half then x = values.computed(engine.make(C.vg_cast, x, dtype.id)) end
   return engine.make(C.vg_to_device, x, device)
 end

@@ -193,6 +193,7 @@ define("vjp(f, ...)", "f's result, and a function from its cotangent to one for 
   local forward, backward = vjp_programs(s, s.program.outputs)
   local all = tracing.stage(s.args, function(inputs)
     local outputs, residuals = run_forward(s, forward, inputs)
+    s.args = inputs -- the pullback needs only their types, and the caller may free the arguments
     for _, residual in ipairs(residuals) do -- a number would be rounded to the default float on its way out
       outputs[#outputs + 1] = values.describe(residual).weak and library.astype(residual, "float64") or residual
     end

@@ -81,7 +81,7 @@ end
 ---@param source any
 ---@return string c_type
 local function check_source(source)
-  local is_light = type(source) == "userdata" and not getmetatable(source)
+  local is_light = type(source) == "userdata" and not debug.getfenv(source) -- only full userdata have one
   local c_type = is_light and "void *" or type(source) == "cdata" and tostring(ffi.typeof(source)):match("<(.*)>") or ""
   c_type = c_type:gsub("const ", "")
   if not (c_type == "void *" or c_type:find("^struct ")) or c_type == "struct vg_value" then
@@ -90,6 +90,9 @@ local function check_source(source)
   if ffi.cast("void *", source) == nil then errors.raise("the pointer is NULL") end
   if has_field(source, "ndim") and not has_field(source, "deleter") then
     errors.raise("got a bare DLTensor: put it in a DLManagedTensor, whose deleter may be NULL")
+  end
+  if not c_type:find("[*&]$") and (ffi.sizeof(source) or 0) < ffi.sizeof("vg_dlpack") then
+    errors.expected("a DLManagedTensor, or a pointer to one", source)
   end
   return c_type
 end
@@ -100,7 +103,12 @@ define(
   function(source, copy, versioned)
     copy = arguments.flag(copy, "copy", true)
     if values.is_tensor(source) then return copy and library.copy(source) or engine.make(C.vg_share, source) end
-    versioned = arguments.flag(versioned, "versioned", check_source(source):find("[Vv]ersioned") ~= nil)
+    local c_type = check_source(source)
+    local looks_versioned = c_type:find("[Vv]ersioned") ~= nil
+    versioned = arguments.flag(versioned, "versioned", looks_versioned)
+    if c_type:find("^struct vg_dlpack") and versioned ~= looks_versioned then
+      errors.raise("versioned is %s, but to_dlpack made this one with %s", versioned, looks_versioned)
+    end
     local managed = as_managed(source, versioned)
     local address = assert(tonumber(ffi.cast("uintptr_t", managed)))
     if owed[address] and end_loans() and owed[address] then

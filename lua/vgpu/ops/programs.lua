@@ -61,7 +61,7 @@ local function publish(program, defaults)
     end
   end
   for _, captured in ipairs(defaults) do
-    if values.is_ref(captured) then table.insert(public.captured, captured) end
+    if values.is_ref(captured) then table.insert(public.captured, engine.make(C.vg_share, captured)) end
   end
   public.pure, behind[public] = #public.effects == 0, { program = program, defaults = defaults }
   return public
