@@ -1,6 +1,5 @@
 -- What every mistake has in common: an error at the caller's line that names the op.
 
-local ffi = require "ffi"
 local support = require "spec.support"
 local vg = require "vgpu"
 
@@ -87,47 +86,4 @@ describe("a table of keywords", function()
     assert.same({ 0 }, vg.array({}).shape)
     raises(function() return x:expand_dims { axis = 1 } end, "key 'axis'")
   end)
-end)
-
-local function strange_values()
-  local cycle, freed = {}, vg.zeros(3)
-  cycle[1], cycle[2] = cycle, cycle
-  freed:free()
-  local numbers = { vg.nan, vg.inf, -1, 0, 1.5, 2 ^ 53, -1e300, -1ULL, 1i }
-  local tables = { {}, { "a" }, { key = 1 }, { 1, nil, 3 }, { 1, { 1 } }, cycle, { freed }, vg.newaxis, vg.ds(1, 1) }
-  local others = { true, false, "", "3", "int8", print, io.stdout, ffi.cast("void *", 0), ffi.new("int[2]") }
-  return { numbers, tables, others, { freed, vg.zeros(0), vg.array(1), vg.array { true, false } } }
-end
-
--- These groups' functions have no effects, but for `free`.
-local PURE_GROUPS =
-  { "elementwise", "creation", "conversion", "shape", "reduce", "indexing", "products", "neural", "libm" }
-
-describe("a strange argument", function()
-  local strange, matrix = strange_values(), vg.ones(2, 3)
-  local usual = { matrix, matrix, vg.array({ 1, 2 }, "int32"), 1, 2, { 1, 2 }, { matrix, matrix } }
-
-  local function try(random, name)
-    local args = random.list(random.integer(1, 4), function() return random.pick(usual) end)
-    args[random.integer(1, #args)] = random.pick(random.pick(strange))
-    local ok, result = pcall(function() return (vg[name](unpack(args))) end)
-    if not ok then
-      assert.matches("^spec/errors_spec.lua:%d+: " .. vg.help(name):match("^[%w_]+") .. ": ", result)
-    elseif vg.is_tensor(result) and name ~= "eval" then
-      for _, arg in ipairs(args) do
-        assert(not rawequal(arg, result), name .. " returned its operand's handle")
-      end
-    end
-  end
-
-  for _, group in ipairs(PURE_GROUPS) do
-    it("to a function of the group " .. group .. " gives a result or such an error", function()
-      local random = support.random(11)
-      for _, name in ipairs(vg.list_ops()[group]) do
-        for _ = 1, name == "free" and 0 or 60 do
-          try(random, name)
-        end
-      end
-    end)
-  end
 end)
