@@ -103,6 +103,7 @@ local FORMULAS = {
   logaddexp2 = function(x) return vg.logaddexp2(x, x[1] * 2) end,
   logit = function(x) return vg.logit(x * 0.3 + 0.5) end,
   modf = function(x) return (vg.modf(x * 3)) end,
+  nextafter = function(x) return vg.nextafter(x[1], x) end,
   piecewise = function(x) return vg.piecewise(x, { x:gt(0) }, { vg.exp, vg.sin }) end,
   rollaxis = function(x) return vg.rollaxis(x, 2) end,
   select = function(x) return vg.select({ x:gt(0.5), x:gt(0) }, { x, x * x }) end,
@@ -114,7 +115,7 @@ for name in ([[celu deg2rad degrees glu hard_sigmoid hard_swish hard_tanh i0 log
 end
 
 local WITHOUT_DERIVATIVES = [[all allclose any argmax argmin argwhere array_equal bitwise_count count_nonzero
-  flatnonzero fromfunction gcd indices isclose isneginf isposinf isscalar ix_ lcm ndim nextafter nonzero one_hot
+  flatnonzero fromfunction gcd indices isclose isneginf isposinf isscalar ix_ lcm ndim nonzero one_hot
   ravel_multi_index shape size spacing unravel_index]]
 
 local PATTERNS = {

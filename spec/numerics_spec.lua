@@ -168,7 +168,7 @@ describe("integers", function()
     check(vg.bitwise_count(vg.array { -1ULL }), "uint8", { 1 }, { 64 })
     check(vg.vmap(vg.gcd)(vg.array({ 89, 4 }, "int8"), vg.array({ 55, 2 }, "int8")), "int8", { 2 }, { 1, 2 })
     raises(function() vg.gcd(vg.ones(1), 2) end, "integers", "float64")
-    check(vg.jit(vg.gcd)(6, 9), "int64", {}, { 3 })
+    assert.equal(3, vg.item(vg.jit(vg.gcd)(6, 9)))
     check(vg.jit(vg.gcd)(6, vg.array({ 9 }, "int8")), "int8", { 1 }, { 3 })
     check(vg.jit(vg.ldexp)(vg.ones(1, "float32"), 3), "float32", { 1 }, { 8 })
     raises(function() vg.gcd(1.5, 2) end, "1.5")
@@ -186,6 +186,38 @@ describe("integers", function()
     want = { { 166, 64 }, { { 3, 2, 1, 0, 2 } }, { { 1, 0, 1, 0, 0 }, { 1, 1, 0, 0, 1 } }, { 1, 0, 1 } },
     gives = { "uint8" },
   })
+
+  tensors.on_each_device("every byte", function()
+    it("unpacks to its binary digits in either order, and packs again", function()
+      local bytes = vg.arange(256, { dtype = "uint8" }):reshape(256, 1)
+      for _, order in ipairs { "big", "little" } do
+        local digits = {}
+        for i = 0, 2047 do
+          digits[i + 1] = math.floor(math.floor(i / 8) / 2 ^ (order == "big" and 7 - i % 8 or i % 8)) % 2
+        end
+        local bits = bytes:unpackbits { axis = 2, bitorder = order }
+        check(bits, "uint8", { 256, 8 }, digits)
+        assert.is_true(bits:packbits(2, order) == bytes)
+      end
+      check(vg.zeros({ 2, 0 }, "bool"):packbits(2):unpackbits(2), "uint8", { 2, 0 }, {})
+    end)
+  end)
+end)
+
+describe("a function of numbers alone", function()
+  it("is as weak in a trace as outside", function()
+    local x = vg.array({ 1 }, "float32")
+    for _, f in ipairs { vg.deg2rad, vg.sinc, vg.i0, vg.j1, vg.lgamma, vg.modf, vg.selu } do
+      local function scale(y, number) return y * f(number) end
+      check(vg.jit(scale)(x, 2.5), "float32", { 1 }, { (f(2.5)) }, 1e-7)
+    end
+    check(vg.jit(function(y, n) return y * vg.gcd(n, 4) end)(x:astype("int8"), 6), "int8", { 1 }, { 2 })
+    raises(function() vg.item(vg.jit(vg.gcd)(1.5, 2)) end, "1.5")
+  end)
+
+  it("keeps its derivative", function()
+    assert.near(pi / 180, vg.item(vg.grad(function(angle) return vg.deg2rad(angle) end)(30)), 1e-17)
+  end)
 end)
 
 describe("the less common formulas", function()
@@ -263,4 +295,28 @@ describe("the less common formulas", function()
       { 0, 1, 0 },
     },
   })
+end)
+
+describe("the dtype of arithmetic", function()
+  local bytes = vg.array({ 200, 3 }, "uint8")
+  tensors.configure { dtype = "float32" }
+
+  it("can be given, so that small integers do not wrap", function()
+    check(vg.add(bytes, bytes, { dtype = "uint16" }), "uint16", { 2 }, { 400, 6 })
+    check(bytes:subtract(300, "int16"), "int16", { 2 }, { -100, -297 })
+    check(bytes:divide({ 8, 2 }, "float32"), "float32", { 2 }, { 25, 1.5 })
+    check(vg.jit(function(x, n) return x:multiply(n, "int32") end)(bytes, 1000), "int32", { 2 }, { 200000, 3000 })
+  end)
+
+  it("cannot drop fractions", function()
+    raises(function() bytes:power(0.5, "int32") end, "int32", "float32")
+    raises(function() vg.ones(1):add(1, "int32") end, "astype")
+    raises(function() bytes:divide(2, "int32") end, "cannot give int32")
+  end)
+
+  it("is the default float for float_power, unless an operand is wider", function()
+    check(vg.float_power(bytes, 2), "float32", { 2 }, { 40000, 9 })
+    check(vg.float_power(bytes, vg.ones(1, "float64")), "float64", { 2 }, { 200, 3 })
+    assert.near(0.1 ^ 2, vg.float_power(0.1, 2), 1e-17)
+  end)
 end)

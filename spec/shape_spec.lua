@@ -57,6 +57,7 @@ tensors.on_each_device("rearranging", function()
   end)
 
   it("adds and drops axes of size 1", function()
+    assert.same({ { 3, 1 }, { 1, 3 } }, { vg.ones(3):unsqueeze({ dim = 2 }).shape, vg.ones(3):expand_dims().shape })
     local y = x:expand_dims { 1, -1 }
     assert.same({ 1, 2, 3, 4, 1 }, y.shape)
     assert.same({ SHAPE, { 1, 2, 3, 4 } }, { y:squeeze().shape, y:squeeze(-1).shape })
@@ -94,6 +95,8 @@ tensors.on_each_device("rearranging", function()
     check_moved(vg.stack({ x[1], x[2] }, -1), { 3, 4, 2 }, function(i, j, k) return k, i, j end)
     raises(function() return vg.concatenate { x, x.T } end, "item 2", "{4, 3, 2}")
     raises(function() return vg.stack { x, x[1] } end, "item 2", "{3, 4}")
+    check(vg.concatenate({ { { 1 }, { 2 } }, { 3 } }, { axis = false }), "float64", { 3 }, { 1, 2, 3 })
+    check(vg.take_along_axis({ { 4, 5 }, { 6, 7 } }, { 3, 2 }, false), "float64", { 2 }, { 6, 5 })
     raises(function() return vg.concatenate {} end, "at least one")
   end)
 

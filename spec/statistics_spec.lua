@@ -69,6 +69,11 @@ describe("statistics", function()
     floats(vg.nanpercentile({ { nan, nan }, { 1, 3 } }, 25, 2), { 2 }, { nan, 1.5 })
   end)
 
+  it("rounds the gap between float32 elements as NumPy does, beside a float64 q", function()
+    local x = vg.array({ 0.1, 2.3 }, "float32")
+    tensors.check(vg.quantile(x, { 0.25 }), "float64", { 1 }, { x[1] + (x - x[1])[2] / 4 })
+  end)
+
   it("leaves NaNs out", function()
     local x = vg.array { { 1, nan, 3 }, { nan, nan, nan }, { nan, -inf, nan } }
     floats(vg.nansum(x, 2), { 3 }, { 4, 0, -inf })

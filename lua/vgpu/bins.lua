@@ -5,6 +5,7 @@ local errors = require "vgpu.errors"
 local index = require "vgpu.index"
 local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
+local slices = require "vgpu.slices"
 local sorting = require "vgpu.sorting"
 local values = require "vgpu.values"
 
@@ -63,7 +64,7 @@ function WIDTHS.stone(x, n, span, low, high)
   if n <= 1 or span == 0 then return 0 end
   local sorted, best, least = sorting.elements(x), 1, math.huge
   for count = 1, math.max(100, math.sqrt(n)) do
-    local starts = sorting.search(sorted, operands.slice(even_edges(count, low, high), 1, 1, count), false)
+    local starts = sorting.search(sorted, slices.range(even_edges(count, low, high), 1, 1, count), false)
     local ends = library.concatenate { starts, library.full({ 1 }, n + 1, "int64", starts.device) }
     local shares = library.divide(library.astype(library.diff(ends), "float64"), n)
     local risk = (2 - (n + 1) * item(library.sum(library.square(shares)))) / (span / count)
@@ -87,8 +88,8 @@ local ESTIMATORS = { "auto", "fd", "doane", "scott", "stone", "rice", "sturges",
 ---@return integer
 local function estimated_count(name, x, low, high)
   local width_of = WIDTHS[arguments.choice(name, "bins", ESTIMATORS)]
-  if values.describe(x).traced then errors.raise("the number of bins would depend on traced values: give it") end
-  local is_whole = not sorting.can_be_nan(x)
+  if operands.is_traced(x) then errors.raise("the number of bins would depend on traced values: give it") end
+  local is_whole = not operands.is_inexact(x)
   x, low, high = library.astype(x, "float64"), library.astype(low, "float64"), library.astype(high, "float64")
   x = index.read(x, library.logical_and(library.greater_equal(x, low), library.less_equal(x, high)))
   local width = #x > 0 and width_of(x, #x, item(library.ptp(x)), low, high) or 0
@@ -109,12 +110,12 @@ local function outer_edges(x, range, dtype)
       errors.raise("a range must be two numbers, {low, high}, not the shape %s", arguments.show_shape(range.shape))
     end
     low, high = index.read(range, 1), index.read(range, 2)
-    sorting.demand(library.logical_not(library.greater(low, high)), "a range cannot end below its start")
+    operands.demand(library.logical_not(library.greater(low, high)), "a range cannot end below its start")
   else
     low, high = library.astype(library.min(x), dtype), library.astype(library.max(x), dtype)
   end
   local is_finite = library.logical_and(library.isfinite(low), library.isfinite(high))
-  sorting.demand(is_finite, range and "the range must be finite" or "the data are not all finite: give a range")
+  operands.demand(is_finite, range and "the range must be finite" or "the data are not all finite: give a range")
   local margin = library.multiply(library.astype(library.equal(low, high), low.dtype), 0.5)
   return library.subtract(low, margin), library.add(high, margin)
 end
@@ -126,9 +127,9 @@ end
 ---@return vgpu.Tensor
 function bins.edges(x, given, range, is_weighted)
   if type(given) == "table" or (values.is_tensor(given) and given.ndim > 0) then
-    local edges = sorting.vector(sorting.real(given, "bins"), "bins")
+    local edges = operands.vector(operands.not_complex(given, "bins"), "bins")
     if #edges == 0 then errors.raise("bins must have at least one edge") end
-    sorting.demand(library.less_equal(sorting.neighbours(edges)), "the edges in bins must rise")
+    operands.demand(library.less_equal(slices.neighbours(edges)), "the edges in bins must rise")
     return library.to(edges, x.device)
   end
   local dtype = operands.inexact(x).dtype
@@ -140,8 +141,8 @@ function bins.edges(x, given, range, is_weighted)
   local count = arguments.integer(rawequal(given, nil) and 10 or given, "bins")
   if count < 1 then errors.raise("bins must be at least 1, not %d", count) end
   local edges = library.astype(even_edges(count, operands.widened(low), operands.widened(high)), dtype)
-  sorting.demand(
-    library.less(sorting.neighbours(edges)),
+  operands.demand(
+    library.less(slices.neighbours(edges)),
     ("%s cannot split the range into %d bins"):format(dtype, count)
   )
   return library.to(edges, x.device)

@@ -86,8 +86,7 @@ return {
   },
   {
     "formulas",
-    " bartlett blackman deg2rad degrees float_power hamming hanning heaviside i0 kaiser logaddexp2 rad2deg "
-      .. "radians sinc ",
+    " deg2rad degrees float_power heaviside i0 logaddexp2 rad2deg radians sinc ",
   },
   {
     "images",
@@ -189,7 +188,7 @@ return {
   },
   {
     "spaces",
-    " geomspace linspace logspace ",
+    " bartlett blackman geomspace hamming hanning kaiser linspace logspace ",
   },
   {
     "spellings",

@@ -1,5 +1,4 @@
--- What the functions of vg.linalg share: the dtype that they work in, calls of the engine's LAPACK routines, and the
--- attaching of derivatives.
+-- What the functions of vg.linalg share: the dtype that they work in, and calls of the engine's LAPACK routines.
 
 local arguments = require "vgpu.arguments"
 local dtypes = require "vgpu.dtypes"
@@ -11,16 +10,9 @@ local routine = require "vgpu.routine"
 local tracing = require "vgpu.tracing"
 local values = require "vgpu.values"
 
-local library = registry.library
+local library, is_complex = registry.library, operands.is_complex
 
 local lapack = {}
-
----@param x vgpu.Operand
----@return boolean
-local function is_complex(x)
-  return values.dtype(x).kind == "complex"
-end
-lapack.is_complex = is_complex
 
 ---@param x vgpu.Tensor
 ---@return vgpu.Tensor transposed and conjugated
@@ -35,16 +27,9 @@ function lapack.diagonal(x)
 end
 
 ---@param x vgpu.Tensor
----@return vgpu.Tensor # |x|^2, which has a derivative at 0
-function lapack.squared_magnitude(x)
-  if not is_complex(x) then return library.square(x) end
-  return library.add(library.square(library.real(x)), library.square(library.imag(x)))
-end
-
----@param x vgpu.Tensor
 ---@return number
 function lapack.epsilon(x)
-  return dtypes.real_of(x.dtype) == "float64" and 2 ^ -52 or 2 ^ -23
+  return 2 ^ (1 - dtypes.get(dtypes.real_of(x.dtype)).digits)
 end
 
 ---@param a vgpu.Tensor
@@ -128,23 +113,6 @@ function lapack.parts(name, option, a, ...)
     taken = taken + arguments.size(shape)
     local part = library.reshape(index.read(packed, { "...", { first, taken } }), extended(batch, unpack(shape)))
     return as_complex and library.view_as_complex(part) or part
-  end
-end
-
----Gives a function of tensors, with one result or a list of them, a derivative.
----The rule takes the arguments and then their tangents, and returns the result and its tangent.
----@param f function
----@param rule function
----@return function
-function lapack.differentiable(f, rule)
-  local custom
-  return function(...)
-    if tracing.depth == 0 then return f(...) end
-    custom = custom
-      or library.custom_jvp(f, function(primals, tangents)
-        return rule(unpack(extended(primals, unpack(tangents))))
-      end)
-    return custom(...)
   end
 end
 

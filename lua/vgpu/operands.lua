@@ -19,6 +19,46 @@ function operands.is_weak(value)
   return type(value) == "number" or (values.is_handle(value) and values.describe(value).weak)
 end
 
+---@param x vgpu.Operand
+---@return boolean
+function operands.is_traced(x)
+  return values.is_handle(x) and values.describe(x).traced
+end
+
+---@param x vgpu.Operand
+---@return boolean
+function operands.is_complex(x)
+  return values.dtype(x).kind == "complex"
+end
+
+---@param x vgpu.Operand
+---@return boolean whether it is a float or complex, and so can be NaN
+function operands.is_inexact(x)
+  return dtypes.is_inexact(values.dtype(x).name)
+end
+
+---Raises unless every element holds; for a traced mask, when the compiled code runs.
+---@param holds boolean|vgpu.Tensor
+---@param message string a format
+---@param ... any
+function operands.demand(holds, message, ...)
+  if type(holds) ~= "boolean" then
+    holds = library.all(holds)
+    if operands.is_traced(holds) then return engine.call(engine.C.vg_check_parameter, holds) end
+    holds = values.item(holds)
+  end
+  if not holds then errors.raise(message, ...) end
+end
+
+---A handle of its own, so that freeing a function's result spares its operand.
+---@param x vgpu.Operand
+---@return vgpu.Operand
+function operands.unchanged(x)
+  if type(x) == "number" or type(x) == "boolean" then return x end
+  if values.is_ref(x) then errors.expected("a tensor", x) end
+  return engine.make(engine.C.vg_share, values.operand(x))
+end
+
 ---@param list any a list of operands, or a tensor of them along its first axis
 ---@param convert? function what to make of each; a tensor by default
 ---@return vgpu.Tensor[]
@@ -42,27 +82,29 @@ function operands.with_axes(x, least)
   return errors.raise("needs at least %s, but the shape is %s", wanted, arguments.show_shape(x.shape))
 end
 
----Items first to last along an axis.
----@param x vgpu.Tensor
----@param axis integer from 1
----@param first integer
----@param last integer
+---@param x any
+---@param what string
 ---@return vgpu.Tensor
-function operands.slice(x, axis, first, last)
-  return index.read(x, index.along(axis, { first, last }))
+function operands.vector(x, what)
+  x = values.tensor(x)
+  if x.ndim == 1 then return x end
+  return errors.raise("%s must have one dimension, not the shape %s", what, arguments.show_shape(x.shape))
 end
 
----The shape of `ndim` dimensions that has `size` along one axis and 1 along the others.
----@param size integer
----@param axis integer
----@param ndim integer
----@return integer[]
-function operands.line_shape(size, axis, ndim)
-  local shape = {}
-  for d = 1, ndim do
-    shape[d] = d == axis and size or 1
-  end
-  return shape
+---@param x any
+---@param what string
+---@return vgpu.Tensor
+function operands.not_complex(x, what)
+  x = values.tensor(x)
+  return not operands.is_complex(x) and x or errors.raise("%s must be real, not %s", what, x.dtype)
+end
+
+---@param x any
+---@param what string
+---@return vgpu.Tensor
+function operands.mask(x, what)
+  x = values.tensor(x)
+  return x.dtype == "bool" and x or errors.raise("%s must be a bool mask, not %s", what, x.dtype)
 end
 
 ---A Lua value that goes with `x`, on its device. Lua has no integer type, so whole numbers follow an integer `x`.
@@ -144,6 +186,39 @@ function operands.common_dtype(a, b)
   return values.dtype(library.where(true, stand_in(a), stand_in(b)))
 end
 
+---The two in the dtype that they promote to. A Lua number is weak, unless it is beyond the other's integer dtype.
+---@param a vgpu.Operand
+---@param b vgpu.Operand
+---@return vgpu.Tensor
+---@return vgpu.Tensor
+function operands.promoted(a, b)
+  local function settled(value, other)
+    if not operands.is_weak(value) then return values.tensor(value) end
+    local dtype = values.dtype(other)
+    if not dtype.kind:find("int") then return value end
+    if type(value) == "number" then
+      return value >= dtype.low and value < dtype.limit and value or library.array(value, "float64", "cpu")
+    end
+    return library.where(true, value, library.zeros({}, dtype.size < 8 and "int64" or dtype.name, "cpu")) -- traced
+  end
+  a, b = settled(a, b), settled(b, a)
+  local dtype = operands.common_dtype(a, b).name
+  return library.astype(a, dtype), library.astype(b, dtype)
+end
+
+---The dtype of a result that NumPy computes in float64 or complex128, whatever its operands are.
+---@param ... vgpu.Operand
+---@return string
+function operands.widest_float(...)
+  local is_double, is_complex = dtypes.default_float() == "float64", false
+  for _, x in ipairs { ... } do
+    is_double = is_double or dtypes.real_of(values.dtype(x).name) == "float64"
+    is_complex = is_complex or operands.is_complex(x)
+  end
+  if is_complex then return is_double and "complex128" or "complex64" end
+  return is_double and "float64" or "float32"
+end
+
 ---@param x vgpu.Operand
 ---@return vgpu.Tensor x in the default float, unless it is a float or complex already
 function operands.inexact(x)
@@ -163,6 +238,13 @@ end
 ---@return vgpu.Tensor
 function operands.widened(x)
   return values.dtype(x).is_half and library.astype(x, "float32") or x
+end
+
+---@param x vgpu.Tensor
+---@return vgpu.Tensor # |x|^2, which has a derivative at 0
+function operands.squared_magnitude(x)
+  if not operands.is_complex(x) then return library.square(x) end
+  return library.add(library.square(library.real(x)), library.square(library.imag(x)))
 end
 
 ---Makes a formula on float32 or float64 take any real operand first, and give its float dtype back.
@@ -211,20 +293,31 @@ function operands.working_float(dtype, device)
   return on_gpu and is_narrow and "float32" or "float64" -- not every GPU has float64
 end
 
----Makes an elementwise function give Lua numbers, computed in float64, when it is given nothing else.
+---@param result vgpu.Tensor 0-d
+---@return any number as Lua's own if it is known, and otherwise weak
+local function as_number(result)
+  if not operands.is_traced(result) then return values.item(result) end
+  return result.dtype == "bool" and result or engine.make(engine.C.vg_weaken, result)
+end
+
+---Makes an elementwise function give Lua numbers, computed in float64, when it is given nothing else. In a trace they
+---are weak, like those that it was given.
 ---@param body function
----@param dtype? string what the numbers are computed in instead
+---@param dtype? string an integer dtype to compute in instead
 ---@return function
 function operands.elementwise(body, dtype)
   return function(first, ...)
-    if type(first) ~= "number" then return body(first, ...) end
+    if not operands.is_weak(first) then return body(first, ...) end
     for i = 1, select("#", ...) do
       local other = select(i, ...)
-      if type(other) == "table" or type(other) == "cdata" then return body(first, ...) end
+      if (type(other) == "table" or type(other) == "cdata") and not operands.is_weak(other) then
+        return body(first, ...)
+      end
     end
+    if dtype and operands.is_traced(first) then first = engine.make(engine.C.vg_whole_number, first) end
     local results = { body(library.array(first, dtype or "float64", "cpu"), ...) }
     for i, result in ipairs(results) do
-      results[i] = values.item(result)
+      results[i] = as_number(result)
     end
     return unpack(results)
   end

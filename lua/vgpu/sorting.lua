@@ -1,13 +1,10 @@
--- The sort routines for every dtype, along the last axis, and what the functions built on them share.
+-- The sort routines for every dtype, along the last axis.
 
-local arguments = require "vgpu.arguments"
-local dtypes = require "vgpu.dtypes"
-local engine = require "vgpu.engine"
-local errors = require "vgpu.errors"
 local index = require "vgpu.index"
 local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
 local routine = require "vgpu.routine"
+local slices = require "vgpu.slices"
 local values = require "vgpu.values"
 
 local library = registry.library
@@ -21,18 +18,6 @@ local sorting = {}
 ---@field descending? boolean
 ---@field nan_first? boolean
 ---@field kth? integer for positions: they need only be partitioned about this one
-
----@param x vgpu.Operand
----@return boolean
-function sorting.is_complex(x)
-  return values.dtype(x).kind == "complex"
-end
-
----@param x vgpu.Operand
----@return boolean
-function sorting.can_be_nan(x)
-  return dtypes.is_inexact(values.dtype(x).name)
-end
 
 ---The routines take elements of 4 or 8 bytes.
 ---@param x vgpu.Tensor
@@ -90,7 +75,7 @@ end
 ---@param request? vgpu.SortRequest
 ---@return vgpu.Tensor positions
 function sorting.positions(x, request)
-  if sorting.is_complex(x) then return complex_positions(x, request or {}) end
+  if operands.is_complex(x) then return complex_positions(x, request or {}) end
   return run("argsort", x, request or {})
 end
 
@@ -98,7 +83,7 @@ end
 ---@param request? vgpu.SortRequest
 ---@return vgpu.Tensor elements
 function sorting.elements(x, request)
-  if sorting.is_complex(x) then return take(x, sorting.positions(x, request)) end
+  if operands.is_complex(x) then return take(x, sorting.positions(x, request)) end
   return library.astype(run("sort", x, request or {}), x.dtype)
 end
 
@@ -108,7 +93,7 @@ end
 ---@return vgpu.Tensor
 function sorting.unsorted(x, order)
   local key = { order }
-  if x.ndim == 2 then key = { library.reshape(library.arange(1, #x + 1, 1, "int64", x.device), { #x, 1 }), order } end
+  if x.ndim == 2 then key = { slices.counting(#x, 1, 2, x.device), order } end
   return operands.updated(library.zeros_like(x), key, x)
 end
 
@@ -121,39 +106,7 @@ local function search_by_merging(sorted, wanted, after_equals)
   local order = sorting.positions(library.concatenate(after_equals and { sorted, wanted } or { wanted, sorted }))
   local is_sorted = after_equals and library.less_equal(order, #sorted) or library.greater(order, #wanted)
   local before, start = sorting.unsorted(library.cumsum(is_sorted), order), after_equals and #sorted or 0
-  return library.add(operands.slice(before, 1, start + 1, start + #wanted), 1)
-end
-
----The dtype that operands of any shapes promote to.
----@param a vgpu.Operand
----@param b vgpu.Operand
----@return string
-function sorting.common_dtype(a, b)
-  local function sample(x)
-    local description = values.describe(x)
-    return description.ndim == 0 and x or library.zeros({}, values.dtype(x).name, "cpu")
-  end
-  return operands.common_dtype(sample(a), sample(b)).name
-end
-
----The two in the dtype that they promote to. A Lua number is weak, unless it is beyond the other's integer dtype.
----@param a vgpu.Operand
----@param b vgpu.Operand
----@return vgpu.Tensor
----@return vgpu.Tensor
-function sorting.promoted(a, b)
-  local function settled(value, other)
-    if type(value) ~= "number" and not values.describe(value).weak then return values.tensor(value) end
-    local dtype = values.dtype(other)
-    if not dtype.kind:find("int") then return value end
-    if type(value) == "number" then
-      return value >= dtype.low and value < dtype.limit and value or library.array(value, "float64", "cpu")
-    end
-    return library.where(true, value, library.zeros({}, dtype.size < 8 and "int64" or dtype.name, "cpu")) -- traced
-  end
-  a, b = settled(a, b), settled(b, a)
-  local dtype = sorting.common_dtype(a, b)
-  return library.astype(a, dtype), library.astype(b, dtype)
+  return library.add(slices.range(before, 1, start + 1, start + #wanted), 1)
 end
 
 ---@param sorted vgpu.Tensor a vector
@@ -161,64 +114,12 @@ end
 ---@param after_equals boolean
 ---@return vgpu.Tensor positions where each value would go, with the values' shape
 function sorting.search(sorted, wanted, after_equals)
-  sorted, wanted = sorting.promoted(sorted, wanted)
+  sorted, wanted = operands.promoted(sorted, wanted)
   local flat = library.ravel(wanted)
   if #sorted == 0 then return library.ones(wanted.shape, "int64", wanted.device) end
-  local found = sorting.is_complex(sorted) and search_by_merging(sorted, flat, after_equals)
+  local found = operands.is_complex(sorted) and search_by_merging(sorted, flat, after_equals)
     or routine("searchsorted", { sortable(sorted), sortable(flat) }, { after_equals and 1 or 0 })
   return library.reshape(found, wanted.shape)
-end
-
----@param x any
----@param what string
----@return vgpu.Tensor
-function sorting.vector(x, what)
-  x = values.tensor(x)
-  if x.ndim == 1 then return x end
-  return errors.raise("%s must have one dimension, not the shape %s", what, arguments.show_shape(x.shape))
-end
-
----@param x any
----@param what string
----@return vgpu.Tensor
-function sorting.real(x, what)
-  x = values.tensor(x)
-  return not sorting.is_complex(x) and x or errors.raise("%s must be real, not %s", what, x.dtype)
-end
-
----The dtype of a result that NumPy computes in float64 or complex128, whatever its operands are.
----@param ... vgpu.Tensor
----@return string
-function sorting.widest_float(...)
-  local is_double, is_complex = dtypes.default_float() == "float64", false
-  for _, x in ipairs { ... } do
-    is_double = is_double or x.dtype == "float64" or x.dtype == "complex128"
-    is_complex = is_complex or sorting.is_complex(x)
-  end
-  if is_complex then return is_double and "complex128" or "complex64" end
-  return is_double and "float64" or "float32"
-end
-
----Raises unless every element holds; for a traced mask, when the compiled code runs.
----@param holds vgpu.Tensor
----@param message string
-function sorting.demand(holds, message)
-  holds = library.all(holds)
-  if values.describe(holds).traced then
-    engine.call(engine.C.vg_check_parameter, holds)
-  elseif not values.item(holds) then
-    errors.raise("%s", message)
-  end
-end
-
----Every element of a vector but the last, and every one but the first.
----@param x vgpu.Tensor
----@param axis? integer
----@return vgpu.Tensor earlier
----@return vgpu.Tensor later
-function sorting.neighbours(x, axis)
-  local length = x.shape[axis or 1]
-  return operands.slice(x, axis or 1, 1, math.max(length - 1, 0)), operands.slice(x, axis or 1, 2, length)
 end
 
 return sorting

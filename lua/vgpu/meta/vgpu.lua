@@ -30,7 +30,7 @@
 ---@field absolute fun(a: any): (vgpu.Result, ...) # The magnitude of a.
 ---@field acos fun(a: any): (vgpu.Result, ...) # The inverse cosine.
 ---@field acosh fun(a: any): (vgpu.Result, ...) # The inverse hyperbolic cosine.
----@field add fun(a: any, b: any): (vgpu.Result, ...) # The sum a + b.
+---@field add fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The sum a + b.
 ---@field addcdiv fun(x: any, a: any, b: any, value?: any): (vgpu.Result, ...) # x + value (1) * a / b.
 ---@field addcmul fun(x: any, a: any, b: any, value?: any): (vgpu.Result, ...) # x + value (1) * a * b.
 ---@field addmm fun(x: any, a: any, b: any, beta?: any, alpha?: any): (vgpu.Result, ...) # beta * x + alpha * matmul(a, b); both factors are 1.
@@ -100,14 +100,14 @@
 ---@field broadcast_to fun(x: any, shape: any, ...: any): (vgpu.Result, ...) # x repeated to fill a shape, without a copy.
 ---@field byte fun(x: any): (vgpu.Result, ...) # x as uint8.
 ---@field cache_usage fun(): (vgpu.Result, ...) # The disk cache's {dir, entries, bytes}.
----@field cadd fun(a: any, b: any): (vgpu.Result, ...) # The sum a + b.
+---@field cadd fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The sum a + b.
 ---@field can_cast fun(from: any, to: any, casting?: any): (vgpu.Result, ...) # Whether a dtype casts to another by a rule: 'safe' (the default), 'same_kind', 'no', 'equiv' or 'unsafe'.
----@field cat fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1).
+---@field cat fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1; false flattens them).
 ---@field cbitand fun(a: any, b: any): (vgpu.Result, ...) # The bits set in both a and b.
 ---@field cbitor fun(a: any, b: any): (vgpu.Result, ...) # The bits set in a or b.
 ---@field cbitxor fun(a: any, b: any): (vgpu.Result, ...) # The bits set in exactly one of a and b.
 ---@field cbrt fun(a: any): (vgpu.Result, ...) # The cube root.
----@field cdiv fun(a: any, b: any): (vgpu.Result, ...) # The quotient a / b, always a float.
+---@field cdiv fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The quotient a / b, always a float.
 ---@field ceil fun(a: any): (vgpu.Result, ...) # The nearest whole number at or above a.
 ---@field celu fun(x: any, alpha?: any): (vgpu.Result, ...) # x where it is positive, and alpha * (exp(x / alpha) - 1) elsewhere; alpha is 1.
 ---@field cfmod fun(a: any, b: any): (vgpu.Result, ...) # The remainder of a / b, with the sign of a.
@@ -124,12 +124,12 @@
 ---@field clshift fun(a: any, b: any): (vgpu.Result, ...) # The bits of a, moved b places up.
 ---@field cmax fun(a: any, b: any): (vgpu.Result, ...) # The larger of a and b; NaN if either is.
 ---@field cmin fun(a: any, b: any): (vgpu.Result, ...) # The smaller of a and b; NaN if either is.
----@field cmul fun(a: any, b: any): (vgpu.Result, ...) # The product a * b.
+---@field cmul fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The product a * b.
 ---@field column_stack fun(tensors: any): (vgpu.Result, ...) # A list of vectors and matrices, side by side as columns.
 ---@field complex fun(real: any, imag?: any): (vgpu.Result, ...) # The complex tensor with these parts; imag is 0.
 ---@field compress fun(condition: any, x: any, axis?: any): (vgpu.Result, ...) # The items along an axis, or of the flattened x, where a vector is true.
----@field concat fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1).
----@field concatenate fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1).
+---@field concat fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1; false flattens them).
+---@field concatenate fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1; false flattens them).
 ---@field cond fun(pred: any, if_true: any, if_false: any, ...: any): (vgpu.Result, ...) # One of two functions' results, on the other arguments.
 ---@field config fun(device?: any, dtype?: any, threads?: any, cache_dir?: any, gpu_threshold?: any, software_gpu?: any): (vgpu.Result, ...) # Changes the given settings, and returns them all.
 ---@field conj fun(z: any): (vgpu.Result, ...) # The complex conjugate.
@@ -146,12 +146,12 @@
 ---@field cosh fun(a: any): (vgpu.Result, ...) # The hyperbolic cosine.
 ---@field count_nonzero fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # How many elements over some axes are not zero.
 ---@field cov fun(x: any, y?: any, rowvar?: any, bias?: any, ddof?: any, fweights?: any, aweights?: any, dtype?: any): (vgpu.Result, ...) # The covariance matrix of the variables in the rows (or columns) of x and y.
----@field cpow fun(a: any, b: any): (vgpu.Result, ...) # The power a ^ b.
+---@field cpow fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The power a ^ b.
 ---@field cpu fun(x: any): (vgpu.Result, ...) # x on the CPU.
 ---@field cremainder fun(a: any, b: any): (vgpu.Result, ...) # The remainder a % b, with the sign of b.
 ---@field cross fun(a: any, b: any, axisa?: any, axisb?: any, axisc?: any, axis?: any): (vgpu.Result, ...) # The cross product of vectors of 3, which lie along the given axes (-1) of a, b and the result; axis sets all.
 ---@field crshift fun(a: any, b: any): (vgpu.Result, ...) # The bits of a, moved b places down, keeping its sign.
----@field csub fun(a: any, b: any): (vgpu.Result, ...) # The difference a - b.
+---@field csub fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The difference a - b.
 ---@field cummax fun(x: any, axis?: any): (vgpu.Result, ...) # The largest element so far along an axis, or in the flattened x; NaN from the first NaN on.
 ---@field cummin fun(x: any, axis?: any): (vgpu.Result, ...) # The smallest element so far along an axis, or in the flattened x; NaN from the first NaN on.
 ---@field cumprod fun(x: any, axis?: any, dtype?: any): (vgpu.Result, ...) # The running product along an axis, or of the flattened x.
@@ -180,8 +180,8 @@
 ---@field discard fun(...: any): (vgpu.Result, ...) # Says that traced values are meant to go unused.
 ---@field discharge fun(program: any, should_discharge?: any): (vgpu.Result, ...) # A program that takes values in place of Refs, and returns their final ones last.
 ---@field dispatch fun(name: any, ...: any): (vgpu.Result, ...) # Calls the op of that name.
----@field div fun(a: any, b: any): (vgpu.Result, ...) # The quotient a / b, always a float.
----@field divide fun(a: any, b: any): (vgpu.Result, ...) # The quotient a / b, always a float.
+---@field div fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The quotient a / b, always a float.
+---@field divide fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The quotient a / b, always a float.
 ---@field divmod fun(a: any, b: any): (vgpu.Result, ...) # The quotient rounded down, and the remainder.
 ---@field dot fun(a: any, b: any): (vgpu.Result, ...) # The sum of products over the last axis of a and the last but one of b.
 ---@field double fun(x: any): (vgpu.Result, ...) # x as float64.
@@ -204,7 +204,7 @@
 ---@field expand fun(x: any, shape: any, ...: any): (vgpu.Result, ...) # x broadcast to a shape, in which -1 keeps a size.
 ---@field expandAs fun(x: any, other: any): (vgpu.Result, ...) # x broadcast to the shape of another tensor.
 ---@field expand_as fun(x: any, other: any): (vgpu.Result, ...) # x broadcast to the shape of another tensor.
----@field expand_dims fun(x: any, axis: any): (vgpu.Result, ...) # x with new axes of size 1, at these places in the result.
+---@field expand_dims fun(x: any, axis?: any): (vgpu.Result, ...) # x with new axes of size 1, at these places (1) in the result.
 ---@field expit fun(a: any): (vgpu.Result, ...) # The logistic function 1 / (1 + exp(-a)).
 ---@field expm1 fun(a: any): (vgpu.Result, ...) # exp(a) - 1, accurate near 0.
 ---@field extract fun(condition: any, x: any): (vgpu.Result, ...) # The elements of the flattened x where the flattened condition is true.
@@ -220,7 +220,7 @@
 ---@field fliplr fun(x: any): (vgpu.Result, ...) # x with its columns in reverse order.
 ---@field flipud fun(x: any): (vgpu.Result, ...) # x with its rows in reverse order.
 ---@field float fun(x: any): (vgpu.Result, ...) # x as float32.
----@field float_power fun(a: any, b: any): (vgpu.Result, ...) # The power a ^ b, in float64 or complex128.
+---@field float_power fun(a: any, b: any): (vgpu.Result, ...) # The power a ^ b, in the default float unless an operand is wider.
 ---@field floor fun(a: any): (vgpu.Result, ...) # The nearest whole number at or below a.
 ---@field floor_divide fun(a: any, b: any): (vgpu.Result, ...) # The quotient a / b, rounded down.
 ---@field fma fun(a: any, b: any, c: any): (vgpu.Result, ...) # a * b + c, rounded once.
@@ -380,8 +380,8 @@
 ---@field modf fun(x: any): (vgpu.Result, ...) # The fraction and the whole part of x, both with its sign.
 ---@field moveaxis fun(x: any, source: any, destination: any): (vgpu.Result, ...) # x with some axes moved, and the rest in their order.
 ---@field movedim fun(x: any, source: any, destination: any): (vgpu.Result, ...) # x with some axes moved, and the rest in their order.
----@field mul fun(a: any, b: any): (vgpu.Result, ...) # The product a * b.
----@field multiply fun(a: any, b: any): (vgpu.Result, ...) # The product a * b.
+---@field mul fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The product a * b.
+---@field multiply fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The product a * b.
 ---@field mv fun(a: any, b: any): (vgpu.Result, ...) # The matrix product, with leading axes broadcast.
 ---@field nDimension fun(x: any): (vgpu.Result, ...) # The number of dimensions of a tensor or of nested lists.
 ---@field nElement fun(x: any, axis?: any): (vgpu.Result, ...) # The number of elements along some axes, or in all.
@@ -434,8 +434,8 @@
 ---@field polysub fun(p: any, q: any): (vgpu.Result, ...) # The difference of two polynomials.
 ---@field polyval fun(p: any, x: any): (vgpu.Result, ...) # The polynomial p at each element of x, by Horner's rule.
 ---@field positive fun(a: any): (vgpu.Result, ...) # The value of a, unchanged.
----@field pow fun(a: any, b: any): (vgpu.Result, ...) # The power a ^ b.
----@field power fun(a: any, b: any): (vgpu.Result, ...) # The power a ^ b.
+---@field pow fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The power a ^ b.
+---@field power fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The power a ^ b.
 ---@field prod fun(x: any, axis?: any, dtype?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The product over some axes.
 ---@field promote_types fun(a: any, b: any): (vgpu.Result, ...) # The dtype in which tensors of two dtypes meet.
 ---@field ptp fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The largest element less the smallest, over some axes.
@@ -515,8 +515,8 @@
 ---@field stats fun(): (vgpu.Result, ...) # A snapshot of the counters: compiles, dispatches, fallbacks, memory and more.
 ---@field std fun(x: any, axis?: any, dtype?: any, ddof?: any, keepdims?: any, where?: any, correction?: any, mean?: any): (vgpu.Result, ...) # The standard deviation over some axes: the root of var.
 ---@field stop_gradient fun(x: any): (vgpu.Result, ...) # A tensor or a tree, with no derivative.
----@field sub fun(a: any, b: any): (vgpu.Result, ...) # The difference a - b.
----@field subtract fun(a: any, b: any): (vgpu.Result, ...) # The difference a - b.
+---@field sub fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The difference a - b.
+---@field subtract fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The difference a - b.
 ---@field sum fun(x: any, axis?: any, dtype?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The sum over some axes.
 ---@field swap fun(ref: any, values: any, index?: any): (vgpu.Result, ...) # Writes to a Ref, and returns what was there.
 ---@field swapaxes fun(x: any, axis1: any, axis2: any): (vgpu.Result, ...) # x with two axes exchanged.
@@ -525,8 +525,8 @@
 ---@field switch fun(i: any, branches: any, ...: any): (vgpu.Result, ...) # The results of branch i, on the other arguments.
 ---@field t fun(x: any): (vgpu.Result, ...) # The transpose of a matrix; a vector stays as it is.
 ---@field take fun(x: any, positions: any, axis?: any, mode?: any): (vgpu.Result, ...) # The items at these positions along an axis, or in the flattened x. The modes are raise, clip and wrap, in which -1 is still the last, and 0 an error.
----@field take_along_axis fun(x: any, positions: any, axis?: any): (vgpu.Result, ...) # For each slice along an axis (-1), the items at its own positions.
----@field take_along_dim fun(x: any, positions: any, axis?: any): (vgpu.Result, ...) # For each slice along an axis (-1), the items at its own positions.
+---@field take_along_axis fun(x: any, positions: any, axis?: any): (vgpu.Result, ...) # For each slice along an axis (-1; false flattens x), the items at its own positions.
+---@field take_along_dim fun(x: any, positions: any, axis?: any): (vgpu.Result, ...) # For each slice along an axis (-1; false flattens x), the items at its own positions.
 ---@field tan fun(a: any): (vgpu.Result, ...) # The tangent of a, in radians.
 ---@field tanh fun(a: any): (vgpu.Result, ...) # The hyperbolic tangent.
 ---@field tensor fun(data: any, dtype?: any, device?: any, ndmin?: any, copy?: any): (vgpu.Result, ...) # A tensor from nested lists, a number or another tensor, with at least ndmin dimensions.
@@ -555,7 +555,7 @@
 ---@field triu fun(x: any, k?: any): (vgpu.Result, ...) # x with zeros below diagonal k (0).
 ---@field triu_indices fun(n: any, k?: any, m?: any, device?: any): (vgpu.Result, ...) # The rows and the columns of the elements on and above diagonal k (0) of an n by m matrix.
 ---@field triu_indices_from fun(x: any, k?: any): (vgpu.Result, ...) # The rows and the columns of the elements on and above diagonal k (0) of the matrix x.
----@field true_divide fun(a: any, b: any): (vgpu.Result, ...) # The quotient a / b, always a float.
+---@field true_divide fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The quotient a / b, always a float.
 ---@field trunc fun(a: any): (vgpu.Result, ...) # The whole part of a.
 ---@field typeAs fun(x: any, other: any): (vgpu.Result, ...) # x in the dtype of another tensor.
 ---@field type_as fun(x: any, other: any): (vgpu.Result, ...) # x in the dtype of another tensor.
@@ -572,7 +572,7 @@
 ---@field unpackbits fun(x: any, axis?: any, count?: any, bitorder?: any): (vgpu.Result, ...) # The bits of uint8 bytes along an axis, or flattened: count of them, or all but -count.
 ---@field unpin fun(ref: any): (vgpu.Result, ...) # Lets a pinned Ref's memory move again; its data pointer is no longer valid.
 ---@field unravel_index fun(positions: any, shape: any, order?: any): (vgpu.Result, ...) # Flat positions as positions in a shape: one tensor for each axis.
----@field unsqueeze fun(x: any, axis: any): (vgpu.Result, ...) # x with new axes of size 1, at these places in the result.
+---@field unsqueeze fun(x: any, axis?: any): (vgpu.Result, ...) # x with new axes of size 1, at these places (1) in the result.
 ---@field unstack fun(x: any, axis?: any): (vgpu.Result, ...) # A list of the slices along an axis (1).
 ---@field unwrap fun(x: any, discont?: any, axis?: any, period?: any): (vgpu.Result, ...) # x with whole periods (2 pi) added along an axis (-1), so that no jump passes discont (half a period).
 ---@field value_and_grad fun(f: any, argnums?: any, has_aux?: any, holomorphic?: any): (vgpu.Result, ...) # Like grad, but the function gives f's value first.

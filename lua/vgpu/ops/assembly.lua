@@ -5,6 +5,7 @@ local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
 local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
+local slices = require "vgpu.slices"
 local values = require "vgpu.values"
 
 local library, tensor, show_shape = registry.library, values.tensor, arguments.show_shape
@@ -12,24 +13,11 @@ local define = registry.definer("assembly")
 
 local MOST_AXES = engine.C.VG_MAX_DIMS
 
----x with axes of size 1 in front, until it has `ndim`.
----@param x vgpu.Operand
----@param ndim integer
----@return vgpu.Tensor
-local function raised(x, ndim)
-  x = tensor(x)
-  local shape = x.shape
-  while #shape < ndim do
-    table.insert(shape, 1, 1)
-  end
-  return library.reshape(x, shape)
-end
-
 ---@param x vgpu.Operand
 ---@param ndim integer
 ---@return vgpu.Tensor
 local function at_least(x, ndim)
-  x = raised(x, math.min(ndim, 2))
+  x = slices.raised(x, math.min(ndim, 2))
   return x.ndim < ndim and library.expand_dims(x, -1) or x
 end
 
@@ -129,7 +117,7 @@ end
 ---@param ndim integer
 ---@return vgpu.Tensor
 local function join_blocks(blocks, depth, ndim)
-  if depth == 0 then return raised(blocks, ndim) end
+  if depth == 0 then return slices.raised(blocks, ndim) end
   local pieces = depth == 1 and operands.joinable(blocks) or {}
   for i, item in ipairs(blocks) do
     pieces[i] = join_blocks(pieces[i] or item, depth - 1, ndim)
@@ -159,7 +147,7 @@ define("resize(x, shape...)", "A tensor of any shape, filled with the elements o
   end
   local size = arguments.size(shape)
   if x.size == 0 or size == 0 then return library.zeros(shape, x.dtype, x.device) end
-  return library.reshape(operands.slice(library.tile(x, math.ceil(size / x.size)), 1, 1, size), shape)
+  return library.reshape(slices.range(library.tile(x, math.ceil(size / x.size)), 1, 1, size), shape)
 end)
 
 define(
@@ -172,12 +160,12 @@ define(
     for _, d in ipairs((arguments.axes(axis, x.ndim))) do
       local others = arguments.axes(nil, x.ndim)
       table.remove(others, d)
-      local kept = library.flatnonzero(library.any(x, others))
+      local kept = x.size > 0 and library.flatnonzero(library.any(x, others))
       local first, last = 1, 0
-      if kept.size > 0 then
+      if kept and kept.size > 0 then
         first, last = trim:find("f") and kept[1] or 1, trim:find("b") and kept[-1] or -1
       end
-      trimmed = operands.slice(trimmed, d, first, last)
+      trimmed = slices.range(trimmed, d, first, last)
     end
     return trimmed
   end

@@ -4,26 +4,13 @@ local arguments = require "vgpu.arguments"
 local dtypes = require "vgpu.dtypes"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
+local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
 local values = require "vgpu.values"
 
 local C, library, operand = engine.C, registry.library, values.operand
+local is_complex, unchanged = operands.is_complex, operands.unchanged
 local define = registry.definer("complex")
-
----@param x vgpu.Operand
----@return boolean
-local function is_complex(x)
-  return values.dtype(x).kind == "complex"
-end
-
----A handle of its own, so that freeing the result spares the operand.
----@param x vgpu.Operand
----@return vgpu.Operand
-local function unchanged(x)
-  if type(x) == "number" or type(x) == "boolean" then return x end
-  if values.is_ref(x) then errors.expected("a tensor", x) end
-  return engine.make(C.vg_share, operand(x))
-end
 
 local complex = define("complex(real, imag?)", "The complex tensor with these parts; imag is 0.", function(real, imag)
   return engine.make(C.vg_complex, operand(real), operand(rawequal(imag, nil) and 0 or imag))

@@ -5,6 +5,8 @@ local errors = require "vgpu.errors"
 local index = require "vgpu.index"
 local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
+local slices = require "vgpu.slices"
+local tracing = require "vgpu.tracing"
 local values = require "vgpu.values"
 
 require "vgpu.ops.einsum"
@@ -25,24 +27,6 @@ local function check_pair(a, a_axis, b, b_axis)
     b_axis,
     show_shape(b.shape)
   )
-end
-
----@param x vgpu.Tensor
----@param inner integer[] axes
----@param shape integer[] gains the sizes of the other axes
----@return vgpu.Tensor a matrix with a row for each place on those others
-local function as_rows(x, inner, shape)
-  local sizes, order, rows, columns = x.shape, {}, 1, 1
-  local _, is_inner = arguments.axes(inner, #sizes)
-  for d, size in ipairs(sizes) do
-    if not is_inner[d] then
-      order[#order + 1], shape[#shape + 1], rows = d, size, rows * size
-    end
-  end
-  for _, d in ipairs(inner) do
-    order[#order + 1], columns = d, columns * sizes[d]
-  end
-  return library.reshape(library.permute_dims(x, order), { rows, columns })
 end
 
 ---@param axes any
@@ -75,9 +59,9 @@ local tensordot = define(
     for i, d in ipairs(left) do
       check_pair(a, d, b, right[i])
     end
-    local shape = {}
-    local rows = as_rows(a, left, shape)
-    return library.reshape(library.matmul(rows, library.swapaxes(as_rows(b, right, shape), 1, 2)), shape)
+    local rows, first = slices.as_matrix(a, left)
+    local columns, second = slices.as_matrix(b, right)
+    return library.reshape(library.matmul(rows, library.swapaxes(columns, 1, 2)), tracing.join(first, second))
   end
 )
 

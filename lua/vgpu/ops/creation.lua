@@ -9,6 +9,7 @@ local lists = require "vgpu.lists"
 local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local signature = require "vgpu.signature"
+local slices = require "vgpu.slices"
 local values = require "vgpu.values"
 
 local C, library = engine.C, registry.library
@@ -32,10 +33,7 @@ define(
     end
     ndmin = rawequal(ndmin, nil) and 0 or arguments.count(ndmin, "ndmin")
     if ndmin > C.VG_MAX_DIMS then errors.raise("ndmin is %d, but the limit is %d dimensions", ndmin, C.VG_MAX_DIMS) end
-    while ndmin > 0 and x.ndim < ndmin do
-      x = library.expand_dims(x, 1)
-    end
-    return x
+    return ndmin > 0 and slices.raised(x, ndmin) or x
   end
 )
 registry.alias("array", "asarray")
@@ -211,11 +209,7 @@ define(
       shape[axes[i]] = vectors[i].size
     end
     for i = 1, count do
-      local own = {}
-      for d = 1, count do
-        own[d] = d == axes[i] and shape[d] or 1
-      end
-      vectors[i] = library.reshape(vectors[i], own)
+      vectors[i] = slices.line(library.ravel(vectors[i]), axes[i], count)
       if not arguments.flag(sparse, "sparse") then vectors[i] = library.broadcast_to(vectors[i], shape) end
     end
     return unpack(vectors, 1, count)

@@ -5,10 +5,12 @@ local arguments = require "vgpu.arguments"
 local dtypes = require "vgpu.dtypes"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
+local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
 local values = require "vgpu.values"
 
 local C, library, operand = engine.C, registry.library, values.operand
+local is_inexact, unchanged = operands.is_inexact, operands.unchanged
 local define, alias = registry.definer("elementwise"), registry.alias
 
 local SIGNATURES = { "(a)", "(a, b)", "(a, b, c)" }
@@ -48,12 +50,37 @@ local function body_of(op, arity)
   end
 end
 
+local TAKE_A_DTYPE = { add = true, subtract = true, multiply = true, divide = true, power = true }
+
+---@param x vgpu.Operand
+---@param dtype string
+---@return vgpu.Tensor x in that dtype, which must not be of a lower kind
+local function cast_within_kind(x, dtype)
+  if type(x) == "table" then return library.array(x, dtype) end
+  if operands.is_weak(x) then x = operands.beside(x, library.zeros({}, dtype, "cpu")) end
+  local own = values.dtype(x).name
+  if library.can_cast(own, dtype, "same_kind") then return library.astype(x, dtype) end
+  return errors.raise("cannot compute in %s from %s: use astype", dtype, own)
+end
+
+---@param op integer
+---@return function
+local function body_with_dtype(op)
+  return function(a, b, dtype)
+    if rawequal(dtype, nil) then return apply(op, operand(a), operand(b), nil) end
+    local result = apply(op, cast_within_kind(a, dtype), cast_within_kind(b, dtype), nil)
+    local given = values.dtype(result).name
+    return given == dtype and result or errors.raise("cannot give %s: for such operands it gives %s", dtype, given)
+  end
+end
+
 local bodies = {}
 for op = 0, math.huge do
   local info = C.vg_describe_op(op)
   if info == nil then break end
-  local name = ffi.string(info.name)
-  bodies[name] = define(name .. SIGNATURES[info.arity], ffi.string(info.summary), body_of(op, info.arity))
+  local name, summary = ffi.string(info.name), ffi.string(info.summary)
+  bodies[name] = TAKE_A_DTYPE[name] and define(name .. "(a, b, dtype?)", summary, body_with_dtype(op))
+    or define(name .. SIGNATURES[info.arity], summary, body_of(op, info.arity))
 end
 
 alias("divide", "true_divide")
@@ -82,12 +109,6 @@ define("leaky_relu(x, alpha?)", "x where it is positive, and alpha * x elsewhere
   return bodies.leaky_relu(x, rawequal(alpha, nil) and 0.01 or alpha)
 end)
 
----@param x vgpu.Operand
----@return boolean
-local function is_inexact(x)
-  return dtypes.is_inexact(values.dtype(x).name)
-end
-
 define(
   "gelu(x, approximate?)",
   "The Gaussian error linear unit: its tanh form, or with erf if approximate is false.",
@@ -107,13 +128,6 @@ define("elu(x, alpha?)", "x where it is positive, and alpha * (exp(x) - 1) elsew
   local below = library.expm1(library.where(positive, 0, x))
   return library.where(positive, x, library.multiply(below, rawequal(alpha, nil) and 1 or alpha))
 end)
-
----A handle of its own, so that freeing the result spares the operand.
----@param x vgpu.Operand
----@return vgpu.Operand
-local function unchanged(x)
-  return (type(x) == "number" or values.describe(x).weak) and x or library.astype(x, values.dtype(x).name)
-end
 
 ---@param bound any
 ---@return boolean

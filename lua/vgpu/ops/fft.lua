@@ -3,10 +3,10 @@
 local arguments = require "vgpu.arguments"
 local dtypes = require "vgpu.dtypes"
 local errors = require "vgpu.errors"
-local operands = require "vgpu.operands"
 local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local routine = require "vgpu.routine"
+local slices = require "vgpu.slices"
 local values = require "vgpu.values"
 
 local floor, library = math.floor, registry.library
@@ -32,17 +32,6 @@ local function signal(x)
   return library.astype(x, dtypes.working(x.dtype))
 end
 
----@param x vgpu.Tensor
----@param axis integer
----@param length integer
----@return vgpu.Tensor x cut, or extended by zeros
-local function resized(x, axis, length)
-  local shape = x.shape
-  if shape[axis] >= length then return shape[axis] == length and x or operands.slice(x, axis, 1, length) end
-  shape[axis] = length - shape[axis]
-  return library.concatenate({ x, library.zeros(shape, x.dtype, x.device) }, axis)
-end
-
 ---@param kind integer
 ---@param x vgpu.Tensor of float32, float64 or a complex dtype
 ---@param n any
@@ -58,7 +47,7 @@ local function transform(kind, x, n, axis, roots)
   if kind == OF_REALS and is_complex then errors.raise("needs real numbers, not %s: use fft.fft", x.dtype) end
   if kind == FORWARD and not is_complex and axis == #shape then kind = WHOLE_OF_REALS end
 
-  x = resized(x, axis, kind == TO_REALS and floor(n / 2) + 1 or n)
+  x = slices.resized(x, axis, kind == TO_REALS and floor(n / 2) + 1 or n)
   local side_by_side = arguments.size { unpack(shape, axis + 1) }
   local stays = axis == #shape or kind <= BACKWARD and n <= LONGEST_IN_PLACE and side_by_side >= FEWEST_SIDE_BY_SIDE
   if not stays then x = library.moveaxis(x, axis, -1) end

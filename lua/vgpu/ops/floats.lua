@@ -1,5 +1,6 @@
 -- Functions on the parts of floats: sign, exponent, fraction, and the values that are not finite.
 
+local differentiable = require "vgpu.differentiable"
 local dtypes = require "vgpu.dtypes"
 local errors = require "vgpu.errors"
 local operands = require "vgpu.operands"
@@ -18,12 +19,14 @@ local define = registry.definer("elementwise")
 ---@field top integer the largest exponent, which is also the bias
 
 ---@type table<string, vgpu.FloatLayout>
-local LAYOUTS = {
-  float16 = { bits = 16, fraction = 10, top = 15 },
-  bfloat16 = { bits = 16, fraction = 7, top = 127 },
-  float32 = { bits = 32, fraction = 23, top = 127 },
-  float64 = { bits = 64, fraction = 52, top = 1023 },
-}
+local LAYOUTS = {}
+for _, name in ipairs(dtypes.names) do
+  local dtype = dtypes.get(name)
+  if dtype.kind == "float" then
+    local bits = 8 * dtype.size
+    LAYOUTS[name] = { bits = bits, fraction = dtype.digits - 1, top = 2 ^ (bits - dtype.digits - 1) - 1 }
+  end
+end
 
 ---Working on bits keeps the smallest floats, which a GPU's arithmetic may flush to zero.
 ---@param x vgpu.Tensor of floats
@@ -50,11 +53,18 @@ local function next_after(a, b)
   return where(library.logical_or(library.isnan(a), library.isnan(b)), math.abs(0 / 0), library.view(word, a.dtype))
 end
 
+-- The bits have no derivative, but the result follows a.
+local nudged
+nudged = differentiable(next_after, function(a, b, da)
+  local y = nudged(a, b)
+  return y, library.broadcast_to(da, y.shape)
+end)
+
 define(
   "nextafter(a, b)",
   "The next float after a, in the direction of b.",
   elementwise(function(a, b)
-    return next_after(operands.real_pair(a, b))
+    return nudged(operands.real_pair(a, b))
   end)
 )
 
@@ -152,8 +162,7 @@ end
 ---@param neginf? vgpu.Operand
 ---@return vgpu.Tensor
 local function finite(x, nan, posinf, neginf)
-  local layout = LAYOUTS[x.dtype]
-  local largest = (2 - 2 ^ -layout.fraction) * 2 ^ layout.top
+  local largest = dtypes.get(x.dtype).largest
   local y = where(equal(x, math.huge), posinf or largest, where(equal(x, -math.huge), neginf or -largest, x))
   return library.astype(where(library.isnan(x), nan or 0, y), x.dtype)
 end

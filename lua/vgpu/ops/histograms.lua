@@ -6,6 +6,7 @@ local errors = require "vgpu.errors"
 local index = require "vgpu.index"
 local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
+local slices = require "vgpu.slices"
 local sorting = require "vgpu.sorting"
 local values = require "vgpu.values"
 
@@ -31,9 +32,9 @@ end
 local function tally(places, size, weights)
   local wide = weights and weights.dtype or "int64"
   -- A float32 total stops growing after 2^24 equal weights.
-  if weights and sorting.can_be_nan(weights) then wide = sorting.widest_float(weights) end
+  if weights and operands.is_inexact(weights) then wide = operands.widest_float(weights) end
   local totals = library.at(library.zeros({ size + 1 }, wide, places.device), library.add(places, 1))
-  totals = operands.slice(totals:add(weights and library.astype(weights, wide) or 1), 1, 1, size)
+  totals = slices.range(totals:add(weights and library.astype(weights, wide) or 1), 1, 1, size)
   return weights and library.astype(totals, weights.dtype) or totals
 end
 
@@ -41,14 +42,14 @@ define(
   "bincount(x, weights?, minlength?, length?)",
   "How often each of 0, 1, 2, ... occurs in a vector. A fixed length, which drops greater values, lets it be traced.",
   function(x, weights, minlength, length)
-    x, minlength = sorting.vector(sorting.real(x, "x"), "x"), arguments.count(minlength or 0, "minlength")
+    x, minlength = operands.vector(operands.not_complex(x, "x"), "x"), arguments.count(minlength or 0, "minlength")
     weights = flat_weights(weights, x.shape)
-    weights = weights and library.astype(weights, sorting.widest_float(sorting.real(weights, "weights")))
-    if sorting.can_be_nan(x) then
-      sorting.demand(library.equal(library.remainder(x, 1), 0), "x must hold whole numbers")
+    weights = weights and library.astype(weights, operands.widest_float(operands.not_complex(weights, "weights")))
+    if operands.is_inexact(x) then
+      operands.demand(library.equal(library.remainder(x, 1), 0), "x must hold whole numbers")
     end
-    if #x > 0 then sorting.demand(library.greater_equal(library.min(x), 0), "x cannot hold negative numbers") end
-    if not length and values.describe(x).traced then
+    if #x > 0 then operands.demand(library.greater_equal(library.min(x), 0), "x cannot hold negative numbers") end
+    if not length and operands.is_traced(x) then
       errors.raise("the result's shape would depend on traced values: give a length")
     end
     local size = length
@@ -66,9 +67,9 @@ define(
 local function count_in_bins(columns, edges, weights)
   local shape, places, inside = {}, 0, true
   for d, column in ipairs(columns) do
-    local own, x = sorting.promoted(edges[d], column)
+    local own, x = operands.promoted(edges[d], column)
     shape[d] = #own - 1
-    local position = sorting.search(operands.slice(own, 1, 2, shape[d]), x, true)
+    local position = sorting.search(slices.range(own, 1, 2, shape[d]), x, true)
     places = library.add(library.multiply(places, shape[d]), library.subtract(position, 1))
     inside = library.logical_and(inside, library.greater_equal(x, index.read(own, 1)))
     inside = library.logical_and(inside, library.less_equal(x, index.read(own, -1))) -- the last bin has both its edges
@@ -82,18 +83,18 @@ end
 ---@param edges vgpu.Tensor[]
 ---@return vgpu.Tensor
 local function densities(counts, edges)
-  local dtype = sorting.widest_float(counts, unpack(edges))
+  local dtype = operands.widest_float(counts, unpack(edges))
   counts = library.astype(counts, dtype)
   local total = library.sum(counts)
   for d, own in ipairs(edges) do
     local widths = library.astype(library.diff(own), dtype)
-    counts = library.divide(counts, library.reshape(widths, operands.line_shape(#widths, d, #edges)))
+    counts = library.divide(counts, slices.line(widths, d, #edges))
   end
   return library.divide(counts, total)
 end
 
 local function flat_data(x)
-  x = library.ravel(sorting.real(x, "the data"))
+  x = library.ravel(operands.not_complex(x, "the data"))
   return x.dtype == "bool" and library.astype(x, "uint8") or x
 end
 
@@ -147,13 +148,13 @@ local histogramdd = define(
     local each = not is_one_count(given) and entries_by_axis(given, #columns, "bins")
     range = range and entries_by_axis(range, #columns, "range") or {}
     for d, column in ipairs(columns) do
-      columns[d] = flat_data(sorting.vector(column, "each coordinate"))
+      columns[d] = flat_data(operands.vector(column, "each coordinate"))
       if #column ~= #columns[1] then errors.raise("the coordinates have %d and %d points", #columns[1], #column) end
-      if range[d] then columns[d] = library.astype(columns[d], sorting.widest_float(column)) end
+      if range[d] then columns[d] = library.astype(columns[d], operands.widest_float(column)) end
       edges[d] = bins.edges(columns[d], each and each[d] or given, range[d], not rawequal(weights, nil))
     end
     weights = flat_weights(weights, columns[1].shape)
-    local dtype = sorting.widest_float(weights or columns[1], unpack(columns))
+    local dtype = operands.widest_float(weights or columns[1], unpack(columns))
     local counts = library.astype(count_in_bins(columns, edges, weights and library.astype(weights, dtype)), dtype)
     return arguments.flag(density, "density") and densities(counts, edges) or counts, edges
   end

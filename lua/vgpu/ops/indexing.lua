@@ -7,6 +7,7 @@ local index = require "vgpu.index"
 local operands = require "vgpu.operands"
 local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
+local slices = require "vgpu.slices"
 local values = require "vgpu.values"
 
 local C, library, tensor = engine.C, registry.library, values.tensor
@@ -73,29 +74,18 @@ define(
   "The items at these positions along an axis, or in the flattened x. The modes are raise, clip and wrap, "
     .. "in which -1 is still the last, and 0 an error.",
   function(x, positions, axis, mode)
-    x = axis and tensor(x) or library.ravel(x)
-    axis, positions = arguments.axis(axis or 1, x.ndim), positions_of(positions, x)
+    x, axis = slices.along(x, axis)
+    positions = positions_of(positions, x)
     if not rawequal(mode, nil) then positions = operands.positions(positions, x.shape[axis], mode) end
     return index.read(x, index.along(axis, positions))
   end
 )
 
----1, 2, ... along one axis of `ndim`.
----@param size integer
----@param axis integer
----@param ndim integer
----@param device? string
----@return vgpu.Tensor
-local function counting(size, axis, ndim, device)
-  local shape = operands.line_shape(size, axis, ndim)
-  return library.reshape(library.arange(1, size + 1, 1, size < 2 ^ 31 - 1 and "int32" or "int64", device), shape)
-end
-
 define(
   "take_along_axis(x, positions, axis?)",
-  "For each slice along an axis (-1), the items at its own positions.",
+  "For each slice along an axis (-1; false flattens x), the items at its own positions.",
   function(x, positions, axis)
-    x = tensor(x)
+    x = rawequal(axis, false) and library.ravel(x) or tensor(x)
     positions = tensor(positions_of(positions, x))
     if positions.ndim ~= x.ndim then
       errors.raise("the positions have %d dimensions, but x has %d", positions.ndim, x.ndim)
@@ -103,7 +93,7 @@ define(
     axis = arguments.axis(axis or -1, x.ndim)
     local key = {}
     for d, size in ipairs(x.shape) do
-      key[d] = d == axis and positions or counting(size, d, x.ndim, x.device)
+      key[d] = d == axis and positions or slices.counting(size, d, x.ndim, x.device)
     end
     return index.read(x, key)
   end

@@ -4,9 +4,10 @@ local arguments = require "vgpu.arguments"
 local errors = require "vgpu.errors"
 local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
+local slices = require "vgpu.slices"
 local values = require "vgpu.values"
 
-local library, elementwise, slice = registry.library, operands.elementwise, operands.slice
+local library, elementwise = registry.library, operands.elementwise
 local bitwise_and, right_shift = library.bitwise_and, library.right_shift
 local define = registry.definer("elementwise")
 
@@ -90,32 +91,26 @@ define = registry.definer("conversion")
 ---@param axis any
 ---@param bitorder any
 ---@return vgpu.Tensor x with the axis last
----@return vgpu.Tensor shifts the place in a byte of each of eight bits
+---@return boolean is_big whether a byte's first bit is its highest
 local function lay_out(x, axis, bitorder)
-  local is_big = arguments.choice(bitorder, "bitorder", { "big", "little" }) == "big"
-  local shifts = library.arange(is_big and 7 or 0, is_big and -1 or 8, is_big and -1 or 1, "uint8", x.device)
-  return axis and library.moveaxis(x, arguments.axis(axis, x.ndim), -1) or library.ravel(x), shifts
+  x, axis = slices.along(x, axis)
+  return library.moveaxis(x, axis, -1), arguments.choice(bitorder, "bitorder", { "big", "little" }) == "big"
 end
 
----@param x vgpu.Tensor
----@param length integer
----@return vgpu.Tensor x cut or filled out with zeros along its last axis
-local function with_length(x, length)
-  local shape, last = x.shape, x.ndim
-  if length <= shape[last] then return slice(x, last, 1, length) end
-  shape[last] = length - shape[last]
-  return library.concatenate({ x, library.zeros(shape, x.dtype, x.device) }, last)
-end
+-- Both functions go by way of half bytes, since not every GPU has 64-bit integers. One product moves four bits at once:
+-- they are far enough apart that its terms never meet.
 
 define(
   "packbits(x, axis?, bitorder?)",
   "Every eight truth values along an axis, or of the flattened x, as one uint8; bitorder is 'big' or 'little'.",
   function(x, axis, bitorder)
-    local bits, shifts = lay_out(library.astype(operands.whole(x, "x"), "bool"), axis, bitorder)
-    local shape, last = bits.shape, bits.ndim
-    shape[last], shape[last + 1] = math.ceil(shape[last] / 8), 8
-    bits = library.astype(library.reshape(with_length(bits, 8 * shape[last]), shape), "uint8")
-    return library.moveaxis(library.sum(library.left_shift(bits, shifts), -1, "uint8"), -1, axis or 1)
+    local bits, is_big = lay_out(library.astype(operands.whole(x, "x"), "bool"), axis, bitorder)
+    bits = slices.resized(bits, bits.ndim, 8 * math.ceil(bits.shape[bits.ndim] / 8))
+    local fours = library.view(library.astype(bits, "uint8"), "uint32")
+    local halves = right_shift(library.multiply(fours, is_big and 0x08040201 or 0x01020408), 24)
+    local twos = library.view(library.astype(halves, "uint8"), "uint16")
+    local bytes = is_big and right_shift(library.multiply(twos, 0x1001), 8) or library.add(twos, right_shift(twos, 4))
+    return library.moveaxis(library.astype(bytes, "uint8"), -1, axis or 1)
   end
 )
 
@@ -125,12 +120,17 @@ define(
   function(x, axis, count, bitorder)
     x = values.is_handle(x) and x or library.array(x, "uint8")
     if x.dtype ~= "uint8" then errors.raise("needs uint8, not %s", x.dtype) end
-    local bytes, shifts = lay_out(x, axis, bitorder)
-    local shape, last = bytes.shape, bytes.ndim
-    shape[last] = 8 * shape[last]
-    count = arguments.integer(count or shape[last], "count")
-    if count < -shape[last] then errors.raise("cannot drop %d of %d bits", -count, shape[last]) end
-    local bits = library.reshape(bitwise_and(right_shift(library.expand_dims(bytes, -1), shifts), 1), shape)
-    return library.moveaxis(with_length(bits, count < 0 and shape[last] + count or count), -1, axis or 1)
+    local bytes, is_big = lay_out(x, axis, bitorder)
+    local length = 8 * bytes.shape[bytes.ndim]
+    count = arguments.integer(count or length, "count")
+    if count < -length then errors.raise("cannot drop %d of %d bits", -count, length) end
+    bytes = library.astype(bytes, "uint16")
+    local high, low = right_shift(bytes, 4), bitwise_and(bytes, 15)
+    local twos = library.add(is_big and high or low, library.left_shift(is_big and low or high, 8))
+    local halves = library.astype(library.view(twos, "uint8"), "uint32")
+    local fours = is_big and right_shift(library.multiply(halves, 0x08040201), 3)
+      or library.multiply(halves, 0x00204081)
+    local bits = library.view(bitwise_and(fours, 0x01010101), "uint8")
+    return library.moveaxis(slices.resized(bits, bits.ndim, count < 0 and length + count or count), -1, axis or 1)
   end
 )

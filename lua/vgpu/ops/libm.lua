@@ -3,6 +3,7 @@
 local arguments = require "vgpu.arguments"
 local dtypes = require "vgpu.dtypes"
 local errors = require "vgpu.errors"
+local operands = require "vgpu.operands"
 local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local routine = require "vgpu.routine"
@@ -12,27 +13,22 @@ local library = registry.library
 local define = registry.definer("libm", "cpu")
 
 ---@param name string the routine's
----@param operands any[]
 ---@param arity integer
 ---@param order? integer
----@return vgpu.Tensor|number
-local function map(name, operands, arity, order)
-  local model = library.divide(operands[1], arity == 1 and 1 or operands[2]) -- has the result's shape and dtype
-  if arity == 3 then model = library.divide(model, operands[3]) end
-  if not values.is_handle(model) or values.describe(model).weak and not values.describe(model).traced then
-    local inputs = {}
+---@return function
+local function mapping(name, arity, order)
+  return operands.elementwise(function(...)
+    local given = { ... }
+    local model = library.divide(given[1], arity == 1 and 1 or given[2]) -- has the result's shape and dtype
+    if arity == 3 then model = library.divide(model, given[3]) end
+    model = values.tensor(model)
+    local dtype, inputs = model.dtype, {}
+    if dtypes.is_complex(dtype) then errors.raise("the C maths library takes real numbers, not %s", dtype) end
     for i = 1, arity do
-      inputs[i] = library.array(operands[i], "float64", "cpu")
+      inputs[i] = library.broadcast_to(library.asarray(given[i], dtypes.working(dtype), model.device), model.shape)
     end
-    return (values.item(routine(name, inputs, { order })))
-  end
-  local dtype, inputs = model.dtype, {}
-  if dtypes.is_complex(dtype) then errors.raise("the C maths library takes real numbers, not %s", dtype) end
-  local working = dtypes.working(dtype)
-  for i = 1, arity do
-    inputs[i] = library.broadcast_to(library.asarray(operands[i], working, model.device), model.shape)
-  end
-  return library.astype(routine(name, inputs, { order }), dtype)
+    return library.astype(routine(name, inputs, { order }), dtype)
+  end)
 end
 
 for text, summary in pairs {
@@ -44,26 +40,24 @@ for text, summary in pairs {
   ["fma(a, b, c)"] = "a * b + c, rounded once.",
 } do
   local name, arity = text:match("%w+"), select(2, text:gsub(",", "")) + 1
-  define(text, summary, function(...)
-    return map(name, { ... }, arity)
-  end)
+  define(text, summary, mapping(name, arity))
 end
 registry.alias("tgamma", "gamma")
 
 for letter, kind in pairs { j = "first", y = "second" } do
   local summary = "The Bessel function of the " .. kind .. " kind, of "
-  local bessel = define(letter .. "n(n, a)", summary .. "the whole order n.", function(n, a)
-    return map(letter .. "n", { a }, 1, arguments.integer(n, "the order"))
+  define(letter .. "n(n, a)", summary .. "the whole order n.", function(n, a)
+    return mapping(letter .. "n", 1, arguments.integer(n, "the order"))(a)
   end)
   for order = 0, 1 do
-    define(letter .. order .. "(a)", summary .. "order " .. order .. ".", function(a)
-      return bessel(order, a)
-    end)
+    define(letter .. order .. "(a)", summary .. "order " .. order .. ".", mapping(letter .. "n", 1, order))
   end
 end
 
+local lgamma_on_cpu = mapping("lgamma", 1)
+
 registry.definer("libm")("lgamma(a)", "The logarithm of the gamma function's magnitude.", function(a)
   local x = library.divide(a, 1)
-  if not values.is_handle(x) or x.device == "cpu" or dtypes.is_complex(x.dtype) then return map("lgamma", { x }, 1) end
+  if not values.is_handle(x) or x.device == "cpu" or dtypes.is_complex(x.dtype) then return lgamma_on_cpu(x) end
   return library.astype(require "vgpu.log_gamma"(library.astype(x, dtypes.working(x.dtype))), x.dtype)
 end)

@@ -1,16 +1,18 @@
 -- vg.linalg: QR, eigenvalues and singular values, and what is built on them.
 
 local arguments = require "vgpu.arguments"
+local differentiable = require "vgpu.differentiable"
 local dtypes = require "vgpu.dtypes"
 local errors = require "vgpu.errors"
 local index = require "vgpu.index"
 local lapack = require "vgpu.lapack"
+local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
 local values = require "vgpu.values"
 
 local library, show_shape = registry.library, arguments.show_shape
 local adjoint, diagonal, product = lapack.adjoint, lapack.diagonal, lapack.product
-local differentiable, in_floats = lapack.differentiable, lapack.in_floats
+local in_floats = lapack.in_floats
 local add, subtract, multiply = library.add, library.subtract, library.multiply
 local define = registry.definer("linalg", "cpu")
 
@@ -245,7 +247,7 @@ end
 ---@param a vgpu.Tensor
 ---@return vgpu.Tensor
 local function tolerances(tolerance, a)
-  if lapack.is_complex(tolerance) then errors.raise("a tolerance must be real, not complex") end
+  if operands.is_complex(tolerance) then errors.raise("a tolerance must be real, not complex") end
   return library.astype(values.tensor(tolerance), dtypes.real_of(a.dtype))
 end
 
@@ -331,8 +333,8 @@ define(
     if ratio ~= ratio or ratio >= 1 then errors.raise("rcond must be below 1, not %s", tostring(ratio)) end
     local targets = b.ndim == 1 and as_column(b) or b
     local x, rank, s = unpack(least_squares(a, targets, tolerances(ratio > 0 and ratio or lapack.epsilon(a) / 2, a)))
-    local has_residuals = m > n and (values.describe(rank).traced or values.item(rank) == n)
-    local residuals = has_residuals and library.sum(lapack.squared_magnitude(subtract(targets, product(a, x))), 1)
+    local has_residuals = m > n and (operands.is_traced(rank) or values.item(rank) == n)
+    local residuals = has_residuals and library.sum(operands.squared_magnitude(subtract(targets, product(a, x))), 1)
       or library.zeros({ 0 }, s.dtype, s.device)
     return b.ndim == 1 and library.squeeze(x, 2) or x, residuals, library.astype(rank, "int32"), s
   end)

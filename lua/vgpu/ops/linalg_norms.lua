@@ -3,6 +3,7 @@
 local arguments = require "vgpu.arguments"
 local errors = require "vgpu.errors"
 local lapack = require "vgpu.lapack"
+local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
 
 local library, in_floats = registry.library, lapack.in_floats
@@ -29,7 +30,7 @@ end
 local function vector_norm(x, order, axis, keepdims)
   order = arguments.number(order or 2, "the order of a vector's norm")
   if order ~= order then errors.raise("the order cannot be NaN") end
-  if order == 2 then return library.sqrt(library.sum(lapack.squared_magnitude(x), axis, nil, keepdims)) end
+  if order == 2 then return library.sqrt(library.sum(operands.squared_magnitude(x), axis, nil, keepdims)) end
   local magnitudes = library.absolute(x)
   if math.abs(order) == INFINITY then return extreme(magnitudes, order, axis, keepdims) end
   if order == 0 then return library.astype(library.count_nonzero(magnitudes, axis, keepdims), magnitudes.dtype) end

@@ -1,8 +1,10 @@
 -- vg.linalg: solutions, inverses, determinants and Cholesky factors.
 
 local arguments = require "vgpu.arguments"
+local differentiable = require "vgpu.differentiable"
 local errors = require "vgpu.errors"
 local lapack = require "vgpu.lapack"
+local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
 
 local library, show_shape = registry.library, arguments.show_shape
@@ -104,7 +106,7 @@ end
 
 -- det(a) times its inverse, which a singular matrix has too.
 local adjugate
-adjugate = lapack.differentiable(function(a)
+adjugate = differentiable(function(a)
   local n = lapack.side(a)
   return lapack.parts("adjugate", 0, a) { n, n }
 end, function(a, da)
@@ -114,7 +116,7 @@ end, function(a, da)
 end)
 
 local det
-det = lapack.differentiable(function(a)
+det = differentiable(function(a)
   lapack.side(a)
   return lapack.parts("det", 0, a) {}
 end, function(a, da)
@@ -124,7 +126,7 @@ end)
 define("linalg.det(a)", "The determinant of each matrix; 0 for a singular one.", in_floats(1, det))
 
 local slogdet
-slogdet = lapack.differentiable(function(a)
+slogdet = differentiable(function(a)
   lapack.side(a)
   local next_part = lapack.parts("det", 1, a)
   local sign = next_part {}
@@ -132,7 +134,7 @@ slogdet = lapack.differentiable(function(a)
 end, function(a, da)
   local y, change = slogdet(a), trace_of_product(lapack.inverse(a), da)
   local growth = library.real(change)
-  local turn = lapack.is_complex(a) and library.multiply(y[1], library.subtract(change, growth))
+  local turn = operands.is_complex(a) and library.multiply(y[1], library.subtract(change, growth))
   return y, { turn or library.zeros_like(growth), growth }
 end)
 
@@ -146,7 +148,7 @@ define(
 
 -- From a = l l^H: l^-1 da l^-H is a lower triangle, l^-1 dl, plus its adjoint.
 local cholesky
-cholesky = lapack.differentiable(function(a)
+cholesky = differentiable(function(a)
   local n = lapack.side(a)
   return lapack.parts("cholesky", 0, a) { n, n }
 end, function(a, da)

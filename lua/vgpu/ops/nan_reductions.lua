@@ -1,10 +1,9 @@
 -- Reductions and running totals that leave NaNs out.
 
 local arguments = require "vgpu.arguments"
-local errors = require "vgpu.errors"
+local operands = require "vgpu.operands"
 local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
-local sorting = require "vgpu.sorting"
 local values = require "vgpu.values"
 
 local library = registry.library
@@ -15,7 +14,7 @@ local define = registry.definer("statistics")
 ---@return vgpu.Tensor
 local function without_nans(x, filler)
   x = values.tensor(x)
-  return sorting.can_be_nan(x) and library.where(library.isnan(x), filler, x) or x
+  return operands.is_inexact(x) and library.where(library.isnan(x), filler, x) or x
 end
 
 ---@param x vgpu.Operand
@@ -25,9 +24,7 @@ local function counted(x, where)
   x = values.tensor(x)
   local numbers = library.logical_not(library.isnan(x))
   if rawequal(where, nil) then return numbers end
-  where = values.tensor(where)
-  if where.dtype ~= "bool" then errors.raise("where must be a bool mask, not %s", where.dtype) end
-  return library.logical_and(numbers, library.broadcast_to(where, x.shape))
+  return library.logical_and(numbers, library.broadcast_to(operands.mask(where, "where"), x.shape))
 end
 
 for name, word in pairs { sum = "sum", prod = "product" } do
@@ -61,7 +58,7 @@ for name, word in pairs { var = "variance", std = "standard deviation" } do
     "nan" .. name .. "(x, axis?, dtype?, ddof?, keepdims?, where?, correction?)",
     ("The %s over some axes of the elements that are not NaN; NaN if there are no more than ddof."):format(word),
     function(x, axis, dtype, ddof, keepdims, where, correction)
-      if not sorting.can_be_nan(x) then return library[name](x, axis, dtype, ddof, keepdims, where, correction) end
+      if not operands.is_inexact(x) then return library[name](x, axis, dtype, ddof, keepdims, where, correction) end
       where = counted(x, where)
       local spread = library[name](without_nans(x, 0), axis, dtype, ddof, keepdims, where, correction)
       ddof = arguments.number(ddof or correction or 0, "ddof")
@@ -78,7 +75,7 @@ for name, word in pairs { max = "largest", min = "smallest" } do
     ("The %s element over some axes that is not NaN; NaN if there is none."):format(word),
     function(x, axis, keepdims, initial, where)
       local found = library[name](without_nans(x, worst), axis, keepdims, initial, where)
-      if not sorting.can_be_nan(x) or not rawequal(initial, nil) then return found end
+      if not operands.is_inexact(x) or not rawequal(initial, nil) then return found end
       return library.where(library.all(library.isnan(values.tensor(x)), axis, keepdims), 0 / 0, found)
     end
   )
@@ -86,9 +83,9 @@ for name, word in pairs { max = "largest", min = "smallest" } do
     "nanarg" .. name .. "(x, axis?, keepdims?)",
     ("The position of the first %s element that is not NaN, along an axis or in the flattened x."):format(word),
     function(x, axis, keepdims)
-      if not sorting.can_be_nan(x) then return library["arg" .. name](x, axis, keepdims) end
+      if not operands.is_inexact(x) then return library["arg" .. name](x, axis, keepdims) end
       local found = best(x, axis, true)
-      sorting.demand(counted(found), "every element of a slice is NaN")
+      operands.demand(counted(found), "every element of a slice is NaN")
       return library.argmax(library.equal(x, found), axis, keepdims)
     end
   )

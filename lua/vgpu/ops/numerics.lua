@@ -6,21 +6,14 @@ local operands = require "vgpu.operands"
 local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local signature = require "vgpu.signature"
+local slices = require "vgpu.slices"
 local values = require "vgpu.values"
 
-local library, slice, show_shape = registry.library, operands.slice, arguments.show_shape
+local library, slice, show_shape = registry.library, slices.range, arguments.show_shape
 local add, subtract, multiply, divide = library.add, library.subtract, library.multiply, library.divide
 local define = registry.definer("numerics")
 
 local GRADIENT_KEYWORDS = signature.parse("(axis?, edge_order?)")
-
----@param x vgpu.Tensor
----@param axis integer
----@return vgpu.Tensor all but the first item
----@return vgpu.Tensor all but the last
-local function neighbours(x, axis)
-  return slice(x, axis, 2, -1), slice(x, axis, 1, math.max(x.shape[axis] - 1, 0))
-end
 
 local diff = define(
   "diff(x, n?, axis?, prepend?, append?)",
@@ -42,7 +35,8 @@ local diff = define(
     if #pieces > 1 then x = library.concatenate(pieces, axis) end
     if n >= x.shape[axis] then return slice(x, axis, 1, 0) end
     for _ = 1, n do
-      x = (x.dtype == "bool" and library.not_equal or subtract)(neighbours(x, axis))
+      local earlier, later = slices.neighbours(x, axis)
+      x = (x.dtype == "bool" and library.not_equal or subtract)(later, earlier)
     end
     return x
   end
@@ -56,7 +50,8 @@ define(
     local function edge(given)
       return library.ravel(library.array(rawequal(given, nil) and {} or given, x.dtype, x.device))
     end
-    return library.concatenate { edge(to_begin), subtract(neighbours(x, 1)), edge(to_end) }
+    local earlier, later = slices.neighbours(x)
+    return library.concatenate { edge(to_begin), subtract(later, earlier), edge(to_end) }
   end
 )
 
@@ -88,7 +83,7 @@ local function slope_along(f, axis, spacing, edge_order)
   if not is_even and (spacing.ndim ~= 1 or spacing.size ~= size) then
     errors.raise("axis %d needs one gap or %d coordinates, not shape %s", axis, size, show_shape(spacing.shape))
   end
-  local gaps = not is_even and library.reshape(diff(spacing), operands.line_shape(size - 1, axis, f.ndim))
+  local gaps = not is_even and slices.line(diff(spacing), axis, f.ndim)
   local function gap(first, last)
     return gaps and slice(gaps, axis, first, last) or spacing
   end
@@ -133,10 +128,10 @@ define(
     if x then
       x = operands.with_axes(x, 1)
       dx = diff(x, 1, x.ndim > 1 and axis - y.ndim - 1 or 1)
-      if x.ndim == 1 then dx = library.reshape(dx, operands.line_shape(dx.size, axis, y.ndim)) end
+      if x.ndim == 1 then dx = slices.line(dx, axis, y.ndim) end
       y = library.astype(y, operands.common_dtype(dx, y).name)
     end
-    local heights = add(neighbours(operands.inexact(y), axis))
+    local heights = add(slices.neighbours(operands.inexact(y), axis))
     return library.sum(divide(multiply(dx or 1, heights), 2), axis - y.ndim - 1)
   end
 )

@@ -7,6 +7,7 @@ local index = require "vgpu.index"
 local operands = require "vgpu.operands"
 local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
+local slices = require "vgpu.slices"
 local sorting = require "vgpu.sorting"
 local values = require "vgpu.values"
 
@@ -45,9 +46,9 @@ end
 
 define("sort_complex(x)", "x in order along the last axis, by real and then imaginary part, as complex.", function(x)
   x = library.sort(x)
-  if sorting.is_complex(x) then return x end
+  if operands.is_complex(x) then return x end
   local is_narrow = x.dtype:find("int") and values.dtype(x).size <= 2
-  return library.astype(x, not is_narrow and sorting.widest_float(x) == "float64" and "complex128" or "complex64")
+  return library.astype(x, not is_narrow and operands.widest_float(x) == "float64" and "complex128" or "complex64")
 end)
 
 define("lexsort(keys, axis?)", "The positions that sort by several keys, the last key first.", function(keys, axis)
@@ -121,9 +122,9 @@ define(
   "searchsorted(sorted, values, side?, sorter?)",
   "Where each value would go in a sorted vector: before its equals, or after them if side is 'right'.",
   function(sorted, wanted, side, sorter)
-    sorted = sorting.vector(sorted, "the sorted tensor")
+    sorted = operands.vector(sorted, "the sorted tensor")
     if not rawequal(sorter, nil) then
-      sorter = sorting.vector(sorter, "sorter")
+      sorter = operands.vector(sorter, "sorter")
       if #sorter ~= #sorted then errors.raise("sorter has %d positions for %d elements", #sorter, #sorted) end
       sorted = library.take(sorted, sorter)
     end
@@ -135,12 +136,12 @@ define(
   "digitize(x, bins, right?)",
   "The bin of each element among rising or falling edges: 0 is before the first edge.",
   function(x, bins, right)
-    bins, right = sorting.vector(sorting.real(bins, "bins"), "bins"), arguments.flag(right, "right")
-    sorting.real(x, "x")
+    bins, right = operands.vector(operands.not_complex(bins, "bins"), "bins"), arguments.flag(right, "right")
+    operands.not_complex(x, "x")
     if #bins < 2 then return library.subtract(sorting.search(bins, x, not right), 1) end
     local falls = library.greater(index.read(bins, 1), index.read(bins, -1))
     local rising = library.where(falls, library.flip(bins), bins)
-    sorting.demand(library.logical_not(library.greater(sorting.neighbours(rising))), "bins must only rise or only fall")
+    operands.demand(library.logical_not(library.greater(slices.neighbours(rising))), "bins must only rise or only fall")
     local position = sorting.search(rising, x, not right)
     return library.where(falls, library.subtract(#bins + 1, position), library.subtract(position, 1))
   end

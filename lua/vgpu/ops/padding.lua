@@ -6,9 +6,10 @@ local index = require "vgpu.index"
 local operands = require "vgpu.operands"
 local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
+local slices = require "vgpu.slices"
 local values = require "vgpu.values"
 
-local library, slice = registry.library, operands.slice
+local library, slice = registry.library, slices.range
 local define = registry.definer("shape")
 
 local MODES =
@@ -82,7 +83,7 @@ local SOURCES = {
 ---@param copies vgpu.Tensor which copy each item is in, where x itself is 0
 ---@return vgpu.Tensor
 local function turn_over(even, x, axis, copies)
-  copies = library.reshape(copies, operands.line_shape(copies.size, axis, x.ndim))
+  copies = slices.line(copies, axis, x.ndim)
   local first, last = slice(x, axis, 1, 1), slice(x, axis, -1, -1)
   local is_turned, is_before = library.bitwise_and(copies, 1), library.less(copies, 0)
   local mirror = library.multiply(library.where(is_before, first, last), 2)

@@ -8,9 +8,10 @@ local index = require "vgpu.index"
 local lapack = require "vgpu.lapack"
 local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
+local slices = require "vgpu.slices"
 local values = require "vgpu.values"
 
-local library, tensor, show_shape, slice = registry.library, values.tensor, arguments.show_shape, operands.slice
+local library, tensor, show_shape, slice = registry.library, values.tensor, arguments.show_shape, slices.range
 local define = registry.definer("polynomials")
 
 local MOST_UNROLLED, NEGLIGIBLE = 32, 1e-8
@@ -31,12 +32,6 @@ local function coefficients(p)
 end
 
 ---@param x vgpu.Tensor
----@return boolean
-local function is_known(x)
-  return not values.describe(x).traced
-end
-
----@param x vgpu.Tensor
 ---@param before integer
 ---@param after integer
 ---@return vgpu.Tensor
@@ -52,7 +47,7 @@ end
 ---@param limit number
 ---@return vgpu.Tensor # without the leading coefficients up to that size, but for the last
 local function trimmed(p, limit)
-  if not is_known(p) or #p < 2 then return p end
+  if operands.is_traced(p) or #p < 2 then return p end
   local counted = library.flatnonzero(library.logical_not(library.less_equal(library.absolute(p), limit)))
   return slice(p, 1, #counted > 0 and counted[1] or #p, -1)
 end
@@ -109,7 +104,7 @@ define(
     if #p == 0 or #q == 0 then errors.raise("a polynomial needs at least one coefficient") end
     if #p < #q then return library.zeros({ 1 }, p.dtype, p.device), trimmed(p, NEGLIGIBLE) end
     local lead, rest = index.read(q, 1), slice(q, 1, 2, -1)
-    if is_known(lead) and values.item(library.equal(lead, 0)) then
+    if not operands.is_traced(lead) and values.item(library.equal(lead, 0)) then
       errors.raise("the divisor's first coefficient is 0")
     end
     if #q == 1 then return library.divide(p, lead), library.zeros({ 1 }, p.dtype, p.device) end
@@ -187,7 +182,7 @@ define(
     local p = scan(function(so_far, root)
       return library.subtract(so_far, library.multiply(root, with_zeros(slice(so_far, 1, 1, -2), 1, 0)))
     end, with_zeros(library.ones({ 1 }, roots.dtype, roots.device), 0, #roots), roots)
-    local is_real = not lapack.is_complex(given) or (is_known(roots) and come_in_pairs(roots))
+    local is_real = not operands.is_complex(given) or (not operands.is_traced(roots) and come_in_pairs(roots))
     return is_real and library.real(p) or p
   end)
 )
@@ -198,7 +193,7 @@ define(
   lapack.in_floats(1, function(p)
     p = coefficients(p)
     local zeros = 0
-    if is_known(p) then
+    if not operands.is_traced(p) then
       p = library.trim_zeros(p, "f")
       local core = library.trim_zeros(p, "b")
       p, zeros = core, #p - #core
@@ -211,7 +206,9 @@ define(
       library.eye(degree - 1, degree, 0, p.dtype, p.device),
     }
     local roots = library["linalg.eigvals"](companion)
-    local is_real = is_known(roots) and not lapack.is_complex(p) and not values.item(library.any(library.imag(roots)))
+    local is_real = not operands.is_traced(roots)
+      and not operands.is_complex(p)
+      and not values.item(library.any(library.imag(roots)))
     return with_zeros(is_real and library.real(roots) or roots, 0, zeros)
   end)
 )
@@ -225,7 +222,7 @@ local function covariance(design, scale, misfit)
   local unscaled, points, terms = library.matmul(root, lapack.adjoint(root)), unpack(design.shape)
   if not misfit then return unscaled end
   if points <= terms then errors.raise("a scaled covariance needs more than %d points, not %d", terms, points) end
-  local variance = library.divide(library.sum(lapack.squared_magnitude(misfit), 1), points - terms)
+  local variance = library.divide(library.sum(operands.squared_magnitude(misfit), 1), points - terms)
   return library.multiply(variance.ndim == 0 and unscaled or library.expand_dims(unscaled, 3), variance)
 end
 
@@ -260,7 +257,7 @@ define(
     local solution, residuals, rank, s = library["linalg.lstsq"](design, y, rcond)
     local p = library.divide(solution, by_row(scale, solution))
     if full then return p, residuals, rank, s, rcond end
-    if not has_warned and is_known(rank) and values.item(rank) <= degree then
+    if not has_warned and not operands.is_traced(rank) and values.item(rank) <= degree then
       has_warned = true
       io.stderr:write(
         ("vgpu: warning: polyfit: the points settle only %d of the %d coefficients\n"):format(

@@ -5,6 +5,7 @@ local dtypes = require "vgpu.dtypes"
 local errors = require "vgpu.errors"
 local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
+local slices = require "vgpu.slices"
 local values = require "vgpu.values"
 
 local library = registry.library
@@ -19,8 +20,7 @@ local define = registry.definer("indexing")
 local function grids(shape, dtype, sparse, device)
   local list = {}
   for d, size in ipairs(shape) do
-    local line = library.astype(library.arange(1, arguments.count(size, "a size") + 1, 1, "int64", device), dtype)
-    list[d] = library.reshape(line, operands.line_shape(size, d, #shape))
+    list[d] = library.astype(slices.counting(arguments.count(size, "a size"), d, #shape, device), dtype)
     if not sparse then list[d] = library.broadcast_to(list[d], shape) end
   end
   return list
@@ -54,7 +54,7 @@ define("ix_(...)", "Vectors of positions or masks, shaped so that together they 
       errors.raise("needs vectors, but item %d has shape %s", d, arguments.show_shape(vector.shape))
     end
     if vector.dtype == "bool" then vector = library.flatnonzero(vector) end
-    vectors[d] = library.reshape(vector, operands.line_shape(vector.size, d, count))
+    vectors[d] = slices.line(vector, d, count)
   end
   return unpack(vectors, 1, count)
 end)

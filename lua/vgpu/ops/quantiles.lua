@@ -6,6 +6,7 @@ local errors = require "vgpu.errors"
 local operands = require "vgpu.operands"
 local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
+local slices = require "vgpu.slices"
 local sorting = require "vgpu.sorting"
 local values = require "vgpu.values"
 
@@ -74,17 +75,12 @@ end)
 ---@return vgpu.Tensor rows a matrix with a row for each result
 ---@return integer[] shape of the results
 local function as_rows(x, axis, keepdims)
-  local axes, reduced = arguments.axes(axis, x.ndim)
-  local order, shape, sizes, length = {}, {}, x.shape, 1
-  keepdims = arguments.flag(keepdims, "keepdims")
-  for d, size in ipairs(sizes) do
-    order[#order + 1] = not reduced[d] and d or nil
-    shape[#shape + 1] = not reduced[d] and size or keepdims and 1 or nil
-  end
+  local axes, shape = arguments.axes(axis, x.ndim), x.shape
+  local rows, outer = slices.as_matrix(x, axes)
   for _, d in ipairs(axes) do
-    order[#order + 1], length = d, length * sizes[d]
+    shape[d] = 1
   end
-  return library.reshape(library.permute_dims(x, order), { arguments.size(shape), length }), shape
+  return rows, arguments.flag(keepdims, "keepdims") and shape or outer
 end
 
 ---Sorts as much of each row as the quantiles from `low` to `high` can need.
@@ -96,7 +92,7 @@ end
 ---@return fun(place: vgpu.Operand): vgpu.Tensor at the elements at whole places from 0, which stop at the ends
 local function ranked(rows, skips_nan, low, high)
   local n, first, last = rows.shape[2], 1, rows.shape[2]
-  local nans = sorting.can_be_nan(rows) and library.isnan(rows)
+  local nans = operands.is_inexact(rows) and library.isnan(rows)
   if nans and skips_nan then
     n = library.astype(subtract(n, library.sum(nans, 2, nil, true)), "float64")
   else
@@ -107,7 +103,7 @@ local function ranked(rows, skips_nan, low, high)
   return n,
     function(place)
       place = subtract(library.maximum(library.minimum(place, subtract(n, 1)), 0), first - 2)
-      if type(place) == "number" then return operands.slice(sorted, 2, place, place) end
+      if type(place) == "number" then return slices.range(sorted, 2, place, place) end
       place = library.astype(place, "int64")
       return library.take_along_axis(sorted, place.ndim == 2 and place or library.reshape(place, { 1, 1 }), 2)
     end
@@ -126,9 +122,13 @@ local function median(x, axis, keepdims, skips_nan)
   if rows.size == 0 then return library.full(shape, 0 / 0, dtype, rows.device) end
   local n, at = ranked(rows, skips_nan, 0.5, 0.5)
   local middle = linear(n, 0.5)
-  local below, above = for_arithmetic(at(library.floor(middle)), dtype), for_arithmetic(at(library.ceil(middle)), dtype)
-  local mean = multiply(add(below, above), 0.5)
-  local result = where(library.equal(library.floor(middle), middle), below, mean) -- whose sum may overflow
+  local result = at(library.floor(middle))
+  if type(n) ~= "number" or n % 2 == 0 then
+    local below = for_arithmetic(result, dtype)
+    result = multiply(add(below, for_arithmetic(at(library.ceil(middle)), dtype)), 0.5)
+    -- One middle element may overflow when it is added to itself.
+    if type(n) ~= "number" then result = where(library.equal(library.floor(middle), middle), below, result) end
+  end
   return library.reshape(library.astype(result, dtype), shape)
 end
 
@@ -139,11 +139,12 @@ end
 ---@return number high
 local function fractions(q, whole)
   if type(q) == "number" and q >= 0 and q <= whole then return q / whole, q / whole, q / whole end
-  q = values.is_handle(q) and library.astype(sorting.real(q, "q"), "float64") or library.array(q, "float64", "cpu")
+  q = values.is_handle(q) and library.astype(operands.not_complex(q, "q"), "float64")
+    or library.array(q, "float64", "cpu")
   local is_within = library.logical_and(library.greater_equal(q, 0), library.less_equal(q, whole))
-  sorting.demand(is_within, ("q must be from 0 to %d"):format(whole))
+  operands.demand(is_within, ("q must be from 0 to %d"):format(whole))
   q = library.reshape(library.divide(q, whole), { 1, q.size })
-  if values.describe(q).traced or q.size == 0 then return q, 0, 1 end
+  if operands.is_traced(q) or q.size == 0 then return q, 0, 1 end
   return q, values.item(library.min(q)), values.item(library.max(q))
 end
 
@@ -151,19 +152,23 @@ end
 ---@param a vgpu.Tensor
 ---@param b vgpu.Tensor
 ---@param fraction vgpu.Operand
+---@param dtype string
 ---@return vgpu.Tensor
-local function between(a, b, fraction)
-  local gap, rest = subtract(b, a), library.astype(subtract(1, fraction), a.dtype)
+local function between(a, b, fraction, dtype)
+  local own = operands.is_inexact(a) and a.dtype or dtype
+  local gap = subtract(for_arithmetic(b, own), for_arithmetic(a, own)) -- rounded as in NumPy, however wide q is
+  a, b = for_arithmetic(a, dtype), for_arithmetic(b, dtype)
+  local rest = library.astype(subtract(1, fraction), a.dtype)
   local from_a, from_b = add(a, multiply(gap, library.astype(fraction, a.dtype))), subtract(b, multiply(gap, rest))
   return where(library.less(fraction, 0.5), from_a, from_b)
 end
 
 local function quantile(x, given, axis, method, keepdims, skips_nan, whole)
   method = METHODS[arguments.choice(method, "method", METHOD_NAMES)]
-  local rows, each = as_rows(sorting.real(x, "x"), axis, keepdims)
+  local rows, each = as_rows(operands.not_complex(x, "x"), axis, keepdims)
   local q, low, high = fractions(given, whole)
   local dtype, shape = dtypes.float_for(rows.dtype), values.shape(given)
-  if not values.describe(given).weak then dtype = dtypes.float_for(sorting.common_dtype(rows, given)) end
+  if not values.describe(given).weak then dtype = dtypes.float_for(operands.common_dtype(rows, given).name) end
   if rows.shape[2] == 0 and not skips_nan then errors.raise("needs at least one element to choose among") end
   for _, size in ipairs(each) do
     table.insert(shape, size)
@@ -178,8 +183,7 @@ local function quantile(x, given, axis, method, keepdims, skips_nan, whole)
   else
     place = method.adjust and method.adjust(place) or place
     local below = library.floor(place)
-    local a, b = for_arithmetic(at(below), dtype), for_arithmetic(at(add(below, 1)), dtype)
-    result = library.astype(between(a, b, subtract(place, below)), dtype)
+    result = library.astype(between(at(below), at(add(below, 1)), subtract(place, below), dtype), dtype)
   end
   return library.reshape(library.matrix_transpose(result), shape)
 end

@@ -5,6 +5,7 @@ local arguments = require "vgpu.arguments"
 local dtypes = require "vgpu.dtypes"
 local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
+local operands = require "vgpu.operands"
 local pairs = require "vgpu.pairs"
 local reduction = require "vgpu.reduction"
 local registry = require "vgpu.registry"
@@ -19,9 +20,8 @@ local define = registry.definer("reduce")
 ---@return vgpu.Operand
 local function masked(x, where, filler)
   if rawequal(where, nil) then return x end
-  x, where = values.tensor(x), values.tensor(where)
-  if where.dtype ~= "bool" then errors.raise("where must be a bool mask, not %s", where.dtype) end
-  return library.where(library.broadcast_to(where, x.shape), x, filler)
+  x = values.tensor(x)
+  return library.where(library.broadcast_to(operands.mask(where, "where"), x.shape), x, filler)
 end
 
 ---@param initial any
@@ -113,13 +113,6 @@ define(
   end
 )
 
----@param x vgpu.Tensor
----@return vgpu.Tensor
-local function squared_magnitude(x)
-  if not dtypes.is_complex(x.dtype) then return library.square(x) end
-  return library.add(library.square(library.real(x)), library.square(library.imag(x)))
-end
-
 for name, summary in pairs {
   var = "The variance over some axes, dividing by n - ddof (0). A known mean may be given, with its axes kept.",
   std = "The standard deviation over some axes: the root of var.",
@@ -137,7 +130,7 @@ for name, summary in pairs {
       else
         mean = library.full(x.shape, mean, x.dtype, x.device)
       end
-      local squares = squared_magnitude(library.subtract(x, mean))
+      local squares = operands.squared_magnitude(library.subtract(x, mean))
       local variance = deferred_mean(squares, axis, where, ddof)
       local result = library.astype(name == "std" and library.sqrt(variance) or variance, dtypes.real_of(dtype))
       return reduction.finish(result, axis, keepdims)

@@ -5,19 +5,11 @@ local errors = require "vgpu.errors"
 local index = require "vgpu.index"
 local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
+local slices = require "vgpu.slices"
 local values = require "vgpu.values"
 
 local library, tensor, show_shape = registry.library, values.tensor, arguments.show_shape
 local define = registry.definer("indexing")
-
----@param x vgpu.Operand
----@param axis any
----@return vgpu.Tensor x flattened if there is no axis
----@return integer axis
-local function along(x, axis)
-  x = axis and tensor(x) or library.ravel(x)
-  return x, arguments.axis(axis or 1, x.ndim)
-end
 
 ---@param positions any
 ---@param x vgpu.Tensor
@@ -30,7 +22,7 @@ local compress = define(
   "compress(condition, x, axis?)",
   "The items along an axis, or of the flattened x, where a vector is true.",
   function(condition, x, axis)
-    x, axis = along(x, axis)
+    x, axis = slices.along(x, axis)
     condition = position_tensor(condition, x)
     if condition.ndim ~= 1 then errors.raise("the condition must be a vector, not %s", show_shape(condition.shape)) end
     return index.read(x, index.along(axis, library.flatnonzero(condition)))
@@ -49,8 +41,8 @@ end)
 ---@param added? vgpu.Tensor
 ---@return vgpu.Tensor
 local function spliced(x, axis, position, dropped, added)
-  local pieces = { operands.slice(x, axis, 1, position - 1), added }
-  pieces[#pieces + 1] = operands.slice(x, axis, position + dropped, -1)
+  local pieces = { slices.range(x, axis, 1, position - 1), added }
+  pieces[#pieces + 1] = slices.range(x, axis, position + dropped, -1)
   return library.concatenate(pieces, axis)
 end
 
@@ -58,7 +50,7 @@ define(
   "delete(x, positions, axis?)",
   "x without the items at some positions, or under a mask, along an axis or flattened.",
   function(x, positions, axis)
-    x, axis = along(x, axis)
+    x, axis = slices.along(x, axis)
     positions = position_tensor(positions, x)
     local size = x.shape[axis]
     if positions.dtype == "bool" then
@@ -72,7 +64,7 @@ define(
     end
     -- One position fixes the shape, so it may be traced.
     local gap = operands.positions(library.reshape(positions, {}), size)
-    if not values.describe(gap).traced then return spliced(x, axis, values.item(gap), 1) end
+    if not operands.is_traced(gap) then return spliced(x, axis, values.item(gap), 1) end
     local kept = library.arange(1, size, 1, "int64", x.device)
     return index.read(x, index.along(axis, library.add(kept, library.greater_equal(kept, gap))))
   end
@@ -88,7 +80,7 @@ local function merged_positions(places, size, device)
   local ranks = library.arange(0, places.size, 1, "int64", device)
   if places.size > 1 then ranks = operands.updated(ranks, library.argsort(places), ranks) end
   local arrivals = library.at(library.zeros(size + 1, "int64", device), places):add(1)
-  local moved = operands.slice(library.cumsum(arrivals), 1, 1, size)
+  local moved = slices.range(library.cumsum(arrivals), 1, 1, size)
   return library.add(places, ranks), library.add(library.arange(1, size + 1, 1, "int64", device), moved)
 end
 
@@ -96,21 +88,19 @@ define(
   "insert(x, positions, values, axis?)",
   "x with values put in before the items at some positions, along an axis or flattened; #x + 1 is the end.",
   function(x, places, added, axis)
-    x, axis = along(x, axis)
+    x, axis = slices.along(x, axis)
     places = position_tensor(places, x)
     if places.ndim > 1 then errors.raise("needs one position or a vector, not shape %s", show_shape(places.shape)) end
     if places.dtype == "bool" and places.ndim == 1 then places = library.flatnonzero(places) end
     added = library.array(added, x.dtype, x.device)
     local shape, size = x.shape, x.shape[axis]
     if places.size == 1 then -- all the values go in there, and with a bare position each is a whole slice
-      while added.ndim < #shape do
-        added = library.expand_dims(added, 1)
-      end
+      added = slices.raised(added, #shape)
       if places.ndim == 0 then added = library.moveaxis(added, 1, axis) end
     end
     local count = places.size == 1 and added.shape[axis] or places.size
     places = operands.positions(places, size + 1, nil, size)
-    if places.size == 1 and not values.describe(places).traced then
+    if places.size == 1 and not operands.is_traced(places) then
       shape[axis] = count
       return spliced(x, axis, values.item(places), 0, library.broadcast_to(added, shape))
     end
@@ -140,18 +130,14 @@ define(
   end
 )
 
----@param condition any
----@return vgpu.Tensor
-local function mask(condition)
-  condition = tensor(condition)
-  return condition.dtype == "bool" and condition or errors.raise("a condition must be bool, not %s", condition.dtype)
-end
-
 define(
   "select(conditions, choices, default?)",
   "For each element, that of the first choice whose condition is true, or else default (0).",
   function(conditions, choices, default)
-    conditions, choices = operands.list(conditions, mask), operands.joinable(choices)
+    conditions = operands.list(conditions, function(condition)
+      return operands.mask(condition, "a condition")
+    end)
+    choices = operands.joinable(choices)
     if #conditions ~= #choices or #choices == 0 then
       errors.raise("needs a choice for each condition, and at least one: got %d and %d", #choices, #conditions)
     end
@@ -205,7 +191,7 @@ define(
     local function apply(row)
       return library.array(f(row, unpack(more, 1, count)), nil, x.device)
     end
-    local results = values.describe(x).traced and library.vmap(apply)(rows) or library.stack(operands.list(rows, apply))
+    local results = operands.is_traced(x) and library.vmap(apply)(rows) or library.stack(operands.list(rows, apply))
     local from, to = {}, {}
     for d = 2, results.ndim do
       shape[#shape + 1] = results.shape[d]

@@ -6,6 +6,7 @@ local index = require "vgpu.index"
 local operands = require "vgpu.operands"
 local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
+local slices = require "vgpu.slices"
 local sorting = require "vgpu.sorting"
 local values = require "vgpu.values"
 
@@ -17,7 +18,7 @@ local TABLE_FROM = 256 -- test elements: fewer are as quick to search
 ---@param x vgpu.Operand
 ---@return vgpu.Tensor
 local function untraced(x)
-  if not values.describe(x).traced then return values.tensor(x) end
+  if not operands.is_traced(x) then return values.tensor(x) end
   return errors.raise("the result's shape would depend on traced values: use sort or isin, which keep the shape")
 end
 
@@ -36,9 +37,9 @@ end
 ---@return vgpu.Tensor
 local function run_starts(sorted, equal_nan)
   if sorted.size == 0 then return library.zeros_like(sorted, "bool") end
-  local earlier, later = sorting.neighbours(sorted, sorted.ndim)
+  local earlier, later = slices.neighbours(sorted, sorted.ndim)
   local differs = library.not_equal(earlier, later)
-  if equal_nan and sorting.can_be_nan(sorted) then -- only NaN comes after NaN
+  if equal_nan and operands.is_inexact(sorted) then -- only NaN comes after NaN
     differs = library.logical_and(differs, library.logical_not(library.isnan(earlier)))
   end
   return after_true(differs)
@@ -70,7 +71,7 @@ local function group_slices(x, axis)
   local rows = library.reshape(library.moveaxis(x, axis, 1), { count, x.size / math.max(count, 1) })
   local order = order_of_rows(rows)
   if count == 0 then return order, library.zeros_like(order, "bool") end
-  return order, after_true(library.any(library.not_equal(sorting.neighbours(library.take(rows, order, 1))), 2))
+  return order, after_true(library.any(library.not_equal(slices.neighbours(library.take(rows, order, 1))), 2))
 end
 
 local unique = define(
@@ -134,7 +135,7 @@ end
 ---@param among vgpu.Tensor a vector of x's dtype
 ---@return vgpu.Tensor?
 local function isin_by_table(x, among)
-  if #among < TABLE_FROM or values.dtype(x).kind ~= "int" or values.describe(among).traced then return nil end
+  if #among < TABLE_FROM or values.dtype(x).kind ~= "int" or operands.is_traced(among) then return nil end
   local low, high = values.item(library.min(among)), values.item(library.max(among))
   if type(low) ~= "number" or type(high) ~= "number" or high - low > 6 * (x.size + #among) then return nil end
   local function slots(v)
@@ -151,7 +152,7 @@ local isin = define(
   function(x, among, assume_unique, invert, kind)
     arguments.flag(assume_unique, "assume_unique")
     arguments.choice(kind, "kind", { "sort", "table" })
-    x, among = sorting.promoted(x, among)
+    x, among = operands.promoted(x, among)
     among = library.ravel(among)
     local found = #among == 0 and library.zeros_like(x, "bool")
       or isin_by_table(x, among)
@@ -173,7 +174,7 @@ define(
   function(a, b, assume_unique, return_indices)
     arguments.flag(assume_unique, "assume_unique")
     return_indices = arguments.flag(return_indices, "return_indices")
-    a, b = sorting.promoted(a, b)
+    a, b = operands.promoted(a, b)
     local left, in_a = unique(a, return_indices)
     local right, in_b = unique(b, return_indices)
     local found, positions = library.zeros_like(left, "bool"), library.zeros_like(left, "int64")
@@ -187,7 +188,7 @@ define(
 )
 
 define("union1d(a, b)", "The distinct elements that are in either, in order.", function(a, b)
-  a, b = sorting.promoted(a, b)
+  a, b = operands.promoted(a, b)
   return unique(library.concatenate { library.ravel(a), library.ravel(b) })
 end)
 
@@ -200,7 +201,7 @@ define(
   "setxor1d(a, b, assume_unique?)",
   "The distinct elements that are in one and not the other, in order.",
   function(a, b, assume_unique)
-    a, b = sorting.promoted(a, b)
+    a, b = operands.promoted(a, b)
     local all = sorting.elements(library.concatenate { as_set(a, assume_unique), as_set(b, assume_unique) })
     local starts = run_starts(all, false)
     return index.read(all, library.logical_and(starts, library.roll(starts, -1)))

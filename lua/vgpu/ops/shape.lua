@@ -8,6 +8,7 @@ local operands = require "vgpu.operands"
 local reduction = require "vgpu.reduction"
 local registry = require "vgpu.registry"
 local signature = require "vgpu.signature"
+local slices = require "vgpu.slices"
 local values = require "vgpu.values"
 
 local C, library, operand, tensor = engine.C, registry.library, values.operand, values.tensor
@@ -106,9 +107,7 @@ local swapaxes = define("swapaxes(x, axis1, axis2)", "x with two axes exchanged.
 end)
 
 define("matrix_transpose(x)", "x with its last two axes exchanged.", function(x)
-  x = tensor(x)
-  if x.ndim < 2 then errors.raise("needs at least two dimensions, but the shape is %s", show_shape(x.shape)) end
-  return swapaxes(x, -2, -1)
+  return swapaxes(operands.with_axes(x, 2), -2, -1)
 end)
 
 define(
@@ -152,10 +151,10 @@ define("squeeze(x, axis?)", "x without its axes of size 1, or without the given 
 end)
 
 local expand_dims = define(
-  "expand_dims(x, axis)",
-  "x with new axes of size 1, at these places in the result.",
+  "expand_dims(x, axis?)",
+  "x with new axes of size 1, at these places (1) in the result.",
   function(x, axis)
-    x, axis = tensor(x), arguments.any_axes(axis)
+    x, axis = tensor(x), arguments.any_axes(rawequal(axis, nil) and 1 or axis)
     local old, shape = x.shape, {}
     local ndim = #old + #axis
     local _, is_new = arguments.axes(axis, ndim)
@@ -177,10 +176,11 @@ end
 
 local concatenate = define(
   "concatenate(tensors, axis?, dtype?)",
-  "A list of tensors joined along an axis (1).",
+  "A list of tensors joined along an axis (1; false flattens them).",
   function(list, axis, dtype)
     local pieces = tensors_of(list, dtype)
-    axis = rawequal(axis, nil) and 1 or arguments.any_axis(axis)
+    if rawequal(axis, false) then pieces = operands.list(pieces, ravel) end
+    axis = arguments.any_axis(axis or 1)
     return engine.make(C.vg_concatenate, engine.pointers(pieces), #pieces, axis)
   end
 )
@@ -211,11 +211,11 @@ end
 define("unstack(x, axis?)", "A list of the slices along an axis (1).", function(x, axis)
   x = tensor(x)
   axis = arguments.axis(axis or 1, x.ndim)
-  local slices = {}
+  local parts = {}
   for i = 1, check_pieces(x.shape[axis]) do
-    slices[i] = index.read(x, index.along(axis, i))
+    parts[i] = index.read(x, index.along(axis, i))
   end
-  return slices
+  return parts
 end)
 
 ---@param size integer
@@ -327,12 +327,8 @@ local function repeat_evenly(x, axis, times, each_item)
 end
 
 define("tile(x, reps...)", "x repeated whole, that many times along each axis.", function(x, reps)
-  x, reps = tensor(x), arguments.integers(reps, "reps")
-  local shape = x.shape
-  while #shape < #reps do
-    table.insert(shape, 1, 1)
-  end
-  x = reshape(x, shape)
+  reps = arguments.integers(reps, "reps")
+  x = slices.raised(x, #reps)
   for i = #reps, 1, -1 do
     x = repeat_evenly(x, x.ndim - #reps + i, arguments.count(reps[i], "reps"), false)
   end
@@ -357,8 +353,7 @@ define(
   "repeat(x, repeats, axis?)",
   "Each item repeated, by one count or by a count for each.",
   function(x, repeats, axis)
-    x = axis and tensor(x) or ravel(x)
-    axis = arguments.axis(axis or 1, x.ndim)
+    x, axis = slices.along(x, axis)
     local counts = type(repeats) ~= "number" and library.array(repeats, nil, x.device)
     if not counts or counts.size == 1 then
       return repeat_evenly(x, axis, arguments.count(counts and values.item(counts) or repeats, "repeats"), true)

@@ -1,11 +1,14 @@
 -- A given number of points between two ends, evenly spaced or in even ratios.
 
+require "vgpu.ops.windows"
+
 local arguments = require "vgpu.arguments"
 local dtypes = require "vgpu.dtypes"
 local errors = require "vgpu.errors"
 local lists = require "vgpu.lists"
 local operands = require "vgpu.operands"
 local registry = require "vgpu.registry"
+local slices = require "vgpu.slices"
 local values = require "vgpu.values"
 
 local library = registry.library
@@ -23,7 +26,7 @@ end
 ---@param working string a float dtype
 ---@return vgpu.Tensor value in that precision, and still complex if it was
 local function range_end(value, working)
-  if values.dtype(value).kind == "complex" then working = dtypes.complex_for(working) end
+  if operands.is_complex(value) then working = dtypes.complex_for(working) end
   return library.array(value, working, not values.is_handle(value) and "cpu" or nil)
 end
 
@@ -40,7 +43,7 @@ local linspace = define(
     local working = operands.working_float(dtype, device)
     start, stop = range_end(start, working), range_end(stop, working)
     local step = library.divide(library.subtract(stop, start), math.max(intervals, 1))
-    local i = library.reshape(library.arange(0, num, 1, working, device), operands.line_shape(num, 1, step.ndim + 1))
+    local i = slices.line(library.arange(0, num, 1, working, device), 1, step.ndim + 1)
     local x = library.add(library.multiply(i, step), start)
     if intervals > 0 and intervals < num then x = library.where(library.equal(i, intervals), stop, x) end
     x = library.astype(dtype:find("int") and library.floor(x) or x, dtype)
@@ -76,8 +79,8 @@ define(
     local direction = library.sign(start)
     local low, high = library.log10(library.divide(start, direction)), library.log10(library.divide(stop, direction))
     local x = library.multiply(library.power(10, linspace(low, high, num, endpoint, false, nil, device)), direction)
-    local i = library.reshape(library.arange(0, #x, 1, "int64", x.device), operands.line_shape(#x, 1, x.ndim))
-    if arguments.flag(endpoint, "endpoint", true) then x = library.where(library.equal(i, #x - 1), stop, x) end
-    return library.moveaxis(library.astype(library.where(library.equal(i, 0), start, x), dtype), 1, axis or 1)
+    local i = slices.counting(#x, 1, x.ndim, x.device)
+    if arguments.flag(endpoint, "endpoint", true) then x = library.where(library.equal(i, #x), stop, x) end
+    return library.moveaxis(library.astype(library.where(library.equal(i, 1), start, x), dtype), 1, axis or 1)
   end
 )

@@ -11,6 +11,7 @@ local index = require "vgpu.index"
 local operands = require "vgpu.operands"
 local reduction = require "vgpu.reduction"
 local registry = require "vgpu.registry"
+local slices = require "vgpu.slices"
 local sorting = require "vgpu.sorting"
 local values = require "vgpu.values"
 
@@ -54,10 +55,10 @@ define(
       total = returned and library.full_like(mean, reduction.length(x, axis))
     else
       weights = values.tensor(weights)
-      local dtype = sorting.can_be_nan(x) and sorting.common_dtype(x, weights) or sorting.widest_float(weights)
+      local dtype = operands.is_inexact(x) and operands.common_dtype(x, weights).name or operands.widest_float(weights)
       weights = library.astype(spread_weights(weights, x.shape, axis), dtype)
       total = library.sum(weights, axis, nil, keepdims)
-      sorting.demand(library.not_equal(total, 0), "the weights sum to zero")
+      operands.demand(library.not_equal(total, 0), "the weights sum to zero")
       mean = divide(library.sum(multiply(library.astype(x, dtype), weights), axis, nil, keepdims), total)
     end
     if returned then return mean, total end
@@ -81,12 +82,12 @@ end
 ---@return vgpu.Tensor?
 local function observation_weights(weights, what, data)
   if rawequal(weights, nil) then return nil end
-  weights = sorting.vector(sorting.real(weights, what), what)
+  weights = operands.vector(operands.not_complex(weights, what), what)
   if #weights ~= data.shape[2] then
     errors.raise("there are %d %s for %d observations", #weights, what, data.shape[2])
   end
   weights = library.astype(weights, dtypes.real_of(data.dtype))
-  sorting.demand(library.greater_equal(weights, 0), what .. " cannot be negative")
+  operands.demand(library.greater_equal(weights, 0), what .. " cannot be negative")
   return weights
 end
 
@@ -98,7 +99,7 @@ end
 local function observations(x, y, rowvar, dtype)
   rowvar = arguments.flag(rowvar, "rowvar", true)
   local parts = { as_variables(x, rowvar), y and as_variables(y, rowvar) or nil }
-  dtype = dtypes.get(dtype or sorting.widest_float(unpack(parts)))
+  dtype = dtypes.get(dtype or operands.widest_float(unpack(parts)))
   if not dtypes.is_inexact(dtype.name) then errors.raise("works in a float dtype, not %s", dtype.name) end
   if not y then return library.astype(parts[1], dtype.name) end
   if parts[1].shape[2] ~= parts[2].shape[2] then
@@ -116,7 +117,7 @@ local cov = define(
     ddof = arguments.integer(ddof or (bias and 0 or 1), "ddof")
     fweights, aweights =
       observation_weights(fweights, "fweights", data), observation_weights(aweights, "aweights", data)
-    if fweights then sorting.demand(library.equal(fweights, library.rint(fweights)), "fweights must be whole") end
+    if fweights then operands.demand(library.equal(fweights, library.rint(fweights)), "fweights must be whole") end
     local weights = fweights and aweights and multiply(fweights, aweights) or fweights or aweights
     local centred = subtract(data, library.average(data, 2, weights, false, true))
     local freedom = data.shape[2] - ddof
@@ -126,7 +127,7 @@ local cov = define(
       freedom = subtract(total, multiply(lost, ddof))
     end
     local other = weights and multiply(centred, weights) or centred
-    other = library.matrix_transpose(sorting.is_complex(other) and library.conjugate(other) or other)
+    other = library.matrix_transpose(operands.is_complex(other) and library.conjugate(other) or other)
     return library.squeeze(divide(library.matmul(centred, other), library.maximum(freedom, 0)))
   end
 )
@@ -137,7 +138,7 @@ define(
   function(x, y, rowvar, dtype)
     local c = cov(x, y, rowvar, nil, nil, nil, nil, dtype)
     if c.ndim == 0 then return divide(c, c) end
-    local is_complex, variances = sorting.is_complex(c), library.diagonal(c)
+    local is_complex, variances = operands.is_complex(c), library.diagonal(c)
     local deviations = library.sqrt(is_complex and library.real(variances) or variances)
     c = divide(divide(c, library.expand_dims(deviations, 2)), deviations)
     if not is_complex then return library.clip(c, -1, 1) end
@@ -167,7 +168,7 @@ end
 ---@return vgpu.Tensor
 local function on_segments(x, xp, fp)
   local where, equal, isnan = library.where, library.equal, library.isnan
-  local start = sorting.search(operands.slice(xp, 1, 2, #xp - 1), x, true)
+  local start = sorting.search(slices.range(xp, 1, 2, #xp - 1), x, true)
   local stop = add(start, 1)
   local x0, x1, f0, f1 =
     library.take(xp, start), library.take(xp, stop), library.take(fp, start), library.take(fp, stop)
@@ -183,10 +184,11 @@ define(
   "interp(x, xp, fp, left?, right?, period?)",
   "The values at x of the straight lines between the points (xp, fp), where xp rises.",
   function(x, xp, fp, left, right, period)
-    x, xp, fp = sorting.real(x, "x"), sorting.vector(sorting.real(xp, "xp"), "xp"), sorting.vector(fp, "fp")
+    x, xp, fp =
+      operands.not_complex(x, "x"), operands.vector(operands.not_complex(xp, "xp"), "xp"), operands.vector(fp, "fp")
     if #xp ~= #fp then errors.raise("xp has %d points, but fp has %d", #xp, #fp) end
     if #xp == 0 then errors.raise("needs at least one point in xp") end
-    local real, dtype = sorting.widest_float(x, xp), sorting.widest_float(x, xp, fp)
+    local real, dtype = operands.widest_float(x, xp), operands.widest_float(x, xp, fp)
     x, xp, fp = library.astype(x, real), library.astype(xp, real), library.astype(fp, dtype)
     if not rawequal(period, nil) then
       period = math.abs(arguments.number(period, "period"))
