@@ -135,3 +135,18 @@ tensors.on_each_device("rearranging", function()
     raises(function() return vg.zeros(3, "int8"):view("int16") end, "last axis")
   end)
 end)
+
+tensors.on_each_device("roll", function()
+  it("takes traced shifts", function()
+    local x = vg.arange(6):reshape(2, 3)
+    local roll = vg.jit(function(y, by) return y:roll(by), y:roll({ 1, by }, { 1, 2 }) end)
+    for by = -7, 7, 2 do
+      local flat, both = roll(x, by)
+      assert.is_true(flat == x:roll(by) and both == x:roll({ 1, by }, { 1, 2 }))
+    end
+    local each = vg.vmap(vg.roll, { in_axes = { false, 1 } })
+    check(each(x[1], vg.array { 1, -1 }), "float64", { 2, 3 }, { 2, 0, 1, 1, 2, 0 })
+    check(vg.jit(vg.roll)(vg.zeros(0), 1), "float64", { 0 }, {})
+    raises(function() roll(x, 0.5):tolist() end, "0.5")
+  end)
+end)

@@ -55,7 +55,7 @@ end
 ---@return vgpu.Operand
 function operands.unchanged(x)
   if type(x) == "number" or type(x) == "boolean" then return x end
-  if values.is_ref(x) then errors.expected("a tensor", x) end
+  if values.is_ref(x) then errors.raise("got a Ref where a tensor is needed: read its value with :get()") end
   return engine.make(engine.C.vg_share, values.operand(x))
 end
 

@@ -466,7 +466,7 @@
 ---@field result_type fun(...: any): (vgpu.Result, ...) # The dtype in which dtypes, tensors and Lua numbers meet.
 ---@field right_shift fun(a: any, b: any): (vgpu.Result, ...) # The bits of a, moved b places down, keeping its sign.
 ---@field rint fun(a: any): (vgpu.Result, ...) # The nearest whole number, with halves going to the even one.
----@field roll fun(x: any, shift: any, axis?: any): (vgpu.Result, ...) # x shifted along axes, with what falls off one end coming in at the other.
+---@field roll fun(x: any, shift: any, axis?: any): (vgpu.Result, ...) # x shifted along axes, with what falls off one end coming in at the other. A shift may be traced.
 ---@field rollaxis fun(x: any, axis: any, start?: any): (vgpu.Result, ...) # x with an axis moved to just before axis start (1).
 ---@field roots fun(p: any): (vgpu.Result, ...) # The roots of a polynomial: real if it and all of them are, and otherwise, or in a trace, complex.
 ---@field rot90 fun(x: any, k?: any, axes?: any): (vgpu.Result, ...) # x turned k (1) quarter turns, from the first of two axes ({1, 2}) towards the second.

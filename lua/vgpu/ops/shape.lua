@@ -280,11 +280,17 @@ define("flip(x, axis?)", "x reversed along some axes, or along all.", function(x
 end)
 
 ---@param x vgpu.Tensor
----@param shift integer
+---@param shift any
 ---@param axis integer
 ---@return vgpu.Tensor
 local function roll_along(x, shift, axis)
   local size = x.shape[axis]
+  if operands.is_traced(shift) then
+    local by = library.astype(engine.make(C.vg_whole_number, shift), "int64")
+    local sources = library.remainder(library.subtract(library.arange(0, size, 1, "int64", x.device), by), size)
+    return index.read(x, index.along(axis, library.add(sources, 1)))
+  end
+  shift = arguments.integer(shift, "the shift")
   if size == 0 or shift % size == 0 then return x end
   local pieces = split(x, { size - shift % size }, axis)
   return concatenate({ pieces[2], pieces[1] }, axis)
@@ -292,10 +298,13 @@ end
 
 define(
   "roll(x, shift, axis?)",
-  "x shifted along axes, with what falls off one end coming in at the other.",
+  "x shifted along axes, with what falls off one end coming in at the other. A shift may be traced.",
   function(x, shift, axis)
     x = tensor(x)
-    local shifts, axes = arguments.integers(shift, "the shift"), arguments.any_axes(axis or 1)
+    local is_list = type(shift) == "table" or (values.is_tensor(shift) and shift.ndim > 0)
+    local shifts, axes =
+      is_list and operands.list(shift, operands.unchanged) or { shift }, arguments.any_axes(axis or 1)
+    if rawequal(shift, nil) then errors.expected("a number for the shift", shift) end
     if #shifts ~= #axes and #shifts ~= 1 and #axes ~= 1 then
       errors.raise("got %d shifts for %d axes", #shifts, #axes)
     end
