@@ -126,11 +126,22 @@ static node **run_compiled(program *p, node **args) {
   return ran ? take_results(p, args, values) : NULL;
 }
 
+// Results that turn out to be constants may share a long history, which each would repeat if computed by itself.
+static node **with_constants_computed(node **results, int count) {
+  enum { FEW = 8 };
+  node **constants = results && count > FEW ? scratch(node *, count) : NULL;
+  int found = 0;
+  for (int i = 0; constants && !failed() && i < count; i++) {
+    if (!results[i]->owner && !results[i]->formula) constants[found++] = results[i];
+  }
+  return found <= FEW || evaluate_all(found, constants) ? results : NULL;
+}
+
 static node **record(program *p, node **args) {
   for (int i = 0; i < p->inputs.count; i++) {
     if (!args[i]->type.is_ref) args[i] = ir_move(args[i], p->inputs.items[i]->type.device);
   }
-  return program_inline(p, args);
+  return with_constants_computed(program_inline(p, args), p->outputs.count);
 }
 
 node **invoke(program *p, node **args) { return invoke_with_views(p, args, trace_current() ? record : run_compiled); }

@@ -15,10 +15,12 @@ static program finished;
 
 program *trace_current(void) { return current; }
 
+static void *refuse_nesting(void) {
+  return refuse("traced functions are nested too deeply: the limit is %d", MAX_TRACE_DEPTH);
+}
+
 program *trace_begin(trace_kind kind) {
-  if (current && current->depth == MAX_TRACE_DEPTH) {
-    return refuse("traced functions are nested too deeply: the limit is %d", MAX_TRACE_DEPTH);
-  }
+  if (current && current->depth == MAX_TRACE_DEPTH) return refuse_nesting();
   program *p = stack_check() ? mem_new(program, 1) : NULL;
   if (!p) return NULL;
   p->references = 1;
@@ -129,10 +131,19 @@ static void note_effects(program *p, const node *n) {
   }
 }
 
+// Finished programs can be put inside one another with few traces open, and much that walks them recurses.
+static bool note_levels(program *p, const node *n) {
+  for (int b = 0; node_has_bodies(n) && b < n->control.count; b++) {
+    if (n->control.bodies[b]->levels >= p->levels) p->levels = n->control.bodies[b]->levels + 1;
+  }
+  return p->levels < MAX_TRACE_DEPTH || refuse_nesting();
+}
+
 program *trace_end(int count, node *const *outputs) {
   bool ok = !failed();
   for (int i = 0; ok && i < count; i++) ok = node_list_add(&current->outputs, program_import(current, outputs[i]));
   for (int i = 0; ok && i < current->nodes.count; i++) note_effects(current, current->nodes.items[i]);
+  for (int i = 0; ok && i < current->nodes.count; i++) ok = note_levels(current, current->nodes.items[i]);
   if (ok) return close_trace();
   trace_abandon();
   return NULL;

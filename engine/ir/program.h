@@ -27,7 +27,7 @@ struct vg_program {
   } capture_table;
   bool open, conditional;  // conditional: it is a body, or was traced inside one
   bool must_run, stateful; // set when it is closed: whether it prints or must check something, and touches Refs
-  int depth;
+  int depth, levels;       // how many traces were open with it; how deep its own bodies nest
   program *parent;
   void *compiled; // what the run layer made of it
   void (*free_compiled)(void *compiled);
