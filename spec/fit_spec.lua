@@ -102,6 +102,34 @@ describe("fit", function()
   it("leaves out a point whose weight is 0", function()
     local r = vg.fit(line, { x }, (2 * x):at(3):set(vg.nan), { weights = vg.ones(20):at(3):set(0) })
     close(r.parameters.a, 2, { rtol = 1e-9 })
+    local y, first = x + noise({ 20 }, 4), { { 1, 10 } }
+    close(vg.fit(line, { x }, y, { weights = x:lt(1) }).stderr.a, vg.fit(line, { x[first] }, y[first]).stderr.a)
+    assert.is_false(vg.fit(line, { x }, y, { weights = 0 }).converged)
+  end)
+
+  it("is not misled by a parameter, or by data, of another magnitude", function()
+    local peak = vg.ufunc {
+      function(t, height, at, width) return height * math.exp(-((t - at) / width) ^ 2) end,
+      variables = { "t" },
+      parameters = { { "height", 1 }, { "at", 6562.5 }, { "width", 1.5 } },
+    }
+    local t = vg.linspace(6558, 6568, 101, { dtype = "float32" })
+    close(vg.fit(peak, { t }, peak(t, 3, 6563.25, 0.7)).parameters.width, 0.7, { rtol = 1e-3 })
+    local single = x:astype "float32"
+    close(vg.fit(line, { single }, 1e9 * single + 1e8).parameters.b, 1e8, { rtol = 1e-4 })
+  end)
+
+  it("copes with overflow, underflow and infinite slopes where the model is flat", function()
+    local t = vg.arange(200, { dtype = "float32" })
+    for _, f in ipairs {
+      function(x, height, rate) return height / (1 + math.exp(rate * (x - 3))) end, -- luacheck: ignore 431
+      function(x, height, rate) return height * math.exp(-(x * rate) ^ 0.7) end, -- luacheck: ignore 431
+    } do
+      local model = vg.ufunc { f, like = decay }
+      for _, estimator in ipairs { "lse", "poisson" } do
+        close(vg.fit(model, { t }, model(t, 50, 0.8), { estimator = estimator }).parameters.rate, 0.8, { rtol = 1e-3 })
+      end
+    end
   end)
 
   it("fits more parameters than one kernel has sums for", function()

@@ -106,6 +106,23 @@ describe("a ufunc", function()
     raises(function() return lookup(rows, { t = { { 1 }, { 2 } } }) end, "position 3", "1 to 2")
   end)
 
+  it("checks a position even if the element is only tested, and takes an empty constant", function()
+    local has = vg.ufunc { function(i, t) return t[i] ~= nil end, like = pick }
+    raises(function() return has(vg.array { 1, 5 }, { 1, 2 }) end, "position 5")
+    check(pick(vg.array { 0 }, vg.zeros(0)), "float64", { 1 }, { -1 })
+    raises(function() return pick(vg.array { 1 }, vg.zeros(0)) end, "nil", "line")
+  end)
+
+  it("gives another kernel its plain defaults, and no others", function()
+    local signed =
+      vg.ufunc { function(x, up) return up and x or -x end, variables = { "x" }, parameters = { { "up", false } } }
+    local raised, listed = signed:with { up = true }, signed:with { up = { true } }
+    assert.equal(9, vg.vectorize(function(x) return signed(x) + 10 * raised(x) end)(1))
+    raises(function()
+      return vg.vectorize(function(x) return listed(x) end)
+    end, "leaves out 'up'")
+  end)
+
   it("does a model's own work once, and stores no broadcast input", function()
     local f = vg.ufunc {
       function(x, n)

@@ -48,6 +48,28 @@ tensors.on_each_device("vectorize", function(device)
     end, { 0 }, 0, "float32")
   end)
 
+  it("keeps words exact in float32 when they meet floats, and counts past 2^24", function()
+    agrees(function(x)
+      for _ = 1, 8 do x = bit.band(x, 1) == 1 and bit.bxor(bit.rshift(x, 1), 0xEDB88320) or bit.rshift(x, 1) end
+      local hash = 0x811c9dc5
+      for _ = 1, 3 do hash = (bit.lshift(hash, 3) + hash * 33 + x) % 2 ^ 32 end
+      return bit.band(x, 255) + hash % 65536
+    end, { 1, 9, 15 }, 0, "float32")
+    agrees(function(x)
+      local count, turns = 2 ^ 24 - 2, 0
+      while count < 2 ^ 24 + x do count, turns = count + 1, turns + 1 end
+      return turns
+    end, { 0, 2 }, 0, "float32")
+  end)
+
+  it("is flat where a branch has made a steep function's argument constant", function()
+    local f = vg.vectorize(function(x) return math.sqrt(math.max(x, 0)) + math.sqrt(1 + x * x) end)
+    local slope = vg.grad(function(x) return f(x):sum() end)
+    tensors.check(slope(vg.array { -0.75 }), "float64", { 1 }, { -0.6 }, 1e-15)
+    local bend = vg.grad(function(x) return slope(x):sum() end)
+    tensors.check(bend(vg.array { 0 }), "float64", { 1 }, { 1 })
+  end)
+
   it("fails only where a point really uses nil", function()
     local f = vg.vectorize(function(x) if x > 0 then return x end end)
     tensors.check(f(vg.array { 1, 2 }), "float64", { 2 }, { 1, 2 })

@@ -15,7 +15,7 @@ enum { MOST = MAP_MOST_INPUTS, SLOTS_IN_A_TASK = 128, DAMPING_TRIES = 12 };
 
 typedef struct {
   int64_t model, iterations; // -1 iterations until its start has been evaluated
-  bool finished, met_nan;
+  bool finished;
   double cost, radius, damping;
   double step_length, expected_fall; // of the trial that is out
   double numbers[];
@@ -122,13 +122,37 @@ static double solve(const equations *s, double *x, const double *right) {
 
 // ---- One model ----
 
-static double scaled_length(const model *m, const double *x, const double *origin) {
+static double scaled_length(const model *m) {
   double squares = 0;
-  for (int i = 0; i < m->count; i++) {
-    double part = m->scales[i] * (x[i] - (origin ? origin[i] : 0));
-    squares += part * part;
-  }
+  for (int i = 0; i < m->count; i++) squares += m->scales[i] * m->values[i] * m->scales[i] * m->values[i];
   return sqrt(squares);
+}
+
+static inline bool presses_on_bound(const model *m, int i) {
+  double bound = m->gradient[i] > 0 ? m->fit->high[i] : m->fit->low[i];
+  return isfinite(bound) && m->values[i] == admissible(m->fit, i, bound) && m->gradient[i] != 0;
+}
+
+// Each parameter is judged by its own size, or by its effect beside the residuals if it is near 0.
+static bool step_is_short(const model *m, double tolerance) {
+  for (int i = 0; i < m->count; i++) {
+    double change = fabs(m->trial[i] - m->values[i]);
+    if (change > tolerance * fabs(m->values[i]) && change * m->scales[i] > tolerance * sqrt(m->at->cost)) return false;
+  }
+  return true;
+}
+
+// Whether moving any one parameter promises little, beside the cost or its rounding. A kink leaves some promise.
+static bool is_at_rest(const model *m) {
+  double promise = 0, size = 0;
+  for (int i = 0; i < m->count; i++) {
+    double curvature = m->curvature[triangle(i, i)];
+    size += curvature * m->values[i] * m->values[i];
+    if (curvature > 0 && !presses_on_bound(m, i))
+      promise = larger(promise, m->gradient[i] / curvature * m->gradient[i]);
+  }
+  double noise = 4 * epsilon(m->fit) * sqrt(size);
+  return promise <= larger(m->fit->tolerance, 1e-3) * m->at->cost + noise * (noise + sqrt(m->at->cost));
 }
 
 // A model whose parameters the data cannot tell apart has not converged, unless it fits exactly.
@@ -139,7 +163,7 @@ static void finish(const model *m, bool converged) {
   for (int i = 0; i < s.count; i++) s.which[i] = i, s.units[i] = 1 / sqrt(m->curvature[triangle(i, i)]);
   scale_matrix(&s, m);
   bool regular = isfinite(m->at->cost) && factor(&s, 0, 2 * epsilon(fit));
-  double freedom = (double)(fit->points - m->count);
+  double freedom = (double)(fit->points[m->at->model] - m->count);
   double variance = !fit->scale_errors ? 1 : freedom > 0 ? m->at->cost / freedom : INFINITY;
   for (int i = 0; i < m->count; i++) {
     double unit[MOST];
@@ -150,7 +174,7 @@ static void finish(const model *m, bool converged) {
   }
   store(fit, fit->costs, m->at->model, isnan(m->at->cost) ? NAN : m->at->cost);
   fit->iterations[m->at->model] = m->at->iterations;
-  fit->converged[m->at->model] = converged && (regular || m->at->cost == 0);
+  fit->converged[m->at->model] = converged && (regular || m->at->cost == 0) && fit->points[m->at->model] > 0;
   m->at->finished = true;
 }
 
@@ -183,13 +207,12 @@ static bool find_step(equations *s, const progress *at, const double *gradient, 
 static void propose(const model *m) {
   const vg_fit *fit = m->fit;
   equations s;
-  double gradient[MOST], step[MOST] = {0};
+  double gradient[MOST] = {0}, step[MOST] = {0};
   bool is_flat = true;
   s.count = 0;
   for (int i = 0; i < m->count; i++) {
-    double pushed_to = m->gradient[i] > 0 ? fit->high[i] : fit->low[i];
     m->trial[i] = m->values[i];
-    if (isfinite(pushed_to) && m->values[i] == admissible(fit, i, pushed_to) && m->gradient[i] != 0) continue;
+    if (presses_on_bound(m, i)) continue;
     s.which[s.count] = i;
     s.units[s.count] = 1 / m->scales[i];
     gradient[s.count] = m->gradient[i] * s.units[s.count];
@@ -201,7 +224,7 @@ static void propose(const model *m) {
     finish(m, is_flat);
     return;
   }
-  double moved[MOST], fall = 0, squares = 0;
+  double moved[MOST] = {0}, fall = 0, squares = 0;
   for (int k = 0; k < s.count; k++) {
     int i = s.which[k];
     m->trial[i] = admissible(fit, i, m->values[i] + step[k] * s.units[k]);
@@ -227,26 +250,25 @@ static void accept(const model *m, const double *sums) {
 
 static void begin(const model *m, const double *sums, bool is_finite) {
   accept(m, sums);
-  m->at->radius = scaled_length(m, m->values, NULL);
-  if (!(m->at->radius > 0)) m->at->radius = sqrt(m->at->cost);
+  m->at->radius = larger(scaled_length(m), sqrt(m->at->cost) / 10);
   if (!is_finite && isfinite(m->at->cost)) m->at->cost = NAN;
   if (!is_finite || m->at->cost == 0) finish(m, is_finite);
 }
 
-// A small fall counts only after a step that the radius did not hold back, and a small step only if no NaN forced it.
+// A small fall or step settles it only if the radius did not hold the step back.
 static void judge(const model *m, const double *sums, bool is_finite) {
   progress *at = m->at;
   double fall = at->cost - sums[0], tolerance = larger(m->fit->tolerance, epsilon(m->fit));
   double quality = is_finite && at->expected_fall > 0 ? fall / at->expected_fall : -1;
   bool has_settled =
       is_finite && at->damping == 0 && larger(fabs(fall), fabs(at->expected_fall)) <= tolerance * at->cost;
-  bool is_short = at->step_length <= tolerance * scaled_length(m, m->values, NULL);
-  bool is_stuck = scaled_length(m, m->trial, m->values) == 0 || (is_short && (at->damping == 0 || quality < 0.25));
-  at->met_nan = !is_finite || (at->met_nan && at->damping > 0);
+  bool is_short = step_is_short(m, tolerance);
+  bool is_stuck = is_short && quality < 0.25 && (is_at_rest(m) || step_is_short(m, epsilon(m->fit)));
+  has_settled |= is_finite && is_short && at->damping == 0;
   if (quality < 0.25) at->radius = fmin(at->radius, at->step_length) * (quality < 0 ? 0.25 : 0.5);
   if (quality > 0.75 || (quality >= 0.25 && at->damping == 0)) at->radius = 2 * at->step_length;
   if (is_finite && fall > 0) accept(m, sums);
-  if (has_settled || is_stuck || at->cost == 0) finish(m, !at->met_nan || at->cost == 0);
+  if (has_settled || is_stuck || at->cost == 0) finish(m, has_settled || at->cost == 0 || is_at_rest(m));
 }
 
 // ---- The batch ----

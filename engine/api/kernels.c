@@ -19,9 +19,10 @@ vg_status vg_table_read(vg_value *out, const vg_value *table, const vg_value *of
   return call_return(scope, out, part.offsets ? ir_gather(unwrap_tensor(table), &part) : NULL);
 }
 
-vg_status vg_check_not_nil(vg_value *out, const vg_value *is_nil) {
+vg_status vg_check_not_nil(vg_value *out, const vg_value *is_nil, int line) {
   int scope = call_begin();
-  return call_return(scope, out, ir_check(unwrap_tensor(is_nil), VG_INT32, &(range_check){.purpose = CHECK_NOT_NIL}));
+  return call_return(scope, out,
+                     ir_check(unwrap_tensor(is_nil), VG_INT32, &(range_check){.purpose = CHECK_NOT_NIL, .axis = line}));
 }
 
 vg_status vg_scalar_program(vg_program **out, const vg_program *traced) {

@@ -7,7 +7,7 @@ VG_API bool vg_is_scalar_program(const vg_program *program);
 // Inside a trace: the element of a 1-d table at a 0-d offset from 0, which the caller has made sure is in range.
 VG_API vg_status vg_table_read(vg_value *out, const vg_value *table, const vg_value *offset);
 // Inside a trace: an int32 0, once a check has found that `is_nil` is false.
-VG_API vg_status vg_check_not_nil(vg_value *out, const vg_value *is_nil);
+VG_API vg_status vg_check_not_nil(vg_value *out, const vg_value *is_nil, int line);
 // Without dead or repeated work.
 VG_API vg_status vg_scalar_program(vg_program **out, const vg_program *traced);
 // `input` counts from 1.
@@ -18,12 +18,13 @@ VG_API vg_status vg_map_source(const char **out, vg_program *program, bool for_g
 
 // A fit under way. Each slot holds one model at a time, and the caller owns all the memory.
 typedef struct {
-  int64_t models, points, started, max_iterations;
+  int64_t models, started, max_iterations;
   int slots, busy, parameters; // the busy slots come first
   bool scale_errors;           // by the cost for each degree of freedom
   vg_dtype dtype;              // of the arrays below that have no type
   double tolerance;
   const double *low, *high; // {parameters}
+  const int64_t *points;    // {models}: those that have weight
   void *values, *errors;    // {models, parameters}; the values start as the first guess
   void *costs;              // {models}
   int64_t *iterations;      // {models}

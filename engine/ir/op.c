@@ -29,7 +29,9 @@ bool range_check_fail(const range_check *check, double value) {
   if (check->purpose == CHECK_EXPONENT) return refuse("an integer cannot be raised to the negative power %s", x);
   if (check->purpose == CHECK_STEPS) return refuse("the loop was still going after max_steps steps");
   if (check->purpose == CHECK_PARAMETER) return refuse("a random draw got a parameter that is out of its range");
-  if (check->purpose == CHECK_NOT_NIL) return refuse("a kernel used or returned nil or false where it needs a number");
+  if (check->purpose == CHECK_NOT_NIL) {
+    return refuse("a kernel used or returned nil or false where it needs a number, at line %" PRId64, check->axis);
+  }
   if (check->purpose == CHECK_FITS && value != floor(value)) return refuse("%s is not a whole number", x);
   if (check->purpose == CHECK_FITS) {
     return refuse("the number %s does not fit the integer dtype, which holds %" PRId64 " to %" PRId64, x, check->low,

@@ -27,6 +27,7 @@ program *trace_begin(trace_kind kind) {
   p->kind = kind;
   p->open = true;
   p->conditional = kind == TRACE_BODY || (current && current->conditional);
+  p->strong_zeros = current && current->strong_zeros;
   p->depth = current ? current->depth + 1 : 1;
   p->parent = current;
   return current = p;

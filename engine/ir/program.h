@@ -26,6 +26,7 @@ struct vg_program {
     int size;
   } capture_table;
   bool open, conditional;  // conditional: it is a body, or was traced inside one
+  bool strong_zeros;       // derivatives taken inside it count a zero tangent times an infinite slope as zero
   bool must_run, stateful; // set when it is closed: whether it prints or must check something, and touches Refs
   int depth, levels;       // how many traces were open with it; how deep its own bodies nest
   program *parent;

@@ -27,11 +27,13 @@ program *scalar_partial(const program *body, int input) {
   node **inputs = scratch(node *, count + 1);
   if (failed()) return NULL;
   chosen[input] = true;
-  program *jvp = program_jvp(body, chosen, 1, false), *traced = NULL;
-  if (jvp && trace_begin(TRACE_FUNCTION)) {
+  program *jvp = NULL, *traced = NULL, *open = trace_begin(TRACE_FUNCTION);
+  if (open) {
+    open->strong_zeros = true;
+    jvp = program_jvp(body, chosen, 1, false);
     for (int i = 0; i < count; i++) inputs[i] = trace_input(&body->inputs.items[i]->type);
     inputs[count] = is_table(by) ? trace_input(&by->type) : ir_number(by->type.dtype, 1);
-    traced = trace_end(1, (node *[]){replay_with_unit(jvp, inputs)});
+    traced = trace_end(1, (node *[]){jvp ? replay_with_unit(jvp, inputs) : NULL});
   }
   program *partial = traced ? program_simplify(traced, false) : NULL;
   program_release(jvp);

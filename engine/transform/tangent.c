@@ -77,13 +77,26 @@ static node *magnitude_tangent(node *z, node *size, node *d) {
   return ir_cast(ir_part(outward, PART_REAL), z->type.dtype);
 }
 
+// In a kernel, a value that a branch made constant still has a tangent, which is 0 only at run time.
+static bool may_be_steep(op_code op) {
+  static const bool is_steep[OP_COUNT] = {
+      [OP_sqrt] = true,  [OP_rsqrt] = true, [OP_cbrt] = true, [OP_power] = true, [OP_log] = true,   [OP_log2] = true,
+      [OP_log10] = true, [OP_log1p] = true, [OP_asin] = true, [OP_acos] = true,  [OP_acosh] = true, [OP_atanh] = true};
+  return is_steep[op] && trace_current() && trace_current()->strong_zeros;
+}
+
+static node *zero_if_still(node *term, node *d) {
+  node *is_spurious = ir_binary(OP_logical_and, ir_with_number(OP_equal, d, 0), ir_unary(OP_isnan, term));
+  return choose(is_spurious, d, term);
+}
+
 static node *apply_tangent(op_code op, node *y, node *const *args, node *const *tangents) {
   if (op == OP_absolute && is_complex(y->type.dtype)) return magnitude_tangent(args[0], y, tangents[0]);
   node *total = NULL;
   const char *term = ops[op].derivative;
   for (int i = 0; term && i < ops[op].arity; i++) {
-    if (tangents[i] && *term && *term != ';')
-      total = tangent_sum(total, read_sum(&(formula){term, args, y, tangents[i]}));
+    node *part = tangents[i] && *term && *term != ';' ? read_sum(&(formula){term, args, y, tangents[i]}) : NULL;
+    total = tangent_sum(total, part && may_be_steep(op) ? zero_if_still(part, tangents[i]) : part);
     term = strchr(term, ';');
     term += term != NULL;
   }

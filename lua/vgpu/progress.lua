@@ -23,9 +23,10 @@ end
 ---@param is_wanted boolean
 ---@param work fun(report: fun(done: number))
 return function(label, total, is_wanted, work)
-  local next_time, is_drawn = is_wanted and ffi.C.vgpu_progress_isatty(STDERR) == 1 and now() + PATIENCE, false
+  local next_time, is_drawn = now() + PATIENCE, false
+  is_wanted = is_wanted and ffi.C.vgpu_progress_isatty(STDERR) == 1
   local ok, problem = pcall(work, function(done)
-    if not next_time or now() < next_time then return end
+    if not is_wanted or now() < next_time then return end
     local filled = math.floor(WIDTH * done / total)
     io.stderr:write(("\r%s [%s%s] %d/%d"):format(label, ("#"):rep(filled), (" "):rep(WIDTH - filled), done, total))
     next_time, is_drawn = now() + INTERVAL, true

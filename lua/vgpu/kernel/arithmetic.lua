@@ -1,31 +1,25 @@
--- Lua's operators on a kernel's values. Whole numbers stay in int32 for as long as they are known to fit.
+-- Lua's operators on a kernel's values.
 
-local bit = require "bit"
+local bytecode = require "vgpu.kernel.bytecode"
 local engine = require "vgpu.engine"
 local library = require("vgpu.registry").library
 local paths = require "vgpu.kernel.paths"
 local scalars = require "vgpu.kernel.scalars"
+local whole = require "vgpu.kernel.whole"
 
 local static, range, node_as = scalars.static, scalars.range, scalars.node_as
-local LOWEST, HIGHEST = scalars.LOWEST, scalars.HIGHEST
+local float, int = scalars.float, scalars.int
 
 local arithmetic = {}
 
----@param node vgpu.Tensor
----@return vgpu.Scalar
-local function float(node)
-  return { kind = "float", node = node }
+---An int32 0. If that is used, the kernel fails at the points on this path that lack a number.
+---@param cx vgpu.Compilation
+---@param is_missing vgpu.Tensor|boolean
+---@return vgpu.Tensor
+function arithmetic.fail_where(cx, is_missing)
+  local fails = library.logical_and(paths.condition(cx.path), is_missing)
+  return engine.make(engine.C.vg_check_not_nil, fails, bytecode.line(cx.frame.f, cx.frame.pc) or 0)
 end
-arithmetic.float = float
-
----@param node vgpu.Tensor
----@param low? number
----@param high? number
----@return vgpu.Scalar
-local function int(node, low, high)
-  return { kind = "int", node = node, low = low or LOWEST, high = high or HIGHEST }
-end
-arithmetic.int = int
 
 ---x where it is neither nil nor false. Elsewhere, on this path, the kernel fails when it runs.
 ---@param cx vgpu.Compilation
@@ -35,66 +29,17 @@ arithmetic.int = int
 function arithmetic.number(cx, x, use)
   if scalars.is_number(x) then return x end
   if x.kind ~= "maybe" or not scalars.is_number(x.value) then cx:refuse("%s %s", use, scalars.describe(x)) end
-  local is_nil = library.logical_and(paths.condition(cx.path), library.logical_not(x.node))
-  local zero = engine.make(engine.C.vg_check_not_nil, is_nil) -- only a check whose result is used is kept
-  if range(x.value) then return int(library.subtract(node_as(x.value, "int32"), zero), range(x.value)) end
-  return float(library.subtract(node_as(x.value, cx.dtype), library.astype(zero, cx.dtype)))
-end
-
----What bit.tobit gives.
----@param x vgpu.Scalar a number
----@return vgpu.Scalar
-function arithmetic.bits(x)
-  if x.kind == "static" then return static(bit.tobit(x.value)) end
-  return x.kind == "int" and x or x.wrapped or int(library.astype(library.rint(x.node), "int32"))
-end
-
--- The range of a number that is known to be whole.
-local function whole_range(x)
-  if x.wrapped then return x.low, x.high end
-  if scalars.is_static(x, "number") and x.value % 1 == 0 then return x.value, x.value end
-  return range(x)
-end
-
-local WHOLE_RANGES = {
-  add = function(a, b, c, d)
-    return a + c, b + d
-  end,
-  subtract = function(a, b, c, d)
-    return a - d, b - c
-  end,
-  multiply = function(a, b, c, d)
-    return math.min(a * c, a * d, b * c, b * d), math.max(a * c, a * d, b * c, b * d)
-  end,
-}
-
-local function ring_operation(cx, op, a, b)
-  local a_low, a_high = whole_range(a)
-  local b_low, b_high = whole_range(b)
-  local result = float(library[op](node_as(a, cx.dtype), node_as(b, cx.dtype)))
-  if not (a_low and b_low) then return result end
-  local low, high = WHOLE_RANGES[op](a_low, a_high, b_low, b_high)
-  if math.max(-low, high) > 2 ^ 51 then return result end -- Lua's own bits are no longer exact
-  local wrapped = library[op](node_as(arithmetic.bits(a), "int32"), node_as(arithmetic.bits(b), "int32"))
-  local may_be_minus_zero = op == "multiply" and math.min(a_low, b_low) < 0 and a_low * a_high * b_low * b_high <= 0
-  if low >= LOWEST and high <= HIGHEST and not may_be_minus_zero then return int(wrapped, low, high) end
-  result.wrapped, result.low, result.high = int(wrapped), low, high
-  return result
+  local zero, value = arithmetic.fail_where(cx, library.logical_not(x.node)), x.value
+  local present = range(value) and int(library.subtract(node_as(value, "int32"), zero), range(value))
+    or float(library.subtract(node_as(value, cx.dtype), library.astype(zero, cx.dtype)))
+  present.bits = scalars.is_wide(value) and library.subtract(scalars.word(value), zero) or nil
+  return present
 end
 
 -- A reciprocal can be worked out once for many points.
 local function divide(cx, a, b)
   local x, y = node_as(a, cx.dtype), node_as(b, cx.dtype)
   return float(cx.fastmath and library.multiply(x, library.reciprocal(y)) or library.divide(x, y))
-end
-
-local function modulo(cx, a, b)
-  local low, high = range(b)
-  if low and low > 0 and range(a) then
-    return int(library.remainder(node_as(a, "int32"), node_as(b, "int32")), 0, high - 1)
-  end
-  local x, y = node_as(a, cx.dtype), node_as(b, cx.dtype)
-  return float(library.subtract(x, library.multiply(library.floor(library.divide(x, y)), y)))
 end
 
 local function power(cx, a, b)
@@ -125,8 +70,8 @@ end
 function arithmetic.binary(cx, op, a, b)
   a, b = arithmetic.number(cx, a, "arithmetic on"), arithmetic.number(cx, b, "arithmetic on")
   if a.kind == "static" and b.kind == "static" then return static(fold(op, a.value, b.value)) end
-  if WHOLE_RANGES[op] then return ring_operation(cx, op, a, b) end
-  return (op == "divide" and divide or op == "modulo" and modulo or power)(cx, a, b)
+  if op == "add" or op == "subtract" or op == "multiply" then return whole.combine(cx, op, a, b) end
+  return (op == "divide" and divide or op == "modulo" and whole.modulo or power)(cx, a, b)
 end
 
 ---@param cx vgpu.Compilation
@@ -134,7 +79,7 @@ end
 ---@return vgpu.Scalar
 function arithmetic.negate(cx, x)
   x = arithmetic.number(cx, x, "arithmetic on")
-  if x.kind == "static" or whole_range(x) then return arithmetic.binary(cx, "multiply", x, static(-1)) end
+  if x.kind == "static" or x.kind == "int" or x.bits then return arithmetic.binary(cx, "multiply", x, static(-1)) end
   return float(library.negative(x.node))
 end
 
@@ -165,6 +110,7 @@ end
 function arithmetic.truth(cx, x)
   if x.kind == "conflict" then cx:refuse("a test of %s", scalars.describe(x)) end
   if x.untyped then return bool(library.not_equal(x.node, 0)) end
+  if x.position then return bool(library.greater_equal(x.position, 0)) end
   if x.kind == "bool" or x.kind == "maybe" then return bool(x.node) end
   return static(x.kind ~= "static" or (x.value and true or false))
 end
@@ -194,6 +140,9 @@ function arithmetic.equal(cx, a, b)
   end
   if scalars.is_number(a) and scalars.is_number(b) then return arithmetic.compare(cx, "equal", a, b) end
   if a.untyped then return arithmetic.truth(cx, a) end
+  if (a.position or b.position) and a.kind ~= b.kind then
+    return arithmetic.invert(arithmetic.truth(cx, a.position and a or b))
+  end
   if a.kind == "static" and b.kind == "static" then return static(rawequal(a.value, b.value)) end
   if a.kind == "table" and b.kind == "table" then cx:refuse("a comparison of two tables") end
   if not (scalars.is_boolean(a) and scalars.is_boolean(b)) then return static(false) end

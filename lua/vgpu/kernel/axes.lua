@@ -32,7 +32,7 @@ function Axes:add_per_point(x, what)
   local shape, points = values.shape(x), show(self.points)
   if #shape == 0 or show(shape) == points then return false end
   if show { unpack(shape, 2) } ~= points then
-    local per_model = show { "M", unpack(self.points) }
+    local per_model = points:gsub("{", #self.points > 0 and "{M, " or "{M")
     errors.raise(
       "%s has the shape %s, but must be a scalar, %s or %s for M models",
       what,

@@ -10,7 +10,7 @@ local scalars = require "vgpu.kernel.scalars"
 local tracing = require "vgpu.tracing"
 
 local library, static, node_as, range = registry.library, scalars.static, scalars.node_as, scalars.range
-local float, int = arithmetic.float, arithmetic.int
+local float, int, word = scalars.float, scalars.int, scalars.word
 
 local builtins = {}
 
@@ -38,7 +38,10 @@ end
 
 for _, name in ipairs { "floor", "ceil" } do
   add(math[name], 1, function(_, x)
-    return (x.kind == "int" or x.wrapped) and x or float(library[name](x.node))
+    if scalars.whole_range(x) then return x end
+    local rounded = float(library[name](x.node))
+    rounded.bits = x.bits and library.where(library.equal(rounded.node, x.node), x.bits, word(rounded))
+    return rounded
   end)
 end
 
@@ -71,7 +74,7 @@ add(math.modf, 1, function(cx, x)
 end)
 
 add(math.ldexp, 2, function(cx, x, exponent)
-  local whole = library.astype(node_as(exponent, cx.dtype), "int32")
+  local whole = library.astype(library.clip(node_as(exponent, cx.dtype), -4096, 4096), "int32")
   return float(library.ldexp(node_as(x, cx.dtype), whole))
 end)
 
@@ -99,10 +102,6 @@ end
 
 -- ---- bit ----
 
-local function word(x)
-  return node_as(arithmetic.bits(x), "int32")
-end
-
 local function unsigned_shift(x, count)
   local shifted = library.right_shift(library.astype(x, "uint32"), library.astype(count, "uint32"))
   return library.astype(shifted, "int32")
@@ -114,7 +113,7 @@ local function rotated_left(x, count)
 end
 
 add(bit.tobit, 1, function(_, x)
-  return arithmetic.bits(x)
+  return x.kind == "int" and not x.bits and x or int(word(x))
 end)
 
 add(bit.bnot, 1, function(_, x)
@@ -125,9 +124,9 @@ for name, op in pairs { band = "bitwise_and", bor = "bitwise_or", bxor = "bitwis
   add(bit[name], 1, function(_, ...)
     local result, mask = nil, nil
     for _, x in ipairs { ... } do
-      local low, high = range(arithmetic.bits(x))
+      local low, high = range(x.kind == "static" and static(bit.tobit(x.value)) or x)
       result = result and library[op](result, word(x)) or word(x)
-      mask = name == "band" and low >= 0 and math.min(mask or high, high) or mask
+      mask = name == "band" and low and low >= 0 and math.min(mask or high, high) or mask
     end
     return int(result, mask and 0, mask)
   end)

@@ -95,10 +95,18 @@ end
 
 ---@param f function
 ---@param pc integer
+---@return integer? line nil if lines were stripped
+function bytecode.line(f, pc)
+  local line = util.funcinfo(bytecode.read(f).copy, pc).currentline
+  return line ~= 0 and line or nil
+end
+
+---@param f function
+---@param pc integer
 ---@return string
 function bytecode.place(f, pc)
-  local line = util.funcinfo(bytecode.read(f).copy, pc).currentline
-  if not line or line == 0 then return "in a function that was stripped of its lines" end
+  local line = bytecode.line(f, pc)
+  if not line then return "in a function that was stripped of its lines" end
   return ("at line %d of %s"):format(line, debug.getinfo(f, "S").short_src)
 end
 

@@ -31,14 +31,14 @@ local function need_table(cx, x, use)
   cx:refuse("%s %s%s", use, scalars.describe(x), is_outer and " (declare it in a ufunc's constants)" or "")
 end
 
--- The position from 0. Points that are not on the path take the first.
+-- The position from 0, and whether it took a check. Points that are not on the path take the first.
 local function checked(cx, position, size)
+  if size == 0 then return arithmetic.fail_where(cx, true), true end
   local low, high = scalars.range(position)
   local node = scalars.node_as(position, low and "int32" or cx.dtype)
-  if not (low and low >= 1 and high <= size) then
-    node = engine.make(C.vg_check_positions, library.where(paths.condition(cx.path), node, 1), size)
-  end
-  return library.subtract(node, 1)
+  if low and low >= 1 and high <= size then return library.subtract(node, 1), false end
+  node = engine.make(C.vg_check_positions, library.where(paths.condition(cx.path), node, 1), size)
+  return library.subtract(node, 1), true
 end
 
 ---@param cx vgpu.Compilation
@@ -50,11 +50,15 @@ function constants.index(cx, x, position)
   position = arithmetic.number(cx, position, "indexing by")
   if x.sample then return { kind = "float", node = x.node, untyped = true, sample = x.sample, axes = x.axes + 1 } end
   local shape, axes = x.constant.shape, x.axes + 1
-  local offset = checked(cx, position, shape[axes])
+  local offset, is_checked = checked(cx, position, shape[axes])
   if axes > 1 then offset = library.add(library.multiply(x.node, shape[axes]), offset) end
-  if axes < #shape then return { kind = "table", constant = x.constant, axes = axes, node = offset } end
-  local element = engine.make(C.vg_table_read, x.constant.node, offset)
-  return { kind = element.dtype == "bool" and "bool" or "float", node = element }
+  local part = { kind = "table", constant = x.constant, axes = axes, node = offset }
+  if axes == #shape then
+    part = scalars.float(engine.make(C.vg_table_read, x.constant.node, offset))
+    if part.node.dtype == "bool" then return { kind = "bool", node = part.node } end
+  end
+  part.position = is_checked and offset or nil
+  return part
 end
 
 ---@param cx vgpu.Compilation
@@ -62,7 +66,7 @@ end
 ---@return vgpu.Scalar
 function constants.length(cx, x)
   need_table(cx, x, "the length of")
-  if x.sample then return arithmetic.int(library.astype(x.node, "int32"), 0, 2 ^ 20) end
+  if x.sample then return scalars.int(library.astype(x.node, "int32"), 0, 2 ^ 20) end
   return scalars.static(x.constant.shape[x.axes + 1])
 end
 

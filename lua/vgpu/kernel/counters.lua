@@ -19,7 +19,9 @@ local function within(cx, value, limit, step)
   local rising, falling = step.kind ~= "static" or step.value > 0, step.kind ~= "static" or step.value < 0
   local up = rising and arithmetic.compare(cx, "less_equal", value, limit)
   local down = falling and arithmetic.compare(cx, "less_equal", limit, value)
-  if not (up and down) then return assert(up or down) end
+  if not (up and down) then
+    return (up or down) --[[@as vgpu.Scalar]]
+  end
   return scalars.choose(library.signbit(step.node), down, up, cx.dtype)
 end
 
@@ -29,7 +31,7 @@ local function whole_limit(limit, step)
   if limit.kind == "static" then return static(math.max(-edge, math.min(edge, math[round](limit.value))) + 0) end
   if limit.kind == "int" and math.max(-limit.low, limit.high) <= edge then return limit end
   local clamped = library.fmin(library.fmax(library[round](limit.node), -edge), edge)
-  return arithmetic.int(library.astype(clamped, "int32"), -edge, edge)
+  return scalars.int(library.astype(clamped, "int32"), -edge, edge)
 end
 
 local function whole_counter(cx, first, limit, step)
@@ -40,10 +42,10 @@ local function whole_counter(cx, first, limit, step)
     or { low = math.min(assert(first_low), assert(last_low)), high = first_high }
   local function turn(carried)
     local following = library.add(carried[1], step.value)
-    local goes_on = within(cx, arithmetic.int(following), last, step)
+    local goes_on = within(cx, scalars.int(following), last, step)
     -- Points that have finished count on with their neighbours. From a common start, they stay in range.
     if first.kind ~= "static" then following = library.where(goes_on.node, following, carried[1]) end
-    return arithmetic.int(carried[1], span.low, span.high), { following }, goes_on
+    return scalars.int(carried[1], span.low, span.high), { following }, goes_on
   end
   return { node_as(first, "int32") }, turn
 end
@@ -67,9 +69,9 @@ local function float_counter(cx, first, limit, step)
     local count = library.add(carried[2], 1)
     local following = cx.dtype == "float64" and library.add(carried[1], stride)
       or library.add(start, library.multiply(library.astype(count, cx.dtype), stride))
-    local goes_on = turns and arithmetic.compare(cx, "less", arithmetic.int(count), static(turns))
-      or within(cx, arithmetic.float(following), limit, step)
-    return arithmetic.float(carried[1]), { following, count }, goes_on
+    local goes_on = turns and arithmetic.compare(cx, "less", scalars.int(count), static(turns))
+      or within(cx, scalars.float(following), limit, step)
+    return scalars.float(carried[1]), { following, count }, goes_on
   end
   return { start, scalars.constant(0, "int32") }, turn
 end

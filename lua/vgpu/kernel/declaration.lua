@@ -9,7 +9,7 @@ local signature = require "vgpu.signature"
 
 ---@class vgpu.Parameter
 ---@field [1] string its name
----@field [2] number|vgpu.Tensor its default
+---@field [2] number|boolean|vgpu.Tensor its default
 ---@field bounds? number[]
 ---@field fit? boolean
 ---@field estimate? function
@@ -73,7 +73,10 @@ local function read_parameter(given)
   if type(given) ~= "table" then errors.expected("{name, default} for a parameter", given) end
   local name = read_name(given[1], "parameters")
   check_keys(given, PARAMETER_FIELDS, 2, ("the parameter '%s'"):format(name))
-  local parameter = { name, arguments.number(given[2], ("the default of the parameter '%s'"):format(name)) }
+  local parameter = { name, given[2] }
+  if type(given[2]) ~= "boolean" or given.bounds then
+    parameter[2] = arguments.number(given[2], ("the default of the parameter '%s'"):format(name))
+  end
   if given.bounds ~= nil then parameter.bounds = read_bounds(given.bounds, name) end
   if given.fit ~= nil then parameter.fit = arguments.flag(given.fit, "fit") end
   if given.estimate ~= nil then parameter.estimate = arguments.callable(given.estimate, "estimate") end

@@ -28,7 +28,7 @@ local SAMPLE_SIZE = 4 -- along each axis of a constant that is not known
 ---@field ranks integer[] how deeply each of those is indexed
 ---@field fastmath boolean
 ---@field run function its jitted call
----@field fits? table the jitted sums of the fits that it has been the model of
+---@field fits? table<string, any> the jitted sums of the fits that it has been the model of
 ---@field programs table<string, vgpu.Program[]>
 ---@field program_count integer
 local Kernel = {}
@@ -41,7 +41,7 @@ Kernel.__index = Kernel
 ---@return vgpu.Tensor
 local function declare_input(slot)
   local like = scalars.constant(0, slot.dtype)
-  return tracing.input(slot.shape and library.broadcast_to(like, { arguments.size(slot.shape) }) or like)
+  return tracing.input(slot.shape and library.broadcast_to(like, { math.max(arguments.size(slot.shape), 1) }) or like)
 end
 
 ---Traces a scalar program. `f` gets whether the point is active, and then the inputs.
@@ -207,6 +207,7 @@ function kernel.convert(slots, args, device)
   local converted = {}
   for i, slot in ipairs(slots) do
     local x = type(args[i]) == "number" and scalars.constant(args[i] --[[@as number]], slot.dtype) or args[i]
+    if slot.shape and x.size == 0 then x = library.zeros({ 1 }, slot.dtype, "cpu") end -- for idle points to read
     if device and (x.ndim > 0 or x.device ~= "cpu") then x = library.to(x, device) end
     converted[i] = library.astype(slot.shape and library.ravel(x) or x, slot.dtype)
   end

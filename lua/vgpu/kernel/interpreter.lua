@@ -24,7 +24,7 @@ local RETURN, NEXT_TURN = math.huge, -1
 local interpreter = {}
 
 ---The kernels that users hold, which other kernels may call.
----@type table<any, {kernel: vgpu.Kernel, defaults: table<integer, number>}>
+---@type table<any, {kernel: vgpu.Kernel, defaults: table<integer, {name: string, value: any}>}>
 interpreter.kernels = setmetatable({}, { __mode = "k" })
 
 ---@class vgpu.Frame
@@ -69,14 +69,24 @@ end
 
 local inline
 
+local function fill_defaults(cx, args, held)
+  for i = 1, held.kernel.arity do
+    local default = held.defaults[i]
+    args[i] = args[i] or NIL
+    if default and scalars.same(args[i], NIL) then
+      local is_plain = type(default.value) == "number" or type(default.value) == "boolean"
+      if not is_plain then cx:refuse("a call that leaves out '%s', which is not one number: pass it,", default.name) end
+      args[i] = scalars.static(default.value)
+    end
+  end
+end
+
 local function call(cx, callee, args)
   local frame, held = cx.frame, scalars.is_static(callee, "table") and interpreter.kernels[callee.value]
   local kernel = held and held.kernel
   local f = kernel and kernel.f or scalars.is_static(callee, "function") and callee.value
   if not f then cx:refuse("a call of %s", scalars.describe(callee)) end
-  for i, default in pairs(held and held.defaults or {}) do
-    if not args[i] or scalars.same(args[i], NIL) then args[i] = scalars.static(default) end
-  end
+  if held then fill_defaults(cx, args, held) end
   ---@cast f function
   f = builtins.registered_body(f) or f
   local results = builtins.call(cx, scalars.static(f, callee.name), args)
@@ -181,7 +191,7 @@ local function step(cx, i, state, jump, goes_on)
     jump(NEXT_TURN, again)
     return done
   end
-  if not opcodes.values[i.op] then cx:refuse("%s", opcodes.constructs[i.op] or "the instruction " .. i.op) end
+  if not opcodes.values[i.op] then cx:refuse("%s", opcodes.constructs[i.op] or ("the instruction " .. i.op)) end
   state.slots[i.a] = opcodes.values[i.op](cx, i, state.slots)
   return state
 end

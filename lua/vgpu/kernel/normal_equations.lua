@@ -10,6 +10,8 @@ local tracing = require "vgpu.tracing"
 local add, multiply, subtract, where = library.add, library.multiply, library.subtract, library.where
 
 local SUMS_IN_A_KERNEL = 64
+-- A smaller Poisson mean counts as this, or its reciprocal would overflow the sums.
+local TINY = { float32 = 2 ^ -60, float64 = 2 ^ -500 }
 
 ---Where one of the model's arguments, or the observations or weights, comes from.
 ---@class vgpu.Source
@@ -29,11 +31,11 @@ local SUMS_IN_A_KERNEL = 64
 local function judge(problem, value, observed, weight)
   local residual = subtract(observed, value)
   if not problem.is_poisson then return library.square(residual), residual, weight end
-  local has_counts = library.not_equal(observed, 0)
-  local surprise = where(has_counts, multiply(observed, library.log(library.divide(observed, value))), 0)
+  local mean = library.maximum(value, TINY[problem.dtype])
+  local surprise = where(library.equal(observed, 0), 0, multiply(observed, library.log(library.divide(observed, mean))))
   local is_possible = library.logical_and(library.greater_equal(value, 0), library.greater_equal(observed, 0))
   local deviance = where(is_possible, multiply(subtract(surprise, residual), 2), 0 / 0)
-  local information = where(library.greater(value, 0), library.divide(1, value), 0)
+  local information = library.divide(1, mean)
   return deviance, residual, weight and multiply(information, weight) or information
 end
 
@@ -50,7 +52,8 @@ local function point_terms(problem, programs, active, values, is_real)
   local cost, residual, weight = judge(problem, evaluate(programs.value), values[arity + 1], given_weight)
   local terms, slopes, weighted = { unless_unweighted(given_weight and multiply(cost, given_weight) or cost) }, {}, {}
   for i, partial in ipairs(programs.partials) do
-    slopes[i] = unless_unweighted(evaluate(partial))
+    local slope = evaluate(partial) -- beside a finite value, NaN comes of an overflow where the model is flat
+    slopes[i] = unless_unweighted(where(library.isnan(slope), 0, slope))
     weighted[i] = weight and multiply(slopes[i], unless_unweighted(weight)) or slopes[i]
     terms[#terms + 1] = multiply(weighted[i], unless_unweighted(residual))
   end

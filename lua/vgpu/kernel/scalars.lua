@@ -1,15 +1,17 @@
 -- What a kernel's variables hold while it is compiled, and how values from different paths become one.
 --
 --   static    `value`, a Lua value that is known
---   float     `node`, in the kernel's dtype; `wrapped` is the low 32 bits of a whole number that it may have rounded
+--   float     `node`, in the kernel's dtype; from `low` to `high` if it is known to be whole
 --   int       `node`, an int32 from `low` to `high`
 --   bool      `node`
 --   maybe     `value` where the bool `node` is true, and elsewhere `absent`: a static nil or false, or either if missing
 --   table     a part of the constant `constant`: `node` counts the parts that have its first `axes` positions chosen
 --   conflict  values of kinds that cannot be merged, which is an error only if it is used
 --
--- A form is a value without its nodes.
+-- A number that `node` may have rounded has `bits` as well: what bit.tobit gives for it. What was read from a constant
+-- has the checked `position`, so that testing it for nil keeps the check. A form is a value without its nodes.
 
+local bit = require "bit"
 local engine = require "vgpu.engine"
 local dtypes = require "vgpu.dtypes"
 local library = require("vgpu.registry").library
@@ -22,7 +24,8 @@ local scalars = {}
 ---@field [string] any
 
 local LOWEST, HIGHEST = -2 ^ 31, 2 ^ 31 - 1
-scalars.LOWEST, scalars.HIGHEST = LOWEST, HIGHEST
+local VAST, EXACT_IN_FLOAT32 = 2 ^ 200, 2 ^ 24
+scalars.LOWEST, scalars.HIGHEST, scalars.VAST = LOWEST, HIGHEST, VAST
 
 ---@param value any
 ---@param name? string what the source calls it
@@ -74,6 +77,45 @@ function scalars.range(x)
   return nil, 0
 end
 
+---The range of a number that is known to be whole.
+---@param x vgpu.Scalar
+---@return number? low
+---@return number high
+function scalars.whole_range(x)
+  if is_static(x, "number") and x.value % 1 == 0 and math.abs(x.value) < VAST then return x.value, x.value end
+  return x.low, x.high
+end
+
+---Whether it may be a whole number that float32 cannot hold.
+---@param x vgpu.Scalar
+---@return boolean
+function scalars.is_wide(x)
+  local low, high = scalars.whole_range(x)
+  return (x.bits or low and math.max(-low, high) > EXACT_IN_FLOAT32) and true or false
+end
+
+---@param node vgpu.Tensor
+---@return vgpu.Scalar
+function scalars.float(node)
+  return { kind = "float", node = node }
+end
+
+---@param node vgpu.Tensor
+---@param low? number
+---@param high? number
+---@return vgpu.Scalar
+function scalars.int(node, low, high)
+  return { kind = "int", node = node, low = low or LOWEST, high = high or HIGHEST }
+end
+
+---What bit.tobit gives.
+---@param x vgpu.Scalar a number
+---@return vgpu.Tensor
+function scalars.word(x)
+  if x.kind == "static" then return constant(bit.tobit(x.value), "int32") end
+  return x.bits or x.kind == "int" and x.node or library.astype(library.rint(x.node), "int32")
+end
+
 ---@param x vgpu.Scalar a number or a boolean
 ---@param dtype string
 ---@return vgpu.Tensor
@@ -102,6 +144,18 @@ function scalars.sides(x)
   return x, nil
 end
 
+local function join_numbers(a, b)
+  local form = { kind = scalars.range(a) and scalars.range(b) and "int" or "float" }
+  local a_low, a_high = scalars.whole_range(a)
+  local b_low, b_high = scalars.whole_range(b)
+  if a_low and b_low then
+    form.low, form.high = math.min(a_low, b_low), math.max(a_high, b_high)
+  end
+  form.bits = (a.bits or b.bits or form.kind == "float" and (scalars.is_wide(a) or scalars.is_wide(b))) and true or nil
+  form.untyped, form.sample, form.axes = a.untyped or b.untyped, a.sample or b.sample, a.axes or b.axes
+  return form
+end
+
 local function join_as_maybe(a, b)
   local a_value, a_absent = scalars.sides(a)
   local b_value, b_absent = scalars.sides(b)
@@ -119,12 +173,7 @@ end
 function scalars.join(a, b)
   if a.kind == "conflict" or b.kind == "conflict" then return CONFLICT end
   if a.kind == "static" and same(a, b) then return a end
-  if scalars.is_number(a) and scalars.is_number(b) then
-    local a_low, a_high = scalars.range(a)
-    local b_low, b_high = scalars.range(b)
-    if a_low and b_low then return { kind = "int", low = math.min(a_low, b_low), high = math.max(a_high, b_high) } end
-    return { kind = "float", untyped = a.untyped or b.untyped, sample = a.sample or b.sample, axes = a.axes or b.axes }
-  end
+  if scalars.is_number(a) and scalars.is_number(b) then return join_numbers(a, b) end
   if a.untyped or b.untyped then return { kind = "float", untyped = true } end
   if scalars.is_boolean(a) and scalars.is_boolean(b) then return { kind = "bool" } end
   if a.kind == "table" and b.kind == "table" and a.constant == b.constant and a.axes == b.axes then
@@ -139,7 +188,10 @@ end
 ---@return vgpu.Scalar
 function scalars.widen(a, b)
   local form = scalars.join(a, b)
-  if form.kind == "int" then return { kind = "int", low = LOWEST, high = HIGHEST } end
+  if form.low then
+    form.low, form.high = form.kind == "int" and LOWEST or -VAST, form.kind == "int" and HIGHEST or VAST
+    form.bits = form.bits or form.kind == "float" or nil
+  end
   if form.kind == "maybe" then form.value = scalars.widen(form.value, form.value) end
   return form
 end
@@ -150,7 +202,9 @@ end
 ---@return boolean
 function scalars.holds(form, x)
   local joined = scalars.join(form, x)
-  if joined.kind ~= form.kind then return false end
+  if joined.kind ~= form.kind or not joined.low ~= not form.low or not joined.bits ~= not form.bits then
+    return false
+  end
   return form.kind ~= "maybe" or (not joined.absent == not form.absent and scalars.holds(form.value, joined.value))
 end
 
@@ -167,7 +221,9 @@ function scalars.flatten(nodes, x, form, dtype)
   local own_dtype = NODE_DTYPES[form.kind] or dtype
   if form.kind ~= "maybe" then
     local fits = x and (x.node or scalars.is_number(x) or scalars.is_boolean(x))
-    nodes[#nodes + 1] = fits and node_as(x --[[@as vgpu.Scalar]], own_dtype) or constant(form.low or 0, own_dtype)
+    nodes[#nodes + 1] = fits and node_as(x --[[@as vgpu.Scalar]], own_dtype)
+      or constant(form.kind == "int" and form.low or 0, own_dtype)
+    if form.bits then nodes[#nodes + 1] = x and scalars.is_number(x) and scalars.word(x) or constant(0, "int32") end
     return nodes
   end
   local value, absent = scalars.sides(x or NIL)
@@ -183,6 +239,7 @@ function scalars.build(form, take)
   if form.kind == "static" or form.kind == "conflict" then return form end
   local x = { kind = form.kind, node = take(), low = form.low, high = form.high, absent = form.absent }
   x.constant, x.axes, x.untyped, x.sample = form.constant, form.axes, form.untyped, form.sample
+  x.bits = form.bits and take() or nil
   x.value = form.kind == "maybe" and scalars.build(form.value, take) or nil
   return x
 end
@@ -206,7 +263,7 @@ end
 ---@param x vgpu.Scalar
 ---@return string
 function scalars.describe(x)
-  if x.kind == "conflict" then return "a variable whose type depends on the way to it" end
+  if x.kind == "conflict" then return "a function, a table or a type that is chosen at run time" end
   if x.kind == "maybe" then return scalars.describe(x.value) end
   if x.kind ~= "static" then
     return x.kind == "bool" and "a boolean" or x.kind == "table" and "a table" or "a number"

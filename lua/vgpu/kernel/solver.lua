@@ -20,6 +20,7 @@ local C = engine.C
 ---@field tolerance number
 ---@field progress boolean
 ---@field device string
+---@field points vgpu.Tensor|number how many of each model's have weight
 ---@field sums fun(models: vgpu.Tensor, trials: vgpu.Tensor): vgpu.Tensor
 
 -- A pinned Ref is memory that the engine accounts for and that may be written.
@@ -40,7 +41,7 @@ return function(problem, search)
   ---@type any
   local fit = ffi.new("vg_fit")
   local low, high = ffi.new("double[?]", count, search.low), ffi.new("double[?]", count, search.high)
-  fit.models, fit.points, fit.slots, fit.parameters = search.models, problem.points, slots, count
+  fit.models, fit.slots, fit.parameters = search.models, slots, count
   fit.max_iterations, fit.tolerance, fit.low, fit.high = search.max_iterations, search.tolerance, low, high
   fit.dtype, fit.scale_errors = dtypes.get(dtype).id, not problem.is_poisson
   local results, scratch = {}, { low, high }
@@ -52,6 +53,8 @@ return function(problem, search)
   scratch.state, fit.state = writable({ slots, tonumber(C.vg_fit_state_bytes(count)) }, "uint8")
   scratch.trials, fit.trials = writable({ slots, count }, dtype)
   scratch.models, fit.trial_models = writable({ slots }, "int64")
+  scratch.points, fit.points = writable({ search.models }, "int64")
+  library.set(scratch.points, search.points)
   for k, start in ipairs(search.starts) do
     library.set(results.values, type(start) == "number" and start or library.astype(start, dtype), { {}, k })
   end

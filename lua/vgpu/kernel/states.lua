@@ -13,7 +13,7 @@ local states = {}
 ---@field slots table<integer, vgpu.Scalar> a frame's, or from 1 the results on the way out of a function
 ---@field top integer the last of them
 
----Slots and targets are visited in order, because the order of the nodes decides the generated code: a key of the cache.
+---Slots and targets are visited in order, since the nodes' order decides the generated code, which keys the cache.
 ---@param map table<number, any>
 ---@return any[]
 function states.sorted_keys(map)

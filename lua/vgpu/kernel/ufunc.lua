@@ -41,10 +41,10 @@ local function as_column(x, axes)
   return library.reshape(x, shape)
 end
 
-local function jacobian(d, program, slots, active, inputs, shape, dtype)
-  local columns = {}
+local function jacobian(d, program, slots, active, inputs, result, dtype)
+  local columns, shape = {}, result.shape
   for i = first_parameter(d), first_parameter(d) + #d.parameters - 1 do
-    local is_flat = slots[i].dtype == "bool"
+    local is_flat = slots[i].dtype == "bool" or result.dtype == "bool"
     columns[#columns + 1] = is_flat and library.zeros(shape, dtype)
       or kernel.map(kernel.partial(program, i), active, inputs)
   end
@@ -85,7 +85,7 @@ local function run(d, call, args)
   end
   local program = d.kernel:compile(dtype, slots, ignore and not call.chosen)[1]
   local result = kernel.map(program, active, inputs)
-  if call.jacobian then result = jacobian(d, program, slots, active, inputs, result.shape, dtype) end
+  if call.jacobian then result = jacobian(d, program, slots, active, inputs, result, dtype) end
   return deliver(device and library.to(result, device) or result, shape, call)
 end
 
@@ -109,7 +109,7 @@ local function read_keywords(d, keywords, args, call)
     elseif key == "ignore" then
       call.ignore = values.tensor(kernel.operand(value, key))
     else
-      local position = position_of(d, key, CALL_KEYWORDS)
+      local position = assert(position_of(d, key, CALL_KEYWORDS))
       if not rawequal(args[position], nil) then errors.raise("'%s' was given twice", key) end
       args[position] = value
     end
@@ -128,7 +128,8 @@ function ufunc.complete(d, args)
   for i, name in ipairs(d.names) do
     local parameter, given = d.parameters[i - first_parameter(d) + 1], args[i]
     if rawequal(given, nil) then
-      given, weak[i] = parameter and parameter[2] or d.bound[name], d.listed[name] or nil
+      given, weak[i] = d.bound[name], d.listed[name] or nil
+      if parameter then given = parameter[2] end
     end
     if rawequal(given, nil) then
       errors.raise("'%s' is missing: the arguments are (%s)", name, table.concat(d.names, ", "))
@@ -162,8 +163,9 @@ local function wrap(d)
   local self = { fn = d.fn, parameters = shown.parameters, variables = shown.variables, data = shown.data }
   self.constants, self.fastmath = shown.constants, d.fastmath
   local defaults = {}
-  for i, parameter in ipairs(d.parameters) do
-    defaults[first_parameter(d) + i - 1] = type(parameter[2]) == "number" and parameter[2] or nil
+  for i = first_parameter(d), #d.names do
+    local parameter = d.parameters[i - first_parameter(d) + 1]
+    defaults[i] = { name = d.names[i], value = (parameter or { nil, d.bound[d.names[i]] })[2] }
   end
   declarations[self], interpreter.kernels[self] = d, { kernel = d.kernel, defaults = defaults }
   return setmetatable(self, ufunc.meta)
@@ -191,6 +193,7 @@ methods.with = registry.transformed("with", function(self, changes)
     local value = kernel.operand(given, "'" .. name .. "'")
     if parameter then
       parameter[2] = value
+      if type(given) == "boolean" then parameter[2] = given end
     else
       d.bound[name], d.listed[name] = value, type(given) == "table"
     end

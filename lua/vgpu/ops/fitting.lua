@@ -150,6 +150,12 @@ local function read_weights(weights, axes)
   return weights, axes:add_per_point(weights, "weights")
 end
 
+local function count_weighted(weights, points)
+  weights = values.tensor(weights)
+  if weights.ndim == 0 then return values.item(weights) == 0 and 0 or points end
+  return library.count_nonzero(library.reshape(weights, { -1, points }), 2)
+end
+
 define(
   "fit(model, inputs, observed, initial?, estimator?, weights?, max_iterations?, tolerance?, progress?, device?)",
   "Fits a ufunc's parameters to observations, for many models at once, by Levenberg-Marquardt.",
@@ -192,6 +198,7 @@ define(
     if not (search.tolerance > 0 or search.tolerance == 0) then
       errors.raise("tolerance must not be negative or NaN")
     end
+    search.points = args[arity + 2] and count_weighted(args[arity + 2], problem.points) or problem.points
     list_free(d, args, search)
     plan_lanes(problem, search)
     local given
