@@ -128,6 +128,7 @@ describe("vectorize", function()
     local f = vg.vectorize(function(x) return vg.clip(inner(x), -1, 4) + vg.elu(x) + halve(inner(x, 2)) end)
     local x = vg.array(XS)
     vg.testing.assert_allclose(f(x), vg.clip(x * 3, -1, 4) + vg.elu(x) + x)
+    agrees(function(v) return vg.lgamma(v + 3) + vg.lgamma(4) end, XS, 1e-13)
     agrees(function(v) return vg.isnan(vg.sqrt(v)) and 1 or vg.erf(0.5) end, XS)
   end)
 

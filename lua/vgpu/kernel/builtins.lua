@@ -193,12 +193,13 @@ local function call_op(cx, entry, args)
     for i, x in ipairs(operands) do
       operands[i] = type(x) == "cdata" and tracing.input(x) or x
     end
-    return { entry.body(unpack(operands, 1, #args)) }
+    local body = entry.name == "lgamma" and traced[1] and require "vgpu.log_gamma" or entry.body -- its formula
+    return { body(unpack(operands, 1, #args)) }
   end)
   if not ok then cx:refuse("this call of vg.%s (%s)", entry.name, (tostring(program):gsub("^.-: .-: ", "", 1))) end
   ---@cast program vgpu.Program
   if program.outputs == 0 or not engine.C.vg_is_scalar_program(program.handle) then
-    cx:refuse("a call of vg.%s, which is not a formula on single values,", entry.name)
+    cx:refuse("a call of vg.%s, which cannot run inside a kernel,", entry.name)
   end
   local results = {}
   for i, result in ipairs(tracing.call(program, traced)) do

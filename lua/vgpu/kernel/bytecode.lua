@@ -1,13 +1,16 @@
 -- Reads a Lua function's bytecode: its instructions, their lines, and where its loops are.
 
 local bit = require "bit"
+local find_live = require "vgpu.kernel.liveness"
 local util = require "jit.util"
 local NAMES = require("jit.vmdef").bcnames
 
 local bytecode = {}
 
----How far a call's first argument lies from its function.
-bytecode.ARGUMENT_GAP = require("ffi").abi("gc64") and 2 or 1
+-- How far a call's first argument lies from its function.
+local GAP = require("ffi").abi("gc64") and 2 or 1
+-- What jit.util says an operand is.
+local UNUSED, WRITTEN, READ = 0, 1, 3
 
 ---@class vgpu.Instruction
 ---@field op string
@@ -16,6 +19,9 @@ bytecode.ARGUMENT_GAP = require("ffi").abi("gc64") and 2 or 1
 ---@field c integer
 ---@field d integer
 ---@field target integer where it goes, if it is a jump
+---@field reads integer[] the slots that are its operands
+---@field writes boolean whether A is a slot for its result
+---@field first_argument integer if it is a call
 
 ---@class vgpu.Prototype
 ---@field code vgpu.Instruction[]
@@ -23,10 +29,32 @@ bytecode.ARGUMENT_GAP = require("ffi").abi("gc64") and 2 or 1
 ---@field parameters integer
 ---@field slots integer
 ---@field is_vararg boolean
+---@field live table<integer, boolean>[] the slots that matter at each instruction
 ---@field loop_ends table<integer, integer> by its first instruction, the last of each loop that is not a numeric `for`
 
 ---@type table<function, vgpu.Prototype>
 local known = setmetatable({}, { __mode = "k" })
+
+---@return vgpu.Instruction
+local function decode(pc, word, modes)
+  local op, a, d = bit.band(word, 255), bit.band(bit.rshift(word, 8), 255), bit.rshift(word, 16)
+  local a_mode, b_mode, c_mode = modes % 8, bit.rshift(modes, 3) % 16, bit.rshift(modes, 7) % 16
+  local b, c, reads = bit.rshift(d, 8), bit.band(d, 255), {}
+  reads[#reads + 1] = a_mode == READ and a or nil
+  reads[#reads + 1] = b_mode == READ and b or nil
+  reads[#reads + 1] = c_mode == READ and (b_mode == UNUSED and d or c) or nil
+  return {
+    op = NAMES:sub(6 * op + 1, 6 * op + 6):match("%S+"),
+    a = a,
+    b = b,
+    c = c,
+    d = d,
+    target = pc + 1 + d - 0x8000,
+    reads = reads,
+    writes = a_mode == WRITTEN,
+    first_argument = a + GAP,
+  }
+end
 
 -- With goto, loops may overlap. The outer one then takes in all of the inner one.
 local function find_loops(code)
@@ -57,16 +85,7 @@ function bytecode.read(f)
   local copy = assert(loadstring(string.dump(f))) -- LuaJIT patches the opcodes of a function that is hot
   local info, code = util.funcinfo(copy), {}
   for pc = 1, info.bytecodes - 1 do
-    local word = assert(util.funcbc(copy, pc))
-    local op, d = bit.band(word, 255), bit.rshift(word, 16)
-    code[pc] = {
-      op = NAMES:sub(6 * op + 1, 6 * op + 6):match("%S+"),
-      a = bit.band(bit.rshift(word, 8), 255),
-      b = bit.rshift(d, 8),
-      c = bit.band(d, 255),
-      d = d,
-      target = pc + 1 + d - 0x8000,
-    }
+    code[pc] = decode(pc, util.funcbc(copy, pc))
   end
   known[f] = {
     code = code,
@@ -74,6 +93,7 @@ function bytecode.read(f)
     parameters = info.params,
     slots = info.stackslots,
     is_vararg = info.isvararg,
+    live = find_live(code, info.stackslots),
     loop_ends = find_loops(code),
   }
   return known[f]

@@ -27,8 +27,7 @@ end
 local function need_table(cx, x, use)
   if x.sample then x.sample.rank = math.max(x.sample.rank, x.axes + 1) end
   if x.sample or x.kind == "table" then return end
-  local is_outer = scalars.is_static(x, "table") or scalars.is_static(x, "cdata")
-  cx:refuse("%s %s%s", use, scalars.describe(x), is_outer and " (declare it in a ufunc's constants)" or "")
+  cx:refuse("%s %s%s", use, scalars.describe(x), scalars.hint(x))
 end
 
 -- The position from 0, and whether it took a check. Points that are not on the path take the first.

@@ -15,7 +15,7 @@ local paths = require "vgpu.kernel.paths"
 local scalars = require "vgpu.kernel.scalars"
 local states = require "vgpu.kernel.states"
 
-local NIL, GAP = scalars.NIL, bytecode.ARGUMENT_GAP
+local NIL = scalars.NIL
 local split, slots_between = states.split, states.slots_between
 local MOST_STEPS, DEEPEST_CALLS = 200000, 50
 -- Targets that are not instructions: the function's end, and the next turn of the innermost `for`.
@@ -60,7 +60,9 @@ end
 ---@return vgpu.Scalar
 function Compilation:admit(value, name)
   local x = scalars.static(value, name or (type(value) == "function" and "a function" or nil))
-  if type(value) == "string" then self:refuse("%s", scalars.describe(x)) end
+  if type(value) == "string" or type(value) == "cdata" then
+    self:refuse("%s%s", scalars.describe(x), scalars.hint(x))
+  end
   if type(value) == "function" and builtins.is_foreign(value) then
     self:refuse("a call of %s", name and "'" .. name .. "'" or "a C function")
   end
@@ -142,18 +144,20 @@ end
 
 for name, passes_on in pairs { CALLT = false, CALLMT = true } do
   controls[name] = function(cx, i, state, jump)
-    local args = slots_between(state, i.a + GAP, passes_on and cx.frame.last_result or i.a + GAP + i.d - 2)
+    local args =
+      slots_between(state, i.first_argument, passes_on and cx.frame.last_result or i.first_argument + i.d - 2)
     leave_with(call(cx, state.slots[i.a] or NIL, args), state, jump)
   end
 end
 
 for name, passes_on in pairs { CALL = false, CALLM = true } do
   controls[name] = function(cx, i, state)
-    local args = slots_between(state, i.a + GAP, passes_on and cx.frame.last_result or i.a + GAP + i.c - 2)
+    local args =
+      slots_between(state, i.first_argument, passes_on and cx.frame.last_result or i.first_argument + i.c - 2)
     local results = call(cx, state.slots[i.a] or NIL, args)
     cx.frame.last_result = i.a + (i.b == 0 and #results or i.b - 1) - 1
-    for slot = i.a, math.max(state.top, cx.frame.last_result) do -- the rest are dead, and need no merging
-      state.slots[slot] = slot <= cx.frame.last_result and results[slot - i.a + 1] or nil
+    for slot = i.a, cx.frame.last_result do
+      state.slots[slot] = results[slot - i.a + 1]
     end
     return state
   end
@@ -177,6 +181,7 @@ function controls.FORI(cx, i, state, jump)
   local counter = make_counter(cx, unpack(slots_between(state, i.a, i.a + 2)))
   local entering, skipping = split(state, counter.enters)
   jump(i.target, skipping)
+  if entering then states.forget_all_but(entering, cx.frame.prototype.live[cx.frame.pc + 1]) end
   if entering then run_loop(cx, cx.frame.pc + 1, i.target - 1, entering, jump, counter, i.a + 3) end
 end
 
@@ -208,6 +213,10 @@ function run(cx, first, last, entry, goes_on, is_whole)
   local frame, waiting = cx.frame, { [first] = { entry } }
   local function jump(target, state)
     if not state then return end
+    local live = frame.prototype.live[target == NEXT_TURN and first or target]
+    if live and (target ~= frame.pc + 1 or waiting[target] or frame.prototype.loop_ends[target]) then
+      states.forget_all_but(state, live)
+    end
     waiting[target] = waiting[target] or {}
     table.insert(waiting[target], state)
   end

@@ -174,7 +174,7 @@ function scalars.join(a, b)
   if a.kind == "conflict" or b.kind == "conflict" then return CONFLICT end
   if a.kind == "static" and same(a, b) then return a end
   if scalars.is_number(a) and scalars.is_number(b) then return join_numbers(a, b) end
-  if a.untyped or b.untyped then return { kind = "float", untyped = true } end
+  if a.untyped or b.untyped then return { kind = "float", untyped = true, bits = a.bits or b.bits } end
   if scalars.is_boolean(a) and scalars.is_boolean(b) then return { kind = "bool" } end
   if a.kind == "table" and b.kind == "table" and a.constant == b.constant and a.axes == b.axes then
     return { kind = "table", constant = a.constant, axes = a.axes }
@@ -202,9 +202,7 @@ end
 ---@return boolean
 function scalars.holds(form, x)
   local joined = scalars.join(form, x)
-  if joined.kind ~= form.kind or not joined.low ~= not form.low or not joined.bits ~= not form.bits then
-    return false
-  end
+  if joined.kind ~= form.kind or (form.low and not joined.low) or (joined.bits and not form.bits) then return false end
   return form.kind ~= "maybe" or (not joined.absent == not form.absent and scalars.holds(form.value, joined.value))
 end
 
@@ -271,6 +269,14 @@ function scalars.describe(x)
   local kind = values.is_handle(x.value) and "tensor" or type(x.value)
   if not x.name then return kind == "nil" and "nil" or "a " .. kind end
   return kind == "nil" and ("'%s', which is nil,"):format(x.name) or ("the %s '%s'"):format(kind, x.name)
+end
+
+---What to add to a message that refuses x.
+---@param x vgpu.Scalar
+---@return string
+function scalars.hint(x)
+  local is_data = is_static(x, "table") or (x.kind == "static" and values.is_handle(x.value))
+  return is_data and " (declare it in a ufunc's constants)" or ""
 end
 
 return scalars

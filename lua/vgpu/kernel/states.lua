@@ -36,6 +36,14 @@ function states.fork(state, path)
   return { path = path, slots = slots, top = state.top }
 end
 
+---@param state vgpu.State
+---@param live table<integer, boolean>
+function states.forget_all_but(state, live)
+  for slot in pairs(state.slots) do
+    if not live[slot] then state.slots[slot] = nil end
+  end
+end
+
 ---The states in which a condition is true and false, where those can be.
 ---@param state vgpu.State
 ---@param condition vgpu.Scalar
