@@ -28,7 +28,10 @@ bool range_check_fail(const range_check *check, double value) {
   int64_t axis = check->axis + 1, size = check->wrap - 1;
   if (check->purpose == CHECK_EXPONENT) return refuse("an integer cannot be raised to the negative power %s", x);
   if (check->purpose == CHECK_STEPS) return refuse("the loop was still going after max_steps steps");
-  if (check->purpose == CHECK_PARAMETER) return refuse("a random draw got a parameter that is out of its range");
+  if (check->purpose == CHECK_PARAMETER) {
+    return refuse(
+        "a function got a parameter that is out of its range, such as a probability: call it outside jit for the details");
+  }
   if (check->purpose == CHECK_NOT_NIL) {
     return refuse("a kernel used or returned nil or false where it needs a number, at line %" PRId64, check->axis);
   }

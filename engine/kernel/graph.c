@@ -1,6 +1,7 @@
 #include "kernel/graph.h"
 
 #include "base/memory.h"
+#include "base/stack.h"
 
 #include <stdlib.h>
 
@@ -44,7 +45,8 @@ static vertex **vertices_of(const graph *g, arena *memory, int count, node *cons
 
 bool graph_collect(graph *g, arena *memory, int count, node *const *roots) {
   found_nodes found = {0};
-  bool ok = find_nodes(&found, count, roots) && (g->vertices = arena_new(memory, vertex, found.count));
+  bool ok = stack_check() && find_nodes(&found, count, roots);
+  ok = ok && (g->vertices = arena_new(memory, vertex, found.count));
   g->count = found.count;
   for (int i = 0; ok && i < found.count; i++) {
     vertex *v = &g->vertices[i];

@@ -109,9 +109,27 @@ static index_map map_through_view(const index_map *map, const node *view) {
   return result;
 }
 
+// It recurses once for each op of a chain, so whatever needs a map or a layout of its own is kept out of its frame.
 static int lower(lowering *l, vertex *v, const index_map *map);
+#define OWN_FRAME __attribute__((noinline))
 
-static int lower_gather(lowering *l, const vertex *v, const index_map *map) {
+OWN_FRAME static int lower_stored(lowering *l, const place *stored, const index_map *map) {
+  layout addresses = map_layout(map, &stored->layout, stored->shape.ndim);
+  return emit_load(l, stored, NULL, &addresses, map->per_row);
+}
+
+OWN_FRAME static int lower_iota(lowering *l, const node *n, instruction i, const index_map *map) {
+  layout addresses = map_layout(map, &n->window.layout, n->type.shape.ndim);
+  i.code = K_INDEX;
+  return emit_access(l, i, (binding){0}, &addresses);
+}
+
+OWN_FRAME static int lower_over_space(lowering *l, vertex *v) {
+  index_map whole = map_identity(&l->space, false);
+  return lower(l, v, &whole);
+}
+
+OWN_FRAME static int lower_gather(lowering *l, const vertex *v, const index_map *map) {
   const node *n = v->node;
   const place *source = v->args[0]->in_order;
   layout addresses = map_layout(map, &n->window.layout, n->type.shape.ndim);
@@ -127,13 +145,10 @@ static int compute(lowering *l, const vertex *v, const index_map *map) {
   const node *n = v->node;
   instruction i = {.dtype = n->type.dtype, .per_row = map->per_row, .op = n->op};
   if (n->prim == PRIM_GATHER) return lower_gather(l, v, map);
-  if (n->prim == PRIM_IOTA) {
-    i.code = K_INDEX;
-    layout addresses = map_layout(map, &n->window.layout, n->type.shape.ndim);
-    return emit_access(l, i, (binding){0}, &addresses);
+  if (n->prim == PRIM_IOTA) return lower_iota(l, n, i, map);
+  for (int k = 0; k < n->count; k++) {
+    i.args[k] = (uint16_t)(n->prim == PRIM_REDUCE ? lower_over_space(l, v->args[k]) : lower(l, v->args[k], map));
   }
-  index_map inner = n->prim == PRIM_REDUCE ? map_identity(&l->space, false) : *map;
-  for (int k = 0; k < n->count; k++) i.args[k] = (uint16_t)lower(l, v->args[k], &inner);
   if (n->prim == PRIM_CAST && n->type.dtype == n->args[0]->type.dtype) return i.args[0];
   i.code = n->prim == PRIM_APPLY ? K_APPLY : n->prim == PRIM_CAST ? K_CAST : n->prim == PRIM_CHECK ? K_CHECK : K_REDUCE;
   if (i.code == K_CHECK) {
@@ -143,13 +158,15 @@ static int compute(lowering *l, const vertex *v, const index_map *map) {
   return emit(l, i);
 }
 
-static int lower_view(lowering *l, vertex *v, const index_map *map) {
+OWN_FRAME static void follow_view(index_map *map, const vertex *view) {
+  *map = map_through_view(map, view->node);
+  map->per_row |= view->spreads;
+}
+
+OWN_FRAME static int lower_view(lowering *l, vertex *v, const index_map *map) {
   index_map inner = *map;
   dtype wanted = v->node->type.dtype;
-  for (; v != v->base; v = v->args[0]) {
-    inner = map_through_view(&inner, v->node);
-    inner.per_row |= v->spreads;
-  }
+  for (; v != v->base; v = v->args[0]) follow_view(&inner, v);
   instruction i = {.code = K_BITCAST, .dtype = wanted, .per_row = inner.per_row};
   i.args[0] = (uint16_t)lower(l, v, &inner);
   if (wanted != v->node->type.dtype) i.args[0] = (uint16_t)emit(l, i);
@@ -159,10 +176,7 @@ static int lower_view(lowering *l, vertex *v, const index_map *map) {
 }
 
 static int lower(lowering *l, vertex *v, const index_map *map) {
-  if (v->place && v != l->root) {
-    layout addresses = map_layout(map, &v->place->layout, v->place->shape.ndim);
-    return emit_load(l, v->place, NULL, &addresses, map->per_row);
-  }
+  if (v->place && v != l->root) return lower_stored(l, v->place, map);
   if (v != v->base) return lower_view(l, v, map);
   if (v->uses.scattered) return compute(l, v, map); // each use may want other elements
   if (v->lowered.kernel != l->result) {

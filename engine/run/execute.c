@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/settings.h"
+#include "base/stack.h"
 #include "run/devices.h"
 #include "run/native.h"
 #include "run/printouts.h"
@@ -211,7 +212,7 @@ bool plan_run(plan *p, slot *inputs, slot *outputs) {
     inputs[i].buffer = NULL;
     if (p->slots[i].last_use < 0) drop(&p->slots[i].value);
   }
-  bool ok = true;
+  bool ok = stack_check();
   for (int i = 0; ok && i < p->step_count; i++) {
     ok = run_step(p, &p->steps[i]);
     drop_dying(p, &p->steps[i]);
