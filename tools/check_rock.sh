@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs the rock into an empty tree, and checks that the module and the command work away from the checkout.
 # usage: tools/check_rock.sh make|packed|git     the last two install the latest commit and need `make rock` first
+# They build without optimisation, which is several times quicker.
 set -eu
 
 checkout=$PWD
@@ -12,8 +13,8 @@ export VGPU_CACHE_DIR="$scratch/cache"
 
 case ${1:-} in
   make) luarocks --tree "$tree" make ;;
-  packed) (cd "$scratch" && luarocks --tree "$tree" install "$checkout/build/rock/vgpu-scm-1.src.rock") ;;
-  git) (cd "$scratch" && luarocks --tree "$tree" install "$checkout/build/rock/vgpu-scm-1.rockspec") ;;
+  packed) (cd "$scratch" && luarocks --tree "$tree" install "$checkout/build/rock/vgpu-scm-1.src.rock" CFLAGS=-O0) ;;
+  git) (cd "$scratch" && luarocks --tree "$tree" install "$checkout/build/rock/vgpu-scm-1.rockspec" CFLAGS=-O0) ;;
   *) echo "usage: $0 make|packed|git" >&2 && exit 2 ;;
 esac
 cd "$scratch"

@@ -143,7 +143,7 @@ describe("running out of memory is a clean error", function()
     ["x.npy"] = function(path) return vg.save(path, matrix()) or vg.load(path) end,
     ["x.npz"] = function(path) return vg.save(path, { x = matrix() }, { compress = true }) or vg.load(path).x end,
     ["x.safetensors"] = function(path) return vg.save(path, { x = matrix() }) or vg.load(path).x end,
-    ["x.csv.gz"] = function(path) return vg.savetxt(path, matrix(), { names = { "a", "b", "c" } }) or vg.loadtxt(path) end,
+    ["x.csv.gz"] = function(path) return vg.savetxt(path, matrix(), { header = "a b c" }) or vg.loadtxt(path) end,
     ["x.png"] = function(path) return vg.imwrite(path, matrix():astype("uint8")) or vg.imread(path) end,
   } do
     local path = folder .. "/" .. name

@@ -45,6 +45,7 @@ describe("the GL thread", function()
   end)
 
   it("loses its context and starts another", function()
-    assert.matches("lost.*\n120000\n$", support.succeeds(support.run_lua(SCRIPT, { env = { VGPU_GL = "lose_context=50" } })))
+    local result = support.run_lua(SCRIPT, { env = { VGPU_GL = "lose_context=50" } })
+    assert.matches("lost.*\n120000\n$", support.succeeds(result))
   end)
 end)

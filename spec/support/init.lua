@@ -16,7 +16,8 @@ local path_buffer = ffi.new("char[4096]")
 support.root = ffi.string(ffi.C.getcwd(path_buffer, ffi.sizeof(path_buffer)))
 
 -- Children use the build that this process uses.
-local BUILD = (package.searchpath("vgpu.libvgpu", package.cpath) or ""):match("^(/.*)/vgpu/") or support.root .. "/build"
+local library = package.searchpath("vgpu.libvgpu", package.cpath) or ""
+local BUILD = library:match("^(/.*)/vgpu/") or support.root .. "/build"
 
 --- Quotes a word for the shell.
 function support.quote(word)
