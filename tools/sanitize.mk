@@ -14,11 +14,11 @@ $(BUILD)/objects/faults.o: spec/sanitizers/faults.c
 endif
 
 build-asan:
-	@$(MAKE) $(SUBMAKE_FLAGS) --silent BUILD=$(BUILD)/asan CFLAGS='-O0 -g1 $(ASAN_FLAGS)' LDFLAGS='$(ASAN_FLAGS)' \
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent BUILD=$(BUILD)/asan CFLAGS='-O0 -g1 -w $(ASAN_FLAGS)' LDFLAGS='$(ASAN_FLAGS)' \
 	  REFUSABLE_ALLOCATIONS=1
 
 build-tsan:
-	@$(MAKE) $(SUBMAKE_FLAGS) --silent BUILD=$(BUILD)/tsan CFLAGS='-O0 -g1 $(TSAN_FLAGS)' LDFLAGS='$(TSAN_FLAGS)'
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent BUILD=$(BUILD)/tsan CFLAGS='-O0 -g1 -w $(TSAN_FLAGS)' LDFLAGS='$(TSAN_FLAGS)'
 
 test-asan:
 	@$(PACKAGES) install build run test sanitize
