@@ -31,10 +31,10 @@ static int file;
 
 static void read_elements(const array *a) {
   const uint8_t *bytes = array_host(a);
-  volatile uint8_t sum = 0;
+  static volatile uint8_t sum;
   for (size_t i = 0; i < array_bytes(a); i++) {
     assert(a->dtype != VG_BOOL || bytes[i] <= 1);
-    sum += bytes[i];
+    sum = sum + bytes[i];
   }
 }
 
