@@ -4,6 +4,7 @@
 #include "base/notice.h"
 #include "base/settings.h"
 #include "base/stack.h"
+#include "base/stack.h"
 #include "base/stats.h"
 #include "cpu/cpu.h"
 #include "device/disk_cache.h"
@@ -103,6 +104,7 @@ vg_status vg_start(void) {
       {"VGPU_CACHE_DIR", "cache_dir"}, {"VGPU_THREADS", "threads"}, {"VGPU_DEVICE", "device"}};
   static atomic_bool started;
   error_clear();
+  if (!stack_check()) return error_status();
   if (!stack_check()) return error_status();
   for (size_t i = 0; !started && i < sizeof variables / sizeof *variables; i++) {
     const char *value = getenv(variables[i][0]);
