@@ -174,3 +174,19 @@ describe("fit", function()
     assert.same({ 0 }, vg.fit(line, { x }, vg.ones(0, 20)).cost.shape)
   end)
 end)
+
+describe("the examples of kernels", function()
+  it("locate 100,000 spots as well as their errors say, within twice the memory of the images", function()
+    local report = support.succeeds(support.run { "luajit", "examples/spots.lua" })
+    assert.matches("^100000 of 100000 spots converged", report)
+    assert.near(1, report:match "off by (%S+)" / report:match "error is (%S+)", 0.02)
+    assert.is_true(tonumber(report:match "peak was (%S+)") < 2)
+  end)
+
+  it("find the area of the Mandelbrot set on both devices", function()
+    for _, device in ipairs { "cpu", "gl" } do
+      local result = support.run({ "luajit", "examples/mandelbrot.lua" }, { env = { VGPU_DEVICE = device } })
+      assert.near(1.507, tonumber(support.succeeds(result):match("area (%S+), on " .. device)), 0.04)
+    end
+  end)
+end)
