@@ -12,6 +12,8 @@ void spell_apply(text *out, const char *name, op_code op, dtype t, const char *c
 
 void spell_cast(text *out, const char *name, dtype to, dtype from, const char *operand) {
   const char *conversion = is_float(from) && is_integer(to) ? "whole_bits" : "";
+  if (is_half(from) && !is_half(to)) conversion = from == VG_FLOAT16 ? "widen_float16" : "widen_bfloat16";
+  if (is_half(to) && !is_half(from)) conversion = to == VG_FLOAT16 ? "round_to_float16" : "round_to_bfloat16";
   text_format(out, "%s %s = %s(%s)%s;\n", dtypes[to].c_type, name, conversion, operand, to == VG_BOOL ? " != 0" : "");
 }
 
