@@ -42,7 +42,7 @@ local LAYOUTS = {
 describe("matmul", function()
   for _, dtype in ipairs { "float32", "float64", "int8", "int16", "int32", "int64" } do
     it("is right for " .. dtype .. " of any shape and layout", function()
-      local lengths = { 1, 1, 2, 3, 4, 7, 16, 17, 33, 70, 200, 270 }
+      local lengths = { 1, 1, 2, 3, 4, 7, 8, 16, 17, 24, 33, 70, 200, 270 }
       for _ = 1, 80 do
         local m, k, n = random.pick(lengths), random.pick(lengths), random.pick(lengths)
         check(random.pick(LAYOUTS)(m, k, dtype), random.pick(LAYOUTS)(k, n, dtype))

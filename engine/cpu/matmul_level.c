@@ -16,9 +16,11 @@ enum { VECTOR_BYTES = 32, TILE_ROWS = 6 };
 enum { VECTOR_BYTES = 16, TILE_ROWS = 6 };
 #endif
 
+enum { NARROW_TILE_ROWS = 8 }; // for a tile of one vector
+
 // Unrolled, so that the tile lives in registers.
-#define EACH_TILE_ROW(i)                                                                                               \
-  _Pragma("GCC unroll 8") for (int i = 0; i < TILE_ROWS; i++) // NOLINT(bugprone-macro-parentheses)
+#define EACH_BELOW(i, count)                                                                                           \
+  _Pragma("GCC unroll 8") for (int i = 0; i < (count); i++) // NOLINT(bugprone-macro-parentheses)
 
 // Integers wrap, so the unsigned kernels serve the signed dtypes too. WIDE is what long sums are kept in.
 // NOLINTBEGIN(readability-duplicate-include)

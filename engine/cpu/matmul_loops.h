@@ -71,9 +71,42 @@ static void NAME(sum_of_columns)(const product *p, ELEMENT *sums) {
   }
 }
 
+INLINE ELEMENT NAME(add_lanes)(VECTOR sums) {
+  typedef ELEMENT part __attribute__((vector_size(16)));
+  union {
+    VECTOR whole;
+    part parts[VECTOR_BYTES / 16];
+  } cut = {sums};
+  part sum = cut.parts[0];
+  EACH_BELOW(i, VECTOR_BYTES / 16 - 1) sum += cut.parts[i + 1];
+  ELEMENT total = sum[0] + sum[1];
+  for (size_t i = 2; i < 16 / sizeof total; i += 2) total += sum[i] + sum[i + 1];
+  return total;
+}
+
+// Four short rows. They share the loads of b, and their sums overlap in time.
+static void NAME(four_dots)(const product *p, int64_t row) {
+  const ELEMENT *a = (const ELEMENT *)p->a + row * p->a_row, *b = p->b;
+  VECTOR sums[4] = {{0}};
+  int64_t whole = p->k - p->k % LANES;
+  for (int64_t t = 0; t < whole; t += LANES) {
+    EACH_BELOW(i, 4) sums[i] += *(const VECTOR *)(a + i * p->a_row + t) * *(const VECTOR *)(b + t);
+  }
+  EACH_BELOW(i, 4) {
+    ELEMENT total = NAME(add_lanes)(sums[i]);
+    for (int64_t t = whole; t < p->k; t++) total += a[i * p->a_row + t] * b[t];
+    ((ELEMENT *)p->out)[row + i] = total;
+  }
+}
+
 static void NAME(column)(const product *p, void *scratch) {
   if (p->a_row == 1 && p->a_column != 1 && p->m >= LANES) {
     NAME(sum_of_columns)(p, scratch);
+    return;
+  }
+  // The last four may go over some again, so that a row's sum does not depend on its place.
+  if (p->a_column == 1 && p->b_row == 1 && p->m >= 4 && p->k <= LANES * BLOCK_DEPTH / 4) {
+    for (int64_t i = 0; i < p->m; i += 4) NAME(four_dots)(p, least(i, p->m - 4));
     return;
   }
   for (int64_t i = 0; i < p->m; i++) {
@@ -113,29 +146,13 @@ static void NAME(pack_panel)(const product *p, VECTOR *restrict panel, int64_t f
   }
 }
 
-// The tile that starts at `row`. Rows past the end repeat the last. This needs every vector register, and compilers
-// spill some when it is inlined.
-__attribute__((noinline)) static void NAME(multiply_tile)(const product *p, const VECTOR *panel, int64_t row,
-                                                          VECTOR tile[][2]) {
-  const ELEMENT *a[TILE_ROWS];
-  VECTOR left[TILE_ROWS], right[TILE_ROWS];
-  EACH_TILE_ROW(i) {
-    a[i] = (const ELEMENT *)p->a + least(row + i, p->m - 1) * p->a_row;
-    left[i] = right[i] = (VECTOR){0};
-  }
-  int64_t t = 0, at = 0;
-  do {
-    EACH_TILE_ROW(i) {
-      left[i] += a[i][at] * panel[2 * t];
-      right[i] += a[i][at] * panel[2 * t + 1];
-    }
-    at += p->a_column;
-  } while (++t < p->k);
-  EACH_TILE_ROW(i) {
-    tile[i][0] = left[i];
-    tile[i][1] = right[i];
-  }
-}
+// Some columns of b, as rows of whole vectors that lie `pitch` elements apart, and where their results go.
+typedef struct {
+  const ELEMENT *b;
+  int64_t pitch, width;
+  ELEMENT *out;
+  bool add;
+} NAME(strip);
 
 INLINE void NAME(store_row)(ELEMENT *out, const VECTOR *row, int64_t width, bool add) {
   int64_t j = 0;
@@ -147,19 +164,60 @@ INLINE void NAME(store_row)(ELEMENT *out, const VECTOR *row, int64_t width, bool
   for (; j < width; j++) out[j] = (add ? out[j] : 0) + ((const ELEMENT *)row)[j];
 }
 
-// A panel of b stays in the first cache while the block of `a` streams past it from the second.
+// The tile that starts at `row`. Rows past the end repeat the last. A whole tile goes straight to the result.
+INLINE void NAME(multiply_tile)(const product *p, const NAME(strip) * s, int64_t row, int rows, int vectors) {
+  const ELEMENT *a[NARROW_TILE_ROWS], *b = s->b;
+  VECTOR sums[NARROW_TILE_ROWS][2];
+  EACH_BELOW(i, rows) {
+    a[i] = (const ELEMENT *)p->a + least(row + i, p->m - 1) * p->a_row;
+    sums[i][0] = sums[i][1] = (VECTOR){0};
+  }
+  int64_t left = p->k, at = 0;
+  do {
+    EACH_BELOW(i, rows) { EACH_BELOW(v, vectors) sums[i][v] += a[i][at] * ((const VECTOR *)b)[v]; }
+    at += p->a_column;
+    b += s->pitch;
+  } while (--left > 0);
+  int64_t out_row = p->out_row, rows_left = p->m - row;
+  ELEMENT *out = s->out + row * out_row;
+  if (s->width == vectors * LANES && rows_left >= rows) {
+    if (s->add) EACH_BELOW(i, rows) {
+        EACH_BELOW(v, vectors) sums[i][v] += ((VECTOR *)(out + i * out_row))[v];
+      }
+    EACH_BELOW(i, rows) { EACH_BELOW(v, vectors)((VECTOR *)(out + i * out_row))[v] = sums[i][v]; }
+    return;
+  }
+  VECTOR tile[NARROW_TILE_ROWS][2];
+  EACH_BELOW(i, rows) { EACH_BELOW(v, vectors) tile[i][v] = sums[i][v]; }
+  for (int64_t i = 0; i < least(rows, rows_left); i++) NAME(store_row)(out + i * out_row, tile[i], s->width, s->add);
+}
+
+// These need every vector register, and compilers spill some when they are inlined.
+__attribute__((noinline)) static void NAME(wide_tile)(const product *p, const NAME(strip) * s, int64_t row) {
+  NAME(multiply_tile)(p, s, row, TILE_ROWS, 2);
+}
+
+__attribute__((noinline)) static void NAME(narrow_tile)(const product *p, const NAME(strip) * s, int64_t row) {
+  NAME(multiply_tile)(p, s, row, NARROW_TILE_ROWS, 1);
+}
+
+// A panel of b stays in the first cache while the block of `a` streams past it from the second. Neither is copied if
+// it lies well already.
 static void NAME(block)(product *p, ELEMENT *scratch, bool add) {
-  _Alignas(VECTOR_BYTES) VECTOR panel[2 * BLOCK_DEPTH], tile[TILE_ROWS][2];
-  if (p->n > 4 * TILE_COLUMNS) NAME(pack_block)(p, scratch);
+  enum { SAME_CACHE_SET = 2048 };
+  _Alignas(VECTOR_BYTES) VECTOR panel[2 * BLOCK_DEPTH];
+  bool rows_lie_well = p->a_column == 1 && p->a_row * (int64_t)sizeof(ELEMENT) % SAME_CACHE_SET != 0;
+  if (p->n > 4 * TILE_COLUMNS && !rows_lie_well) NAME(pack_block)(p, scratch);
   for (int64_t column = 0; column < p->n; column += TILE_COLUMNS) {
-    int64_t width = least(TILE_COLUMNS, p->n - column);
-    NAME(pack_panel)(p, panel, column, width);
-    for (int64_t row = 0; row < p->m; row += TILE_ROWS) {
-      ELEMENT *out = (ELEMENT *)p->out + row * p->out_row + column;
-      NAME(multiply_tile)(p, panel, row, tile);
-      for (int64_t i = 0; i < least(TILE_ROWS, p->m - row); i++)
-        NAME(store_row)(out + i * p->out_row, tile[i], width, add);
+    NAME(strip)
+    s = {(const ELEMENT *)p->b + column, p->b_row, least(TILE_COLUMNS, p->n - column), (ELEMENT *)p->out + column, add};
+    if (p->b_column != 1 || s.width % LANES != 0 || llabs(p->b_row) > 2 * TILE_COLUMNS) {
+      NAME(pack_panel)(p, panel, column, s.width);
+      s.b = (const ELEMENT *)panel;
+      s.pitch = TILE_COLUMNS;
     }
+    for (int64_t row = 0; s.width > LANES && row < p->m; row += TILE_ROWS) NAME(wide_tile)(p, &s, row);
+    for (int64_t row = 0; s.width <= LANES && row < p->m; row += NARROW_TILE_ROWS) NAME(narrow_tile)(p, &s, row);
   }
 }
 
