@@ -41,6 +41,17 @@ tensors.on_each_device("fusion", function()
     it("makes one kernel of " .. name, function() assert.equal(1, dispatches(expression)) end)
   end
 
+  it("computes a table of differences in each kernel that uses it, and does not store it", function()
+    local x = vg.eval(vg.arange(300):astype("float32"))
+    local rows, columns
+    assert.equal(2, dispatches(function()
+      local gaps = x:reshape(-1, 1) - x
+      rows, columns = gaps:abs():sum(2), gaps:max(1)
+      return rows, columns
+    end))
+    assert.same({ 299 * 150, 150 * 150, 299, 0 }, { rows[1], rows[151], columns[1], columns[300] })
+  end)
+
   it("makes no kernel of a view", function()
     assert.equal(0, dispatches(function() return a.T[{ { 2, 9 }, vg.newaxis }]:flip(), a:reshape(-1, 4)[3] end))
   end)

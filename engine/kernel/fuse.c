@@ -6,8 +6,8 @@
 #include "ir/control.h"
 #include "kernel/kernel.h"
 
-// A leaf takes at most four instructions and one operand, which keeps kernels within kernel.h's limits.
-enum { MOST_OPS = 128, MOST_LEAVES = 64 };
+// A leaf takes at most six instructions and two operands, which keeps kernels within kernel.h's limits.
+enum { MOST_OPS = 128, MOST_LEAVES = 60 };
 
 bool offsets_known_to_host(const node *n) {
   const node *offsets = node_offsets(n);
@@ -21,12 +21,21 @@ static bool keeps_alignment(const node *n) {
   return n->prim == PRIM_RESHAPE && shape_equal_squeezed(&n->type.shape, &n->args[0]->type.shape);
 }
 
+// A table of the sums, differences or products of two much smaller values, which would outgrow the cache if stored.
+static bool is_outer(const vertex *v) {
+  enum { FEWEST_ELEMENTS = 1 << 16, SMALLER_BY = 16 };
+  const node *n = v->node;
+  bool outer = n->prim == PRIM_APPLY && (n->op == OP_add || n->op == OP_subtract || n->op == OP_multiply);
+  for (int i = 0; outer && i < n->count; i++) outer = node_size(v->args[i]->base->node) <= node_size(n) / SMALLER_BY;
+  return outer && node_size(n) >= FEWEST_ELEMENTS;
+}
+
 // No dearer to repeat than a load is.
 static bool is_cheap(const vertex *v) {
   const node *n = v->node;
   if (n->prim == PRIM_GATHER) return n->count == 1 || offsets_known_to_host(n);
   if (n->prim == PRIM_CAST) return node_size(n) > 1 && v->args[0]->base->node->prim != PRIM_CAST;
-  return n->prim == PRIM_IOTA;
+  return n->prim == PRIM_IOTA || is_outer(v);
 }
 
 // Whether the node might write to this argument's buffer, were nothing else holding it.
@@ -73,7 +82,7 @@ static void use_arguments(vertex *v) {
     add_use(v->args[1], v, v); // a frame of its own keeps reductions out
   } else {
     for (int i = 0; i < n->count; i++) {
-      v->args[i]->needs_place |= node_family(n) == FAMILY_ALONE;
+      v->args[i]->needs_place |= node_family(n) == FAMILY_ALONE || (v->uses.scattered && is_outer(v));
       add_use(v->args[i], v, v->uses.frame);
     }
   }
