@@ -32,6 +32,24 @@ describe("updates of a Ref", function()
     assert.equal("0\n", support.succeeds(support.run_lua(source, { env = { VGPU_CC = "none" } })))
   end)
 
+  it("that overlap and leave only a border write each element once, and keep the border", function()
+    local start = vg.eval((vg.arange(3 * 120 * 130) % 7):reshape(3, 120, 130))
+    local to, from = { {}, { 3, -2 }, { 1, -4 } }, { {}, { 1, -4 }, { 4, -1 } }
+    local inside = vg.pad(vg.ones(3, 117, 127), { { 0, 0 }, { 2, 1 }, { 0, 3 } })
+    local moved = vg.pad(start[from], { { 0, 0 }, { 2, 1 }, { 0, 3 } })
+    local function set(ref) ref[to] = 2 * ref[from] end
+    local function add(ref) ref:addupdate(2 * ref[from], to) end
+    for update, want in pairs { [set] = start * (1 - inside) + 2 * moved, [add] = start + 2 * moved } do
+      for _, pin in ipairs { false, true } do
+        for _, run in ipairs { update, vg.jit(update) } do
+          local ref = vg.ref(start, { pin = pin })
+          run(ref)
+          assert.is_true(ref:get() == want)
+        end
+      end
+    end
+  end)
+
   it("that overlap take a temporary only the size of the write", function()
     local output = support.succeeds(support.run_lua [[
       local vg = require "vgpu"

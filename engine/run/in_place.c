@@ -38,6 +38,56 @@ static bool claim(plan *p, const place *old, const place *target) {
   return plan_add_step(p, (step){STEP_CLAIM, .inputs = &old, .input_count = 1, .results = &target, .result_count = 1});
 }
 
+// Whether an update replaces nearly all of a large value, as a stencil's does. Finds the first corner of its window.
+static bool leaves_thin_border(const node *n, const place *old, int64_t *corner) {
+  enum { FEWEST_ELEMENTS = 1 << 15 };
+  const shape *whole = &old->shape, *part = &n->args[1]->type.shape;
+  if (n->count > 2 || n->type.device != DEVICE_CPU || is_complex(old->dtype) || part->ndim != whole->ndim) return false;
+  if (shape_size(part) < FEWEST_ELEMENTS || shape_size(part) < shape_size(whole) / 4 * 3) return false;
+  layout in_order = layout_row_major(whole);
+  int64_t rest = n->window.layout.offset;
+  for (int d = 0; d < whole->ndim; d++) {
+    corner[d] = whole->dims[d] > 1 ? rest / in_order.strides[d] : 0;
+    rest -= corner[d] * in_order.strides[d];
+    if (part->dims[d] > 1 && n->window.layout.strides[d] != in_order.strides[d]) return false;
+    if (corner[d] + part->dims[d] > whole->dims[d]) return false;
+  }
+  return layout_is_row_major(&old->layout, whole);
+}
+
+static bool copy_slab(plan *p, const vertex *root, place from, destination to, int axis, int64_t start, int64_t end) {
+  from.shape.dims[axis] = end - start;
+  from.layout.offset += start * from.layout.strides[axis];
+  to.layout.offset += start * to.layout.strides[axis];
+  node typed = {.prim = PRIM_CONST, .type = {.dtype = from.dtype, .shape = from.shape}};
+  vertex slab = {.node = &typed, .place = plan_copy_place(p, &from)};
+  return start == end ||
+         (slab.place && plan_add_kernel(p, lower_kernel(&p->memory, root, &slab, &to), to.target, false));
+}
+
+// Has the kernel `f` write to a new buffer, and copies what lies around its window from the old one.
+static bool write_afresh(plan *p, const vertex *v, fused *f, const place *old, const place *target,
+                         const int64_t *corner) {
+  for (int i = 0; i < f->kernel.operand_count - 1; i++) {
+    if (f->bindings[i].source != target) continue;
+    f->bindings[i].source = old;
+    f->bindings[i].offset += old->layout.offset;
+  }
+  bool ok = plan_add_step(p, (step){STEP_ALLOCATE, .results = &target, .result_count = 1, .allocates = true}) &&
+            plan_add_kernel(p, f, target, false);
+  place rest = *old;
+  destination to = {.target = target, .layout = target->layout, .how = REDUCE_LAST};
+  for (int d = 0; ok && d < rest.shape.ndim; d++) {
+    int64_t length = v->node->args[1]->type.shape.dims[d];
+    ok = copy_slab(p, v, rest, to, d, 0, corner[d]) &&
+         copy_slab(p, v, rest, to, d, corner[d] + length, rest.shape.dims[d]);
+    rest.shape.dims[d] = length;
+    rest.layout.offset += corner[d] * rest.layout.strides[d];
+    to.layout.offset += corner[d] * to.layout.strides[d];
+  }
+  return ok;
+}
+
 static bool write_strided(plan *p, vertex *v, const place *old, const place *target) {
   const node *n = v->node;
   destination to = {target, n->count > 2 ? v->args[2]->place : NULL, n->window.layout, n->op};
@@ -55,7 +105,9 @@ static bool write_strided(plan *p, vertex *v, const place *old, const place *tar
       f->bindings[i].offset -= old->layout.offset;
     }
   } else if (reads_alias || kernel_reads(f, old->slot)) {
-    // the values overlap the write, so they are computed in full first
+    // The values overlap the write. They are computed in full first, unless it is less work to move all the rest.
+    int64_t corner[MAX_DIMS];
+    if (leaves_thin_border(n, old, corner)) return write_afresh(p, v, f, old, target, corner);
     vertex apart = {.node = v->args[1]->node, .place = plan_compute(p, v, v->args[1])};
     f = apart.place ? lower_kernel(&p->memory, v, &apart, &to) : NULL;
   }
