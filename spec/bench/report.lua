@@ -35,7 +35,9 @@ local function cells(result)
     table.insert(notes, ("%.0f%% of %.0f GB/s"):format(100 * result.share, result.bandwidth / 1e9))
   end
   if row.counts then table.insert(notes, ("%.0f %s/s"):format(row.counts[1] / ours.seconds, row.counts[2])) end
-  if row.tenth and ours.bytes and peer.bytes > 0 then table.insert(notes, "memory " .. times(ours.bytes / peer.bytes)) end
+  if row.tenth and ours.bytes and peer.bytes > 0 then
+    table.insert(notes, "memory " .. times(ours.bytes / peer.bytes))
+  end
   if report.outcome(result) == "missed" then table.insert(notes, "MISSED") end
   local least, most = shown(result.least or 1), shown(result.most or 1)
   return {
@@ -74,7 +76,7 @@ function report.mean(results)
   end
   if #ratios == 0 then return nil end
   local all = vg.array(ratios, "float64")
-  return ("Over the %d CPU rows with a peer, the geometric mean is %s the fastest peer, the median %s and the worst %s.")
+  return ("Over the %d CPU rows, the geometric mean is %s the fastest peer, the median %s and the worst %s.")
     :format(#ratios, times(all:log():mean():exp():item()), times(all:median():item()), times(all:min():item()))
 end
 

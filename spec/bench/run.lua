@@ -79,12 +79,13 @@ end
 local function describe_machine(rounds)
   local cpu = support.read_file("/proc/cpuinfo")
   local kilobytes = support.read_file("/proc/meminfo"):match("MemTotal:%s*(%d+)")
-  local model, family, number = cpu:match("model name%s*: ([^\n]*)"), cpu:match("cpu family%s*: (%d+)%s*model%s*: (%d+)")
+  local model = cpu:match("model name%s*: ([^\n]*)")
+  local family, number = cpu:match("cpu family%s*: (%d+)%s*model%s*: (%d+)")
   local lines = { ("%s%s, %.0f GiB of memory"):format(model or jit.arch,
     family and (" (family %s, model %s)"):format(family, number) or "", kilobytes / 2 ^ 20) }
   for _, device in ipairs(vg.devices()) do
-    local software = device.name ~= "cpu" and not device.hardware
-    table.insert(lines, ("%s: %s%s"):format(device.name, device.description, software and " [software rendering]" or ""))
+    local note = device.name ~= "cpu" and not device.hardware and " [software rendering]" or ""
+    table.insert(lines, ("%s: %s%s"):format(device.name, device.description, note))
   end
   table.insert(lines, ("%s; medians of %d rounds"):format(jit.version, rounds))
   local core_type = os.getenv("OPENBLAS_CORETYPE")

@@ -14,8 +14,8 @@ local SIZES = { { "1K", 32, SMALL }, { "64K", 256, SMALL }, { "1M", 1024, LARGE 
 local sections = { works = works }
 for _, dtype in ipairs { "float32", "float64" } do
   local section = {
-    title = "Plain a*b + a and sums on square matrices of " .. dtype,
-    defaults = { mode = "plain", dtype = dtype },
+    title = "a*b + a and sums under jit, on square matrices of " .. dtype,
+    defaults = { mode = "jit", dtype = dtype },
   }
   for _, size in ipairs(SIZES) do
     local label, side, peers = unpack(size)
