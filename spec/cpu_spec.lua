@@ -83,6 +83,22 @@ describe("CPU maps", function()
     end)
   end)
 
+  it("broadcast one row alone, in tiles of several rows", function()
+    each_matrix(function(x, values, _, columns, what)
+      local want = {}
+      for at = 0, #values - 1 do want[at + 1] = values[at + 1] * 2 + at % columns end
+      assert_list(want, flat(x * 2 + vg.eval(vg.arange(columns):astype(x.dtype))), what)
+    end)
+  end)
+
+  it("take positions from either end, and refuse those that would wrap into range as int32", function()
+    local x, first = vg.arange(100), vg.ones({ 5000 }, "int64")
+    assert.equal(99, x[first:at(-1):set(-1)]:sum():item())
+    for _, bad in ipairs { 0, 101, -101, 2 ^ 32 + 1, -2 ^ 63 } do
+      support.raises(function() return vg.eval(x[first:at(4000):set(bad)]) end, "position")
+    end
+  end)
+
   it("truncate floats and wrap them like integers", function()
     local values = { 2.9, -2.9, 300.5, -129, 2 ^ 31, 2 ^ 32 + 5, -2 ^ 40 - 3, 2 ^ 63, 2 ^ 64, -2 ^ 64, INF, NAN }
     local wanted = {
@@ -185,7 +201,7 @@ describe("CPU running totals and updates", function()
 
   it("gather rows, and combine repeated ones in order", function()
     local random = support.random(3)
-    for _, width in ipairs { 1, 3, 300 } do
+    for _, width in ipairs { 1, 3, 64, 300 } do
       local picks = random.list(200, function() return random.integer(1, 9) end)
       local values = whole_numbers(random, 200 * width)
       local sums, last, gathered = {}, {}, {}

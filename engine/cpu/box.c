@@ -32,20 +32,53 @@ SPECIALISED void fill_sized(size_t size, char *to, const char *value, int64_t co
   for (; i < count; i++) memcpy(to + i * size, &word, size);
 }
 
-void fill_elements(void *to, const void *value, int size,
-                   int64_t count){WITH_CONSTANT_SIZE(size, fill_sized, to, value, count)}
-
-SPECIALISED void gather_sized(int64_t size, char *restrict to, const char *from, const int64_t *addresses, int count) {
-  for (int i = 0; i < count; i++) memcpy(to + i * size, from + addresses[i] * size, size);
+void fill_elements(void *to, const void *value, int size, int64_t count) {
+  WITH_CONSTANT_SIZE(size, fill_sized, to, value, count);
 }
 
-void gather_elements(void *to, const void *from, const int64_t *addresses, int size,
-                     int count){WITH_CONSTANT_SIZE(size, gather_sized, to, from, addresses, count)}
+SPECIALISED void gather_sized(int64_t size, char *restrict to, const char *from, const void *addresses, bool wide,
+                              int count) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; i++) {
+    int64_t address = wide ? ((const int64_t *)addresses)[i] : ((const int32_t *)addresses)[i];
+    memcpy(to + i * size, from + address * size, size);
+  }
+}
+
+void gather_elements(void *to, const void *from, const int64_t *addresses, int size, int count) {
+  WITH_CONSTANT_SIZE(size, gather_sized, to, from, addresses, true, count);
+}
+
+void gather_by_int32(void *to, const void *from, const int32_t *addresses, int size, int count) {
+  WITH_CONSTANT_SIZE(size, gather_sized, to, from, addresses, false, count);
+}
+
+// Tests signs, since comparing 64-bit integers is slow or absent in the narrower instruction sets.
+bool narrow_positions(int32_t *restrict to, const int64_t *positions, int64_t low, int64_t high, int64_t origin,
+                      int count) {
+  int64_t signs = low | (high - low);
+#pragma GCC unroll 2
+  for (int64_t i = 0; i < count; i++) {
+    signs |= (positions[i] - low) | (high - positions[i]);
+    to[i] = (int32_t)(positions[i] - origin);
+  }
+  return signs >= 0;
+}
+
+void gather_runs(void *to, const void *from, const int64_t *starts, int size, int count, int length) {
+  int64_t bytes = (int64_t)length * size;
+  for (int i = -RUNS_AHEAD; i < count; i++) {
+    for (int64_t at = 0; i + RUNS_AHEAD < count && at < bytes; at += CACHE_LINE) {
+      __builtin_prefetch((const char *)from + starts[i + RUNS_AHEAD] * size + at);
+    }
+    if (i >= 0) memcpy((char *)to + i * bytes, (const char *)from + starts[i] * size, bytes);
+  }
+}
 
 // For short runs, a call of memcpy or a loop with a tail would take longer than the copy. These write whole vectors,
 // of which the last ones overlap. A run has from 1 to `vectors` vectors' bytes.
 SPECIALISED
-    void copy_short_runs(int vectors, int64_t size, char *restrict to, const char *from, walk inner, walk outer) {
+void copy_short_runs(int vectors, int64_t size, char *restrict to, const char *from, walk inner, walk outer) {
   int64_t last = inner.count * size - VECTOR;
   for (int64_t j = 0; j < outer.count; j++, to += outer.to * size, from += outer.from * size) {
     uint64_t word = 0;
@@ -60,10 +93,10 @@ SPECIALISED
 }
 
 SPECIALISED void copy_short_plane(int64_t size, char *to, const char *from, walk inner, walk outer) {
-  int64_t bytes = inner.count * size;
-  if (bytes <= 2 * VECTOR) copy_short_runs(2, size, to, from, inner, outer);
-  if (bytes > 2 * VECTOR && bytes <= 4 * VECTOR) copy_short_runs(4, size, to, from, inner, outer);
-  if (bytes > 4 * VECTOR) copy_short_runs(8, size, to, from, inner, outer);
+  int64_t vectors = (inner.count * size + VECTOR - 1) / VECTOR;
+  if (vectors <= 2) copy_short_runs(2, size, to, from, inner, outer);
+  if (vectors > 2 && vectors <= 4) copy_short_runs(4, size, to, from, inner, outer);
+  if (vectors > 4) copy_short_runs(8, size, to, from, inner, outer);
 }
 
 // The hardware does not foresee short runs that lie far apart.

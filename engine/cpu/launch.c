@@ -29,7 +29,7 @@ typedef struct {
 static int64_t clamp(int64_t x, int64_t high) { return x < 1 ? 1 : x > high ? high : x; }
 
 static int64_t count_chunks(const schedule *s, int64_t points) {
-  enum { FEWEST_POSITIONS = 32 }; // or merging the totals would rival making them
+  enum { FEWEST_POSITIONS = 128 }; // or merging the totals would rival making them
   const tiling *t = &s->tiling;
   if (t->band_length == 1 || t->bands > MOST_CHUNKS / 2) return 1;
   const instruction *reduction = &s->launch->kernel->code[s->reduction];

@@ -11,4 +11,5 @@ LIBS += -lsleef
 # interleaves the unrolled loops.
 INTERLEAVE := $(if $(findstring clang,$(shell $(CC) --version)),,-fschedule-insns -fsched-pressure)
 $(BUILD)/objects/cpu/maths_level%: ENGINE_FLAGS += $(INTERLEAVE)
+$(BUILD)/objects/cpu/sums%: ENGINE_FLAGS += -ffp-contract=fast
 $(BUILD)/objects/cpu/matmul_level%: ENGINE_FLAGS += -ffp-contract=fast

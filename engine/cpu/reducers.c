@@ -1,12 +1,12 @@
-// The reducers' loops. Floats are always taken in the same order, so every level gives the same bits.
+// The reducers' loops, but for sums of floats (sums.c). Floats are always taken in the same order, so every level gives
+// the same bits.
 #include "cpu/combine.h"
 #include "cpu/loops.h"
+#include "cpu/sums.h"
 
 #include <math.h>
 
-#define UNUSED __attribute__((unused))
-#define FOLD_LOOP(name)                                                                                                \
-  static void name(int rows, void *totals, const void *values, int length, UNUSED int64_t position)
+#define FOLD_LOOP(name) static FOLD_SIGNATURE(name)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 
@@ -110,68 +110,25 @@
   PLAIN_REDUCER(min_##name, type, type, HIGHEST(type, kind), COMBINE_MIN, IS_FLOAT(type))                              \
   POSITION_REDUCER(argmax_##name, type, max_##name, LOWEST(type, kind), >)                                             \
   POSITION_REDUCER(argmin_##name, type, min_##name, HIGHEST(type, kind), <)
-#define SUM(t, name, type, kind) PLAIN_REDUCER(sum_##name, type, WIDE(type), 0, COMBINE_SUM, IS_FLOAT(type))
+#define SUM(t, name, type, kind) PLAIN_REDUCER(sum_##name, type, type, 0, COMBINE_SUM, false)
 // A product goes in order, or a lane that overflowed would turn an earlier 0 into NaN.
 #define PRODUCT(t, name, type, kind) PLAIN_REDUCER(prod_##name, type, WIDE(type), 1, COMBINE_PROD, false)
 
 DTYPES(EXTREMES)
 INTEGER_DTYPES(SUM)
-SUM(VG_FLOAT32, float32, float, KIND_FLOAT)
 INTEGER_DTYPES(PRODUCT)
 FLOAT_DTYPES(PRODUCT)
 
-// ---- The sum of float64: the totals are the sums of every row, and then their errors ----
-
-static void sum_float64_start(int rows, void *totals) { sum_float32_start(2 * rows, totals); }
-
-#define ADD_TO_LANE(value) add_compensated(&sums[lane], &errors[lane], value)
-#define JOIN_COMPENSATED_LANES(half) errors[lane] += errors[lane + (half)], ADD_TO_LANE(sums[lane + (half)])
-
-static void add_row(double *restrict sum, double *restrict error, const double *x, int length) {
-  if (length < BLOCK) {
-    for (int i = 0; i < length; i++) add_compensated(sum, error, x[i]);
-    return;
-  }
-  double sums[BLOCK], errors[BLOCK];
-  EACH_LANE_BELOW(BLOCK) { sums[lane] = errors[lane] = 0; }
-  FEED_LANES(length, ADD_TO_LANE, value, 0, double value = INPUT(double, x, -1);)
-  HALVE_LANES(JOIN_COMPENSATED_LANES)
-  *error += errors[0];
-  add_compensated(sum, error, sums[0]);
-}
-
-FOLD_LOOP(sum_float64_along) {
-  double *sums = totals;
-  const double *x = values;
-  for (int r = 0; r < rows; r++, x += length) add_row(&sums[r], &sums[rows + r], x, length);
-}
-
-FOLD_LOOP(sum_float64_across) {
-  double *sums = totals, *errors = sums + rows;
-  const double *x = values;
-  for (int at = 0; at < length; at++, x += rows) {
-    INDEPENDENT for (int r = 0; r < rows; r++) add_compensated(&sums[r], &errors[r], x[r]);
-  }
-}
-
-static void sum_float64_merge(int rows, void *totals, const void *later) {
-  sum_float32_merge(rows, (double *)totals + rows, (const double *)later + rows);
-  sum_float64_across(rows, totals, later, 1, 0);
-}
-
-static void sum_float64_finish(int rows, void *out, const void *totals) {
-  const double *sums = totals, *errors = sums + rows;
-  INDEPENDENT for (int r = 0; r < rows; r++)((double *)out)[r] = compensated_value(sums[r], errors[r]);
-}
-
 #define LOOPS(name, finish)                                                                                            \
   { name##_start, name##_along, name##_across, name##_merge, finish }
-#define ARITHMETIC_ENTRIES(t, name, type, kind)                                                                        \
-  [REDUCE_SUM][t] = LOOPS(sum_##name, sum_##name##_finish), [REDUCE_PROD][t] = LOOPS(prod_##name, prod_##name##_finish),
+#define SUM_ENTRY(t, name, type, kind) [REDUCE_SUM][t] = LOOPS(sum_##name, sum_##name##_finish),
+#define FLOAT_SUM_ENTRY(t, name, type, kind) [REDUCE_SUM][t] = FLOAT_SUM_LOOPS(name),
+#define PRODUCT_ENTRY(t, name, type, kind) [REDUCE_PROD][t] = LOOPS(prod_##name, prod_##name##_finish),
 #define EXTREME_ENTRIES(t, name, type, kind)                                                                           \
   [REDUCE_MAX][t] = LOOPS(max_##name, max_##name##_finish), [REDUCE_MIN][t] = LOOPS(min_##name, min_##name##_finish),  \
   [REDUCE_ARGMAX][t] = LOOPS(argmax_##name, max_int64_finish),                                                         \
   [REDUCE_ARGMIN][t] = LOOPS(argmin_##name, max_int64_finish),
 
-const reduction_loops NAME_AT(reduction_loops, LEVEL) = {
-    {INTEGER_DTYPES(ARITHMETIC_ENTRIES) FLOAT_DTYPES(ARITHMETIC_ENTRIES) DTYPES(EXTREME_ENTRIES)}};
+const reduction_loops NAME_AT(reduction_loops, LEVEL) = {{INTEGER_DTYPES(SUM_ENTRY) FLOAT_DTYPES(FLOAT_SUM_ENTRY)
+                                                              INTEGER_DTYPES(PRODUCT_ENTRY) FLOAT_DTYPES(PRODUCT_ENTRY)
+                                                                  DTYPES(EXTREME_ENTRIES)}};

@@ -27,6 +27,13 @@ static inline int64_t offset_at(const run *r, int64_t i) {
       for (int64_t i = 0; i < r.count; i++) target[i] = (type)COMBINE(target[i], values[i]);                           \
       return;                                                                                                          \
     }                                                                                                                  \
+    if (r.strides[OFFSETS] == 1 && r.strides[TARGET] == 0 && !r.wide_offsets) {                                        \
+      const int32_t *offset = (const int32_t *)r.starts[OFFSETS], *end = offset + r.count;                             \
+      _Pragma("GCC unroll 4") for (; offset < end; offset++, values += r.strides[VALUES]) {                            \
+        target[*offset] = (type)COMBINE(target[*offset], *values);                                                     \
+      }                                                                                                                \
+      return;                                                                                                          \
+    }                                                                                                                  \
     for (int64_t i = 0; i < r.count; i++) {                                                                            \
       type *element = target + i * r.strides[TARGET] + offset_at(&r, i), value = values[i * r.strides[VALUES]];        \
       *element = (type)COMBINE(*element, value);                                                                       \

@@ -68,6 +68,24 @@ static bool is_uniform(const schedule *s, const instruction *i) {
   return true;
 }
 
+static bool gathers_runs(const schedule *s, const instruction *i) {
+  const box *b = box_of(s, i);
+  if (i->code != K_GATHER || b->rank != 2) return false;
+  const instruction *offsets = &s->launch->kernel->code[i->args[0]];
+  return offsets->code == K_LOAD && strides_of(s, offsets)[b->axes[1]] == 0 && strides_of(s, i)[b->axes[1]] == 1 &&
+         !shares_buffer(s->launch, offsets, K_STORE, 0);
+}
+
+static bool only_places_runs(const schedule *s, int load) {
+  const kernel *k = s->launch->kernel;
+  for (const instruction *i = k->code + load + 1; i < k->code + k->length; i++) {
+    for (int a = instruction_arity(i) - 1; a >= 0; a--) {
+      if (i->args[a] == load && !gathers_runs(s, i)) return false;
+    }
+  }
+  return true;
+}
+
 static void house_in_operand(schedule *s, int value, int owner) {
   s->places[value].home = HOME_OPERAND;
   s->places[value].operand = (uint16_t)owner;
@@ -86,8 +104,12 @@ static void choose_home(schedule *s, const staging *stages, int index) {
     if (!stages->escapes[index]) place->home = HOME_NONE;
   } else if (i->code == K_SCALAR) {
     place->home = HOME_PINNED;
+  } else if (i->code == K_GATHER) {
+    place->by_runs = !place->uniform && gathers_runs(s, i);
   } else if (i->code == K_LOAD) {
-    if (!place->uniform && is_packed(s, i) && !shares_buffer(l, i, K_STORE, index)) {
+    if (!place->uniform && only_places_runs(s, index)) {
+      place->home = HOME_NONE;
+    } else if (!place->uniform && is_packed(s, i) && !shares_buffer(l, i, K_STORE, index)) {
       house_in_operand(s, index, index);
     } else if (s->tiling.bands * s->tiling.band_length > 1 && same_in_every_tile(s, i)) {
       place->home = HOME_PINNED;
@@ -106,7 +128,7 @@ static bool needs_step(const schedule *s, int index) {
   const instruction *i = &s->launch->kernel->code[index];
   const placement *place = &s->places[i->code == K_STORE ? i->args[0] : index];
   if (place->home == HOME_OPERAND && place->operand == index) return false;
-  return s->places[index].home != HOME_PINNED;
+  return s->places[index].home != HOME_PINNED && !(i->code == K_LOAD && place->home == HOME_NONE);
 }
 
 // Returns the cost.

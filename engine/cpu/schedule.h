@@ -9,12 +9,13 @@ typedef enum {
   HOME_REGISTER, // a part of the worker's scratch, shared with values whose lives do not overlap
   HOME_PINNED,   // a part of the scratch that is filled once, since it is the same for every tile
   HOME_OPERAND,  // an operand's own memory: it is loaded or stored without a copy
-  HOME_NONE,     // a store, or a value that never leaves a fused loop
+  HOME_NONE,     // a store, a value that never leaves a fused loop, or offsets that their gathers read for themselves
 } home_kind;
 
 typedef struct {
   uint8_t home;
   bool uniform;     // the same all over a tile, and kept as one BLOCK
+  bool by_runs;     // a gather whose offsets lie in an operand, with one for each run of adjacent elements
   uint16_t operand; // the load or store whose memory is the home
   int last_use;     // the last step that reads it
   size_t offset;    // in the scratch

@@ -5,8 +5,10 @@
 #include <stdlib.h>
 
 enum {
-  TILE_BYTES = 4096,     // of one value
-  ROOMY_FACTOR = 4,      // for kernels that keep next to nothing in registers, and for transposing
+  TILE_BYTES = 4096,      // of one value
+  ROOMY_FACTOR = 4,       // for kernels that keep next to nothing in registers, and for transposing
+  BARE_POINTS = 32 << 10, // for a reduction of an operand that is read in place, which keeps nothing in the cache
+  BARE_COLUMNS = 4096,
   LONG_RUN = 256,        // from here on, a tile of one run read in place beats copying several
   SHORT_ROW = 32,        // too short to fill a reducer's lanes
   ENOUGH_ROWS = 16,      // to fill vectors across rows, and a cache line
@@ -43,10 +45,44 @@ static int transposed_axis(const tiling *t, const launch *l) {
   return -1;
 }
 
+// Whether the instruction's operand lies in row-major order over the axes from `first` up to `end`, from a stride of
+// `*unit`. That becomes the stride that an axis outside them would have.
+static bool lies_in_order(const launch *l, const instruction *i, int first, int end, int64_t *unit) {
+  for (int d = end - 1; d >= first; *unit *= l->space.dims[d--]) {
+    if (l->operands[i->slot].layout.strides[d] != *unit) return false;
+  }
+  return true;
+}
+
+// Whether a tile of several whole runs along the last axis needs no more copying than a tile of one: each operand has
+// its runs end to end, or has only one.
+static bool runs_join(const launch *l) {
+  int last = l->space.ndim - 1;
+  for (const instruction *i = l->kernel->code; i < l->kernel->code + l->kernel->length; i++) {
+    if (!instruction_has_operand(i) || i->code == K_SCALAR || i->per_row) continue;
+    int64_t unit = 1, moves = 0;
+    for (int d = 0; d < last; d++) moves |= l->operands[i->slot].layout.strides[d];
+    if (i->code == K_GATHER || (moves && !lies_in_order(l, i, last - 1, last + 1, &unit))) return false;
+  }
+  return true;
+}
+
+// Whether the kernel is a fold that only reduces one operand, which lies in the order that the tiles take it.
+static bool is_bare_fold(const launch *l, bool across) {
+  const instruction *code = l->kernel->code, *load = NULL;
+  for (int index = 0; index < l->kernel->length; index++) {
+    if (code[index].code == K_REDUCE) load = &code[code[index].args[0]];
+  }
+  int64_t unit = 1;
+  if (l->kernel->form != FORM_FOLD || !load || load->code != K_LOAD) return false;
+  if (!across) return lies_in_order(l, load, 0, l->space.ndim, &unit);
+  return lies_in_order(l, load, 0, l->kept, &unit) && lies_in_order(l, load, l->kept, l->space.ndim, &unit);
+}
+
 static void cut_map(tiling *t, const launch *l, int64_t capacity) {
   const int64_t *dims = l->space.dims;
   int last = l->space.ndim - 1;
-  bool long_runs = last > 0 && dims[last] >= LONG_RUN;
+  bool long_runs = last > 0 && dims[last] >= LONG_RUN && !runs_join(l);
   fill_axes(t, &l->space, 0, last + 1, long_runs ? smaller(capacity, dims[last]) : capacity);
   int other = last > 0 ? transposed_axis(t, l) : -1;
   if (other < 0) return;
@@ -72,6 +108,12 @@ static void cut_rows(tiling *t, const launch *l, int64_t capacity) {
   int64_t rows = launch_rows(l), length = launch_row_length(l);
   bool interleaved = rows_interleave(l), whole_rows = l->kernel->form == FORM_ROWS;
   t->across = rows >= ENOUGH_ROWS && (interleaved || length < SHORT_ROW);
+  if (is_bare_fold(l, t->across) && (!t->across || rows <= BARE_COLUMNS)) {
+    int64_t taken =
+        fill_axes(t, &l->space, 0, l->kept, t->across ? rows : larger(smaller(BARE_POINTS / length, BARE_COLUMNS), 1));
+    fill_axes(t, &l->space, l->kept, l->space.ndim, BARE_POINTS / taken);
+    return;
+  }
   int64_t wanted = length >= LONG_RUN ? 1 : capacity / length;
   if (interleaved) wanted = whole_rows ? larger(capacity / length, BLOCK) : capacity;
   int64_t taken = fill_axes(t, &l->space, 0, l->kept, wanted);

@@ -90,6 +90,21 @@ static void write_addresses(const worker *w, const instruction *i, void *out, in
   if (addresses != out) convert(count, out, i->dtype, addresses, VG_INT64);
 }
 
+static void gather_by_runs(const worker *w, int index) {
+  const instruction *i = instruction_at(w, index), *offsets = instruction_at(w, i->args[0]);
+  const box *b = box_of(w, i);
+  const char *offset = first_element(w, offsets);
+  int64_t strides[MAX_DIMS], offset_strides[MAX_DIMS], *starts = spare(w, 0);
+  box_strides(w, i, strides);
+  box_strides(w, offsets, offset_strides);
+  for (int run = 0; run < b->sizes[0]; run++) {
+    int64_t at = run * offset_strides[0];
+    starts[run] = offsets->dtype == VG_INT64 ? ((const int64_t *)offset)[at] : ((const int32_t *)offset)[at];
+    starts[run] += run * strides[0];
+  }
+  gather_runs(w->values[index], first_element(w, i), starts, dtype_size(i->dtype), b->sizes[0], b->sizes[1]);
+}
+
 static void gather(const worker *w, int index, int count) {
   const instruction *i = instruction_at(w, index);
   dtype offset_type = instruction_at(w, i->args[0])->dtype;
@@ -98,15 +113,16 @@ static void gather(const worker *w, int index, int count) {
     load(w, index, scalar_to_int(offset_type, scalar_load(offset_type, offsets)));
     return;
   }
-  if (offset_type != VG_INT64) {
-    convert(count, spare(w, 0), VG_INT64, offsets, offset_type);
-    offsets = spare(w, 0);
-  }
   int64_t strides[MAX_DIMS], *addresses = spare(w, 1);
   if (box_strides(w, i, strides)) {
+    if (offset_type != VG_INT64) convert(count, spare(w, 0), VG_INT64, offsets, offset_type);
+    const int64_t *shifts = offset_type == VG_INT64 ? offsets : spare(w, 0);
     box_addresses(box_of(w, i), addresses, 0, strides);
-    for (int at = 0; at < count; at++) addresses[at] += ((const int64_t *)offsets)[at];
+    for (int64_t at = 0; at < count; at++) addresses[at] += shifts[at];
     offsets = addresses;
+  } else if (offset_type != VG_INT64) {
+    gather_by_int32(w->values[index], first_element(w, i), offsets, dtype_size(i->dtype), count);
+    return;
   }
   gather_elements(w->values[index], first_element(w, i), offsets, dtype_size(i->dtype), count);
 }
@@ -136,10 +152,12 @@ static void find_failure(worker *w, int index, int count) {
 static void check(worker *w, int index, int count) {
   const instruction *i = instruction_at(w, index);
   void *out = w->values[index], *results = i->dtype == VG_INT64 ? out : spare(w, 0);
-  check_loop loop = simd->elements->check[instruction_at(w, i->args[0])->dtype];
-  if (!loop(count, results, w->values[i->args[0]], &w->schedule->launch->checks[i->slot])) {
-    find_failure(w, index, count);
-  }
+  const void *values = w->values[i->args[0]];
+  const range_check *range = &w->schedule->launch->checks[i->slot];
+  dtype t = instruction_at(w, i->args[0])->dtype;
+  bool narrows = t == VG_INT64 && i->dtype == VG_INT32;
+  if (narrows && narrow_positions(out, values, range->low, range->high, range->origin, count)) return;
+  if (!simd->elements->check[t](count, results, values, range)) find_failure(w, index, count);
   if (results != out) convert(count, out, i->dtype, results, VG_INT64);
 }
 
@@ -193,7 +211,9 @@ static void run_step(worker *w, const step *s, void *totals) {
   switch (i->code) {
   case K_LOAD: load(w, s->index, 0); break;
   case K_INDEX: write_addresses(w, i, out, count); break;
-  case K_GATHER: gather(w, s->index, count); break;
+  case K_GATHER:
+    w->schedule->places[s->index].by_runs ? gather_by_runs(w, s->index) : gather(w, s->index, count);
+    break;
   case K_CHECK: check(w, s->index, count); break;
   case K_REDUCE: reduce(w, i, out, totals); break;
   case K_SPREAD: spread(w, i, out, count); break;

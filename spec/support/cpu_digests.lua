@@ -40,6 +40,7 @@ local works = {
   { "distance", function(a, b) return (a - b):square():sum() end },
   { "row products", function(a, b) return (a * b):sum(2) end },
   { "column sums", function(a, b) return (a * b + 1):sum(1) end },
+  { "plain sums", function(a) return vg.concatenate { a:sum(1), a:sum(2) } end },
   { "product", function(a) return (a / 100 + 1):prod() end },
   { "variance", function(a) return a:var(2) end },
   { "argmax", function(a, b) return (a * 2 + b):argmax(1) end },
