@@ -43,12 +43,12 @@ tensors.on_each_device("fusion", function()
 
   it("computes a table of differences in each kernel that uses it, and does not store it", function()
     local x = vg.eval(vg.arange(300):astype("float32"))
-    local rows, columns
-    assert.equal(2, dispatches(function()
-      local gaps = x:reshape(-1, 1) - x
-      rows, columns = gaps:abs():sum(2), gaps:max(1)
-      return rows, columns
-    end))
+    local spreads = vg.jit(function(points)
+      local gaps = points:reshape(-1, 1) - points
+      return gaps:abs():sum(2), gaps:max(1)
+    end)
+    assert.equal(2, dispatches(function() return spreads(x) end))
+    local rows, columns = spreads(x)
     assert.same({ 299 * 150, 150 * 150, 299, 0 }, { rows[1], rows[151], columns[1], columns[300] })
   end)
 
