@@ -124,6 +124,7 @@ tensors.on_each_device("promotion", function()
 
   it("casts by cutting floats and wrapping integers", function()
     check(vg.array({ 1.9, -1.9 }):astype("int32"), "int32", { 2 }, { 1, -1 })
+    check(vg.array({ 1.9 }):astype("int8", { copy = false }), "int8", { 1 }, { 1 })
     check(vg.array({ 257, -1 }, "int32"):astype("uint8"), "uint8", { 2 }, { 1, 255 })
     check(vg.array({ 0, 0.1, vg.nan }):astype("bool"), "bool", { 3 }, { false, true, true })
     check(vg.array({ 2 ^ 24 + 1 }, "int32"):astype("float32"), "float32", { 1 }, { 2 ^ 24 })

@@ -67,7 +67,7 @@
 ---@field ascontiguousarray fun(x: any): (vgpu.Result, ...) # The same value, in row-major memory of its own.
 ---@field asin fun(a: any): (vgpu.Result, ...) # The inverse sine.
 ---@field asinh fun(a: any): (vgpu.Result, ...) # The inverse hyperbolic sine.
----@field astype fun(x: any, dtype: any): (vgpu.Result, ...) # x in another dtype. Floats are cut to their whole part, and integers wrap.
+---@field astype fun(x: any, dtype: any, copy?: any): (vgpu.Result, ...) # x in another dtype. Floats are cut to their whole part, and integers wrap.
 ---@field at fun(x: any, index: any): (vgpu.Result, ...) # The start of a changed copy: x:at(index):set(v), or :add, :multiply, :min, :max. Of a Ref, a view.
 ---@field atan fun(a: any): (vgpu.Result, ...) # The inverse tangent.
 ---@field atan2 fun(a: any, b: any): (vgpu.Result, ...) # The angle of the point (b, a), from -pi to pi.

@@ -15,9 +15,10 @@ local define = registry.definer("conversion")
 local MOST_STRING_BYTES = 2 ^ 31 - 512
 
 define(
-  "astype(x, dtype)",
+  "astype(x, dtype, copy?)",
   "x in another dtype. Floats are cut to their whole part, and integers wrap.",
-  function(x, dtype)
+  function(x, dtype, copy)
+    arguments.flag(copy, "copy") -- either is true of a tensor that never changes
     return engine.make(C.vg_cast, operand(x), dtypes.get(dtype).id)
   end
 )

@@ -8,11 +8,12 @@ local engine = require "vgpu.engine"
 local errors = require "vgpu.errors"
 local index = require "vgpu.index"
 local keys = require "vgpu.keys"
+local operands = require "vgpu.operands"
 local pairs = require "vgpu.pairs"
 local registry = require "vgpu.registry"
 local values = require "vgpu.values"
 
-local library, show_shape = registry.library, arguments.show_shape
+local library, show_shape, demand = registry.library, arguments.show_shape, operands.demand
 local astype, both, less, less_equal = library.astype, library.logical_and, library.less, library.less_equal
 local define = registry.definer("random")
 
@@ -65,19 +66,6 @@ local function parameter(value, default)
   value = any_operand(value, default)
   if type(value) == "number" or not dtypes.is_complex(value.dtype) then return value end
   return errors.raise("a parameter must be real, not %s", value.dtype)
-end
-
----Raises unless all of `holds` is true; if that is traced, when the program runs.
----@param holds boolean|vgpu.Tensor
----@param rule string
----@param ... any
-local function demand(holds, rule, ...)
-  if type(holds) ~= "boolean" then
-    holds = library.all(holds)
-    if values.describe(holds).traced then return engine.call(engine.C.vg_check_parameter, holds) end
-    holds = values.item(holds)
-  end
-  if not holds then errors.raise(rule, ...) end
 end
 
 ---@param x vgpu.Operand
