@@ -37,6 +37,9 @@ export PATH="$scratch:$PATH" VGPU_CC="$scratch/sanitized-cc"
 fixed_addresses=
 ! setarch -R true 2>/dev/null || fixed_addresses='setarch -R'
 
+# These measure the process's stack and memory, of which a sanitizer takes several times as much.
+set -- --filter-out='stack of %d+ KiB' --filter-out='memory flat' --filter-out='16 MB temporaries' "$@"
+
 status=0
 $fixed_addresses busted --output=plainTerminal --cpath="$build/?.so" "$@" || status=$?
 for report in "$scratch"/reports/*; do
