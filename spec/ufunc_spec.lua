@@ -77,6 +77,14 @@ tensors.on_each_device("a ufunc", function()
     check(vg.vmap(function(v) return pick(rows, v) end)(t), "float64", { 2, 3 }, { 2, 2, -1, 4, 4, -1 })
   end)
 
+  it("has a gradient by a large constant that is read outside loops", function()
+    local blend = vg.ufunc { function(i, t) return i > 0 and t[i] * t[i + 1] or 0 end, like = pick }
+    local slope = vg.grad(function(t) return blend(vg.array { 2, 3, 0, 3 }, t):sum() end)(vg.arange(1e6))
+    check(slope[{ { 1, 5 } }], "float64", { 5 }, { 0, 2, 7, 4, 0 })
+    local bend = vg.hessian(function(t) return blend(vg.array { 1 }, t):sum() end)(vg.array { 5, 6 })
+    check(bend, "float64", { 2, 2 }, { 0, 1, 1, 0 })
+  end)
+
   it("has a Jacobian that matches finite differences", function()
     local function model(x, a, b)
       local total = 0

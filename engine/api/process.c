@@ -4,7 +4,6 @@
 #include "base/notice.h"
 #include "base/settings.h"
 #include "base/stack.h"
-#include "base/stack.h"
 #include "base/stats.h"
 #include "cpu/cpu.h"
 #include "device/disk_cache.h"

@@ -79,3 +79,14 @@ node *ir_map(program *body, node *const *args) {
   if (n) n->mapped = program_retain(body);
   return n;
 }
+
+node *ir_read_table(const node *gather, node *table, node *offsets, const shape *space) {
+  if (!table) return NULL;
+  selection part = {.shape = *space, .layout = layout_row_major(&table->type.shape), .repeats = true};
+  part.layout.offset = gather->window.layout.offset;
+  for (int d = 0; d < space->ndim; d++) {
+    if (table->type.shape.dims[d] == 1) part.layout.strides[d] = 0;
+  }
+  part.offsets = ir_broadcast(offsets, space);
+  return part.offsets ? ir_gather(table, &part) : NULL;
+}

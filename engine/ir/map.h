@@ -22,3 +22,5 @@ node *ir_map(program *body, node *const *args);
 shape map_space(const node *map);
 // An argument's shape without a table's own axis.
 shape map_argument_space(const node *map, int argument);
+// What a scalar program's `gather` does, at every point of a space.
+node *ir_read_table(const node *gather, node *table, node *offsets, const shape *space);

@@ -79,17 +79,6 @@ static node *carve(const expansion *e, const node *root) {
   return carved;
 }
 
-static node *read_table(const node *gather, node *table, node *offsets, const shape *space) {
-  if (!table) return NULL;
-  selection part = {.shape = *space, .layout = layout_row_major(&table->type.shape), .repeats = true};
-  part.layout.offset = gather->window.layout.offset;
-  for (int d = 0; d < space->ndim; d++) {
-    if (table->type.shape.dims[d] == 1) part.layout.strides[d] = 0;
-  }
-  part.offsets = ir_broadcast(offsets, space);
-  return part.offsets ? ir_gather(table, &part) : NULL;
-}
-
 static node *widen(const expansion *e, const node *n) {
   node *args[3] = {0};
   for (int k = 0; k < n->count; k++) args[k] = replayed(&e->replay, n->args[k]);
@@ -98,7 +87,7 @@ static node *widen(const expansion *e, const node *n) {
   case PRIM_CAST: return ir_cast(args[0], n->type.dtype);
   case PRIM_CHECK: return ir_check(args[0], n->type.dtype, &n->check);
   case PRIM_BITCAST: return args[0] ? ir_bitcast(args[0], n->type.dtype, &args[0]->type.shape) : NULL;
-  case PRIM_GATHER: return read_table(n, args[0], args[1], &e->of[n->index].shape);
+  case PRIM_GATHER: return ir_read_table(n, args[0], args[1], &e->of[n->index].shape);
   default: return args[0];
   }
 }

@@ -42,7 +42,7 @@ local function count_on(counter, step)
 end
 
 ---@param cx vgpu.Compilation
----@param op "add"|"subtract"|"multiply"
+---@param op string add, subtract or multiply
 ---@param a vgpu.Scalar
 ---@param b vgpu.Scalar
 ---@return vgpu.Scalar
@@ -85,7 +85,7 @@ function whole.modulo(cx, a, b)
   end
   local x, y = node_as(a, cx.dtype), node_as(b, cx.dtype)
   local result = float(library.subtract(x, library.multiply(library.floor(library.divide(x, y)), y)))
-  if not (size and cx.dtype == "float32" and scalars.is_wide(a)) then return result end
+  if not (masked and cx.dtype == "float32" and scalars.is_wide(a)) then return result end
   local bits = if_whole(cx, { a }, masked, word(result))
   result = float(if_whole(cx, { a }, library.astype(library.astype(masked, "uint32"), cx.dtype), result.node))
   result.bits = bits

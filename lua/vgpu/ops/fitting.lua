@@ -80,7 +80,7 @@ local function sums_function(problem)
     key[#key + 1] = source.role .. source.slot.dtype .. table.concat(source.slot.shape or {}, ",")
   end
   local made, name = problem.kernel, table.concat(key, " ")
-  if not made.fits or made.fits.count == MOST_PROBLEMS then made.fits = { count = 0 } end
+  if not made.fits or made.fits.count == MOST_PROBLEMS then made.fits = { count = 0 } --[[@as table]] end
   if not made.fits[name] then
     made.fits.count = made.fits.count + 1
     made.fits[name] = compile(function(models, trials, given)
