@@ -20,6 +20,7 @@ local function check(seed, device, repeats)
   local ok, problem = pcall(function()
     local kernel = vg.ufunc { f, variables = { "x", "y" }, constants = { "t" } }
     local x = vg.array(xs):reshape(-1, 1):broadcast_to { repeats, #xs, 1 }
+    if repeats > 1 then kernel(x, ys, { t = TABLE }) end
     local grown, got = support.stats_delta(function() return kernel(x, ys, { t = TABLE, device = device }) end)
     assert.same({ device, 0 }, { got.device, grown.fallbacks })
     assert.same(want, got[repeats]:ravel():tolist())

@@ -111,7 +111,9 @@ end)
 describe("a ufunc", function()
   it("reports a bad position from inside a compiled loop", function()
     local rows = vg.ones(1e5):at(70000):set(3)
-    raises(function() return lookup(rows, { t = { { 1 }, { 2 } } }) end, "position 3", "1 to 2")
+    for _ = 1, 2 do
+      raises(function() return lookup(rows, { t = { { 1 }, { 2 } } }) end, "position 3", "1 to 2")
+    end
   end)
 
   it("checks a position even if the element is only tested, and takes an empty constant", function()

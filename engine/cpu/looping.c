@@ -1,6 +1,6 @@
 // Runs a looping kernel a group of points at a time: compiled if it has been, and otherwise through the precompiled
-// loops, one instruction at a time. Nobody knows beforehand how long a loop will run, so the interpreter gives up when
-// it has done a few milliseconds' work, and the launch starts again compiled.
+// loops, one instruction at a time. Nobody knows beforehand how long a loop will run, so the interpreter gives up once
+// it looks like taking as long as the compiler would, and the launch starts again compiled.
 #include "cpu/looping.h"
 
 #include "base/interrupt.h"
@@ -13,12 +13,16 @@
 
 #include <string.h>
 
-enum { GROUP = 4 * BLOCK, GROUP_BYTES = GROUP * sizeof(scalar), TASKS_PER_THREAD = 256, PATIENCE = 1 << 18 };
+enum { GROUP = 4 * BLOCK, GROUP_BYTES = GROUP * sizeof(scalar), TASKS_PER_THREAD = 256 };
+// Instructions for each thread: as long as it takes to look in the cache, and as long as it takes to compile.
+enum { WORTH_LOOKING = 1 << 14, WORTH_COMPILING = 1 << 21, HEAD_START = 16 };
+
+static const int64_t UNLIMITED = INT64_MAX / (2 * (int64_t)MAX_THREADS);
 
 typedef struct {
-  void **values; // each instruction's lanes
-  int64_t *wide; // a group of offsets, or of checked values
-  int64_t steps; // instructions interpreted
+  void **values;     // each instruction's lanes
+  int64_t *wide;     // a group of offsets, or of checked values
+  int64_t allowance; // instructions that it may still interpret
   int64_t failed_group;
   const range_check *failed_check;
   double failed_value;
@@ -27,7 +31,7 @@ typedef struct {
 typedef struct {
   const launch *launch;
   looping_entry native;
-  int64_t patience;
+  int64_t head_start, allowance_of_a_group;
   char *bases[KERNEL_MAX_OPERANDS];
   int64_t points, groups, tasks;
   int width; // the points of a group
@@ -41,6 +45,7 @@ static size_t pointer_bytes(const kernel *k) { return ((size_t)k->length * sizeo
 
 static void start_worker(const job *j, lane_worker *w, char *memory) {
   const launch *l = j->launch;
+  w->allowance = j->head_start;
   w->values = (void **)memory;
   w->wide = (int64_t *)(memory += pointer_bytes(l->kernel));
   for (int n = 0; n < l->kernel->length; n++) {
@@ -116,7 +121,7 @@ static bool interpret_group(const job *j, lane_worker *w, int count) {
   const kernel *k = j->launch->kernel;
   const bool *stop = interrupt_flag();
   for (int n = 0; n < k->length; n++) {
-    if (++w->steps > j->patience || __atomic_load_n(stop, __ATOMIC_RELAXED)) return false;
+    if (--w->allowance < 0 || __atomic_load_n(stop, __ATOMIC_RELAXED)) return false;
     const instruction *i = &k->code[n];
     void *out = w->values[n], *a = instruction_arity(i) ? w->values[i->args[0]] : NULL;
     switch (i->code) {
@@ -168,6 +173,7 @@ static void run_task(void *context, int64_t task, int thread) {
   for (int64_t group = j->groups * task / j->tasks; group < end && group < j->first_failure; group++) {
     int64_t first = group * j->width;
     int count = (int)(j->points - first < j->width ? j->points - first : j->width);
+    w->allowance += j->allowance_of_a_group;
     transfer_all(j, w, false, first, count);
     if (compute_group(j, w, count)) {
       transfer_all(j, w, true, first, count);
@@ -190,11 +196,13 @@ static bool fetch_operands(job *j) {
 
 // False with no error set if it ran out of patience, or was interrupted.
 static bool run_job(const launch *l, const void *native, int64_t patience) {
-  job j = {l, (looping_entry)native, patience, .points = shape_size(&l->space), .first_failure = INT64_MAX};
+  job j = {l, (looping_entry)native, patience / HEAD_START, .points = shape_size(&l->space),
+           .first_failure = INT64_MAX};
   j.width = j.points > (int64_t)GROUP * BLOCK ? GROUP : BLOCK; // a few points may each take long, and need sharing
   j.groups = (j.points - 1) / j.width + 1;
   int threads = j.groups < settings.threads ? (int)j.groups : settings.threads;
   j.tasks = j.groups < (int64_t)threads * TASKS_PER_THREAD ? j.groups : (int64_t)threads * TASKS_PER_THREAD;
+  j.allowance_of_a_group = patience / j.groups * threads;
   j.worker_bytes = pointer_bytes(l->kernel) + (size_t)(l->kernel->length + 1) * GROUP_BYTES;
   if (!fetch_operands(&j) || !(j.memory = block_alloc(threads * j.worker_bytes))) return false;
   pool_run_on(threads, j.tasks, run_task, &j);
@@ -206,15 +214,24 @@ static bool run_job(const launch *l, const void *native, int64_t patience) {
   return j.first_failure == INT64_MAX;
 }
 
-bool looping_launch(const launch *l) {
-  if (run_job(l, l->native, l->native || !compiler_usable() ? INT64_MAX : PATIENCE)) return true;
-  if (failed() || !interrupt_check()) return false;
-  text source = {0};
+static bool may_go_on(void) { return !failed() && interrupt_check(); }
+
+static bool run_patiently(const launch *l, const char *source) {
   native_code *code = NULL;
-  looping_source(&source, l->kernel);
-  native_build(1, (const char *[]){text_string(&source)}, &code);
-  text_free(&source);
-  bool ran = !failed() && run_job(l, native_entry(code), INT64_MAX);
+  native_find(1, &source, &code);
+  if (!code && run_job(l, NULL, WORTH_COMPILING)) return true;
+  if (!code && may_go_on()) native_build(1, &source, &code);
+  bool ran = !failed() && run_job(l, native_entry(code), UNLIMITED);
   native_release(code);
-  return interrupt_check() && ran;
+  return ran;
+}
+
+bool looping_launch(const launch *l) {
+  if (run_job(l, l->native, l->native || !compiler_usable() ? UNLIMITED : WORTH_LOOKING)) return true;
+  if (!may_go_on()) return false;
+  text source = {0};
+  looping_source(&source, l->kernel);
+  bool ran = text_string(&source) && run_patiently(l, source.chars);
+  text_free(&source);
+  return may_go_on() && ran;
 }

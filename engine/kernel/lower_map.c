@@ -146,9 +146,10 @@ static int emit_variable(lowering *l, int initial) {
   return emit_at(l, l->depth, (instruction){K_VARIABLE, .dtype = l->links[initial].i.dtype, .args = {initial}});
 }
 
-// A short body of plain arithmetic takes several turns between tests, which the rule for bodies makes harmless.
+// A short body of plain arithmetic takes two turns between tests, which the rule for bodies makes harmless. With more,
+// a vector's chain of results is too long for the CPU to overlap it with the next one's.
 static int *lower_turns(lowering *l, const program *body, const int *args) {
-  enum { SHORT_BODY = 40, TURNS_AT_ONCE = 4 };
+  enum { SHORT_BODY = 40, TURNS_AT_ONCE = 2 };
   int turns = body->nodes.count - body->inputs.count <= SHORT_BODY ? TURNS_AT_ONCE : 1;
   for (int i = 0; i < body->nodes.count; i++) {
     const node *n = body->nodes.items[i];

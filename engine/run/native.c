@@ -19,10 +19,10 @@ typedef struct {
   double work, instructions;
 } cost;
 
-static cost plan_cost(const plan *p);
+static cost plan_cost(const plan *p, bool has_run);
 
 static cost turn_cost(const step *loop) {
-  cost turn = plan_cost(loop->control.bodies[0]);
+  cost turn = plan_cost(loop->control.bodies[0], true);
   turn.work += COST_OF_A_TURN;
   return turn;
 }
@@ -32,17 +32,17 @@ static void add_cost(cost *total, cost part, double runs) {
   total->instructions += part.instructions;
 }
 
-static cost plan_cost(const plan *p) {
+static cost plan_cost(const plan *p, bool has_run) {
   cost total = {0};
   for (const step *s = p->steps; s < p->steps + p->step_count; s++) {
     if (s->kind == STEP_KERNEL && s->device == DEVICE_CPU) {
       double length = s->kernel.fused->kernel.length, elements = (double)shape_size(&s->kernel.fused->launch.space);
-      if (s->kernel.fused->kernel.looping) elements *= LIKELY_TURNS;
+      if (s->kernel.fused->kernel.looping) elements *= has_run ? LIKELY_TURNS : 0; // at first, it judges for itself
       add_cost(&total, (cost){COST_OF_A_LAUNCH + elements * length, length}, 1);
     }
     if (s->kind == STEP_LOOP) add_cost(&total, turn_cost(s), s->control.sure_turns);
     for (int b = 0; s->kind == STEP_COND && b < s->control.count; b++) {
-      add_cost(&total, plan_cost(s->control.bodies[b]), 1);
+      add_cost(&total, plan_cost(s->control.bodies[b], has_run), 1);
     }
   }
   return total;
@@ -105,7 +105,7 @@ static bool becomes_hot(double *heat, cost run) {
 }
 
 void native_warm(plan *p, double *heat) {
-  if (*heat != SETTLED && becomes_hot(heat, plan_cost(p))) compile_steps(p->steps, p->step_count);
+  if (*heat != SETTLED && becomes_hot(heat, plan_cost(p, *heat > 0))) compile_steps(p->steps, p->step_count);
 }
 
 void native_warm_loop(step *loop) {
