@@ -61,6 +61,15 @@ describe("what a call was given", function()
     assert.same({ { 1, 2, 3, 4 }, { 0, 0, 7, 0 } }, vg.array({ first, second }):tolist())
   end)
 
+  it("may grow while switch traces it", function()
+    local branches = {}
+    branches[1] = function()
+      branches[math.min(#branches + 1, 5000)] = branches[1]
+      return #branches
+    end
+    assert.equal(2, vg.item(vg.switch(1, branches)))
+  end)
+
   it("may be a tensor of argnums, but not a list of primals with a vast gap", function()
     assert.equal(3, vg.grad(vg.multiply, vg.array { 2 })(3, 4)[1]:item())
     support.raises(function() vg.jvp(vg.sin, { [2 ^ 40] = 1 }, { [2 ^ 40] = 1 }) end, "jvp: ", "7000 primals")

@@ -78,14 +78,15 @@ define("cond(pred, if_true, if_false, ...)", "One of two functions' results, on 
 define("switch(i, branches, ...)", "The results of branch i, on the other arguments.", function(i, list, ...)
   if type(list) ~= "table" then errors.expected("a list of functions", list) end
   if arguments.length(list) == 0 then errors.raise("needs at least one branch") end
-  for _, branch in ipairs(list) do
-    arguments.callable(branch, "a branch")
+  local branches = {} -- a copy, since a branch could change the list while it is traced
+  for position = 1, #list do
+    branches[position] = arguments.callable(list[position], "a branch")
   end
   local function choose()
     if values.dtype(i).name == "bool" then errors.raise("needs a position from 1, not a bool: use vg.cond") end
     return i
   end
-  return switch(choose, list, ...)
+  return switch(choose, branches, ...)
 end)
 
 ---What is known of a loop's carry so far. Each list has an item for each leaf.
