@@ -115,7 +115,8 @@ describe("a tree", function()
   it("is refused past 2^20 entries, even if none is a leaf", function()
     local row, shared = {}, {}
     for i = 1, 1100 do
-      row[i], shared[i] = "text", row
+      row[i] = "text"
+      shared[i] = row
     end
     raises(function() vg.stop_gradient(shared) end, "2^20 entries")
   end)

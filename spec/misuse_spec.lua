@@ -50,15 +50,12 @@ describe("what a call was given", function()
     assert.same({ 2, 4 }, pullback(1):tolist())
   end)
 
-  it("may grow while vg.array reads it, without a write past the tensor's end", function()
-    local first, second = { 1, 2, 3, 4 }, { 0, 0, 0, 0 }
-    local function grow_first()
-      table.move(vg.ones(1e5):tolist(), 1, 1e5, 5, first)
-      return 7
+  it("is no list if other keys make up for its gaps, which __index could then fill with anything", function()
+    for key, words in pairs { [0] = "key '0'", [1.5] = "key '1.5'", [9] = "gaps" } do
+      local list = { 1, 2, 3, 4 }
+      list[key], list[3] = 0, nil
+      support.raises(function() return vg.array(list) end, words)
     end
-    second[0], second[3] = 0, nil -- as many keys as its length, and a gap for __index
-    setmetatable(second, { __index = grow_first })
-    assert.same({ { 1, 2, 3, 4 }, { 0, 0, 7, 0 } }, vg.array({ first, second }):tolist())
   end)
 
   it("may grow while switch traces it", function()

@@ -19,7 +19,10 @@ function arguments.length(list)
   if length == 0 and getmetatable(list) then errors.raise("expected a list, but got an object with a metatable") end
   for key in pairs(list) do
     count = count + 1
-    if type(key) ~= "number" then errors.raise("expected a list, but the table has the key '%s'", tostring(key)) end
+    if type(key) ~= "number" or key < 1 or key % 1 ~= 0 then
+      errors.raise("expected a list, but the table has the key '%s'", tostring(key))
+    end
+    if key > length then errors.raise("expected a list, but the table has gaps") end
   end
   if count ~= length then errors.raise("expected a list, but the table has gaps") end
   return length
