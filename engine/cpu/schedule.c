@@ -139,6 +139,7 @@ static int choose_loop(step *next, const kernel *k) {
     next->library = library_loop(i->op, operand_dtype(k, i));
     return next->library || is_long_formula(i) ? COST_OF_FLOAT_FUNCTION : 1;
   }
+  if (i->code == K_REDUCE && i->op == REDUCE_SUM && i->dtype == VG_FLOAT32) return 0; // it keeps up with a load
   if (i->code != K_CAST && i->code != K_BITCAST) return COST_OF_COPY;
   next->loop = simd->elements->cast[i->code == K_CAST ? operand_dtype(k, i) : i->dtype][i->dtype];
   return 1;

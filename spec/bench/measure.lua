@@ -47,18 +47,24 @@ local function settle(contender)
   end
 end
 
--- Each turn sizes the next. One that was far too short, as the first is, only serves to warm up.
-local function take_turn(contender)
+-- Returns the seconds that a call takes. Each try sizes the next, and one that was far too short does not count.
+local function time_calls(contender)
   local count, seconds
   repeat
     count = contender.count or 1
-    if contender.count and count > 1 then contender.time(1) end -- wakes its threads
+    if count > 1 then contender.time(1) end -- wakes its threads
     seconds = contender.time(count)
-    local warm = contender.count or seconds > LONG_SECONDS
     contender.count = math.ceil(count * math.min(TURN_SECONDS / seconds, 100))
-  until warm and seconds > TURN_SECONDS / 2
+  until seconds > TURN_SECONDS / 2
+  return seconds / count
+end
+
+local function take_turn(contender)
+  local seconds = time_calls(contender)
+  -- Quick calls warm up first, since they may be compiled late.
+  if #contender.samples == 0 and seconds < TURN_SECONDS then seconds = time_calls(contender) end
   settle(contender)
-  table.insert(contender.samples, seconds / count)
+  table.insert(contender.samples, seconds)
   contender.seconds = median(contender.samples)
 end
 

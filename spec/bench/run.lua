@@ -4,7 +4,7 @@
 local USAGE = [[
 usage: make bench ROWS="[--rounds=N] [--software] [--list] [--write] [WORD...]"
   WORD         run the rows whose name or topic holds all of these words; A,B stands for either word
-  --rounds=N   turns for each contender (default 9)
+  --rounds=N   turns for each contender (default 7)
   --software   let the rows for a hardware GPU run on a software renderer
   --list       print the topic and name of each row, and run none
   --write      run every row, and put the results in docs/performance.md and its chart
@@ -41,7 +41,7 @@ local function refuse(message)
 end
 
 local function read_options()
-  local options = { rounds = 9, words = {} }
+  local options = { rounds = 7, words = {} }
   for _, word in ipairs(arg) do
     if word:find("^%-%-rounds=[1-9]%d?%d?$") then
       options.rounds = tonumber(word:match("%d+"))
