@@ -53,18 +53,6 @@ void gather_by_int32(void *to, const void *from, const int32_t *addresses, int s
   WITH_CONSTANT_SIZE(size, gather_sized, to, from, addresses, false, count);
 }
 
-// Tests signs, since comparing 64-bit integers is slow or absent in the narrower instruction sets.
-bool narrow_positions(int32_t *restrict to, const int64_t *positions, int64_t low, int64_t high, int64_t origin,
-                      int count) {
-  int64_t signs = low | (high - low);
-#pragma GCC unroll 2
-  for (int64_t i = 0; i < count; i++) {
-    signs |= (positions[i] - low) | (high - positions[i]);
-    to[i] = (int32_t)(positions[i] - origin);
-  }
-  return signs >= 0;
-}
-
 void gather_runs(void *to, const void *from, const int64_t *starts, int size, int count, int length) {
   int64_t bytes = (int64_t)length * size;
   for (int i = -RUNS_AHEAD; i < count; i++) {

@@ -20,6 +20,4 @@ void fill_elements(void *to, const void *value, int size, int64_t count);
 void interleave_elements(void *to, const void *first, const void *second, int size, int count);
 void gather_elements(void *to, const void *from, const int64_t *addresses, int size, int count);
 void gather_by_int32(void *to, const void *from, const int32_t *addresses, int size, int count);
-// Writes each position less `origin`. Returns false, with the output spoilt, unless all are from `low` to `high`.
-bool narrow_positions(int32_t *to, const int64_t *positions, int64_t low, int64_t high, int64_t origin, int count);
 void gather_runs(void *to, const void *from, const int64_t *starts, int size, int count, int length);

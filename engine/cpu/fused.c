@@ -120,7 +120,9 @@ static void spell_loop(text *out, const kernel *k, const staging *s, int stage) 
   }
   out->broken |= inside.broken || outputs.broken;
   if (!out->broken && stage == s->summing) {
-    text_add(out, "if (total) {\ndouble (*const join)(double, double) = add_doubles, sum = 0;\n");
+    // Given a plain 0, GCC clears the lanes with a slow string instruction.
+    text_add(out, "if (total) {\nvolatile double zero = 0;\n");
+    text_add(out, "double (*const join)(double, double) = add_doubles, sum = zero;\n");
     text_format(out, "REDUCE_ELEMENTS(count, sum, v%d,\n%s)\n*total += sum;\nreturn;\n}\n", result, inside.chars);
   }
   if (!out->broken) text_format(out, "EACH_ELEMENT(count, {\n%s%s})\n}\n", text_string(&inside), text_string(&outputs));

@@ -89,6 +89,10 @@ static bool only_places_runs(const schedule *s, int load) {
 static void house_in_operand(schedule *s, int value, int owner) {
   s->places[value].home = HOME_OPERAND;
   s->places[value].operand = (uint16_t)owner;
+  const instruction *i = &s->launch->kernel->code[owner];
+  bool moves = s->moving_axis < (i->per_row ? s->launch->kept : s->launch->space.ndim);
+  int64_t elements = moves ? strides_of(s, i)[s->moving_axis] * s->tiling.extents[s->moving_axis] : 0;
+  s->moves[s->in_operand_count] = elements * dtype_size(i->dtype);
   s->in_operands[s->in_operand_count++] = (uint16_t)value;
 }
 
@@ -241,7 +245,10 @@ bool schedule_make(schedule *s, const launch *l) {
   if (!fetch_operands(s)) return false;
   tiling_choose(&s->tiling, l);
   tile_seek(&s->first, &s->tiling, l, 0);
-  s->in_operand_count = 0;
+  s->in_operand_count = s->moving_axis = 0;
+  for (int d = 0; d < l->space.ndim; d++) {
+    if (s->tiling.counts[d] > 1) s->moving_axis = d;
+  }
   staging stages;
   if (l->native) staging_make(&stages, l->kernel);
   for (int i = 0; i < l->kernel->length; i++) choose_home(s, l->native ? &stages : NULL, i);

@@ -44,6 +44,8 @@ typedef struct {
   int reduction; // a fold's K_REDUCE
   uint16_t in_operands[KERNEL_MAX_OPERANDS];
   int in_operand_count;
+  int moving_axis;                         // the last that has several tiles
+  int64_t moves[KERNEL_MAX_OPERANDS];      // of the values in operands, in bytes, from one tile to the next along it
   size_t spares[2], totals, scratch_bytes; // a spare holds a tile of int64
   int64_t cost;                            // of a point, in cheap operations
 } schedule;

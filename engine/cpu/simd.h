@@ -2,12 +2,14 @@
 #pragma once
 #include "cpu/loops.h"
 #include "cpu/maths_vector.h"
+#include "cpu/positions.h"
 
 typedef struct {
   const char *name, *flags; // the flags are for the compiler of generated C
   int level;                // 0 baseline, 1 AVX2 and FMA, 2 AVX-512
   const element_loops *elements;
   const reduction_loops *reductions;
+  narrowing_loop *narrow_positions;
 } instruction_set;
 
 // Chosen when the library loads.

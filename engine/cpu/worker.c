@@ -156,7 +156,7 @@ static void check(worker *w, int index, int count) {
   const range_check *range = &w->schedule->launch->checks[i->slot];
   dtype t = instruction_at(w, i->args[0])->dtype;
   bool narrows = t == VG_INT64 && i->dtype == VG_INT32;
-  if (narrows && narrow_positions(out, values, range->low, range->high, range->origin, count)) return;
+  if (narrows && simd->narrow_positions(count, out, values, range)) return;
   if (!simd->elements->check[t](count, results, values, range)) find_failure(w, index, count);
   if (results != out) convert(count, out, i->dtype, results, VG_INT64);
 }
@@ -250,14 +250,30 @@ static void point_into_operands(worker *w) {
   }
 }
 
-static void advance(worker *w) { tile_advance(&w->tile, &w->schedule->tiling, w->schedule->launch); }
-static void seek(worker *w, int64_t number) { tile_seek(&w->tile, &w->schedule->tiling, w->schedule->launch, number); }
+static void seek(worker *w, int64_t number) {
+  tile_seek(&w->tile, &w->schedule->tiling, w->schedule->launch, number);
+  point_into_operands(w);
+}
+
+// Most often the next tile has the same shape, and lies next to this one.
+static void advance(worker *w) {
+  const schedule *s = w->schedule;
+  int64_t extent = s->tiling.extents[s->moving_axis], *origin = &w->tile.origin[s->moving_axis];
+  if (*origin + 2 * extent <= s->launch->space.dims[s->moving_axis]) {
+    *origin += extent;
+    for (int k = 0; k < s->in_operand_count; k++) {
+      w->values[s->in_operands[k]] = (char *)w->values[s->in_operands[k]] + s->moves[k];
+    }
+    return;
+  }
+  tile_advance(&w->tile, &s->tiling, s->launch);
+  point_into_operands(w);
+}
 
 // Starts at the current tile, and stops at the last one that it ran.
 static void run_tiles(worker *w, int64_t count, void *totals) {
   for (int64_t done = 0; done < count; done++) {
     if (done) advance(w);
-    point_into_operands(w);
     run_steps(w, 0, w->schedule->row_steps, totals);
   }
 }
@@ -296,7 +312,6 @@ void worker_fold_tiles(worker *w, int64_t first, int64_t count, void *totals) {
 void worker_finish_band(worker *w, int64_t band, char *totals, int64_t count, size_t spacing) {
   seek(w, band * w->schedule->tiling.band_length);
   for (int64_t k = 1; k < count; k++) fold_reducer(w)->merge(w->tile.rows.count, totals, totals + k * spacing);
-  point_into_operands(w);
   finish_rows(w, totals);
 }
 
@@ -316,7 +331,7 @@ void worker_start(worker *w, const schedule *s) {
     if (i->code == K_SCALAR) {
       fill_elements(w->values[index], &s->launch->operands[i->slot].value, dtype_size(i->dtype), BLOCK);
     } else if (s->places[index].home == HOME_PINNED) {
-      seek(w, 0);
+      w->tile = s->first;
       load(w, index, 0);
       if (is_uniform(w, index)) repeat_first(w, index);
     }
