@@ -106,8 +106,8 @@ describe("a cache that eight processes share", function()
     support.succeeds(support.run { "cc", "-shared", "-fPIC", "-o", shim, "spec/support/die_writing.c" })
     -- The victim goes first, since it would have nothing to write once the others had.
     local printed = shell(([[
-      LD_PRELOAD="$LD_PRELOAD %s" luajit "$S" &
-      until ls -A | grep -q partial; do sleep 0.01; done
+      ASAN_OPTIONS="$ASAN_OPTIONS:verify_asan_link_order=0" LD_PRELOAD=%s luajit "$S" &
+      until ls -A | grep -q partial || ! kill -0 $!; do sleep 0.01; done
       for i in 1 2 3 4 5 6 7; do luajit "$S" & done; wait]]):format(shim))
     assert.matches("^" .. ("%d "):rep(7) .. "$", printed)
     assert.equal("1\n0 ", shell 'find . -name "*partial*" -size +0 | wc -l; luajit "$S"')
