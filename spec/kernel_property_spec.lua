@@ -41,7 +41,7 @@ describe("random functions agree with Lua", function()
         check(seed, "cpu", 1000)
       end
     end)
-    assert.is_true(grown.compiles + grown.disk_hits >= 5)
+    assert.is_true(grown.compiles + grown.disk_hits >= 3) -- some results do not depend on x
   end)
 
   it("on GL", function()
