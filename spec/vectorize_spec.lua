@@ -173,6 +173,12 @@ describe("vectorize", function()
     agrees(assert(loadstring(string.dump(hot, true))), { 0, 5, 100 })
   end)
 
+  it("needs none of LuaJIT's own Lua files, which LuaRocks' path leaves out", function()
+    local script = 'print(require("vgpu").vectorize(function(x) return x + 1 end)(2))'
+    local env = { LUA_PATH = "lua/?.lua;lua/?/init.lua" }
+    assert.equal("3\n", support.succeeds(support.run_lua(script, { env = env })))
+  end)
+
   it("follows goto", function()
     agrees(function(x)
       ::again::

@@ -1,11 +1,24 @@
 -- Reads a Lua function's bytecode: its instructions, their lines, and where its loops are.
 
 local bit = require "bit"
+local errors = require "vgpu.errors"
 local find_live = require "vgpu.kernel.liveness"
 local util = require "jit.util"
-local NAMES = require("jit.vmdef").bcnames
 
 local bytecode = {}
+
+-- The opcodes of this version of the format, in order. jit.vmdef has them too, but LuaRocks' path hides that module.
+local FORMAT = 2
+local OPCODES = [[
+  ISLT ISGE ISLE ISGT ISEQV ISNEV ISEQS ISNES ISEQN ISNEN ISEQP ISNEP ISTC ISFC IST ISF ISTYPE ISNUM MOV NOT UNM LEN
+  ADDVN SUBVN MULVN DIVVN MODVN ADDNV SUBNV MULNV DIVNV MODNV ADDVV SUBVV MULVV DIVVV MODVV POW CAT
+  KSTR KCDATA KSHORT KNUM KPRI KNIL UGET USETV USETS USETN USETP UCLO FNEW TNEW TDUP GGET GSET
+  TGETV TGETS TGETB TGETR TSETV TSETS TSETB TSETM TSETR CALLM CALL CALLMT CALLT ITERC ITERN VARG ISNEXT
+  RETM RET RET0 RET1 FORI JFORI FORL IFORL JFORL ITERL IITERL JITERL LOOP ILOOP JLOOP JMP]]
+local NAMES = {}
+for name in OPCODES:gmatch("%S+") do
+  NAMES[#NAMES + 1] = name
+end
 
 -- How far a call's first argument lies from its function.
 local GAP = require("ffi").abi("gc64") and 2 or 1
@@ -44,7 +57,7 @@ local function decode(pc, word, modes)
   reads[#reads + 1] = b_mode == READ and b or nil
   reads[#reads + 1] = c_mode == READ and (b_mode == UNUSED and d or c) or nil
   return {
-    op = NAMES:sub(6 * op + 1, 6 * op + 6):match("%S+"),
+    op = NAMES[op + 1] or tostring(op),
     a = a,
     b = b,
     c = c,
@@ -82,7 +95,9 @@ end
 ---@return vgpu.Prototype
 function bytecode.read(f)
   if known[f] then return known[f] end
-  local copy = assert(loadstring(string.dump(f))) -- LuaJIT patches the opcodes of a function that is hot
+  local dumped = string.dump(f) -- LuaJIT patches the opcodes of a function that is hot, but not those of its dump
+  if dumped:byte(4) ~= FORMAT then errors.raise("cannot read the bytecode of %s: it needs LuaJIT 2.1", jit.version) end
+  local copy = assert(loadstring(dumped))
   local info, code = util.funcinfo(copy), {}
   for pc = 1, info.bytecodes - 1 do
     code[pc] = decode(pc, util.funcbc(copy, pc))
