@@ -152,6 +152,21 @@ describe("fit", function()
     assert.same({ false, math.huge }, { r.converged, r.stderr.a:item() })
   end)
 
+  it("runs in valid shaders on GLES, with the fewest bindings", function()
+    local script = [[
+      local vg = require "vgpu"
+      vg.config { device = "gl", dtype = "float32" }
+      local f = vg.ufunc { function(t, a, k) return a * math.exp(-k * t) end, variables = { "t" },
+        parameters = { { "a", 1 }, { "k", 1 } } }
+      local t, rates = vg.linspace(0, 2, 9), vg.linspace(0.5, 3, 300)
+      vg.testing.assert_allclose(vg.fit(f, { t }, f(t, 2, rates)).parameters.k, rates, { rtol = 1e-4 })
+      print(vg.stats().fallbacks)]]
+    local folder = support.scratch()
+    local env = { VGPU_GL = "es,as_hardware,bindings=4", MESA_GLES_VERSION_OVERRIDE = "3.1", VGPU_GL_DUMP = folder }
+    assert.equal("0\n", support.succeeds(support.run_lua(script, { env = env })))
+    support.succeeds(support.run("grep -q note_cut_loops *.comp && glslangValidator *.comp", { cwd = folder }))
+  end)
+
   it("shows progress at a terminal only, and wipes it", function()
     local script = [[require "vgpu.progress"("fit", 4, true, function(report) os.execute "sleep 1.1" report(3) end)]]
     assert.equal("", support.run_lua(script).stderr)

@@ -224,6 +224,7 @@ describe("vectorize", function()
 
   it("shows its source", function()
     local f = vg.vectorize(collatz)
+    assert.equal("vectorize(n)", tostring(f))
     assert.matches("for %(;;%)", f:source "cpu")
     local folder = support.scratch()
     support.write_file(folder .. "/kernel.comp", f:source "gl")

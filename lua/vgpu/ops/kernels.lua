@@ -1,5 +1,7 @@
 -- Kernels from plain Lua functions.
 
+local arguments = require "vgpu.arguments"
+local bytecode = require "vgpu.kernel.bytecode"
 local compile = require "vgpu.jit"
 local errors = require "vgpu.errors"
 local interpreter = require "vgpu.kernel.interpreter"
@@ -45,6 +47,9 @@ end
 
 local Vectorized = {
   __call = registry.transformed("vectorize", call),
+  __tostring = function(self)
+    return ("vectorize(%s)"):format(table.concat(bytecode.parameter_names(self.fn) or {}, ", "))
+  end,
   __index = {
     source = registry.transformed("source", function(self, device)
       local known = type(self) == "table" and interpreter.kernels[self] or errors.expected("a kernel for self", self)
@@ -57,7 +62,7 @@ define(
   "vectorize(f, fastmath?)",
   "Compiles a plain Lua function of numbers into an op that broadcasts.",
   function(f, fastmath)
-    local made = kernel.define(f, 0, require("vgpu.arguments").flag(fastmath, "fastmath"))
+    local made = kernel.define(f, 0, arguments.flag(fastmath, "fastmath"))
     made.run = compile(function(...)
       return run(made, ...)
     end, {})
