@@ -55,6 +55,7 @@ describe("program binaries", function()
 
   -- Returns compiles and disk hits.
   local function counts(env)
+    env.GALLIVM_PERF = env.GALLIVM_PERF or false
     local compiles, hits = run(SCRIPT, env):match "^3480\t0\t(%d+)\t(%d+)\n$"
     return { assert(tonumber(compiles)), tonumber(hits) }
   end

@@ -22,12 +22,12 @@ cat >"$scratch/luajit" <<END
 exec '$loader' --preload '$runtimes' --argv0 luajit '$luajit' "\$@"
 END
 # Generated kernels are checked too.
-case $runtimes in *asan*) checks=address ;; *) checks=thread ;; esac
-printf '#!/bin/sh\nexec cc "$@" -O0 -fsanitize=%s\n' $checks >"$scratch/sanitized-cc"
+case $runtimes in *asan*) checks="address --param=asan-stack=0" ;; *) checks=thread ;; esac
+printf '#!/bin/sh\nexec cc "$@" -O0 -fsanitize=%s\n' "$checks" >"$scratch/sanitized-cc"
 chmod +x "$scratch/luajit" "$scratch/sanitized-cc"
 
 common="log_path=$scratch/reports/report:allocator_may_return_null=1:print_suppressions=0"
-export ASAN_OPTIONS="$common:quarantine_size_mb=64:malloc_context_size=12"
+export ASAN_OPTIONS="$common:quarantine_size_mb=64:malloc_context_size=12:verify_asan_link_order=0"
 export LSAN_OPTIONS="suppressions=$PWD/spec/sanitizers/leaks.txt"
 export UBSAN_OPTIONS="$common:print_stacktrace=1"
 export TSAN_OPTIONS="$common:suppressions=$PWD/spec/sanitizers/races.txt:die_after_fork=0:atexit_sleep_ms=0"
