@@ -30,6 +30,12 @@ static const volatile double ONE = 1;
 static const double ONE = 1;
 #endif
 
+// One run through memory leaves the hardware's prefetcher short of the full bandwidth.
+INLINE void prefetch_ahead(const void *x) {
+  enum { AHEAD = 2048, CACHE_LINE = 64 };
+  EACH_BELOW(line, 2) __builtin_prefetch((const char *)x + AHEAD + line * CACHE_LINE);
+}
+
 enum { POSITIONS_AT_ONCE = 4 }; // across rows; a total stays in a register meanwhile
 
 // Copies the last `lanes` elements of a row, with 0 in place of those that whole steps of `lanes` have taken.
@@ -48,6 +54,7 @@ INLINE double sum_row(const float *x, int length, double one) {
   vector lanes[BLOCK / WIDTH];
   EACH_BELOW(v, BLOCK / WIDTH) lanes[v] = widen(x + v * WIDTH);
   for (int64_t at = BLOCK; at + BLOCK <= length; at += BLOCK) {
+    prefetch_ahead(x + at);
     EACH_BELOW(v, BLOCK / WIDTH) lanes[v] += widen(x + at + v * WIDTH) * one;
   }
   if (length % BLOCK) {
@@ -130,6 +137,7 @@ INLINE void add_row(double *sum, double *error, const double *x, int length, dou
     errors[v] = (vector){0};
   }
   for (int64_t at = EXACT_LANES; at + EXACT_LANES <= length; at += EXACT_LANES) {
+    prefetch_ahead(x + at);
     EACH_BELOW(v, VECTORS) add_exactly(&sums[v], &errors[v], ((const vector *)(x + at))[v], one);
   }
   if (length % EXACT_LANES) {

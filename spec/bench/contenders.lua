@@ -179,7 +179,7 @@ function contenders.make(row)
     end
   end
   remove_files()
-  field.memory = row.streams and make_memory(row, inputs, field.ours.result)
+  field.memory = row.streams and python.ask("version", "memory") and make_memory(row, inputs, field.ours.result)
   return field
 end
 

@@ -10,7 +10,7 @@
 --              hardware "gpu", or at the "startup" of a new process, which may have to be "cold"
 --   peers      whom it runs against; the ratio is the fastest one's time over vgpu's
 --   target     the least ratio that is wanted; 0.8 unless given, and none if false
---   streams    "copy" or "read": the row is also timed against that pass over as many bytes of memory
+--   streams    "read", "copy" or "add": the row is also timed against that loop over as many bytes of memory
 --   tenth      in place of peers, the inputs at a tenth of the size
 --   counts     {n, "things"}, to show how many are done in a second
 --   tolerance  how far results may differ, as a share of the largest; 1e-5 unless given

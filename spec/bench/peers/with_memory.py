@@ -1,26 +1,38 @@
-"""The memory's bandwidth: every core copies, or reads, its share of as many bytes as a row must move.
+"""The memory's bandwidth, in the manner of STREAM: the plainest parallel loop with a row's mix of reads and writes.
 
-The copy is the C library's, into memory that is mapped already. Its bytes count once as read and once as written.
+It moves as many bytes as the row must, in memory that is mapped already.
 """
 
-import os
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
+from numba import njit, prange
 
-from .with_numpy import version  # noqa: F401
+from .with_numba import version  # noqa: F401
 
-CORES = len(os.sched_getaffinity(0))
-threads = ThreadPoolExecutor(CORES)
+
+@njit(parallel=True)
+def read(a, b, c, d):
+    bits = 0
+    for i in prange(len(a)):
+        bits += a[i] ^ b[i] ^ c[i] ^ d[i]
+    return bits
+
+
+@njit(parallel=True)
+def copy(a, out):
+    for i in prange(len(a)):
+        out[i] = a[i]
+
+
+@njit(parallel=True)
+def add(a, b, out):
+    for i in prange(len(a)):
+        out[i] = a[i] + b[i]
 
 
 def bind(work, inputs):
-    shares = [np.ones((2, int(inputs[0]) // CORES // 2), np.uint8) for _ in range(CORES)]
-    return lambda: list(threads.map(work, shares)), np.zeros(())
-
-
-def copy(share):
-    share[1] = share[0]
-
-
-read = np.max
+    count = work.py_func.__code__.co_argcount
+    call = partial(work, *(np.ones(int(inputs[0]) // 8 // count, np.int64) for _ in range(count)))
+    call()
+    return call, np.zeros(())

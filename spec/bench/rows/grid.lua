@@ -25,7 +25,7 @@ for _, dtype in ipairs { "float32", "float64" } do
       table.insert(section, { name = name, work = work, inputs = inputs, peers = peers,
         streams = label == "16M" and streams or nil })
     end
-    add("contiguous", "multiply_add", { square, square }, "copy")
+    add("contiguous", "multiply_add", { square, square }, "add")
     add("broadcast", "multiply_add", { square, { side } }, "copy")
     add("transposed", "multiply_add_transposed", { square, square })
     add("column sums", "column_sums", { square }, "read")

@@ -4,31 +4,44 @@ local vg = require "vgpu"
 
 local works = {}
 
-local spot = vg.ufunc {
-  function(x, y, height, x0, y0, width, floor)
-    return height * math.exp(-((x - x0) ^ 2 + (y - y0) ^ 2) / (2 * width ^ 2)) + floor
-  end,
-  variables = { "x", "y" },
-  parameters = { { "height", 1 }, { "x0", 0 }, { "y0", 0 }, { "width", 1 }, { "floor", 0 } },
-  fastmath = true, -- as Numba has
-}
-
-function works.gaussians(...) return spot(...) end
-
-local escape_time = vg.vectorize(function(re, im)
-  local x, y, steps = 0, 0, 0
-  while steps < 256 and x * x + y * y <= 4 do
-    x, y, steps = x * x - y * y + re, 2 * x * y + im, steps + 1
+-- Defined on first use, so that the other topics' rows do not carry the kernel compiler in their Lua heap.
+local function lazily(define)
+  local kernel
+  return function()
+    kernel = kernel or define()
+    return kernel
   end
-  return steps
+end
+
+local spot = lazily(function()
+  return vg.ufunc {
+    function(x, y, height, x0, y0, width, floor)
+      return height * math.exp(-((x - x0) ^ 2 + (y - y0) ^ 2) / (2 * width ^ 2)) + floor
+    end,
+    variables = { "x", "y" },
+    parameters = { { "height", 1 }, { "x0", 0 }, { "y0", 0 }, { "width", 1 }, { "floor", 0 } },
+    fastmath = true, -- as Numba has
+  }
 end)
 
-function works.mandelbrot(re, im) return escape_time(re, im) end
+function works.gaussians(...) return spot()(...) end
+
+local escape_time = lazily(function()
+  return vg.vectorize(function(re, im)
+    local x, y, steps = 0, 0, 0
+    while steps < 256 and x * x + y * y <= 4 do
+      x, y, steps = x * x - y * y + re, 2 * x * y + im, steps + 1
+    end
+    return steps
+  end)
+end)
+
+function works.mandelbrot(re, im) return escape_time()(re, im) end
 
 local START = { height = 80, x0 = 5, y0 = 5, width = 1.5, floor = 8 }
 
 function works.fit(x, y, observed)
-  local found = vg.fit(spot, { x, y }, observed, { initial = START }).parameters
+  local found = vg.fit(spot(), { x, y }, observed, { initial = START }).parameters
   return vg.stack({ found.height, found.x0, found.y0, found.width, found.floor }, 2)
 end
 
@@ -46,7 +59,7 @@ local FITS = 2000
 
 local function noisy_spots()
   local arguments = { spots(FITS, 11) }
-  return arguments[1], arguments[2], spot(unpack(arguments)) + 2 * vg.randn(FITS, 11, 11, { dtype = "float32" })
+  return arguments[1], arguments[2], spot()(unpack(arguments)) + 2 * vg.randn(FITS, 11, 11, { dtype = "float32" })
 end
 
 local function plane() return line(-2, 0.6, 1024):reshape(1, -1), line(-1.3, 1.3, 1024):reshape(-1, 1) end
