@@ -41,7 +41,7 @@ fixed_addresses=
 set -- --filter-out='stack of %d+ KiB' --filter-out='memory flat' --filter-out='16 MB temporaries' "$@"
 
 status=0
-$fixed_addresses busted --output=plainTerminal --cpath="$build/?.so" "$@" || status=$?
+$fixed_addresses luajit "$(command -v busted)" --ignore-lua --output=plainTerminal --cpath="$build/?.so" "$@" || status=$?
 for report in "$scratch"/reports/*; do
   grep -qsE 'ERROR: |WARNING: ThreadSanitizer|runtime error' "$report" || continue
   cat "$report"
