@@ -31,7 +31,7 @@ export ASAN_OPTIONS="$common:quarantine_size_mb=64:malloc_context_size=12:verify
 export LSAN_OPTIONS="suppressions=$PWD/spec/sanitizers/leaks.txt"
 export UBSAN_OPTIONS="$common:print_stacktrace=1"
 export TSAN_OPTIONS="$common:suppressions=$PWD/spec/sanitizers/races.txt:die_after_fork=0:atexit_sleep_ms=0"
-export PATH="$scratch:$PATH" VGPU_CC="$scratch/sanitized-cc"
+export PATH="$scratch:$PATH" VGPU_CC="$scratch/sanitized-cc" SPEC_SLOWDOWN=10
 
 # Older runtimes cannot live with the widest address randomisation.
 fixed_addresses=

@@ -19,6 +19,9 @@ support.root = ffi.string(ffi.C.getcwd(path_buffer, ffi.sizeof(path_buffer)))
 local library = package.searchpath("vgpu.libvgpu", package.cpath) or ""
 local BUILD = library:match("^(/.*)/vgpu/") or support.root .. "/build"
 
+-- How many times longer than usual a child may take.
+local SLOWDOWN = tonumber(os.getenv("SPEC_SLOWDOWN") or 1)
+
 --- Quotes a word for the shell.
 function support.quote(word)
   return "'" .. tostring(word):gsub("'", [['\'']]) .. "'"
@@ -96,7 +99,7 @@ function support.run(command, options)
   support.write_file(folder .. "/stdin", options.stdin or "")
   local line = "cd %s && { (cd %s && timeout -k 5 %s env %s %s) <stdin >stdout 2>stderr; echo $? >status; }"
   os.execute(line:format(support.quote(folder), support.quote(options.cwd or support.root),
-    options.timeout or 60, environment_words(options.env), table.concat(words, " ")))
+    (options.timeout or 60) * SLOWDOWN, environment_words(options.env), table.concat(words, " ")))
   return {
     status = tonumber(support.read_file(folder .. "/status")),
     stdout = support.read_file(folder .. "/stdout"),
