@@ -45,6 +45,17 @@ describe("generated C", function()
     end
   end)
 
+  it("stays right when a hot program writes in place on some calls and not on others", function()
+    local step = vg.jit(function(r, x) r:set(r:get() * 2 + x - r:get()) end)
+    local r, x = vg.ref(vg.zeros(3000)), vg.eval(vg.arange(3000):astype("float64"))
+    for turn = 1, 200 do
+      local held = turn % 3 == 0 and r:get()
+      step(r, x)
+      assert.equal(turn * 2999, r[-1])
+      if held then assert.equal((turn - 1) * 2999, held[-1]) end
+    end
+  end)
+
   it("gives those bits for each op and cast, at the edges of each dtype", function()
     local EDGES = { 0, 1, -1, 2, 7, -7.5, 0.3, 31, 64, 127, -128, 255, 2 ^ 31, -2 ^ 31, -2 ^ 63, 1e30, 1 / 0, 0 / 0 }
     local OPS = [[add subtract multiply divide floor_divide remainder fmod maximum fmin copysign logaddexp equal less

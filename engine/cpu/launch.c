@@ -6,19 +6,22 @@
 #include "cpu/pool.h"
 #include "cpu/worker.h"
 
+#include <string.h>
+
 // Work is counted in cheap operations on one element.
 enum {
   WORK_OF_A_THREAD = 64 << 10, // less than this does not pay for one more
   WORK_OF_A_TASK = 32 << 10,
   MOST_TASKS_PER_THREAD = 32,
   POINTS_OF_A_CHUNK = 32 << 10,
-  MOST_CHUNKS = 128, // over all bands
+  MOST_CHUNKS = 128,        // over all bands
+  SMALL_LAUNCH = 128 << 10, // points; up to here, scheduling is a good part of the time
   STACK_BYTES = 24 << 10,
   CACHE_LINE = 64,
 };
 
 typedef struct {
-  schedule schedule;
+  const schedule *schedule;
   int threads;
   int64_t tasks, chunks; // `chunks` is for each band
   char *workers, *totals;
@@ -39,7 +42,7 @@ static int64_t count_chunks(const schedule *s, int64_t points) {
 }
 
 static void divide_work(job *j) {
-  const schedule *s = &j->schedule;
+  const schedule *s = j->schedule;
   int64_t points = shape_size(&s->launch->space), work = points * s->cost;
   j->chunks = count_chunks(s, points);
   j->threads = (int)clamp(work / WORK_OF_A_THREAD, clamp(settings.threads, s->tiling.bands * j->chunks));
@@ -52,7 +55,7 @@ static void divide_work(job *j) {
 static worker *worker_of(job *j, int thread) {
   worker *w = (worker *)(j->workers + thread * j->worker_spacing);
   if (!j->started[thread]) {
-    worker_start(w, &j->schedule);
+    worker_start(w, j->schedule);
     j->started[thread] = true;
   }
   return w;
@@ -60,13 +63,13 @@ static worker *worker_of(job *j, int thread) {
 
 static void run_bands(void *context, int64_t task, int thread) {
   job *j = context;
-  int64_t bands = j->schedule.tiling.bands;
+  int64_t bands = j->schedule->tiling.bands;
   worker_run_bands(worker_of(j, thread), bands * task / j->tasks, bands * (task + 1) / j->tasks);
 }
 
 static void run_chunk(void *context, int64_t task, int thread) {
   job *j = context;
-  int64_t length = j->schedule.tiling.band_length, band = task / j->chunks, chunk = task % j->chunks;
+  int64_t length = j->schedule->tiling.band_length, band = task / j->chunks, chunk = task % j->chunks;
   int64_t first = length * chunk / j->chunks, end = length * (chunk + 1) / j->chunks;
   worker_fold_tiles(worker_of(j, thread), band * length + first, end - first, j->totals + task * j->total_spacing);
 }
@@ -78,13 +81,13 @@ static bool report_failure(job *j) {
       first = worker_of(j, thread)->failure;
     }
   }
-  const launch *l = j->schedule.launch;
+  const launch *l = j->schedule->launch;
   return first.position == NO_FAILURE ||
          range_check_fail(&l->checks[l->kernel->code[first.instruction].slot], first.value);
 }
 
 static bool run_job(job *j, char *memory) {
-  const launch *l = j->schedule.launch;
+  const launch *l = j->schedule->launch;
   for (int i = 0; i < l->kernel->length; i++) {
     if (l->kernel->code[i].code == K_STORE) buffer_drop_remote(l->operands[l->kernel->code[i].slot].buffer);
   }
@@ -92,16 +95,25 @@ static bool run_job(job *j, char *memory) {
   j->totals = memory + j->threads * j->worker_spacing;
   for (int thread = 0; thread < j->threads; thread++) j->started[thread] = false;
   pool_run_on(j->threads, j->tasks, j->chunks > 1 ? run_chunk : run_bands, j);
-  for (int64_t band = 0; j->chunks > 1 && band < j->schedule.tiling.bands; band++) {
+  for (int64_t band = 0; j->chunks > 1 && band < j->schedule->tiling.bands; band++) {
     char *totals = j->totals + band * j->chunks * j->total_spacing;
     worker_finish_band(worker_of(j, 0), band, totals, j->chunks, j->total_spacing);
   }
   return !l->kernel->check_count || report_failure(j);
 }
 
+bool cpu_keep_schedule(launch *l) {
+  if (l->kept_schedule || l->kernel->looping || shape_size(&l->space) > SMALL_LAUNCH) return false;
+  l->kept_schedule = mem_alloc(sizeof(schedule));
+  if (l->kept_schedule) memset(l->kept_schedule, 0, offsetof(schedule, tiling)); // the rest is mostly never touched
+  return l->kept_schedule;
+}
+
 bool cpu_launch(const launch *l) {
+  schedule fresh;
+  if (!(l->kept_schedule ? schedule_renew(l) : schedule_make(&fresh, l))) return false;
   job j;
-  if (!schedule_make(&j.schedule, l)) return false;
+  j.schedule = l->kept_schedule ? l->kept_schedule : &fresh;
   divide_work(&j);
   _Alignas(CACHE_LINE) char nearby[STACK_BYTES];
   size_t bytes = j.threads * j.worker_spacing + j.tasks * j.total_spacing;

@@ -257,3 +257,19 @@ bool schedule_make(schedule *s, const launch *l) {
   assign_registers(s);
   return true;
 }
+
+// A kept schedule's kernel has its stores last, and all in one buffer.
+bool schedule_renew(const launch *l) {
+  schedule *s = l->kept_schedule;
+  int count = l->kernel->operand_count;
+  bool suits = s->launch && s->native == l->native;
+  for (int i = 0; i < count; i++) {
+    bool in_stored_buffer = l->operands[i].buffer == l->operands[count - 1].buffer;
+    suits &= s->in_stored_buffer[i] == in_stored_buffer;
+    s->in_stored_buffer[i] = in_stored_buffer;
+  }
+  s->native = l->native;
+  if (suits ? fetch_operands(s) : schedule_make(s, l)) return true;
+  s->launch = NULL;
+  return false;
+}

@@ -30,8 +30,11 @@ typedef struct {
   maths_loop library;
 } step;
 
-typedef struct {
+typedef struct schedule {
   const launch *launch;
+  // Besides the launch's kernel and strides, all that the schedule follows from.
+  const void *native;
+  bool in_stored_buffer[KERNEL_MAX_OPERANDS];
   tiling tiling;
   tile first;                       // a whole tile
   char *bases[KERNEL_MAX_OPERANDS]; // the host address of each operand's buffer
@@ -52,3 +55,6 @@ typedef struct {
 
 // Brings the operands to the host too, which is all that can fail.
 bool schedule_make(schedule *s, const launch *l);
+// The same for the launch's kept schedule, which starts zeroed up to `tiling` and is redone only if it no longer
+// suits.
+bool schedule_renew(const launch *l);

@@ -77,7 +77,8 @@ typedef struct {
   int kept;    // axes before this one pick the row, and the rest run along it; space.ndim in a map
   operand *operands;
   const range_check *checks;
-  const void *native; // the CPU's compiled form of the kernel, if it has one
+  const void *native;             // the CPU's compiled form of the kernel, if it has one
+  struct schedule *kept_schedule; // room for the CPU to keep its schedule in, if the strides will not change
 } launch;
 
 // Takes a launch whose row axes are the set bits of `row_axes`, in any place, and sets `kept`. Drops axes of size 1,

@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "cpu/compiler.h"
 #include "cpu/fused.h"
+#include "cpu/launch.h"
 #include "run/scalar_loop.h"
 
 #include <math.h>
@@ -13,6 +14,7 @@
 // SHORT_PROGRAM instructions must do more work in proportion, and what does not fit in MOST_SOURCE is left as it is.
 enum { WORTH_COMPILING = 1 << 18, COST_OF_A_LAUNCH = 500, COST_OF_A_TURN = 100, LIKELY_TURNS = 100 };
 enum { SHORT_PROGRAM = 64, MOST_SOURCE = 1 << 19 };
+enum { MOST_KEPT_SCHEDULES = 32 };
 enum { SETTLED = -1 }; // the heat of what has been compiled, or could not be
 
 typedef struct {
@@ -78,6 +80,17 @@ static void collect(batch *b, step *s) {
   }
 }
 
+// A schedule takes tens of kilobytes, so only `*left` more are kept.
+static void keep_schedules(step *steps, int count, int *left) {
+  for (step *s = steps; s<steps + count && * left> 0; s++) {
+    for (int k = 0; step_has_bodies(s) && !s->code && k < s->control.count; k++) {
+      keep_schedules(s->control.bodies[k]->steps, s->control.bodies[k]->step_count, left);
+    }
+    launch *l = s->kind == STEP_KERNEL && s->device == DEVICE_CPU ? &s->kernel.fused->launch : NULL;
+    if (l && *left > 0 && cpu_keep_schedule(l)) --*left;
+  }
+}
+
 static void compile_steps(step *steps, int count) {
   batch b = {0};
   for (int i = 0; i < count && compiler_usable(); i++) collect(&b, &steps[i]);
@@ -94,6 +107,7 @@ static void compile_steps(step *steps, int count) {
   mem_free(sources);
   mem_free(results);
   mem_free(b.jobs);
+  keep_schedules(steps, count, &(int){MOST_KEPT_SCHEDULES});
   error_clear(); // running short of memory here only costs speed
 }
 
@@ -115,5 +129,6 @@ void native_warm_loop(step *loop) {
 
 void native_forget(step *s) {
   native_release(s->code);
+  if (s->kind == STEP_KERNEL) mem_free(s->kernel.fused->launch.kept_schedule);
   if (s->kind == STEP_LOOP) scalar_loop_free(s->control.scalar_loop);
 }
