@@ -191,7 +191,7 @@ local forms = lines [[
   vg.ufunc{function(x, t) return t[x] + #t end, variables = {'x'}, constants = {'t'}}($k, $x)
   vg.ufunc{function(x, a, b) return a end, like = $model, fastmath = $full}
   vg.fit(line(), {$x}, $x, {initial = {a = $k}, weights = $k}); vg.fit(line(), {ramp{3}}, $x, {estimator = 'poisson'})
-  vg.from_dlpack(vg.to_dlpack($x, $full), $copy); vg.save($path, {a = $x, [$name] = $x})
+  vg.from_dlpack(vg.to_dlpack($x, $full), $copy); vg.save($path, {a = $x, b = $x}, {metadata = $metadata})
   vg.pad(ramp{3, 3}, {{$k, $k}}, $mode)
 ]]
 
