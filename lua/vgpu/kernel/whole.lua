@@ -86,6 +86,7 @@ function whole.modulo(cx, a, b)
   local x, y = node_as(a, cx.dtype), node_as(b, cx.dtype)
   local result = float(library.subtract(x, library.multiply(library.floor(library.divide(x, y)), y)))
   if not (masked and cx.dtype == "float32" and scalars.is_wide(a)) then return result end
+  ---@cast masked vgpu.Tensor
   local bits = if_whole(cx, { a }, masked, word(result))
   result = float(if_whole(cx, { a }, library.astype(library.astype(masked, "uint32"), cx.dtype), result.node))
   result.bits = bits
