@@ -6,7 +6,7 @@
 local support = require "spec.support"
 local vg = require "vgpu"
 
-local PAGE, CHART, HEADING = "docs/performance.md", "docs/performance.svg", "## Results\n"
+local PAGE, CHART, HEADING = "performance.md", "performance.svg", "## Results\n"
 local LINE = "  %-41s %9s %9s %-12s %8s %-15s %6s %15s  %s"
 local LEAST_SHARE = 0.85
 
@@ -80,7 +80,7 @@ function report.mean(results)
     :format(#ratios, times(all:log():mean():exp():item()), times(all:median():item()), times(all:min():item()))
 end
 
-local function draw(results)
+local function draw(results, file)
   local names, ratios = {}, {}
   for _, result in ipairs(results) do
     if against_a_library(result) then
@@ -88,16 +88,16 @@ local function draw(results)
       table.insert(ratios, tonumber(("%.3g"):format(result.ratio)))
     end
   end
-  vg.barh(names, ratios, { file = CHART, xscale = "log", baseline = 1, width = 900, height = 100 + 18 * #names,
+  vg.barh(names, ratios, { file = file, xscale = "log", baseline = 1, width = 900, height = 100 + 18 * #names,
     xlabel = "speed as a multiple of the fastest peer's" })
 end
 
---- Replaces the last section of the page, and the chart. `machine` is a list of lines.
-function report.publish(results, machine)
-  local page = support.read_file(PAGE)
+--- Replaces the last section of the page, and the chart, in a folder. `machine` is a list of lines.
+function report.publish(folder, results, machine)
+  local page = support.read_file(folder .. "/" .. PAGE)
   local lines = { page:sub(1, select(2, assert(page:find(HEADING, 1, true)))) }
   for _, line in ipairs(machine) do table.insert(lines, "- " .. line) end
-  table.insert(lines, ("\n%s\n\n![Each row's ratio to its fastest peer](performance.svg)"):format(report.mean(results)))
+  table.insert(lines, ("\n%s\n\n![Each row's ratio to its fastest peer](%s)"):format(report.mean(results), CHART))
   local title
   for _, result in ipairs(results) do
     if result.row.title ~= title then
@@ -107,8 +107,8 @@ function report.publish(results, machine)
     end
     table.insert(lines, "| " .. table.concat(cells(result), " | "):gsub("[*<]", "\\%0") .. " |")
   end
-  draw(results)
-  support.write_file(PAGE, table.concat(lines, "\n") .. "\n")
+  draw(results, folder .. "/" .. CHART)
+  support.write_file(folder .. "/" .. PAGE, table.concat(lines, "\n") .. "\n")
 end
 
 return report

@@ -174,6 +174,6 @@ say("\n" .. table.concat(closing, "\n"))
 say(report.mean(results))
 if options.write and not tally.failed then
   for _, line in ipairs(closing) do table.insert(machine, line) end
-  report.publish(results, machine)
+  report.publish("docs", results, machine)
 end
 finish(tally.failed and 1 or 0)

@@ -108,9 +108,10 @@ def kmeans(points, centres):
 
 
 def nbody(places, masses):
-    gaps = places[:, None, :] - places[:, :, None]
-    squares = jnp.square(gaps).sum(0) + 0.01
-    return (gaps * (masses / (squares * jnp.sqrt(squares)))).sum(2)
+    dx, dy, dz = (along - along[:, None] for along in places)
+    squares = dx * dx + dy * dy + dz * dz + 0.01
+    pull = masses / (squares * jnp.sqrt(squares))
+    return jnp.stack([(dx * pull).sum(1), (dy * pull).sum(1), (dz * pull).sum(1)])
 
 
 def life(board):

@@ -96,9 +96,10 @@ def kmeans(points, centres):
 
 
 def nbody(places, masses):
-    gaps = places[:, None, :] - places[:, :, None]
-    squares = np.square(gaps).sum(0) + 0.01
-    return (gaps * (masses / (squares * np.sqrt(squares)))).sum(2)
+    dx, dy, dz = (along - along[:, None] for along in places)
+    squares = dx * dx + dy * dy + dz * dz + 0.01
+    pull = masses / (squares * np.sqrt(squares))
+    return np.stack([(dx * pull).sum(1), (dy * pull).sum(1), (dz * pull).sum(1)])
 
 
 def stencil(u):

@@ -33,9 +33,11 @@ end
 
 -- One step's accelerations, with softened gravity. Coordinates are the rows of `places`.
 function works.nbody(places, masses)
-  local gaps = places:expand_dims(2) - places:expand_dims(3)
-  local squares = gaps:square():sum(1) + 0.01
-  return (gaps * (masses / (squares * squares:sqrt()))):sum(3)
+  local function gaps(along) return along - along:expand_dims(2) end
+  local dx, dy, dz = gaps(places[1]), gaps(places[2]), gaps(places[3])
+  local squares = dx * dx + dy * dy + dz * dz + 0.01
+  local pull = masses / (squares * squares:sqrt())
+  return vg.stack { (dx * pull):sum(2), (dy * pull):sum(2), (dz * pull):sum(2) }
 end
 
 function works.life(board)
