@@ -32,12 +32,15 @@ typedef struct {
 static int64_t clamp(int64_t x, int64_t high) { return x < 1 ? 1 : x > high ? high : x; }
 
 static int64_t count_chunks(const schedule *s, int64_t points) {
-  enum { FEWEST_POSITIONS = 128 }; // or merging the totals would rival making them
+  // With fewer positions in a chunk, merging the totals would rival making them. It pays to stay well clear of that
+  // once there are a few chunks.
+  enum { FEWEST_POSITIONS = 32, AMPLE_POSITIONS = 128, FEW_CHUNKS = 8 };
   const tiling *t = &s->tiling;
   if (t->band_length == 1 || t->bands > MOST_CHUNKS / 2) return 1;
   const instruction *reduction = &s->launch->kernel->code[s->reduction];
   if (reduction->op == REDUCE_PROD && is_float(reduction->dtype)) return 1; // it goes in order: see cpu/reducers.c
-  int64_t most = clamp(launch_row_length(s->launch) / FEWEST_POSITIONS, MOST_CHUNKS / t->bands);
+  int64_t length = launch_row_length(s->launch), most = clamp(length / FEWEST_POSITIONS, FEW_CHUNKS);
+  most = clamp(length / AMPLE_POSITIONS > most ? length / AMPLE_POSITIONS : most, MOST_CHUNKS / t->bands);
   return clamp(points / t->bands / POINTS_OF_A_CHUNK, clamp(most, t->band_length));
 }
 

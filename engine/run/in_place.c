@@ -106,7 +106,7 @@ static bool write_strided(plan *p, vertex *v, const place *old, const place *tar
     }
   } else if (reads_alias || kernel_reads(f, old->slot)) {
     // The values overlap the write. They are computed in full first, unless it is less work to move all the rest.
-    int64_t corner[MAX_DIMS];
+    int64_t corner[MAX_DIMS] = {0};
     if (leaves_thin_border(n, old, corner)) return write_afresh(p, v, f, old, target, corner);
     vertex apart = {.node = v->args[1]->node, .place = plan_compute(p, v, v->args[1])};
     f = apart.place ? lower_kernel(&p->memory, v, &apart, &to) : NULL;
