@@ -3,6 +3,7 @@ local support = require "spec.support"
 
 local VGPU, PROMPT = support.root .. "/lua/bin/vgpu", "vgpu> "
 local CTRL_A, CTRL_C, CTRL_D, UP, LEFT = "\1", "\3", "\4", "\27[A", "\27[D"
+local PASTE_START, PASTE_END = "\27[200~", "\27[201~"
 
 local function holds(text, part) assert(text:find(part, 1, true), ("%q lacks %q"):format(text, part)) end
 
@@ -77,6 +78,7 @@ describe("the prompt, with piped input", function()
     assert.equal("a tensor: int8 {2, 3} on cpu\na function, defined at input:1\n",
       output("local sum = vg.zeros({2, 3}, 'int8')", "?sum", "function f() end", "?f"))
     assert.matches("^function: ", output("vg.jit(print)"))
+    assert.equal("vectorize(v, k)\n", output("local scale = vg.vectorize(function(v, k) return v * k end)", "?scale"))
   end)
 
   it("says what Lua has for the habits of Python", function()
@@ -110,7 +112,7 @@ describe("the prompt, on a terminal", function()
   local function await_prompt()
     local before = terminal:expect(PROMPT)
     if has_editor then terminal:await_editor() end
-    return before
+    return (before:gsub("\27%[%?2004[hl]", "")) -- these turn the marks around pastes on and off
   end
 
   local function start(arguments)
@@ -176,6 +178,24 @@ describe("the prompt, on a terminal", function()
     assert.equal("4\n", enter("readings.inner:count_non\t()"))
     assert.equal("32\n", enter("readings.inner.nby\t"))
     holds(enter("?logsum\t"), "logsumexp")
+  end)
+
+  it("offers a Ref's own methods, and no maths", function()
+    enter("local r = vg.ref{1, 2}")
+    enter("r:ad\t(5)")
+    assert.equal("13\n", enter("r:g\t():sum()"))
+  end)
+
+  it("takes a pasted tab as text, and completes again after the paste, even one that was cut short", function()
+    terminal:type("1\r")
+    terminal:expect("\27[?2004h" .. PROMPT)
+    terminal:await_editor()
+    terminal:type(PASTE_START .. "local v\t= 4\rlocal s = 'a\tb' print(v\t+ #s, s:byte(2))\r" .. PASTE_END)
+    terminal:expect("7\t9\n")
+    await_prompt()
+    assert.equal("3\n", enter("math.flo\t(3.5)"))
+    enter(PASTE_START .. "v = 1")
+    assert.equal("4\n", enter("math.flo\t(4.5)"))
   end)
 
   it("lists the choices when there are several", function()

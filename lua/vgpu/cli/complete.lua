@@ -7,6 +7,7 @@ local vg = require "vgpu"
 local pairs = require "vgpu.pairs"
 
 local KEYWORDS = "break else elseif false function local repeat return then true until while"
+local REF_METHODS = "addupdate at bitcast data freeze get reshape set swap transpose unpin"
 
 ---@param names table<string, boolean>
 ---@param words string
@@ -58,8 +59,11 @@ end
 ---@param is_method boolean
 local function members(scope, chain, is_method)
   local names, owner = {}, resolve(scope, chain)
-  if vg.is_tensor(owner) or vg.is_ref(owner) then
-    if is_method then add_ops(names, "") else add_words(names, help.PROPERTIES) end
+  if is_method and vg.is_tensor(owner) then
+    add_ops(names, "")
+    return names
+  elseif vg.is_tensor(owner) or vg.is_ref(owner) then
+    add_words(names, is_method and REF_METHODS or help.PROPERTIES)
     return names
   end
   add_keys(names, type(owner) == "string" and string or owner)

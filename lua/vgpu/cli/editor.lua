@@ -22,11 +22,15 @@ int vgpu_history(void *history, vgpu_history_event *event, int action, ...) asm(
 -- From histedit.h.
 local EL_PROMPT, EL_EDITOR, EL_SIGNAL, EL_BIND, EL_ADDFN, EL_HIST = 0, 2, 3, 4, 9, 10
 local H_SETSIZE, H_ENTER, H_SETUNIQUE = 1, 10, 20
-local CC_REFRESH, CC_ERROR, CC_REDISPLAY = 4, 6, 8
+local CC_NORM, CC_REFRESH, CC_ERROR, CC_REDISPLAY = 0, 4, 6, 8
 
 local MOST_LISTED = 200
+-- Between these, a terminal marks the start and the end of pasted text.
+local MARK_PASTES, STOP_MARKING = "\27[?2004h", "\27[?2004l"
 local KEYS = {
   ["^I"] = "complete",
+  ["\\e[200~"] = "paste-start",
+  ["\\e[201~"] = "paste-end",
   ["^R"] = "em-inc-search-prev",
   ["^W"] = "ed-delete-prev-word",
   ["\\e[3~"] = "ed-delete-next-char",
@@ -82,15 +86,24 @@ end
 ---@param libedit any
 ---@param state ffi.cdata*
 ---@param complete vgpu.cli.Completer
-local function bind_keys(libedit, state, complete)
-  local callback = ffi.cast("unsigned char (*)(void *, int)", function()
+---@param paste {open: boolean} a pasted tab is text, which completing would change
+local function bind_keys(libedit, state, complete, paste)
+  local function add_action(name, action)
+    libedit.vgpu_el_set(state, EL_ADDFN, name, name, ffi.cast("unsigned char (*)(void *, int)", action))
+  end
+  libedit.vgpu_el_set(state, EL_EDITOR, "emacs")
+  add_action("complete", function()
     local info = libedit.vgpu_el_line(state)
-    local addition = on_tab(complete, ffi.string(info.start, info.cursor - info.start))
+    local addition = paste.open and "\t" or on_tab(complete, ffi.string(info.start, info.cursor - info.start))
     if addition == "" then return CC_REDISPLAY end
     return addition and libedit.vgpu_el_insertstr(state, addition) == 0 and CC_REFRESH or CC_ERROR
   end)
-  libedit.vgpu_el_set(state, EL_EDITOR, "emacs")
-  libedit.vgpu_el_set(state, EL_ADDFN, "complete", "Complete a name", callback)
+  for name, open in pairs { ["paste-start"] = true, ["paste-end"] = false } do
+    add_action(name, function()
+      paste.open = open
+      return CC_NORM
+    end)
+  end
   for key, action in pairs(KEYS) do libedit.vgpu_el_set(state, EL_BIND, key, action, nil) end
   libedit.vgpu_el_source(state, nil) -- the user's ~/.editrc
 end
@@ -122,12 +135,18 @@ function editor.with_libedit(complete)
   local current_prompt = ""
   libedit.vgpu_el_set(state, EL_PROMPT, ffi.cast("const char *(*)(void *)", function() return current_prompt end))
   libedit.vgpu_el_set(state, EL_SIGNAL, int(1))
-  bind_keys(libedit, state, complete)
+  local paste, has_marks = { open = false }, (os.getenv("TERM") or "dumb") ~= "dumb"
+  bind_keys(libedit, state, complete, paste)
   local remember, count = attach_history(libedit, state), ffi.new("int[1]")
   local function read(prompt)
     current_prompt = prompt
+    paste.open = paste.open and system.has_input() -- Ctrl-C throws away the rest of a paste, and its closing mark
+    if has_marks then io.stdout:write(MARK_PASTES) end
     local typed = libedit.vgpu_el_gets(state, count)
-    if typed == nil then return nil, count[0] < 0 and ffi.errno() == system.EINTR end
+    local interrupted = count[0] < 0 and ffi.errno() == system.EINTR
+    if has_marks then io.stdout:write(STOP_MARKING) end
+    io.stdout:flush()
+    if typed == nil then return nil, interrupted end
     local line = ffi.string(typed):gsub("\n$", "")
     remember(line)
     return line

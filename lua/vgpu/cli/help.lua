@@ -119,6 +119,9 @@ function help.on_value(value)
     local kind, shape = vg.is_ref(value) and "Ref" or "tensor", table.concat(value.shape, ", ")
     return ("a %s: %s {%s} on %s"):format(kind, value.dtype, shape, value.device)
   end
+  if type(value) == "table" and (debug.getmetatable(value) or {}).__tostring then
+    return help.on_part_of_vg(value) or tostring(value) -- such as a kernel, which shows its arguments
+  end
   local info = type(value) == "function" and debug.getinfo(value, "S")
   local where = info and info.linedefined > 0 and (", defined at %s:%d"):format(info.short_src, info.linedefined) or ""
   return help.on_part_of_vg(value) or ("a %s%s"):format(type(value), where)

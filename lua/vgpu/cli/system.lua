@@ -6,6 +6,8 @@ local ffi = require "ffi"
 ffi.cdef [[
 typedef struct { long seconds, nanoseconds; } vgpu_timespec;
 typedef struct { size_t count; char **paths; char rest[128]; } vgpu_glob_result;
+typedef struct { int file; short events, returned; } vgpu_poll_request;
+int vgpu_poll(vgpu_poll_request *files, unsigned long count, int milliseconds) asm("poll");
 int vgpu_isatty(int file) asm("isatty");
 void *vgpu_signal(int signal, void *handler) asm("signal");
 int vgpu_siginterrupt(int signal, int interrupts) asm("siginterrupt");
@@ -19,13 +21,16 @@ void vgpu_globfree(vgpu_glob_result *result) asm("globfree");
 ]]
 
 local C = ffi.C
-local SIGINT, SIGTERM, PR_SET_PDEATHSIG, CLOCK_MONOTONIC, GLOB_MARK = 2, 15, 1, 1, 2
+local SIGINT, SIGTERM, PR_SET_PDEATHSIG, CLOCK_MONOTONIC, GLOB_MARK, POLLIN = 2, 15, 1, 1, 2, 1
 
 local system = { EINTR = 4 }
 
 ---@param file integer 0 for standard input, 1 for standard output
 ---@return boolean
 function system.is_terminal(file) return C.vgpu_isatty(file) == 1 end
+
+---@return boolean waiting whether standard input can be read at once
+function system.has_input() return C.vgpu_poll(ffi.new("vgpu_poll_request", 0, POLLIN), 1, 0) > 0 end
 
 ---@return number seconds from an arbitrary start
 function system.now()
