@@ -78,15 +78,14 @@ end
 function whole.modulo(cx, a, b)
   local low, high = scalars.range(b)
   local size = b.kind == "static" and b.value >= 1 and b.value <= 2 ^ 32 and math.frexp(b.value) == 0.5 and b.value
-  local masked = size and library.bitwise_and(word(a), word(scalars.static(size - 1)))
+  local masked = library.bitwise_and(word(a), word(scalars.static((size or 1) - 1)))
   if size and size <= 2 ^ 31 and scalars.whole_range(a) then return int(masked, 0, size - 1) end
   if low and low > 0 and scalars.range(a) then
     return int(library.remainder(node_as(a, "int32"), word(b)), 0, high - 1)
   end
   local x, y = node_as(a, cx.dtype), node_as(b, cx.dtype)
   local result = float(library.subtract(x, library.multiply(library.floor(library.divide(x, y)), y)))
-  if not (masked and cx.dtype == "float32" and scalars.is_wide(a)) then return result end
-  ---@cast masked vgpu.Tensor
+  if not (size and cx.dtype == "float32" and scalars.is_wide(a)) then return result end
   local bits = if_whole(cx, { a }, masked, word(result))
   result = float(if_whole(cx, { a }, library.astype(library.astype(masked, "uint32"), cx.dtype), result.node))
   result.bits = bits
