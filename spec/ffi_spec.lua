@@ -24,6 +24,14 @@ tensors.on_each_device("raw memory", function()
     check(part, "float32", { 2, 1 }, { 3, 4 })
   end)
 
+  it("has the dtype of the C elements, unless one is given", function()
+    check(vg.frombuffer(ffi.new("float[2]", 1, 2)), "float32", { 2 }, { 1, 2 })
+    check(vg.frombuffer(ffi.new("uint8_t[?]", 2, 1, 2)), "uint8", { 2 }, { 1, 2 })
+    check(vg.frombuffer(vg.array({ 3, 4 }, "int32"):data(), { count = 2 }), "int32", { 2 }, { 3, 4 })
+    local doubles = ffi.new("double[1]", 5)
+    check(vg.frombuffer(ffi.cast("void *", doubles), { count = 1 }), "float64", { 1 }, { doubles[0] })
+  end)
+
   it("goes out in row-major order, for every dtype", function()
     for _, dtype in ipairs(tensors.DTYPES) do
       local x = vg.array({ { 1, 0, 1 }, { 1, 0, 0 } }, dtype).T

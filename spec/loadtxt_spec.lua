@@ -126,6 +126,15 @@ describe("vg.loadtxt", function()
     refused("0,5;1\n2.5;3\n", {}, "line 2, column 1", "'2.5'", "comma")
   end)
 
+  it("does not take columns of three digits for thousands", function()
+    reads("1 234\n5 678\n", { { 1, 234 }, { 5, 678 } })
+    reads("0 255 128\n", { { 0, 255, 128 } })
+    reads("t v\n10 100.5\n20 200.5\n", { { 10, 100.5 }, { 20, 200.5 } }, { "t", "v" })
+    reads("count\n12 000\n500\n", { { 12000 }, { 500 } }, { "count" })
+    refused("count\n12 000\n13 500\n", {}, "line 2", "'12 000'", 'delimiter = " "', 'delimiter = ";"')
+    reads("count\n12 000\n13 500\n", { { 12000 }, { 13500 } }, { "count" }, { delimiter = ";" })
+  end)
+
   it("never drops a bad row, wherever it is", function()
     for _, delimiter in ipairs { ",", ";", "\t", " " } do
       for _, bad in ipairs { "7,8", "7,8,9,10", "7,8x,9", "#DIV/0!,8,9", "7,x" } do

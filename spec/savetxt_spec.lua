@@ -99,3 +99,12 @@ describe("tofile and fromfile", function()
     raises(function() vg.fromfile(support.write_file(PATH, "1,2\n,,\n"), { sep = "," }) end, "line 2", "loadtxt")
   end)
 end)
+
+describe("writing to /dev/stdout", function()
+  it("keeps what else is printed, when that is redirected to a file", function()
+    local script = support.write_file(folder .. "/print.lua",
+      "print('a') io.flush() require('vgpu').savetxt('/dev/stdout', {1}, {fmt = '%d'}) print('b')")
+    support.succeeds(support.run(("luajit %s > %s"):format(support.quote(script), support.quote(PATH))))
+    assert.equal("a\n1\nb\n", support.read_file(PATH))
+  end)
+end)

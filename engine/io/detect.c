@@ -81,7 +81,9 @@ static int elect_delimiter(row_reader *r, position top, char mark) {
   for (size_t i = 0; i < sizeof delimiters / sizeof *delimiters; i++) {
     r->delimiter = delimiters[i];
     candidate c = elect_count(r, top, r->delimiter && *r->delimiter == *of_one_column ? 1 : 2);
-    if (c.votes <= best.votes) continue;
+    // "1 234" is two columns, though it is also one number with a space for thousands.
+    bool splits_thousands = !r->delimiter && best.count == 1 && c.votes == best.votes;
+    if (c.votes <= best.votes && !splits_thousands) continue;
     best = c;
     winner = r->delimiter;
   }
@@ -235,6 +237,19 @@ static bool check_title(const survey *s, position above, const vg_text_options *
                   s->data.line, show_line(s->data).chars);
 }
 
+// "count" above "12 000" is a name and thousands, or else a title and two columns.
+static bool check_spaced_thousands(const survey *s, position above, const vg_text_options *options) {
+  row_reader *r = s->rows;
+  if (r->delimiter || options->delimiter || s->header.at || !above.at || above.line + 1 != s->data.line) return true;
+  for (int taken = 0; next_in_sample(r, s->data, taken); taken++) {
+    if (cell_classify((span){r->cells[0].start, r->cells[r->count - 1].end}) == CELL_TEXT) return true;
+  }
+  return bad_file(r->path,
+                  "line %" PRId64 ": '%s' could be several columns, or one with spaces between thousands; "
+                  "give delimiter = \" \" or delimiter = \";\"",
+                  s->data.line, show_line(s->data).chars);
+}
+
 // pandas heads unnamed columns with their numbers, after an empty cell above the rows' numbers.
 static bool check_numbered_header(const survey *s, const vg_text_options *options) {
   row_reader *r = s->rows;
@@ -367,6 +382,7 @@ bool detect_format(table_format *format, text *names, row_reader *r, const vg_te
   position above = find_data(&s);
   if (!s.data.at) return no_numbers(&s);
   if (!check_title(&s, above, options) || !check_numbered_header(&s, options)) return false;
+  if (!check_spaced_thousands(&s, above, options)) return false;
   take_names(&s, above, names);
   format->mark = options->decimal;
   if (!format->mark && !find_mark(&s)) return false;

@@ -61,9 +61,16 @@ static bool open_beside(output *o, const struct stat *old) {
   return o->file >= 0;
 }
 
+// /dev/stdout leads to the file that the shell redirected to. Replacing that would lose all else that is printed.
+static int standard_stream(const char *path) {
+  return strcmp(path, "/dev/stdout") == 0 ? STDOUT_FILENO : strcmp(path, "/dev/stderr") == 0 ? STDERR_FILENO : -1;
+}
+
 bool output_open(output *o, const char *path) {
   *o = (output){.path = path, .file = -1, .folder = -1};
   if (failed() || !(o->gathered = block_alloc(GATHERED_BYTES))) return false;
+  int stream = standard_stream(path);
+  if (stream >= 0) return (o->file = fcntl(stream, F_DUPFD_CLOEXEC, 0)) >= 0 || cannot("write", path);
   struct stat old;
   bool exists = !stat(path, &old);
   return (exists && !S_ISREG(old.st_mode) ? open_device(o) : open_beside(o, exists ? &old : NULL)) ||

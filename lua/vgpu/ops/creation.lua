@@ -227,11 +227,24 @@ local function extent_of(source)
   return not tostring(ffi.typeof(source)):find("[*&]") and ffi.sizeof(source) or nil
 end
 
+---The dtype of a C array's or pointer's elements, if they have one.
+---@param source any
+---@return string?
+local function dtype_at(source)
+  -- By name, since ffi.istype takes no notice of a pointer's signedness.
+  local element = type(source) == "cdata" and tostring(ffi.typeof(source)):gsub("const ", ""):match("^(.-) ?[[*]")
+  for _, name in ipairs(element and dtypes.names or {}) do
+    local dtype = dtypes.get(name)
+    if not dtype.is_half and tostring(ffi.typeof(dtype.c_type)) == element .. ">" then return name end
+  end
+end
+
 define(
   "frombuffer(source, dtype?, count?, offset?, shape?, device?)",
   "A copy of the row-major elements in a string or at a pointer, from offset bytes in.",
   function(source, dtype, count, offset, shape, device)
-    local element, extent = dtypes.get(dtype or dtypes.default_float()), extent_of(source)
+    local extent = extent_of(source)
+    local element = dtypes.get(dtype or dtype_at(source) or dtypes.default_float())
     offset = arguments.count(offset or 0, "offset")
     if extent and offset > extent then errors.raise("the offset %d is past the %d bytes there are", offset, extent) end
     count = count and arguments.integer(count, "count")
