@@ -91,6 +91,14 @@ describe("CPU maps", function()
     end)
   end)
 
+  it("copy runs from one window to another", function()
+    each_matrix(function(x, values, _, columns, what)
+      local want = {}
+      for at = 0, #values - 1 do want[at + 1] = values[at - at % columns + (at + 2) % columns + 1] end
+      assert_list(want, flat(x:roll(-2, 2)), what)
+    end)
+  end)
+
   it("take positions from either end, and refuse those that would wrap into range as int32", function()
     local x, first = vg.arange(100), vg.ones({ 5000 }, "int64")
     assert.equal(99, x[first:at(-1):set(-1)]:sum():item())

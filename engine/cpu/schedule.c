@@ -111,7 +111,8 @@ static void choose_home(schedule *s, const staging *stages, int index) {
   } else if (i->code == K_GATHER) {
     place->by_runs = !place->uniform && gathers_runs(s, i);
   } else if (i->code == K_LOAD) {
-    if (!place->uniform && only_places_runs(s, index)) {
+    bool is_copied = copies_runs(l) && !shares_buffer(l, i, K_STORE, index);
+    if (!place->uniform && (is_copied || only_places_runs(s, index))) {
       place->home = HOME_NONE;
     } else if (!place->uniform && is_packed(s, i) && !shares_buffer(l, i, K_STORE, index)) {
       house_in_operand(s, index, index);

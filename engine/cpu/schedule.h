@@ -9,7 +9,7 @@ typedef enum {
   HOME_REGISTER, // a part of the worker's scratch, shared with values whose lives do not overlap
   HOME_PINNED,   // a part of the scratch that is filled once, since it is the same for every tile
   HOME_OPERAND,  // an operand's own memory: it is loaded or stored without a copy
-  HOME_NONE,     // a store, a value that never leaves a fused loop, or offsets that their gathers read for themselves
+  HOME_NONE,     // a store, a value that never leaves a fused loop, or a load that its users do for themselves
 } home_kind;
 
 typedef struct {

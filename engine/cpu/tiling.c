@@ -79,10 +79,18 @@ static bool is_bare_fold(const launch *l, bool across) {
   return lies_in_order(l, load, 0, l->kept, &unit) && lies_in_order(l, load, l->kept, l->space.ndim, &unit);
 }
 
+bool copies_runs(const launch *l) {
+  const kernel *k = l->kernel;
+  int last = l->space.ndim - 1;
+  if (k->length != 2 || k->code[0].code != K_LOAD || last < 1) return false;
+  const operand *from = &l->operands[k->code[0].slot], *to = &l->operands[k->code[1].slot];
+  return from->layout.strides[last] == 1 && to->layout.strides[last] == 1;
+}
+
 static void cut_map(tiling *t, const launch *l, int64_t capacity) {
   const int64_t *dims = l->space.dims;
   int last = l->space.ndim - 1;
-  bool long_runs = last > 0 && dims[last] >= LONG_RUN && !runs_join(l);
+  bool long_runs = last > 0 && dims[last] >= LONG_RUN && !runs_join(l) && !copies_runs(l);
   fill_axes(t, &l->space, 0, last + 1, long_runs ? smaller(capacity, dims[last]) : capacity);
   int other = last > 0 ? transposed_axis(t, l) : -1;
   if (other < 0) return;

@@ -20,6 +20,8 @@ typedef struct {
 } tile;
 
 void tiling_choose(tiling *t, const launch *l);
+// Whether the kernel only copies runs of adjacent elements, which need not pass through a register.
+bool copies_runs(const launch *l);
 void tile_seek(tile *at, const tiling *t, const launch *l, int64_t number);
 void tile_advance(tile *at, const tiling *t, const launch *l);
 // The row-major position of a point, counted over the axes from `first_axis` on.

@@ -75,6 +75,13 @@ static void store(const worker *w, const instruction *i) {
   const box *b = box_of(w, i);
   int64_t strides[MAX_DIMS];
   box_strides(w, i, strides);
+  const instruction *source = instruction_at(w, i->args[0]);
+  if (source->code == K_LOAD && w->schedule->places[i->args[0]].home == HOME_NONE) {
+    int64_t source_strides[MAX_DIMS];
+    box_strides(w, source, source_strides);
+    box_copy(b, dtype_size(i->dtype), first_element(w, i), strides, first_element(w, source), source_strides);
+    return;
+  }
   if (i->op != STORE_ALONE && b->rank > 0 && store_parts(w, i, b, strides)) return;
   box_copy(b, dtype_size(i->dtype), first_element(w, i), strides, w->values[i->args[0]],
            is_uniform(w, i->args[0]) ? NO_STRIDES : b->packed);
