@@ -33,5 +33,15 @@ expect 58 env VGPU_DEVICE=gl "$tree/bin/vgpu" -e "$script"
 expect 3 "$tree/bin/vgpu" -e 'vg.save("a.npz", {x = {1, 2}}); print(vg.load("a.npz").x:sum())'
 eval "$(luarocks --tree "$tree" path)"
 expect 58 luajit -e "$script"
+cat >kernel.lua <<'END'
+local vg = require "vgpu"
+local halve = vg.vectorize(function(n)
+  while n > 1 do n = n / 2 end
+  return math.sqrt(n)
+end)
+print(halve(vg.array { 8, 0.25 }):sum():item())
+END
+expect 1.5 luajit kernel.lua
+expect 1.5 "$tree/bin/vgpu" kernel.lua
 expect "$tree/lib/lua/5.1/vgpu/libvgpu.so" luajit -e 'print(package.searchpath("vgpu.libvgpu", package.cpath))'
 echo "the rock works from $tree"
