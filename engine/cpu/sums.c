@@ -32,7 +32,7 @@ static const double ONE = 1;
 
 // One run through memory leaves the hardware's prefetcher short of the full bandwidth.
 INLINE void prefetch_ahead(const void *x) {
-  enum { AHEAD = 2048, CACHE_LINE = 64 };
+  enum { AHEAD = 6144, CACHE_LINE = 64 };
   EACH_BELOW(line, 2) __builtin_prefetch((const char *)x + AHEAD + line * CACHE_LINE);
 }
 
