@@ -240,7 +240,8 @@ typedef struct {
   const int64_t *columns; // which to keep, or NULL for all
   int column_count;
   vg_dtype dtype;
-  char decimal; // a point or a comma, or 0 to detect it
+  char decimal;      // a point or a comma, or 0 to detect it
+  int64_t most_rows; // or 0 for all
 } vg_text_options;
 
 VG_API vg_status vg_load_npy(vg_value *out, const char *path);

@@ -23,6 +23,13 @@ local function reads(text, values, names, options) assert.same({ values, names }
 local function refused(text, options, ...) support.raises(function() load(text, options) end, ...) end
 
 describe("vg.loadtxt", function()
+  it("stops after max_rows, and unpacks", function()
+    local text = "a,b\n1,2\n3,4\n5,6\ntotal,12\n"
+    reads(text, { { 1, 3, 5 }, { 2, 4, 6 } }, { "a", "b" }, { max_rows = 3, unpack = true, comments = "#" })
+    refused(text, { max_rows = 0 }, "at least 1")
+    refused(text, { comments = "%" }, "comments", "'#'")
+  end)
+
   local VALUES, NAMES = { { 0.5, 1234.25, 3 }, { -1.5, 0.001, 12000 } }, { "time", "speed", "count" }
   local CLEAN = "time,speed,count\n0.5,1234.25,3\n-1.5,1e-3,12000\n"
   local function with(delimiter) return (CLEAN:gsub(",", delimiter)) end

@@ -106,9 +106,9 @@ static inline bool read_cell(const table *t, int column, void *into) {
   return number_store(into, &n, kind, t->dtype) || does_not_fit(t, column, kind);
 }
 
-static bool read_values(table *t) {
+static bool read_values(table *t, int64_t most_rows) {
   size_t size = (size_t)dtype_size(t->dtype);
-  for (; rows_next(&t->rows); t->row_count++) {
+  for (; (most_rows <= 0 || t->row_count < most_rows) && rows_next(&t->rows); t->row_count++) {
     if (!row_fits(&t->rows, t->format.width)) return ragged(t);
     if (!bytes_reserve(&t->values, size * (size_t)t->format.kept_count)) return false;
     for (int i = 0; i < t->format.kept_count; i++, t->values.count += size) {
@@ -125,7 +125,7 @@ bool table_load(array *out, text *names, const char *path, const vg_text_options
   if (loaded) {
     position *top = &t.rows.next;
     for (*top = (position){source.start, 1}; *top->at && top->line <= options->skip_rows;) *top = next_line(*top);
-    loaded = detect_format(&t.format, names, &t.rows, options) && read_values(&t);
+    loaded = detect_format(&t.format, names, &t.rows, options) && read_values(&t, options->most_rows);
   }
   bytes_free(&source);
   loaded = loaded && bytes_to_array(out, &t.values, t.dtype, 2, (int64_t[]){t.row_count, t.format.kept_count});

@@ -25,9 +25,10 @@ local function split_names(packed, count)
 end
 
 define(
-  "loadtxt(path, delimiter?, skiprows?, usecols?, dtype?, decimal?)",
+  "loadtxt(path, delimiter?, skiprows?, usecols?, dtype?, decimal?, max_rows?, unpack?, comments?)",
   "The table of numbers in a text file, gzipped or not, and its column names if it has a header.",
-  function(path, delimiter, skiprows, usecols, dtype, decimal)
+  function(path, delimiter, skiprows, usecols, dtype, decimal, max_rows, by_columns, comments)
+    arguments.choice(comments, "comments", { "#" })
     ---@type any, any
     local options, names = ffi.new("vg_text_options"), ffi.new("const char *[1]")
     local count, columns = 0, nil
@@ -37,12 +38,16 @@ define(
     if not rawequal(delimiter, nil) then options.delimiter = arguments.text(delimiter, "the delimiter") end
     if not rawequal(decimal, nil) then options.decimal = arguments.choice(decimal, "decimal", { ".", "," }):byte() end
     options.skip_rows = arguments.count(skiprows or 0, "skiprows")
+    options.most_rows = rawequal(max_rows, nil) and 0 or arguments.integer(max_rows, "max_rows")
+    if max_rows and options.most_rows < 1 then errors.raise("max_rows must be at least 1") end
     options.columns, options.column_count = columns, count
     options.dtype = dtypes.get(dtype or "float64").id
     engine.anchor(options, { delimiter, columns })
     local x = engine.make(C.vg_load_text, names, paths.check(path), options)
-    if names[0] == nil then return x end
-    return x, split_names(names[0], x.shape[2])
+    local header = names[0] ~= nil and split_names(names[0], x.shape[2])
+    if arguments.flag(by_columns, "unpack") then x = library.transpose(x) end
+    if header then return x, header end
+    return x
   end
 )
 
