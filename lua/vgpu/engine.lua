@@ -34,11 +34,15 @@ local engine = { C = C, Value = Value, gauges = gauges }
 -- The collector sees a handle's few bytes and not the tensor behind it, so it is run whenever the garbage could have
 -- grown by a budget. A cycle costs time in proportion to the Lua heap, and so the budget grows with that.
 -- It is small so that results reuse memory that is still in the CPU's cache.
-local SMALLEST_BUDGET, BYTES_PER_HEAP_KB, BYTES_PER_NODE = 10 * 2 ^ 20, 4096, 512
+local SMALLEST_BUDGET, BYTES_PER_HEAP_KB, BYTES_PER_NODE = 6 * 2 ^ 20, 4096, 512
 local allowance = SMALLEST_BUDGET
 
-local function collect()
-  collectgarbage()
+-- Stepping to the end of a cycle takes a third less time than a full collection, but may miss the latest garbage.
+---@param is_thorough boolean
+local function collect(is_thorough)
+  repeat
+    local is_done = collectgarbage(is_thorough and "collect" or "step", 2 ^ 20)
+  until is_done
   allowance = tonumber(gauges.live_bytes) + SMALLEST_BUDGET + collectgarbage("count") * BYTES_PER_HEAP_KB
 end
 
@@ -59,7 +63,8 @@ local function check(status)
   end
   allowance = allowance - BYTES_PER_NODE
   if gauges.notices > 0 then print_notices() end
-  if tonumber(gauges.live_bytes) > allowance then collect() end
+  local excess = tonumber(gauges.live_bytes) - allowance
+  if excess > 0 then collect(excess > SMALLEST_BUDGET) end
 end
 engine.check = check
 
@@ -69,7 +74,7 @@ engine.check = check
 local function call(f, ...)
   local status = f(...)
   if status == C.VG_NO_MEMORY then
-    collect()
+    collect(true)
     status = f(...)
   end
   check(status)
