@@ -10,16 +10,17 @@ trap 'rm -rf "$scratch"' EXIT
 mkdir "$scratch/reports"
 
 luajit=$(command -v luajit)
-loader=$(ldd "$luajit" | awk '$1 ~ /^\/.*\/ld/ { print $1 }')
 runtimes=$(ldd "$build/vgpu/libvgpu.so" | awk '$1 ~ /^lib[at]san/ { print $3 }')
 [ -n "$runtimes" ] || { echo "$build is not a sanitized build" >&2 && exit 2; }
 
-# The runtime must be loaded first. LD_PRELOAD would also put it in every shell and compiler that a spec starts.
+# The runtime must be preloaded, but not in every shell and compiler that LuaJIT goes on to start.
 # It reserves terabytes of addresses, so a process whose addresses are limited gets the usual build.
 cat >"$scratch/luajit" <<END
 #!/bin/sh
 [ "\$(ulimit -v)" = unlimited ] || LUA_CPATH='$PWD/build/?.so;;' exec '$luajit' "\$@"
-exec '$loader' --preload '$runtimes' --argv0 luajit '$luajit' "\$@"
+export LUA_INIT='local ffi = require "ffi"
+  ffi.cdef "int unsetenv(const char *);" ffi.C.unsetenv "LD_PRELOAD" ffi.C.unsetenv "LUA_INIT"'
+LD_PRELOAD="$runtimes \${LD_PRELOAD:-}" exec '$luajit' "\$@"
 END
 # Generated kernels are checked too.
 case $runtimes in *asan*) checks="address --param=asan-stack=0" ;; *) checks=thread ;; esac
@@ -27,8 +28,7 @@ printf '#!/bin/sh\nexec cc "$@" -O0 -fsanitize=%s\n' "$checks" >"$scratch/saniti
 chmod +x "$scratch/luajit" "$scratch/sanitized-cc"
 
 common="log_path=$scratch/reports/report:allocator_may_return_null=1:print_suppressions=0"
-export ASAN_OPTIONS="$common:quarantine_size_mb=64:malloc_context_size=12:verify_asan_link_order=0"
-export LSAN_OPTIONS="suppressions=$PWD/spec/sanitizers/leaks.txt"
+export ASAN_OPTIONS="$common:quarantine_size_mb=64:malloc_context_size=12"
 export UBSAN_OPTIONS="$common:print_stacktrace=1"
 export TSAN_OPTIONS="$common:suppressions=$PWD/spec/sanitizers/races.txt:die_after_fork=0:atexit_sleep_ms=0"
 export PATH="$scratch:$PATH" VGPU_CC="$scratch/sanitized-cc" SPEC_SLOWDOWN=10
