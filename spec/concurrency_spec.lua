@@ -50,7 +50,7 @@ local function start(id)
   local state, attributes = ffi.C.luaL_newstate(), ffi.new "int64_t[16]"
   ffi.C.luaL_openlibs(state)
   assert(ffi.C.luaL_loadstring(state, WORKER) == 0 and ffi.C.lua_pcall(state, 0, 1, 0) == 0)
-  assert(ffi.C.pthread_attr_init(attributes) == 0 and ffi.C.pthread_attr_setstacksize(attributes, 2 ^ 19) == 0)
+  assert(ffi.C.pthread_attr_init(attributes) == 0 and ffi.C.pthread_attr_setstacksize(attributes, 2 ^ 20) == 0)
   local main = ffi.cast("void *", ffi.C.lua_tonumber(state, -1))
   assert(ffi.C.pthread_create(threads + id, attributes, main, ffi.cast("void *", id)) == 0)
   states[id] = state

@@ -21,7 +21,7 @@ void wrap(vg_value *out, node *n) {
   }
   vg_kind kind = n->owner ? VG_TRACED_PREDICATE : VG_PREDICATE;
   if (n->type.dtype != VG_BOOL || n->type.shape.ndim > 0) kind = VG_TENSOR;
-  *out = (vg_value){node_retain(n), 0, n->type.is_ref ? VG_REF : kind};
+  *out = (vg_value){node_retain(n), 0, (int)(n->type.is_ref ? VG_REF : kind)};
 }
 
 vg_status call_return(int scope, vg_value *out, node *result) {

@@ -29,5 +29,5 @@ struct routine {
   node *(*batch_sharing)(const node *n, node *const *args, const bool *batched);
 };
 
-// `settings` has ROUTINE_SETTINGS numbers, or is NULL for zeros.
-node *ir_routine(const routine *r, node *const *args, const int64_t *settings);
+// `given` has ROUTINE_SETTINGS numbers, or is NULL for zeros.
+node *ir_routine(const routine *r, node *const *args, const int64_t *given);

@@ -4,7 +4,7 @@
 --   float     `node`, in the kernel's dtype; from `low` to `high` if it is known to be whole
 --   int       `node`, an int32 from `low` to `high`
 --   bool      `node`
---   maybe     `value` where the bool `node` is true, and elsewhere `absent`: a static nil or false, or either if missing
+--   maybe     `value` where the bool `node` is true, and elsewhere `absent`: a static nil or false, or if unset, either
 --   table     a part of the constant `constant`: `node` counts the parts that have its first `axes` positions chosen
 --   conflict  values of kinds that cannot be merged, which is an error only if it is used
 --
