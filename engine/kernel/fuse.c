@@ -163,7 +163,8 @@ static int added_leaves(const vertex *v) {
   int added = v->node->count > 1 ? v->node->count - 1 : 0;
   for (int i = 0; v->node->prim == PRIM_APPLY && v->node->count > 1 && i < v->node->count; i++) {
     const vertex *arg = v->args[i];
-    added -= arg->uses.latest && arg->uses.kernel == v->uses.kernel && arg->uses.frame == v->uses.frame;
+    bool is_read = arg->uses.latest && arg->uses.kernel == v->uses.kernel && arg->uses.frame == v->uses.frame;
+    added -= is_read || (i > 0 && arg == v->args[i - 1]);
   }
   return added;
 }
