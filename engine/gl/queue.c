@@ -37,8 +37,9 @@ static void run_call(queue *q) {
 static void *serve(void *argument) {
   queue *q = argument;
   pthread_mutex_lock(&q->mutex);
-  while (!q->closed) {
-    if (!q->first && !q->call) {
+  // Once closed it sleeps for good. Were it to end, it would free its EGL state just as the exiting libEGL does.
+  for (;;) {
+    if (q->closed || (!q->first && !q->call)) {
       pthread_cond_wait(&q->wake, &q->mutex);
       continue;
     }
@@ -48,7 +49,6 @@ static void *serve(void *argument) {
     q->busy = false;
     if (is_call || q->closed || q->waiting == MOST_WAITING / 2) pthread_cond_broadcast(&q->progress);
   }
-  pthread_mutex_unlock(&q->mutex);
   return NULL;
 }
 
@@ -105,7 +105,6 @@ void queue_close(queue *q) {
   pthread_mutex_lock(&q->mutex);
   q->closed = true;
   q->lost = true;
-  pthread_cond_signal(&q->wake);
   pthread_cond_broadcast(&q->progress);
   while (q->busy && !pthread_cond_timedwait(&q->progress, &q->mutex, &deadline)) continue;
   pthread_mutex_unlock(&q->mutex);
