@@ -34,7 +34,7 @@ local engine = { C = C, Value = Value, gauges = gauges }
 -- The collector sees a handle's few bytes and not the tensor behind it, so it is run whenever the garbage could have
 -- grown by a budget. A cycle costs time in proportion to the Lua heap, and so the budget grows with that.
 -- It is small so that results reuse memory that is still in the CPU's cache.
-local SMALLEST_BUDGET, BYTES_PER_HEAP_KB, BYTES_PER_NODE = 6 * 2 ^ 20, 4096, 512
+local SMALLEST_BUDGET, BYTES_PER_HEAP_KB, BYTES_PER_NODE = 12 * 2 ^ 20, 4096, 512
 local allowance = SMALLEST_BUDGET
 
 -- Stepping to the end of a cycle takes a third less time than a full collection, but may miss the latest garbage.
