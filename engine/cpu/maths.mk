@@ -9,7 +9,7 @@ LIBS += -lsleef
 
 # Patterns, so that every level's object has them. Scheduling before register allocation, which only GCC offers,
 # interleaves the unrolled loops.
-INTERLEAVE := $(if $(findstring clang,$(shell $(CC) --version)),,-fschedule-insns -fsched-pressure)
+INTERLEAVE := $(if $(findstring clang,$(shell $(CC) --version 2>/dev/null)),,-fschedule-insns -fsched-pressure)
 $(BUILD)/objects/cpu/maths_level%: ENGINE_FLAGS += $(INTERLEAVE)
 $(BUILD)/objects/cpu/sums%: ENGINE_FLAGS += -ffp-contract=fast
 $(BUILD)/objects/cpu/matmul_level%: ENGINE_FLAGS += -ffp-contract=fast
