@@ -102,7 +102,7 @@ end
 
 local function is_clear(message)
   return type(message) == "string"
-    and not message:find("vgpu/[%w_/]+%.lua:%d")
+    and not message:find("lua/vgpu/[%w_/]+%.lua:%d")
     and message:find("^%S+:%d+: [%w_.:<=#]+: %S")
     and not message:find("attempt to")
     and not message:find("bad argument")
