@@ -37,13 +37,17 @@ local engine = { C = C, Value = Value, gauges = gauges }
 local SMALLEST_BUDGET, BYTES_PER_HEAP_KB, BYTES_PER_NODE = 12 * 2 ^ 20, 4096, 512
 local allowance = SMALLEST_BUDGET
 
--- Stepping to the end of a cycle takes a third less time than a full collection, but may miss the latest garbage.
----@param is_thorough boolean
-local function collect(is_thorough)
+-- Stepping to the end of a cycle takes a third less time than a full collection. But a cycle that was already under way
+-- misses the latest garbage, so it is enough only if no more survives than last time.
+local surviving_bytes = 0
+
+local function collect()
   repeat
-    local is_done = collectgarbage(is_thorough and "collect" or "step", 2 ^ 20)
+    local is_done = collectgarbage("step", 2 ^ 20)
   until is_done
-  allowance = tonumber(gauges.live_bytes) + SMALLEST_BUDGET + collectgarbage("count") * BYTES_PER_HEAP_KB
+  if tonumber(gauges.live_bytes) > surviving_bytes then collectgarbage() end
+  surviving_bytes = assert(tonumber(gauges.live_bytes))
+  allowance = surviving_bytes + SMALLEST_BUDGET + collectgarbage("count") * BYTES_PER_HEAP_KB
 end
 
 local function print_notices()
@@ -63,8 +67,7 @@ local function check(status)
   end
   allowance = allowance - BYTES_PER_NODE
   if gauges.notices > 0 then print_notices() end
-  local excess = tonumber(gauges.live_bytes) - allowance
-  if excess > 0 then collect(excess > SMALLEST_BUDGET) end
+  if tonumber(gauges.live_bytes) > allowance then collect() end
 end
 engine.check = check
 
@@ -74,7 +77,8 @@ engine.check = check
 local function call(f, ...)
   local status = f(...)
   if status == C.VG_NO_MEMORY then
-    collect(true)
+    surviving_bytes = 0
+    collect()
     status = f(...)
   end
   check(status)
