@@ -55,6 +55,17 @@ tensors.on_each_device("memory", function()
     support.raises(function() return x.shape end, "freed")
   end)
 
+  it("does not let garbage fill the room that a freed tensor left", function()
+    local before, x, most = live_bytes(), vg.eval(vg.ones(2 ^ 17)), 0
+    local heap_allowance = collectgarbage("count") * 4096
+    vg.eval(vg.ones(2 ^ 23 + math.ceil(heap_allowance / 4))):free()
+    for _ = 1, 64 + heap_allowance / 2 ^ 19 do
+      vg.eval(x + 1)
+      most = math.max(most, vg.stats().live_bytes - before)
+    end
+    assert.is_true(most < 32 * 2 ^ 20 + 1.5 * heap_allowance)
+  end)
+
   it("stays for the other handles on a value when one is freed", function()
     local x = vg.array({ 1, 2 }, "int32")
     local same = { vg.array(x), x:astype("int32"), x:tile(1), x:round(), x:clip(), x:pad(0, "edge"), x[{}] }

@@ -35,19 +35,18 @@ local engine = { C = C, Value = Value, gauges = gauges }
 -- grown by a budget. A cycle costs time in proportion to the Lua heap, and so the budget grows with that.
 -- It is small so that results reuse memory that is still in the CPU's cache.
 local SMALLEST_BUDGET, BYTES_PER_HEAP_KB, BYTES_PER_NODE = 12 * 2 ^ 20, 4096, 512
-local allowance = SMALLEST_BUDGET
+-- The budget counts from the fewest bytes that have been live since the last cycle, since others free tensors too.
+local budget, baseline = SMALLEST_BUDGET, 0
 
 -- Stepping to the end of a cycle takes a third less time than a full collection. But a cycle that was already under way
--- misses the latest garbage, so it is enough only if no more survives than last time.
-local surviving_bytes = 0
-
+-- misses the latest garbage, so it is enough only if it gets back to the baseline.
 local function collect()
   repeat
     local is_done = collectgarbage("step", 2 ^ 20)
   until is_done
-  if tonumber(gauges.live_bytes) > surviving_bytes then collectgarbage() end
-  surviving_bytes = assert(tonumber(gauges.live_bytes))
-  allowance = surviving_bytes + SMALLEST_BUDGET + collectgarbage("count") * BYTES_PER_HEAP_KB
+  if tonumber(gauges.live_bytes) > baseline + SMALLEST_BUDGET / 16 then collectgarbage() end
+  baseline = assert(tonumber(gauges.live_bytes))
+  budget = SMALLEST_BUDGET + collectgarbage("count") * BYTES_PER_HEAP_KB
 end
 
 local function print_notices()
@@ -65,9 +64,11 @@ local function check(status)
     print_notices()
     errors.raise("%s", message)
   end
-  allowance = allowance - BYTES_PER_NODE
+  budget = budget - BYTES_PER_NODE
   if gauges.notices > 0 then print_notices() end
-  if tonumber(gauges.live_bytes) > allowance then collect() end
+  local live = tonumber(gauges.live_bytes) --[[@as number]]
+  baseline = math.min(baseline, live)
+  if live > baseline + budget then collect() end
 end
 engine.check = check
 
@@ -77,8 +78,7 @@ engine.check = check
 local function call(f, ...)
   local status = f(...)
   if status == C.VG_NO_MEMORY then
-    surviving_bytes = 0
-    collect()
+    collectgarbage()
     status = f(...)
   end
   check(status)
