@@ -94,9 +94,8 @@ describe("jit's signature", function()
       for k = first, last do
         f(x, k)
       end
-      collectgarbage()
-      collectgarbage()
-      return collectgarbage("count"), vg.stats().live_bytes
+      local bytes = support.live_bytes()
+      return collectgarbage("count"), bytes
     end
     local heap, bytes = memory_after(1, 1000)
     local later_heap, later_bytes = memory_after(1001, 10000)

@@ -4,11 +4,7 @@ local support = require "spec.support"
 local tensors = require "spec.support.tensors"
 local vg = require "vgpu"
 
-local function live_bytes()
-  collectgarbage()
-  collectgarbage()
-  return vg.stats().live_bytes
-end
+local live_bytes = support.live_bytes
 
 local function peak_megabytes(loop)
   local source = [[

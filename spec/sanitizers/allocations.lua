@@ -8,11 +8,7 @@ local vg = require "vgpu"
 ffi.cdef "int64_t vg_refuse_allocations(int64_t first, int64_t last);"
 local C = require("vgpu.engine").C
 
-local function live_bytes()
-  collectgarbage()
-  collectgarbage()
-  return vg.stats().live_bytes
-end
+local live_bytes = support.live_bytes
 
 -- Returns how many allocations `work` asked for, and then what pcall does.
 local function attempt(first, last, work, ...)

@@ -167,6 +167,14 @@ function support.stats_delta(action)
   return difference(vg.stats(), before), result
 end
 
+--- The tensor memory that is still reachable. LuaJIT's compiled code can hold a closure, and its tensors, for a while.
+function support.live_bytes()
+  jit.flush()
+  collectgarbage()
+  collectgarbage()
+  return require("vgpu").stats().live_bytes
+end
+
 --- Asserts that `action` raises an error that holds each of the given words, as plain text. Returns the message.
 function support.raises(action, ...)
   local ok, message = pcall(action)
