@@ -3,7 +3,7 @@
 # make test      runs the specs (SPEC=spec/NAME_spec.lua for one file)
 # make bench     times vgpu against its peers (ROWS="word ..." picks rows, PYTHON=path supplies the peers)
 # make lint      runs the linters; `make format` lays out the C code
-# make reference rewrites docs/reference.md, the editor definitions and the directory of names
+# make reference rewrites docs/reference.md and the editor definitions
 # make install   copies the module, the command and the C library under PREFIX; `make rock` packs the latest commit
 # docs/building.md has the rest: test-asan, test-tsan, fuzz and cross.
 # Those, demo, test, bench and lint first install the Debian packages that they lack.
@@ -32,7 +32,11 @@ SOURCES = $(wildcard engine/*/*.c)
 OBJECTS = $(SOURCES:engine/%.c=$(BUILD)/objects/%.o)
 GENERATED =
 
-all: $(LIBRARY)
+DIRECTORY = lua/vgpu/names/directory.lua
+OP_MODULES = $(sort $(wildcard lua/vgpu/ops/*/*.lua))
+
+all: $(LIBRARY) $(DIRECTORY)
+library: $(LIBRARY)
 
 # A folder's own rules add to SOURCES, OBJECTS, GENERATED and LIBS.
 -include $(wildcard engine/*/rules.mk)
@@ -50,6 +54,10 @@ PACKAGES = CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' LUAJIT='$(LUAJIT)' sh tools/package
 LUA_PATHS = LUA_PATH='lua/?.lua;lua/?/init.lua;./?.lua;./?/init.lua;;' LUA_CPATH='$(BUILD)/?.so;;'
 RUN_LUA = $(LUA_PATHS) $(LUAJIT)
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+# The folders are listed too, since their dates show that a module has gone.
+$(DIRECTORY): tools/directory.lua $(LIBRARY) $(OP_MODULES) $(sort $(dir $(OP_MODULES)))
+	@$(RUN_LUA) tools/directory.lua $@ $(OP_MODULES)
 
 # One list of all that is missing, in place of the compiler's first complaint.
 $(OBJECTS) $(GENERATED): | $(BUILD)/packages.ok
@@ -100,7 +108,7 @@ include tools/conda.mk tools/cross.mk tools/lint.mk tools/reference.mk tools/san
 include spec/bench/rules.mk spec/fuzz/rules.mk
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) $(DIRECTORY)
 
 -include $(OBJECTS:.o=.d)
-.PHONY: all parallel demo test install install-module rock clean
+.PHONY: all library parallel demo test install install-module rock clean

@@ -9,7 +9,7 @@ local vg = require "vgpu"
 local check, raises, same, sample = derivatives.check, support.raises, derivatives.same, derivatives.sample
 
 local function op_table()
-  local C, rows = require("vgpu.engine").C, {}
+  local C, rows = require("vgpu.core.engine").C, {}
   while C.vg_describe_op(#rows) ~= nil do
     local info = C.vg_describe_op(#rows)
     rows[#rows + 1] = { name = ffi.string(info.name), arity = info.arity }

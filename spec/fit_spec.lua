@@ -168,7 +168,8 @@ describe("fit", function()
   end)
 
   it("shows progress at a terminal only, and wipes it", function()
-    local script = [[require "vgpu.progress"("fit", 4, true, function(report) os.execute "sleep 1.1" report(3) end)]]
+    local script = [[
+      require "vgpu.core.progress"("fit", 4, true, function(report) os.execute "sleep 1.1" report(3) end)]]
     assert.equal("", support.run_lua(script).stderr)
     local shown = support.succeeds(support.run { "script", "-qec", "luajit -e " .. support.quote(script), "/dev/null" })
     assert.matches("^\rfit %[#+ +%] 3/4\r\27%[K$", shown)

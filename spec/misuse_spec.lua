@@ -32,7 +32,7 @@ describe("strange arguments", function()
         local target = { name = code, code = code, parameters = { "x" }, required = 1, is_handle = {} }
         return misuse.run { seed = 1, tries = 1, targets = { target }, seconds = 0.2 }
       end
-      io.stderr:write(try("require('vgpu.trees').count()")[1])
+      io.stderr:write(try("require('vgpu.trace.trees').count()")[1])
       try("vg.while_loop(returning(true), same, 1)")
     ]]
     assert.matches("trees.lua:%d+: attempt to", result.stderr)

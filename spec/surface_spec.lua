@@ -64,7 +64,7 @@ describe("every name", function()
 
   it("has one definition, and no other spelling hides it", function()
     local clashes = output [[
-      local registry = require "vgpu.registry"
+      local registry = require "vgpu.names.registry"
       local definer, alias, owners = registry.definer, registry.alias, {}
       local function claim(name, owner)
         if (owners[name] or owner) ~= owner then print(name) end
@@ -105,22 +105,12 @@ describe("the first use of a name", function()
   end
 
   it("loads only what defines it", function()
-    assert.equal("matrices", modules_loaded_by("rot90"))
-    assert.equal("shape spellings", modules_loaded_by("cat"))
+    assert.equal("arrange.matrices", modules_loaded_by("rot90"))
+    assert.equal("arrange.shape system.spellings", modules_loaded_by("cat"))
   end)
 
-  it(
-    "still finds it if the directory is out of date",
-    function()
-      assert.matches(
-        "matrices",
-        modules_loaded_by("rot90", 'package.loaded["vgpu.directory"] = {{"shape", " rot90 "}}')
-      )
-    end
-  )
-
   it("works whichever module comes first", function()
-    for _, listing in ipairs(require "vgpu.directory") do
+    for _, listing in ipairs(require "vgpu.names.directory") do
       assert.equal("true", output(("io.write(tostring(require 'vgpu'.has(%q)))"):format(listing[2]:match("%S+"))))
     end
   end)
@@ -131,7 +121,7 @@ describe("the files that `make reference` writes", function()
     local root = support.scratch()
     support.succeeds(support.run { "mkdir", "-p", root .. "/docs", root .. "/lua/vgpu/meta" })
     support.succeeds(support.run { "luajit", "tools/reference.lua", root })
-    for _, path in ipairs { "docs/reference.md", "lua/vgpu/meta/vgpu.lua", "lua/vgpu/directory.lua" } do
+    for _, path in ipairs { "docs/reference.md", "lua/vgpu/meta/vgpu.lua" } do
       assert(support.read_file(path) == support.read_file(root .. "/" .. path), path .. " is stale: run make reference")
     end
   end)

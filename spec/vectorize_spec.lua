@@ -125,7 +125,7 @@ describe("vectorize", function()
   it("calls elementwise ops, other kernels and registered functions", function()
     local inner = vg.ufunc { function(x, k) return x * k end, variables = { "x" }, parameters = { { "k", 3 } } }
     local halve = vg.register("spec_halve", function(x) return x / 2 end)
-    finally(function() require("vgpu.registry").registered.spec_halve = nil end)
+    finally(function() require("vgpu.names.registry").registered.spec_halve = nil end)
     local f = vg.vectorize(function(x) return vg.clip(inner(x), -1, 4) + vg.elu(x) + halve(inner(x, 2)) end)
     local x = vg.array(XS)
     vg.testing.assert_allclose(f(x), vg.clip(x * 3, -1, 4) + vg.elu(x) + x)

@@ -1,7 +1,7 @@
 -- vmap against a plain loop over the rows.
 
 local ffi = require "ffi"
-local engine = require "vgpu.engine"
+local engine = require "vgpu.core.engine"
 local lanes = require "spec.support.lanes"
 local support = require "spec.support"
 local tensors = require "spec.support.tensors"

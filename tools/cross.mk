@@ -15,7 +15,7 @@ $(ARM)/libraries.ok:
 
 cross: $(ARM)/libraries.ok
 	@$(PACKAGES) install build cross
-	@$(MAKE) $(SUBMAKE_FLAGS) --silent BUILD=$(ARM) CC=aarch64-linux-gnu-gcc CFLAGS=-O0 WERROR=1 \
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent library BUILD=$(ARM) CC=aarch64-linux-gnu-gcc CFLAGS=-O0 WERROR=1 \
 	  CPPFLAGS='-I$(ARM)/root/usr/include -I$(ARM)/root/usr/include/aarch64-linux-gnu' \
 	  LDFLAGS='-L$(ARM_LIBRARIES) -Wl,--no-undefined'
 	@readelf -h $(ARM)/vgpu/libvgpu.so | grep AArch64

@@ -1,12 +1,10 @@
--- Writes the reference page, the definitions for editors and the directory of names, all from the ops themselves.
+-- Writes the reference page and the definitions for editors, both from the ops themselves.
 -- Usage: luajit tools/reference.lua [ROOT], where ROOT is the folder to write under, by default the checkout.
 
-package.loaded["vgpu.directory"] = {} -- so that the old one has no say in the new
-
 local vg = require "vgpu"
-local pairs = require "vgpu.pairs"
-local registry = require "vgpu.registry"
-local signature = require "vgpu.signature"
+local pairs = require "vgpu.core.pairs"
+local registry = require "vgpu.names.registry"
+local signature = require "vgpu.names.signature"
 
 local NOTICE = "Written by `make reference` from the definitions in lua/vgpu/ops/: edit those."
 local WIDTH = 120
@@ -50,19 +48,6 @@ local function each(list, format)
     texts[i] = format:format(item, item)
   end
   return texts
-end
-
-local function directory()
-  local lines =
-    { "-- Which module defines each name, so that a first use loads no other.", "-- " .. NOTICE, "", "return {" }
-  local names = keys_by(registry.homes, function(_, home)
-    return home
-  end)
-  for _, home in ipairs(sorted_keys(names)) do
-    local listing = table.concat(fill(names[home], WIDTH - 14), ' "\n      .. "')
-    lines[#lines + 1] = ('  {\n    "%s",\n    " %s ",\n  },'):format(home, listing)
-  end
-  return table.concat(lines, "\n") .. "\n}\n"
 end
 
 local PAGE_OPENING = [[
@@ -169,8 +154,7 @@ local function definitions()
   return table.concat(lines, "\n")
 end
 
-local WRITERS =
-  { ["docs/reference.md"] = page, ["lua/vgpu/meta/vgpu.lua"] = definitions, ["lua/vgpu/directory.lua"] = directory }
+local WRITERS = { ["docs/reference.md"] = page, ["lua/vgpu/meta/vgpu.lua"] = definitions }
 
 for path, write in pairs(WRITERS) do
   local text = write()

@@ -14,11 +14,12 @@ $(BUILD)/objects/faults.o: spec/sanitizers/faults.c
 endif
 
 build-asan:
-	@$(MAKE) $(SUBMAKE_FLAGS) --silent BUILD=$(BUILD)/asan CFLAGS='-O0 -g1 -w $(ASAN_FLAGS)' LDFLAGS='$(ASAN_FLAGS)' \
-	  REFUSABLE_ALLOCATIONS=1
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent library BUILD=$(BUILD)/asan CFLAGS='-O0 -g1 -w $(ASAN_FLAGS)' \
+	  LDFLAGS='$(ASAN_FLAGS)' REFUSABLE_ALLOCATIONS=1
 
 build-tsan:
-	@$(MAKE) $(SUBMAKE_FLAGS) --silent BUILD=$(BUILD)/tsan CFLAGS='-O0 -g1 -w $(TSAN_FLAGS)' LDFLAGS='$(TSAN_FLAGS)'
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent library BUILD=$(BUILD)/tsan CFLAGS='-O0 -g1 -w $(TSAN_FLAGS)' \
+	  LDFLAGS='$(TSAN_FLAGS)'
 
 test-asan:
 	@$(PACKAGES) install build run test sanitize
@@ -27,7 +28,7 @@ test-asan:
 
 test-tsan:
 	@$(PACKAGES) install build run test sanitize
-	@$(MAKE) --no-print-directory build-tsan
+	@$(MAKE) --no-print-directory parallel build-tsan
 	tools/sanitized.sh $(BUILD)/tsan $(or $(SPEC),$(THREAD_SPECS))
 
 .PHONY: build-asan build-tsan test-asan test-tsan

@@ -3,14 +3,14 @@
 if not jit then error("vgpu needs LuaJIT, but this is " .. _VERSION, 0) end
 
 local ffi = require "ffi"
-local dtypes = require "vgpu.dtypes"
-local engine = require "vgpu.engine"
-local lookup = require "vgpu.lookup"
-local pairs = require "vgpu.pairs"
-require "vgpu.tensor"
+local dtypes = require "vgpu.core.dtypes"
+local engine = require "vgpu.core.engine"
+local lookup = require "vgpu.names.lookup"
+local pairs = require "vgpu.core.pairs"
+require "vgpu.core.tensor"
 
 engine.check(engine.C.vg_start())
-require "vgpu.stream" -- its Ref must be made now, while no trace is open
+require "vgpu.ops.random.stream" -- its Ref must be made now, while no trace is open
 
 local constants = {
   version = ffi.string(engine.C.vg_version()),
@@ -19,7 +19,7 @@ local constants = {
   euler_gamma = 0.5772156649015329,
   inf = math.huge,
   nan = math.abs(0 / 0),
-  newaxis = require("vgpu.index").newaxis,
+  newaxis = require("vgpu.core.index").newaxis,
   dist = lookup.namespace("dist"),
   fft = lookup.namespace("fft"),
   linalg = lookup.namespace("linalg"),
@@ -34,7 +34,7 @@ local vg = {}
 for name, value in pairs(constants) do
   vg[name] = value
 end
-require("vgpu.registry").constants = constants
+require("vgpu.names.registry").constants = constants
 
 return setmetatable(vg, {
   __index = function(_, key)

@@ -6,7 +6,7 @@ local tensors = require "spec.support.tensors"
 local vg = require "vgpu"
 
 ffi.cdef "int64_t vg_refuse_allocations(int64_t first, int64_t last);"
-local C = require("vgpu.engine").C
+local C = require("vgpu.core.engine").C
 
 local live_bytes = support.live_bytes
 

@@ -10,7 +10,7 @@ require "vgpu"
 support.setenv("LSAN_OPTIONS", "detect_leaks=0")
 
 -- The specs' own hot loops could meet the LuaJIT fault that vgpu.pairs avoids.
-local safe_pairs, lua_pairs = require "vgpu.pairs", pairs
+local safe_pairs, lua_pairs = require "vgpu.core.pairs", pairs
 rawset(_G, "pairs", function(t) return (type(t) == "table" and safe_pairs or lua_pairs)(t) end)
 
 busted.subscribe({ "exit" }, function()

@@ -157,7 +157,7 @@ local function difference(after, before)
   end
   return delta
 end
-jit.off(difference) -- see lua/vgpu/pairs.lua
+jit.off(difference) -- see lua/vgpu/core/pairs.lua
 
 --- How much each figure of vg.stats() grows while `action` runs, followed by the action's first result.
 function support.stats_delta(action)

@@ -3,8 +3,8 @@
 -- call under way. For a longer run: MISUSE_SEED=2 MISUSE_TRIES=1000 busted spec/misuse_spec.lua
 
 local ffi = require "ffi"
-local registry = require "vgpu.registry"
-local signature = require "vgpu.signature"
+local registry = require "vgpu.names.registry"
+local signature = require "vgpu.names.signature"
 local support = require "spec.support"
 local values = require "spec.support.misuse_values"
 local vg = require "vgpu"
@@ -143,7 +143,7 @@ end
 -- vg.stats() would cost more than most calls do.
 local function peak_bytes()
   local bytes = ffi.new("int64_t[1]")
-  assert(require("vgpu.engine").C.vg_stat(bytes, "peak_bytes") == 0)
+  assert(require("vgpu.core.engine").C.vg_stat(bytes, "peak_bytes") == 0)
   return tonumber(bytes[0])
 end
 

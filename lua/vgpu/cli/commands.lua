@@ -2,7 +2,7 @@
 
 local pretty = require "vgpu.cli.pretty"
 local vg = require "vgpu"
-local pairs = require "vgpu.pairs"
+local pairs = require "vgpu.core.pairs"
 
 local commands = {}
 

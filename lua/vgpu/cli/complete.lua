@@ -4,7 +4,7 @@
 local help = require "vgpu.cli.help"
 local system = require "vgpu.cli.system"
 local vg = require "vgpu"
-local pairs = require "vgpu.pairs"
+local pairs = require "vgpu.core.pairs"
 
 local KEYWORDS = "break else elseif false function local repeat return then true until while"
 local REF_METHODS = "addupdate at bitcast data freeze get reshape set swap transpose unpin"

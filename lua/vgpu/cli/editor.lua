@@ -4,7 +4,7 @@ local ffi = require "ffi"
 local history = require "vgpu.cli.history"
 local pretty = require "vgpu.cli.pretty"
 local system = require "vgpu.cli.system"
-local pairs = require "vgpu.pairs"
+local pairs = require "vgpu.core.pairs"
 
 ffi.cdef [[
 typedef struct { const char *start, *cursor, *end; } vgpu_line_info;

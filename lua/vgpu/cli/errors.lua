@@ -3,7 +3,7 @@
 local errors = {}
 
 local MOST_FRAMES, DEEPEST_SEARCH = 10, 200
-local LIBRARY = debug.getinfo(1, "S").source:match("^(.*)cli/errors%.lua$")
+local LIBRARY = require("vgpu.core.errors").LIBRARY
 
 ---@param frame debuginfo
 local function in_library(frame) return frame.source:sub(1, #LIBRARY) == LIBRARY end

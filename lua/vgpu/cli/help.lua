@@ -1,7 +1,7 @@
 -- What the prompt says about ops, namespaces and variables, and about syntax that belongs to other languages.
 
-local op_names = require("vgpu.errors").names
-local pairs = require "vgpu.pairs"
+local op_names = require("vgpu.core.errors").names
+local pairs = require "vgpu.core.pairs"
 local pretty = require "vgpu.cli.pretty"
 local vg = require "vgpu"
 

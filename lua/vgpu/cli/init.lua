@@ -2,7 +2,7 @@
 
 local errors = require "vgpu.cli.errors"
 local system = require "vgpu.cli.system"
-local pairs = require "vgpu.pairs"
+local pairs = require "vgpu.core.pairs"
 
 local cli = {}
 

@@ -1,7 +1,7 @@
 -- Lua values as readable text. Tables look like their constructors, on one line when they fit.
 
-local pairs = require "vgpu.pairs"
-local screen = require "vgpu.screen"
+local pairs = require "vgpu.core.pairs"
+local screen = require "vgpu.core.screen"
 
 local pretty = {}
 

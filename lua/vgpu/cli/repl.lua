@@ -8,7 +8,7 @@ local help = require "vgpu.cli.help"
 local pretty = require "vgpu.cli.pretty"
 local system = require "vgpu.cli.system"
 local vg = require "vgpu"
-local pairs = require "vgpu.pairs"
+local pairs = require "vgpu.core.pairs"
 
 local PROMPT, CONTINUATION = "vgpu> ", "  ... "
 

@@ -50,7 +50,7 @@ function system.on_interrupt(action)
   -- A handler must be C code. The luajit program's own raises an error; getpid does nothing.
   luajit_handler = luajit_handler or C.vgpu_signal(SIGINT, nil)
   -- The engine's goes before it, to stop compiled loops.
-  local handler = action == "raise" and require("vgpu.engine").C.vg_interrupt_handler(luajit_handler)
+  local handler = action == "raise" and require("vgpu.core.engine").C.vg_interrupt_handler(luajit_handler)
   C.vgpu_signal(SIGINT, handler or action == "wake" and ffi.cast("void *", C.vgpu_getpid) or nil)
   C.vgpu_siginterrupt(SIGINT, 1)
 end

@@ -1,9 +1,9 @@
 -- The shape rules of a ufunc: which of its arguments vary by model, and what the points are.
 
-local arguments = require "vgpu.arguments"
-local errors = require "vgpu.errors"
-local library = require("vgpu.registry").library
-local values = require "vgpu.values"
+local arguments = require "vgpu.core.arguments"
+local errors = require "vgpu.core.errors"
+local library = require("vgpu.names.registry").library
+local values = require "vgpu.core.values"
 
 local show = arguments.show_shape
 

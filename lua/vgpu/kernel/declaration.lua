@@ -1,11 +1,11 @@
 -- Reads and checks what vg.ufunc is given.
 
-local arguments = require "vgpu.arguments"
-local bytecode = require "vgpu.kernel.bytecode"
-local errors = require "vgpu.errors"
+local arguments = require "vgpu.core.arguments"
+local bytecode = require "vgpu.kernel.compiler.bytecode"
+local errors = require "vgpu.core.errors"
 local kernel = require "vgpu.kernel"
-local pairs = require "vgpu.pairs"
-local signature = require "vgpu.signature"
+local pairs = require "vgpu.core.pairs"
+local signature = require "vgpu.names.signature"
 
 ---@class vgpu.Parameter
 ---@field [1] string its name

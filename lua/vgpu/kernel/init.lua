@@ -1,18 +1,18 @@
 -- A user's scalar function as a kernel: checked when it is defined, and compiled for each kind of argument.
 
-local arguments = require "vgpu.arguments"
-local bytecode = require "vgpu.kernel.bytecode"
-local constants = require "vgpu.kernel.constants"
-local dtypes = require "vgpu.dtypes"
-local engine = require "vgpu.engine"
-local errors = require "vgpu.errors"
+local arguments = require "vgpu.core.arguments"
+local bytecode = require "vgpu.kernel.compiler.bytecode"
+local constants = require "vgpu.kernel.compiler.constants"
+local dtypes = require "vgpu.core.dtypes"
+local engine = require "vgpu.core.engine"
+local errors = require "vgpu.core.errors"
 local ffi = require "ffi"
-local interpreter = require "vgpu.kernel.interpreter"
-local library = require("vgpu.registry").library
-local new_snapshot = require "vgpu.kernel.snapshot"
-local scalars = require "vgpu.kernel.scalars"
-local tracing = require "vgpu.tracing"
-local values = require "vgpu.values"
+local interpreter = require "vgpu.kernel.compiler.interpreter"
+local library = require("vgpu.names.registry").library
+local new_snapshot = require "vgpu.kernel.compiler.snapshot"
+local scalars = require "vgpu.kernel.compiler.scalars"
+local tracing = require "vgpu.trace.tracing"
+local values = require "vgpu.core.values"
 
 local C = engine.C
 

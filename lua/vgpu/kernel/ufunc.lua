@@ -1,17 +1,17 @@
 -- A ufunc: a kernel over models and points, with named arguments.
 
-local arguments = require "vgpu.arguments"
-local compile = require "vgpu.jit"
+local arguments = require "vgpu.core.arguments"
+local compile = require "vgpu.trace.jit"
 local declaration = require "vgpu.kernel.declaration"
-local errors = require "vgpu.errors"
-local interpreter = require "vgpu.kernel.interpreter"
+local errors = require "vgpu.core.errors"
+local interpreter = require "vgpu.kernel.compiler.interpreter"
 local kernel = require "vgpu.kernel"
-local pairs = require "vgpu.pairs"
+local pairs = require "vgpu.core.pairs"
 local read_axes = require "vgpu.kernel.axes"
-local registry = require "vgpu.registry"
-local signature = require "vgpu.signature"
-local tracing = require "vgpu.tracing"
-local values = require "vgpu.values"
+local registry = require "vgpu.names.registry"
+local signature = require "vgpu.names.signature"
+local tracing = require "vgpu.trace.tracing"
+local values = require "vgpu.core.values"
 
 local library = registry.library
 

@@ -2,8 +2,8 @@
 -- Past that, a float32 kernel works out their low 32 bits as well, which is all that bit.* looks at. The engine drops
 -- whatever of this nothing reads.
 
-local library = require("vgpu.registry").library
-local scalars = require "vgpu.kernel.scalars"
+local library = require("vgpu.names.registry").library
+local scalars = require "vgpu.kernel.compiler.scalars"
 
 local node_as, float, int, word = scalars.node_as, scalars.float, scalars.int, scalars.word
 local LOWEST, HIGHEST = scalars.LOWEST, scalars.HIGHEST

@@ -1,14 +1,14 @@
 -- Figures of bars: charts of named categories, and histograms.
 
 local Scale = require "vgpu.plot.scale"
-local arguments = require "vgpu.arguments"
-local errors = require "vgpu.errors"
-local index = require "vgpu.index"
+local arguments = require "vgpu.core.arguments"
+local errors = require "vgpu.core.errors"
+local index = require "vgpu.core.index"
 local layout = require "vgpu.plot.layout"
-local library = require("vgpu.registry").library
+local library = require("vgpu.names.registry").library
 local series = require "vgpu.plot.series"
 local text = require "vgpu.plot.text"
-local values = require "vgpu.values"
+local values = require "vgpu.core.values"
 
 local bars = {}
 

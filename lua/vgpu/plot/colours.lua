@@ -1,6 +1,6 @@
 -- The colours of series, and the colour maps of images.
 
-local errors = require "vgpu.errors"
+local errors = require "vgpu.core.errors"
 
 local colours = {}
 

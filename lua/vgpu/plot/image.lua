@@ -1,13 +1,13 @@
 -- Figures of images: a matrix through a colour map, or pixels of their own colours.
 
 local Scale = require "vgpu.plot.scale"
-local arguments = require "vgpu.arguments"
+local arguments = require "vgpu.core.arguments"
 local colours = require "vgpu.plot.colours"
-local errors = require "vgpu.errors"
-local index = require "vgpu.index"
-local library = require("vgpu.registry").library
+local errors = require "vgpu.core.errors"
+local index = require "vgpu.core.index"
+local library = require("vgpu.names.registry").library
 local series = require "vgpu.plot.series"
-local values = require "vgpu.values"
+local values = require "vgpu.core.values"
 
 local add, multiply, divide, where = library.add, library.multiply, library.divide, library.where
 

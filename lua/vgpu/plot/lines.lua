@@ -1,12 +1,12 @@
 -- Figures of lines and markers.
 
 local Scale = require "vgpu.plot.scale"
-local errors = require "vgpu.errors"
+local errors = require "vgpu.core.errors"
 local layout = require "vgpu.plot.layout"
-local library = require("vgpu.registry").library
+local library = require("vgpu.names.registry").library
 local segments = require "vgpu.plot.segments"
 local series = require "vgpu.plot.series"
-local values = require "vgpu.values"
+local values = require "vgpu.core.values"
 
 local MARGIN = 0.03
 local FARTHEST = 1e9 -- in lengths of the axis: points beyond are drawn in, so that clipping keeps its digits

@@ -1,11 +1,11 @@
 -- Where a figure goes: the terminal, or a file of the kind that its name says.
 
-local arguments = require "vgpu.arguments"
-local errors = require "vgpu.errors"
+local arguments = require "vgpu.core.arguments"
+local errors = require "vgpu.core.errors"
 local layout = require "vgpu.plot.layout"
-local library = require("vgpu.registry").library
-local paths = require "vgpu.paths"
-local screen = require "vgpu.screen"
+local library = require("vgpu.names.registry").library
+local paths = require "vgpu.ops.io.paths"
+local screen = require "vgpu.core.screen"
 local text = require "vgpu.plot.text"
 
 local output = {}

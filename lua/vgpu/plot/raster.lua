@@ -3,13 +3,13 @@
 
 local colours = require "vgpu.plot.colours"
 local font = require "vgpu.plot.font"
-local index = require "vgpu.index"
+local index = require "vgpu.core.index"
 local layout = require "vgpu.plot.layout"
-local library = require("vgpu.registry").library
+local library = require("vgpu.names.registry").library
 local marker_strokes = require "vgpu.plot.markers"
-local pairs = require "vgpu.pairs"
+local pairs = require "vgpu.core.pairs"
 local segments = require "vgpu.plot.segments"
-local values = require "vgpu.values"
+local values = require "vgpu.core.values"
 
 local add, subtract, multiply, reshape = library.add, library.subtract, library.multiply, library.reshape
 

@@ -1,10 +1,10 @@
 -- An axis: its limits, where values fall along it, and its ticks.
 
-local arguments = require "vgpu.arguments"
-local errors = require "vgpu.errors"
-local library = require("vgpu.registry").library
-local pairs = require "vgpu.pairs"
-local values = require "vgpu.values"
+local arguments = require "vgpu.core.arguments"
+local errors = require "vgpu.core.errors"
+local library = require("vgpu.names.registry").library
+local pairs = require "vgpu.core.pairs"
+local values = require "vgpu.core.values"
 
 local LARGEST = 1.7976931348623157e308
 local SMALLEST = 1e-300 -- a narrower span has too few digits to be divided

@@ -1,8 +1,8 @@
 -- Lines and points in a picture's own units, cut down with tensor ops to what the picture can show.
 
-local index = require "vgpu.index"
-local library = require("vgpu.registry").library
-local values = require "vgpu.values"
+local index = require "vgpu.core.index"
+local library = require("vgpu.names.registry").library
+local values = require "vgpu.core.values"
 
 local add, subtract, multiply, divide = library.add, library.subtract, library.multiply, library.divide
 local both, either, where, floor = library.logical_and, library.logical_or, library.where, library.floor

@@ -1,11 +1,11 @@
 -- Reads what users give as data, and the keywords that have a value for each series.
 
-local arguments = require "vgpu.arguments"
+local arguments = require "vgpu.core.arguments"
 local colours = require "vgpu.plot.colours"
-local errors = require "vgpu.errors"
-local library = require("vgpu.registry").library
+local errors = require "vgpu.core.errors"
+local library = require("vgpu.names.registry").library
 local text = require "vgpu.plot.text"
-local values = require "vgpu.values"
+local values = require "vgpu.core.values"
 
 local series = {}
 

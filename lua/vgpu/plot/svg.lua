@@ -3,7 +3,7 @@
 local colours = require "vgpu.plot.colours"
 local layout = require "vgpu.plot.layout"
 local marker_strokes = require "vgpu.plot.markers"
-local values = require "vgpu.values"
+local values = require "vgpu.core.values"
 
 local FONT_SIZE = 13
 local ANCHORS = { [0] = "start", [0.5] = "middle", [1] = "end" }
@@ -99,7 +99,7 @@ function element.boxes(shape)
 end
 
 function element.image(shape)
-  local area, data = shape.area, base64(require("vgpu.pixels").encode(shape.pixels))
+  local area, data = shape.area, base64(require("vgpu.ops.io.pixels").encode(shape.pixels))
   local form = '<image x="%d" y="%d" width="%d" height="%d" xlink:href="data:image/png;base64,%s"/>'
   return form:format(area.left, area.top, area.right - area.left, area.bottom - area.top, data)
 end

@@ -1,9 +1,9 @@
 -- Paints a scene as lines of text: braille for lines, blocks for bars and images, and colour where there is any.
 
-local library = require("vgpu.registry").library
+local library = require("vgpu.names.registry").library
 local segments = require "vgpu.plot.segments"
 local text = require "vgpu.plot.text"
-local values = require "vgpu.values"
+local values = require "vgpu.core.values"
 
 local floor = math.floor
 

@@ -1,6 +1,6 @@
 -- Users' text, made safe to show: valid UTF-8 on one line, with nothing that a terminal or an XML parser would obey.
 
-local errors = require "vgpu.errors"
+local errors = require "vgpu.core.errors"
 
 local text = {}
 

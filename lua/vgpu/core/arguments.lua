@@ -1,0 +1,201 @@
+-- Checks on the plain arguments of ops: counts, axes, shapes, flags and names.
+
+local ffi = require "ffi"
+local engine = require "vgpu.core.engine"
+local errors = require "vgpu.core.errors"
+local pairs = require "vgpu.core.pairs"
+
+local arguments = {}
+
+local Integers = ffi.typeof("int64_t[?]")
+local int64, uint64 = ffi.typeof("int64_t"), ffi.typeof("uint64_t")
+local LARGEST = 2 ^ 62
+
+---The length of a table that must be a plain list.
+---@param list table
+---@return integer
+function arguments.length(list)
+  local length, count = #list, 0
+  if length == 0 and getmetatable(list) then errors.raise("expected a list, but got an object with a metatable") end
+  for key in pairs(list) do
+    count = count + 1
+    if type(key) ~= "number" or key < 1 or key % 1 ~= 0 then
+      errors.raise("expected a list, but the table has the key '%s'", tostring(key))
+    end
+    if key > length then errors.raise("expected a list, but the table has gaps") end
+  end
+  if count ~= length then errors.raise("expected a list, but the table has gaps") end
+  return length
+end
+
+---@param value any
+---@return boolean
+function arguments.is_wide_integer(value)
+  return ffi.istype(int64, value) or ffi.istype(uint64, value)
+end
+
+---A number, from a number, a 64-bit integer or a 0-d tensor.
+---@param value any
+---@param what string
+---@return number
+function arguments.number(value, what)
+  if type(value) == "number" then return value end
+  if arguments.is_wide_integer(value) then return assert(tonumber(value)) end
+  if not ffi.istype(engine.Value, value) then errors.expected("a number for " .. what, value) end
+  if value.ndim > 0 then
+    errors.raise("expected a number for %s, got a tensor of shape %s", what, arguments.show_shape(value.shape))
+  end
+  return arguments.number(require("vgpu.core.values").item(value), what)
+end
+
+---@param value any
+---@param what string
+---@return integer
+function arguments.integer(value, what)
+  local number = arguments.number(value, what)
+  if number % 1 ~= 0 then errors.raise("%s must be a whole number, not %s", what, tostring(number)) end
+  if math.abs(number) > LARGEST then errors.raise("%s is too large: %s", what, tostring(number)) end
+  return number --[[@as integer]]
+end
+
+---@param value any
+---@param what string
+---@return integer
+function arguments.count(value, what)
+  local count = arguments.integer(value, what)
+  return count >= 0 and count or errors.raise("%s cannot be negative, but is %d", what, count)
+end
+
+---@param value any one whole number, or a list of them
+---@param what string
+---@return integer[]
+function arguments.integers(value, what)
+  if ffi.istype(engine.Value, value) and value.ndim == 1 then value = require("vgpu.core.values").tolist(value) end
+  if type(value) ~= "table" then return { arguments.integer(value, what) } end
+  local list = {}
+  for i = 1, arguments.length(value) do
+    list[i] = arguments.integer(value[i], what)
+  end
+  return list
+end
+
+---A list of whole numbers as the engine takes it.
+---@param list integer[]
+---@return integer count
+---@return ffi.cdata* items
+function arguments.to_c(list)
+  ---@type any
+  local items = Integers(#list)
+  for i = 1, #list do
+    items[i - 1] = list[i]
+  end
+  return #list, items
+end
+
+---An axis, not yet checked against a rank. A float tensor here is most likely a second operand, as in `vg.max(a, b)`.
+---@param value any
+---@return integer
+function arguments.any_axis(value)
+  if ffi.istype(engine.Value, value) and not value.dtype:find("int") then
+    errors.raise("expected a number for the axis, got a %s tensor", value.dtype)
+  end
+  return arguments.integer(value, "the axis")
+end
+
+---@param value any an axis, or a list of them
+---@return integer[] axes not yet checked against a rank
+function arguments.any_axes(value)
+  return type(value) == "table" and arguments.integers(value, "an axis") or { arguments.any_axis(value) }
+end
+
+---@param value any an axis, from 1 or from the end
+---@param ndim integer
+---@return integer axis from 1
+function arguments.axis(value, ndim)
+  local axis = arguments.any_axis(value)
+  if axis == 0 then errors.raise("there is no axis 0: axes start at 1, and -1 is the last") end
+  if math.abs(axis) > ndim then
+    errors.raise("axis %d is out of range for %d dimension%s", axis, ndim, ndim == 1 and "" or "s")
+  end
+  return axis < 0 and axis + ndim + 1 or axis
+end
+
+---@param value any an axis, a list of them, or nil for all
+---@param ndim integer
+---@return integer[] axes from 1, in the order given
+---@return table<integer, boolean> set
+function arguments.axes(value, ndim)
+  local given = not rawequal(value, nil) and arguments.any_axes(value)
+  local axes, set = {}, {}
+  for i = 1, given and #given or ndim do
+    local axis = given and arguments.axis(given[i], ndim) or i
+    if set[axis] then errors.raise("axis %d is repeated", axis) end
+    axes[i], set[axis] = axis, true
+  end
+  return axes, set
+end
+
+---@param value any
+---@param what string
+---@param default? boolean
+---@return boolean
+function arguments.flag(value, what, default)
+  if rawequal(value, nil) then return default or false end
+  if type(value) ~= "boolean" then errors.expected("true or false for " .. what, value) end
+  return value
+end
+
+---Text for C, which would stop reading at a zero byte.
+---@param value any
+---@param what string
+---@return string
+function arguments.text(value, what)
+  if type(value) ~= "string" then errors.expected("a string for " .. what, value) end
+  if value:find("\0", 1, true) then errors.raise("%s cannot contain a zero byte", what) end
+  return value
+end
+
+---@param value any
+---@return string?
+function arguments.device(value)
+  if rawequal(value, nil) then return nil end
+  return arguments.text(value, "the device") == "auto" and "cpu" or value -- where auto starts every tensor
+end
+
+---@param value any
+---@param what string
+---@param choices string[] the first is the default
+---@return string
+function arguments.choice(value, what, choices)
+  for _, choice in ipairs(choices) do
+    if rawequal(value, nil) or rawequal(value, choice) then return choice end
+  end
+  return errors.raise("%s must be one of '%s', not %s", what, table.concat(choices, "', '"), errors.show(value))
+end
+
+---@param value any
+---@param what string
+---@return function
+function arguments.callable(value, what)
+  local meta = type(value) == "table" and getmetatable(value)
+  if type(value) == "function" or (type(meta) == "table" and meta.__call) then return value end
+  return errors.expected("a function for " .. what, value)
+end
+
+---@param shape integer[]
+---@return string
+function arguments.show_shape(shape)
+  return "{" .. table.concat(shape, ", ") .. "}"
+end
+
+---@param shape integer[]
+---@return integer
+function arguments.size(shape)
+  local size = 1
+  for i = 1, #shape do
+    size = size * shape[i]
+  end
+  return size
+end
+
+return arguments

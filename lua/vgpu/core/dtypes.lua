@@ -1,0 +1,126 @@
+-- The dtypes, by name and by the engine's number.
+
+local ffi = require "ffi"
+local engine = require "vgpu.core.engine"
+local errors = require "vgpu.core.errors"
+
+local C = engine.C
+
+---@class vgpu.Dtype
+---@field name string
+---@field id integer
+---@field size integer bytes in an element
+---@field kind "bool"|"int"|"uint"|"float"|"complex"
+---@field is_half boolean
+---@field c_type string for a half, that of its bits
+---@field low number for an integer dtype, its lowest value
+---@field limit number and the first that is too high
+---@field digits integer for a float dtype, the bits in its significand
+---@field largest number its largest finite value
+---@field smallest_normal number
+
+local dtypes = {}
+
+---@type table<string|integer, vgpu.Dtype>
+dtypes.by_key = {}
+---@type string[]
+dtypes.names = {}
+
+local C_TYPES = {
+  bool = "bool",
+  float16 = "uint16_t",
+  bfloat16 = "uint16_t",
+  float32 = "float",
+  float64 = "double",
+  complex64 = "complex float",
+  complex128 = "complex double",
+}
+local DIGITS = { float16 = 11, bfloat16 = 8, float32 = 24, float64 = 53 }
+local PARTS = { complex64 = "float32", complex128 = "float64" }
+
+while C.vg_dtype_name(#dtypes.names) ~= nil do
+  local id = #dtypes.names
+  local name, size = ffi.string(C.vg_dtype_name(id)), C.vg_dtype_size(id)
+  local kind, span = name:match("float") or name:match("%a+"), 2 ^ (8 * size)
+  local low = kind == "int" and -span / 2 or 0
+  local c_type = C_TYPES[name] or name .. "_t"
+  local dtype = { name = name, id = id, size = size, kind = kind, c_type = c_type, low = low, limit = low + span }
+  dtype.is_half = kind == "float" and size == 2
+  if kind == "float" then
+    local top = 2 ^ (8 * size - DIGITS[name] - 1) - 1 -- the highest exponent
+    dtype.digits, dtype.smallest_normal = DIGITS[name], 2 ^ (1 - top)
+    dtype.largest = (2 - 2 ^ (1 - dtype.digits)) * 2 ^ top
+  end
+  dtypes.by_key[name], dtypes.by_key[id], dtypes.names[id + 1] = dtype, dtype, name
+end
+
+---@param name any
+---@return vgpu.Dtype
+function dtypes.get(name)
+  if type(name) ~= "string" then errors.expected("the name of a dtype", name) end
+  return dtypes.by_key[name] or errors.raise("unknown dtype '%s': use %s", name, table.concat(dtypes.names, ", "))
+end
+
+---@param name any a dtype, or nil to let the engine choose
+---@return integer
+function dtypes.id_or_infer(name)
+  return rawequal(name, nil) and C.VG_INFER or dtypes.get(name).id
+end
+
+---@return string
+function dtypes.default_float()
+  return engine.option("dtype")
+end
+
+---Real floats of every width, the halves included.
+---@param name string
+---@return boolean
+function dtypes.is_float(name)
+  return dtypes.by_key[name].kind == "float"
+end
+
+---@param name string
+---@return boolean
+function dtypes.is_complex(name)
+  return PARTS[name] ~= nil
+end
+
+---@param name string
+---@return boolean whether it is a float or complex
+function dtypes.is_inexact(name)
+  return dtypes.is_float(name) or dtypes.is_complex(name)
+end
+
+---@param name string
+---@return string name itself if it is a float or complex, and otherwise the default float
+function dtypes.float_for(name)
+  return dtypes.is_inexact(name) and name or dtypes.default_float()
+end
+
+---What a formula of several steps should work in, so that a half is rounded only at the end.
+---@param name string
+---@return string as float_for, but float32 for a half
+function dtypes.working(name)
+  return dtypes.by_key[name].is_half and "float32" or dtypes.float_for(name)
+end
+
+---@param name string
+---@return string the dtype of a complex one's parts; any other is its own
+function dtypes.real_of(name)
+  return PARTS[name] or name
+end
+
+---@param name string
+---@return string the complex dtype of the same precision as float_for's
+function dtypes.complex_for(name)
+  return dtypes.real_of(dtypes.float_for(name)) == "float64" and "complex128" or "complex64"
+end
+
+---@param a string
+---@param b string
+---@return string
+function dtypes.promote(a, b)
+  return dtypes.by_key[C.vg_promote_dtypes(dtypes.get(a).id, dtypes.get(b).id)].name
+end
+
+return dtypes

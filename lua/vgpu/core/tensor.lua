@@ -1,0 +1,154 @@
+-- What a handle does in Lua: properties, methods, indexing and operators.
+
+local ffi = require "ffi"
+local arguments = require "vgpu.core.arguments"
+local engine = require "vgpu.core.engine"
+local errors = require "vgpu.core.errors"
+local index = require "vgpu.core.index"
+local lookup = require "vgpu.names.lookup"
+local pairs = require "vgpu.core.pairs"
+local registry = require "vgpu.names.registry"
+local values = require "vgpu.core.values"
+
+local C, library, calls = engine.C, registry.library, registry.calls
+local describe, present = values.describe, values.present
+
+local function named(name, f)
+  errors.names[f] = name
+  return f
+end
+
+---@type table<string, fun(x: vgpu.Tensor): any>
+local properties = {
+  shape = values.shape,
+  dtype = function(x)
+    return values.dtype(x).name
+  end,
+  ndim = function(x)
+    return describe(x).ndim
+  end,
+  size = function(x)
+    return arguments.size(values.shape(x))
+  end,
+  nbytes = function(x)
+    return x.size * values.dtype(x).size
+  end,
+  device = function(x)
+    return ffi.string(describe(x).device)
+  end,
+  T = function(x)
+    return library.transpose(x)
+  end,
+  mT = named("mT", function(x)
+    return (library.matrix_transpose(x))
+  end),
+}
+
+local methods = {}
+
+local read = named("index", function(x, key)
+  if rawequal(key, nil) then errors.expected("an index", key) end
+  return (values.element_or_part(index.read(x, key)))
+end)
+
+local meta = { __gc = C.vg_release }
+
+function meta.__index(x, key)
+  if type(key) ~= "string" or key == "..." then return (read(x, key)) end
+  local property = properties[key]
+  if property then return (property(x)) end
+  return methods[key] or (lookup.remember(methods, "", key, properties))
+end
+
+meta.__newindex = named("index", function(x, key, stored)
+  if not values.is_ref(x) then
+    errors.raise("tensors never change: write to a Ref from vg.ref(x), or make a changed copy with x:at(index):set(v)")
+  end
+  if rawequal(key, nil) then errors.expected("an index", key) end
+  index.write(x, key, stored, C.VG_UPDATE_SET)
+end)
+
+meta.__len = named("#", function(x)
+  local description = describe(x)
+  return description.ndim > 0 and tonumber(description.dims[0]) or errors.raise("a 0-d tensor has no length")
+end)
+
+local function next_row(x, i)
+  if i < #x then return i + 1, read(x, i + 1) end
+end
+
+function meta.__ipairs(x)
+  return next_row, x, 0
+end
+meta.__pairs = meta.__ipairs
+
+function meta.__tostring(x)
+  return (require("vgpu.core.format").show(x))
+end
+
+meta.__concat = named("..", function(a, b)
+  for _, side in ipairs { type(a), type(b) } do
+    if side ~= "string" and side ~= "number" and side ~= "cdata" then errors.raise("cannot join text to a %s", side) end
+  end
+  return tostring(a) .. tostring(b)
+end)
+
+-- Operators are always the built-in ops, whatever users register.
+local OPERATORS = { add = "add", sub = "subtract", mul = "multiply", div = "divide", mod = "remainder", pow = "power" }
+for event, name in pairs(OPERATORS) do
+  local op = library[name]
+  meta["__" .. event] = named(name, function(a, b)
+    calls[name] = (calls[name] or 0) + 1
+    return (present(op(a, b)))
+  end)
+end
+meta.__unm = named("negative", function(x)
+  calls.negative = (calls.negative or 0) + 1
+  return (library.negative(x))
+end)
+
+local function refuse_traced(a, b)
+  if describe(a).traced or describe(b).traced then
+    errors.raise("a traced value cannot be compared yet, so Lua cannot branch on it: use vg.cond or vg.where")
+  end
+end
+
+local function compare_items(op, method, a, b)
+  local result = op(a, b)
+  refuse_traced(a, b)
+  if result.size == 1 then return values.item(result) end
+  errors.raise(
+    "needs one element on each side, not shape %s: compare elementwise with :%s()",
+    arguments.show_shape(result.shape),
+    method
+  )
+end
+
+meta.__lt = named("<", function(a, b)
+  return (compare_items(library.less, "lt", a, b))
+end)
+meta.__le = named("<=", function(a, b)
+  return (compare_items(library.less_equal, "le", a, b))
+end)
+
+local function is_list(value)
+  local first = type(value) == "table" and not getmetatable(value) and type(value[1])
+  return first == "number" or first == "boolean" or first == "table" or (first and values.is_complex_number(value[1]))
+end
+
+meta.__eq = named("==", function(a, b)
+  if not values.is_handle(a) then
+    a, b = b, a
+  end
+  if values.is_ref(a) or values.is_ref(b) then
+    if values.is_handle(b) then return a._node == b._node end
+  end
+  if values.is_handle(b) or is_list(b) then
+    refuse_traced(a, b)
+    return (values.item(library.array_equal(a, b)))
+  end
+  local is_scalar = type(b) == "number" or type(b) == "boolean" or arguments.is_wide_integer(b)
+  return (is_scalar or values.is_complex_number(b)) and (compare_items(library.equal, "eq", a, b))
+end)
+
+ffi.metatype(engine.Value, meta)

@@ -1,0 +1,94 @@
+-- The counter of a numeric `for`. It is an int32 where it can be, so that float32 kernels count exactly.
+
+local arithmetic = require "vgpu.kernel.compiler.arithmetic"
+local library = require("vgpu.names.registry").library
+local scalars = require "vgpu.kernel.compiler.scalars"
+
+local static, range, node_as = scalars.static, scalars.range, scalars.node_as
+
+local MOST_TURNS_COUNTED = 1e7
+
+---@class vgpu.Counter
+---@field enters vgpu.Scalar whether there is a first turn
+---@field initial vgpu.Tensor[] what the loop must carry
+---@field turn fun(carried: vgpu.Tensor[]): vgpu.Scalar, vgpu.Tensor[], vgpu.Scalar gives the variable, the next
+---carries, and whether there is another turn
+
+---@return vgpu.Scalar
+local function within(cx, value, limit, step)
+  local rising, falling = step.kind ~= "static" or step.value > 0, step.kind ~= "static" or step.value < 0
+  local up = rising and arithmetic.compare(cx, "less_equal", value, limit)
+  local down = falling and arithmetic.compare(cx, "less_equal", limit, value)
+  if not (up and down) then
+    return (up or down) --[[@as vgpu.Scalar]]
+  end
+  return scalars.choose(library.signbit(step.node), down, up, cx.dtype)
+end
+
+-- The last whole value that the counter may take, which leaves room for one more step.
+local function whole_limit(limit, step)
+  local round, edge = step > 0 and "floor" or "ceil", 2 ^ 31 - 128 * math.ceil(math.abs(step) / 128 + 0.5)
+  if limit.kind == "static" then return static(math.max(-edge, math.min(edge, math[round](limit.value))) + 0) end
+  if limit.kind == "int" and math.max(-limit.low, limit.high) <= edge then return limit end
+  local clamped = library.fmin(library.fmax(library[round](limit.node), -edge), edge)
+  return scalars.int(library.astype(clamped, "int32"), -edge, edge)
+end
+
+local function whole_counter(cx, first, limit, step)
+  local last = whole_limit(limit, step.value)
+  local first_low, first_high = range(first)
+  local last_low, last_high = range(last)
+  local span = step.value > 0 and { low = first_low, high = math.max(first_high, last_high) }
+    or { low = math.min(assert(first_low), assert(last_low)), high = first_high }
+  local function turn(carried)
+    local following = library.add(carried[1], step.value)
+    local goes_on = within(cx, scalars.int(following), last, step)
+    -- Points that have finished count on with their neighbours. From a common start, they stay in range.
+    if first.kind ~= "static" then following = library.where(goes_on.node, following, carried[1]) end
+    return scalars.int(carried[1], span.low, span.high), { following }, goes_on
+  end
+  return { node_as(first, "int32") }, turn
+end
+
+-- How often Lua would go round, if that can be known: float32 might round to one turn more or less.
+local function count_turns(first, limit, step)
+  if first.kind ~= "static" or limit.kind ~= "static" or step.kind ~= "static" then return nil end
+  if (limit.value - first.value) / step.value > MOST_TURNS_COUNTED then return nil end
+  local turns = 0
+  for _ = first.value, limit.value, step.value do
+    turns = turns + 1
+    if turns > 2 * MOST_TURNS_COUNTED then return nil end
+  end
+  return turns
+end
+
+-- Adding a step again and again would stall in float32, so there the value is worked out from the turn's number.
+local function float_counter(cx, first, limit, step)
+  local turns, start, stride = count_turns(first, limit, step), node_as(first, cx.dtype), node_as(step, cx.dtype)
+  local function turn(carried)
+    local count = library.add(carried[2], 1)
+    local following = cx.dtype == "float64" and library.add(carried[1], stride)
+      or library.add(start, library.multiply(library.astype(count, cx.dtype), stride))
+    local goes_on = turns and arithmetic.compare(cx, "less", scalars.int(count), static(turns))
+      or within(cx, scalars.float(following), limit, step)
+    return scalars.float(carried[1]), { following, count }, goes_on
+  end
+  return { start, scalars.constant(0, "int32") }, turn
+end
+
+---@param cx vgpu.Compilation
+---@param first vgpu.Scalar
+---@param limit vgpu.Scalar
+---@param step vgpu.Scalar
+---@return vgpu.Counter
+return function(cx, first, limit, step)
+  local use = "a `for` over"
+  first, limit, step =
+    arithmetic.number(cx, first, use), arithmetic.number(cx, limit, use), arithmetic.number(cx, step, use)
+  if step.kind == "static" and not (step.value < 0 or step.value > 0) then cx:refuse("a `for` whose step is 0") end
+  local is_whole = range(first) and step.kind == "static" and range(step) and math.abs(step.value) < 2 ^ 30
+  local fits = limit.kind == "int" or (limit.kind == "static" and math.abs(limit.value) < 2 ^ 31 - 2 ^ 30)
+  local make = is_whole and (fits or cx.dtype == "float32") and whole_counter or float_counter
+  local initial, turn = make(cx, first, limit, step)
+  return { enters = within(cx, first, limit, step), initial = initial, turn = turn }
+end

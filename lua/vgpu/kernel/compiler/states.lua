@@ -1,0 +1,87 @@
+-- The state of a function that is being compiled, for the points on one path; and how states part and meet.
+
+local pairs = require "vgpu.core.pairs"
+local paths = require "vgpu.kernel.compiler.paths"
+local scalars = require "vgpu.kernel.compiler.scalars"
+
+local NIL = scalars.NIL
+
+local states = {}
+
+---@class vgpu.State
+---@field path vgpu.Path
+---@field slots table<integer, vgpu.Scalar> a frame's, or from 1 the results on the way out of a function
+---@field top integer the last of them
+
+---Slots and targets are visited in order, since the nodes' order decides the generated code, which keys the cache.
+---@param map table<number, any>
+---@return any[]
+function states.sorted_keys(map)
+  local keys = {}
+  for key in pairs(map) do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys)
+  return keys
+end
+
+---@param state vgpu.State
+---@param path vgpu.Path
+---@return vgpu.State
+function states.fork(state, path)
+  local slots = {}
+  for slot, x in pairs(state.slots) do
+    slots[slot] = x
+  end
+  return { path = path, slots = slots, top = state.top }
+end
+
+---@param state vgpu.State
+---@param live table<integer, boolean>
+function states.forget_all_but(state, live)
+  for slot in pairs(state.slots) do
+    if not live[slot] then state.slots[slot] = nil end
+  end
+end
+
+---The states in which a condition is true and false, where those can be.
+---@param state vgpu.State
+---@param condition vgpu.Scalar
+---@return vgpu.State?
+---@return vgpu.State?
+function states.split(state, condition)
+  if condition.kind == "static" then return condition.value and state or nil, not condition.value and state or nil end
+  local yes, no = paths.narrow(state.path, condition.node, false), paths.narrow(state.path, condition.node, true)
+  return states.fork(state, yes), states.fork(state, no)
+end
+
+---The latest are the likeliest to have parted last, so they merge first.
+---@param list vgpu.State[]
+---@param dtype string
+---@return vgpu.State
+function states.merge(list, dtype)
+  local merged = list[#list]
+  for i = #list - 1, 1, -1 do
+    local path, choice, is_first = paths.join(list[i].path, merged.path)
+    local yes, no = is_first and list[i] or merged, is_first and merged or list[i]
+    merged = { path = path, slots = {}, top = math.max(yes.top, no.top) }
+    for slot = 0, merged.top do
+      merged.slots[slot] = scalars.choose(choice, yes.slots[slot] or NIL, no.slots[slot] or NIL, dtype)
+    end
+  end
+  return merged
+end
+
+---@param state vgpu.State
+---@param first integer
+---@param last integer
+---@return vgpu.Scalar[]
+function states.slots_between(state, first, last)
+  local list = {}
+  for slot = first, last do
+    list[#list + 1] = state.slots[slot] or NIL
+  end
+  return list
+end
+
+return states

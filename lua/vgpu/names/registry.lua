@@ -1,0 +1,135 @@
+-- Every public name: where it is defined, how it is found, and the wrapper that users call it through.
+
+local directory = require "vgpu.names.directory"
+local errors = require "vgpu.core.errors"
+local pairs = require "vgpu.core.pairs"
+local signature = require "vgpu.names.signature"
+local values = require "vgpu.core.values"
+
+local present_all = values.present_all
+
+local registry = {}
+
+---@class vgpu.Entry
+---@field name string
+---@field group string
+---@field signature string
+---@field summary string
+---@field devices? string where it runs, if not on every device
+---@field body function what the library itself calls: positional arguments only, and tensors out
+---@field public public? function what users call, made on first use
+
+---@type table<string, vgpu.Entry>
+local builtins = {}
+---@type table<string, string>
+local aliases = {}
+---@type table<string, vgpu.Entry>
+registry.registered = {}
+---How often users have called each name.
+---@type table<string, integer>
+registry.calls = {}
+---The fields of `vg` that are not functions.
+---@type table<string, any>
+registry.constants = {}
+
+---@param group string
+---@param devices? string
+---@return fun(text: string, summary: string, body: function): function define takes a signature, and returns the body
+function registry.definer(group, devices)
+  return function(text, summary, body)
+    local name = text:match("^[%w_.]+")
+    builtins[name] = { name = name, group = group, signature = text, summary = summary, devices = devices, body = body }
+    return body
+  end
+end
+
+---@param name string
+---@param others string its other names, separated by spaces
+function registry.alias(name, others)
+  for other in others:gmatch("%S+") do
+    aliases[other] = name
+  end
+end
+
+---Loads the module that the directory lists the name under, if there is one.
+---@param name string
+local function load_home(name)
+  if name:find(" ", 1, true) then return end
+  local word = " " .. name .. " "
+  for _, listing in ipairs(directory) do
+    if listing[2]:find(word, 1, true) then return require(listing[1]) end
+  end
+end
+
+---@param name string
+---@return vgpu.Entry?
+local function find_builtin(name)
+  if not (builtins[name] or aliases[name]) then load_home(name) end
+  return builtins[name] or (aliases[name] and find_builtin(aliases[name]))
+end
+
+---@param name string
+---@return vgpu.Entry?
+function registry.find(name)
+  return registry.registered[name] or find_builtin(name)
+end
+
+---@return table<string, vgpu.Entry> entries by every name that finds one
+function registry.everything()
+  for _, listing in ipairs(directory) do
+    require(listing[1])
+  end
+  local entries = {}
+  for _, names in ipairs { builtins, aliases, registry.registered } do
+    for name in pairs(names) do
+      entries[name] = registry.find(name)
+    end
+  end
+  return entries
+end
+
+---The built-in functions, for the library's own use: users' registrations never shadow these.
+---@type table<string, function>
+registry.library = setmetatable({}, {
+  __index = function(library, name)
+    library[name] = assert(find_builtin(name), name).body
+    return library[name]
+  end,
+})
+
+local function pass(...)
+  return ...
+end
+
+-- It is the wrapper's frame that gives errors their name and the user's line, so it makes no tail call to the body.
+local function wrap(entry)
+  local name, body, parsed, calls = entry.name, entry.body, signature.parse(entry.signature), registry.calls
+  local plain_count = parsed.spread and parsed.spread - 1 or parsed.required
+  return function(...)
+    calls[name] = (calls[name] or 0) + 1
+    if parsed.variadic or select("#", ...) <= plain_count then return pass(present_all(body(...))) end
+    return pass(present_all(body(signature.bind(parsed, ...))))
+  end
+end
+
+---What a transform returns: a function whose errors carry the name, and whose results are as users get them.
+---@param name string
+---@param body function
+---@return function
+function registry.transformed(name, body)
+  local function public(...)
+    return pass(present_all(body(...)))
+  end
+  errors.names[public] = name
+  return public
+end
+
+---@param entry vgpu.Entry
+---@return function
+function registry.public(entry)
+  entry.public = entry.public or wrap(entry)
+  errors.names[entry.public] = entry.name
+  return entry.public
+end
+
+return registry

@@ -1,0 +1,218 @@
+-- The engine's table of elementwise ops, and the few that are short formulas on them.
+
+local ffi = require "ffi"
+local arguments = require "vgpu.core.arguments"
+local dtypes = require "vgpu.core.dtypes"
+local engine = require "vgpu.core.engine"
+local errors = require "vgpu.core.errors"
+local operands = require "vgpu.compose.operands"
+local registry = require "vgpu.names.registry"
+local values = require "vgpu.core.values"
+
+local C, library, operand = engine.C, registry.library, values.operand
+local is_inexact, unchanged = operands.is_inexact, operands.unchanged
+local define, alias = registry.definer("elementwise"), registry.alias
+
+local SIGNATURES = { "(a)", "(a, b)", "(a, b, c)" }
+
+---@param op integer
+---@param a vgpu.Tensor
+---@param b? vgpu.Tensor
+---@param c? vgpu.Tensor
+---@return vgpu.Tensor|number
+local function apply(op, a, b, c)
+  local out = engine.Value()
+  local status = C.vg_apply(out, op, a, b, c)
+  if status == 0 then
+    engine.check(status)
+  else
+    engine.call(C.vg_apply, out, op, a, b, c)
+  end
+  return out._kind == C.VG_NUMBER and out._number or out
+end
+
+---@param op integer
+---@param arity integer
+---@return function
+local function body_of(op, arity)
+  if arity == 1 then
+    return function(a)
+      return apply(op, operand(a), nil, nil)
+    end
+  end
+  if arity == 2 then
+    return function(a, b)
+      return apply(op, operand(a), operand(b), nil)
+    end
+  end
+  return function(a, b, c)
+    return apply(op, operand(a), operand(b), operand(c))
+  end
+end
+
+local TAKE_A_DTYPE = { add = true, subtract = true, multiply = true, divide = true, power = true }
+
+---@param x vgpu.Operand
+---@param dtype string
+---@return vgpu.Tensor x in that dtype, which must not be of a lower kind
+local function cast_within_kind(x, dtype)
+  if type(x) == "table" then return library.array(x, dtype) end
+  if operands.is_weak(x) then x = operands.beside(x, library.zeros({}, dtype, "cpu")) end
+  local own = values.dtype(x).name
+  if library.can_cast(own, dtype, "same_kind") then return library.astype(x, dtype) end
+  return errors.raise("cannot compute in %s from %s: use astype", dtype, own)
+end
+
+---@param op integer
+---@return function
+local function body_with_dtype(op)
+  return function(a, b, dtype)
+    if rawequal(dtype, nil) then return apply(op, operand(a), operand(b), nil) end
+    local result = apply(op, cast_within_kind(a, dtype), cast_within_kind(b, dtype), nil)
+    local given = values.dtype(result).name
+    return given == dtype and result or errors.raise("cannot give %s: for such operands it gives %s", dtype, given)
+  end
+end
+
+local bodies = {}
+for op = 0, math.huge do
+  local info = C.vg_describe_op(op)
+  if info == nil then break end
+  local name, summary = ffi.string(info.name), ffi.string(info.summary)
+  bodies[name] = TAKE_A_DTYPE[name] and define(name .. "(a, b, dtype?)", summary, body_with_dtype(op))
+    or define(name .. SIGNATURES[info.arity], summary, body_of(op, info.arity))
+end
+
+alias("divide", "true_divide")
+alias("remainder", "mod")
+alias("power", "pow")
+alias("absolute", "abs")
+alias("sigmoid", "logistic")
+alias("swish", "silu")
+alias("equal", "eq")
+alias("not_equal", "ne")
+alias("less", "lt")
+alias("less_equal", "le")
+alias("greater", "gt")
+alias("greater_equal", "ge")
+
+define(
+  "where(condition, x?, y?)",
+  "x where the condition is true, and y elsewhere; alone, it is nonzero.",
+  function(condition, x, y)
+    if rawequal(x, nil) and rawequal(y, nil) then return library.nonzero(condition) end
+    return bodies.where(condition, x, y)
+  end
+)
+
+define("leaky_relu(x, alpha?)", "x where it is positive, and alpha * x elsewhere; alpha is 0.01.", function(x, alpha)
+  return bodies.leaky_relu(x, rawequal(alpha, nil) and 0.01 or alpha)
+end)
+
+define(
+  "gelu(x, approximate?)",
+  "The Gaussian error linear unit: its tanh form, or with erf if approximate is false.",
+  function(x, approximate)
+    if arguments.flag(approximate, "approximate", true) then return bodies.gelu(x) end
+    local scaled = library.multiply(x, -math.sqrt(0.5))
+    return library.multiply(library.multiply(x, 0.5), library.erfc(scaled))
+  end
+)
+
+define("fabs(x)", "The magnitude of x, as a float.", function(x)
+  return library.copysign(x, 1)
+end)
+
+define("elu(x, alpha?)", "x where it is positive, and alpha * (exp(x) - 1) elsewhere; alpha is 1.", function(x, alpha)
+  local positive = library.greater(x, 0)
+  local below = library.expm1(library.where(positive, 0, x))
+  return library.where(positive, x, library.multiply(below, rawequal(alpha, nil) and 1 or alpha))
+end)
+
+---@param bound any
+---@return boolean
+local function makes_float(bound)
+  if type(bound) == "number" then return bound % 1 ~= 0 end
+  return values.is_handle(bound) and is_inexact(bound)
+end
+
+---A bound that an integer dtype can never reach is no bound at all.
+---@param bound any
+---@param x vgpu.Operand
+---@param is_upper boolean
+---@return boolean
+local function is_reachable(bound, x, is_upper)
+  if rawequal(bound, nil) then return false end
+  local dtype = values.dtype(x)
+  if type(bound) ~= "number" or bound % 1 ~= 0 or not dtype.name:find("int") then return true end
+  return is_upper and bound < dtype.limit or not is_upper and bound >= dtype.low
+end
+
+define("clip(x, min?, max?)", "x, limited to the range from min to max.", function(x, min, max)
+  if type(x) == "table" then x = values.tensor(x) end
+  local only_max_is_float = not is_inexact(x) and makes_float(max) and not (values.is_handle(min) and is_inexact(min))
+  if only_max_is_float then x = library.where(true, x, max) end -- the three promote together, floats first
+  local raised = is_reachable(min, x, false) and library.maximum(x, min) or unchanged(x)
+  return is_reachable(max, x, true) and library.minimum(raised, max) or raised
+end)
+
+---@param x vgpu.Operand
+---@param unit number
+---@param dtype vgpu.Dtype
+---@return vgpu.Tensor
+local function round_integers(x, unit, dtype)
+  if unit >= dtype.limit then return library.multiply(x, 0) end
+  local quotient, rest = library.floor_divide(x, unit), library.remainder(x, unit)
+  local threshold = library.subtract(unit / 2, library.bitwise_and(quotient, 1)) -- halves go to the even multiple
+  return library.multiply(library.add(quotient, library.greater(rest, threshold)), unit)
+end
+
+define(
+  "round(x, decimals?)",
+  "The nearest number with that many decimals (0), with halves going to the even one.",
+  function(x, decimals)
+    if type(x) == "table" then x = values.tensor(x) end
+    decimals = rawequal(decimals, nil) and 0 or arguments.integer(decimals, "decimals")
+    if math.abs(decimals) > 308 then errors.raise("decimals must be from -308 to 308, not %d", decimals) end
+    local dtype, scale = values.dtype(x), 10 ^ math.abs(decimals)
+    if dtype.kind == "complex" then
+      return library.complex(library.round(library.real(x), decimals), library.round(library.imag(x), decimals))
+    end
+    if dtype.is_half then return library.astype(library.round(library.astype(x, "float32"), decimals), dtype.name) end
+    if dtype.kind ~= "float" then
+      return (decimals >= 0 or dtype.kind == "bool") and unchanged(x) or round_integers(x, scale, dtype)
+    end
+    if decimals == 0 then return library.rint(x) end
+    if decimals < 0 then return library.multiply(library.rint(library.divide(x, scale)), scale) end
+    local scaled = library.multiply(x, scale) -- where this overflows, x has no such decimals to lose
+    return library.where(library.isfinite(scaled), library.divide(library.rint(scaled), scale), x)
+  end
+)
+
+local isclose = define(
+  "isclose(a, b, rtol?, atol?, equal_nan?)",
+  "Whether |a - b| <= atol + rtol * |b|; rtol is 1e-5 and atol 1e-8.",
+  function(a, b, rtol, atol, equal_nan)
+    if not is_inexact(b) then b = library.astype(b, dtypes.default_float()) end
+    if values.dtype(b).is_half then b = library.astype(b, "float32") end -- or atol would round to 0
+    local allowed = library.add(library.multiply(library.absolute(b), rtol or 1e-5), atol or 1e-8)
+    local near = library.less_equal(library.absolute(library.subtract(a, b)), allowed)
+    local close = library.logical_or(library.logical_and(near, library.isfinite(b)), library.equal(a, b))
+    if not arguments.flag(equal_nan, "equal_nan") then return close end
+    return library.logical_or(close, library.logical_and(library.isnan(a), library.isnan(b)))
+  end
+)
+
+define("allclose(a, b, rtol?, atol?, equal_nan?)", "Whether every element of a is close to that of b.", function(...)
+  return library.all(isclose(...))
+end)
+
+define("array_equal(a, b, equal_nan?)", "Whether a and b have the same shape and elements.", function(a, b, equal_nan)
+  a, b = values.tensor(a), values.tensor(b)
+  if arguments.show_shape(a.shape) ~= arguments.show_shape(b.shape) then return false end
+  local same = library.equal(a, b)
+  if arguments.flag(equal_nan, "equal_nan") then
+    same = library.logical_or(same, library.logical_and(library.isnan(a), library.isnan(b)))
+  end
+  return library.all(same)
+end)

@@ -1,0 +1,87 @@
+-- The less common activation functions, as formulas on the engine's.
+
+local arguments = require "vgpu.core.arguments"
+local operands = require "vgpu.compose.operands"
+local registry = require "vgpu.names.registry"
+local values = require "vgpu.core.values"
+
+local library, elementwise, on_reals = registry.library, operands.elementwise, operands.on_reals
+local define = registry.definer("neural")
+
+-- The constants for which selu keeps a mean of 0 and a variance of 1.
+local SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+---@param text string
+---@param summary string
+---@param formula function given float32 or float64
+local function activation(text, summary, formula)
+  define(text, summary, elementwise(on_reals(formula)))
+end
+
+---Like clip, but with no derivative at the ends.
+---@param x vgpu.Operand
+---@param low vgpu.Operand
+---@param high vgpu.Operand
+---@return vgpu.Tensor
+local function limited(x, low, high)
+  return library.where(library.less_equal(x, low), low, library.where(library.greater_equal(x, high), high, x))
+end
+
+local function hard_sigmoid(x)
+  return library.divide(limited(library.add(x, 3), 0, 6), 6)
+end
+
+define("relu6(x)", "x, limited to the range from 0 to 6.", function(x)
+  return limited(x, 0, 6)
+end)
+
+define(
+  "hardtanh(x, min_val?, max_val?)",
+  "x, limited to the range from min_val (-1) to max_val (1).",
+  function(x, low, high)
+    return limited(x, low or -1, high or 1)
+  end
+)
+
+activation("hardsigmoid(x)", "relu6(x + 3) / 6.", hard_sigmoid)
+
+activation("hardswish(x)", "x * hardsigmoid(x).", function(x)
+  return library.multiply(x, hard_sigmoid(x))
+end)
+
+activation("log_sigmoid(x)", "The logarithm of sigmoid, without underflow.", function(x)
+  return library.negative(library.softplus(library.negative(x)))
+end)
+
+activation("logit(x)", "log(x / (1 - x)), the inverse of sigmoid.", function(x)
+  local is_central = library.less(library.absolute(library.subtract(x, 0.5)), 0.25) -- where the logarithm would cancel
+  local centred = library.where(is_central, library.subtract(library.multiply(x, 2), 1), 0)
+  local odds = library.divide(x, library.subtract(1, x))
+  return library.where(is_central, library.multiply(library.atanh(centred), 2), library.log(odds))
+end)
+
+activation("selu(x)", "elu, scaled to keep a mean of 0 and a variance of 1.", function(x)
+  return library.multiply(library.elu(x, SELU_ALPHA), SELU_SCALE)
+end)
+
+activation(
+  "celu(x, alpha?)",
+  "x where it is positive, and alpha * (exp(x / alpha) - 1) elsewhere; alpha is 1.",
+  function(x, alpha)
+    local positive = library.greater(x, 0)
+    local below = library.expm1(library.divide(library.where(positive, 0, x), alpha or 1))
+    return library.where(positive, x, library.multiply(below, alpha or 1))
+  end
+)
+
+define("glu(x, axis?)", "The first half of x along an axis (-1), times the sigmoid of the second.", function(x, axis)
+  x = values.tensor(x)
+  local halves = library.split(x, 2, arguments.axis(axis or -1, x.ndim))
+  return library.multiply(halves[1], library.sigmoid(halves[2]))
+end)
+
+define("xlogy(x, y)", "x * log(y), which is 0 where x is 0.", function(x, y)
+  local vanishes = library.logical_and(library.equal(x, 0), library.logical_not(library.isnan(y)))
+  local has_no_log = library.logical_or(library.less_equal(y, 0), library.isinf(y))
+  return library.multiply(x, library.log(library.where(library.logical_and(vanishes, has_no_log), 1, y)))
+end)

@@ -1,0 +1,139 @@
+-- Convolutions: NumPy's of two vectors, and PyTorch's layers.
+
+local arguments = require "vgpu.core.arguments"
+local dtypes = require "vgpu.core.dtypes"
+local errors = require "vgpu.core.errors"
+local registry = require "vgpu.names.registry"
+local sliding = require "vgpu.ops.neural.sliding"
+local values = require "vgpu.core.values"
+
+local floor, library, show_shape = math.floor, registry.library, arguments.show_shape
+local define = registry.definer("convolution")
+
+---@param x vgpu.Operand
+---@param what string
+---@return vgpu.Tensor
+local function vector(x, what)
+  x = values.tensor(x)
+  if x.ndim > 1 or x.size == 0 then
+    errors.raise("%s must be a vector that is not empty, but has the shape %s", what, show_shape(x.shape))
+  end
+  return library.ravel(x)
+end
+
+---@param a vgpu.Tensor
+---@param v vgpu.Tensor
+---@param mode string
+---@param late? boolean whether "same" drops its odd item from the start, and not from the end
+---@return vgpu.Tensor
+local function convolve(a, v, mode, late)
+  if v.size > a.size then
+    a, v = v, a
+  end
+  local n, m = a.size, v.size
+  local slide = { stride = 1, dilation = 1, padding = 0, outputs = n - m + 1 }
+  if mode == "full" then
+    slide.padding, slide.outputs = m - 1, n + m - 1
+  elseif mode == "same" then
+    slide.padding, slide.outputs = floor((late and m - 1 or m) / 2), n
+  end
+  local x, w = library.reshape(a, { 1, 1, 1, n }), library.reshape(library.flip(v), { 1, 1, 1, m })
+  return library.ravel(sliding.correlate(x, w, sliding.STILL, slide))
+end
+
+define("convolve(a, v, mode?)", 'The convolution of two vectors: "full", "same" or "valid".', function(a, v, mode)
+  return convolve(vector(a, "a"), vector(v, "v"), arguments.choice(mode, "mode", { "full", "same", "valid" }))
+end)
+
+define(
+  "correlate(a, v, mode?)",
+  'The sums of a[n + k] * conj(v[n]) for two vectors: "valid", "same" or "full".',
+  function(a, v, mode)
+    a, v = vector(a, "a"), library.flip(vector(v, "v"))
+    mode = arguments.choice(mode, "mode", { "valid", "same", "full" })
+    return convolve(a, dtypes.is_complex(v.dtype) and library.conj(v) or v, mode, v.size > a.size)
+  end
+)
+
+---@param lengths integer[] of the input's spatial axes
+---@param taps integer[]
+---@param stride any
+---@param padding any
+---@param dilation any
+---@return vgpu.Slide[]
+local function slides_for(lengths, taps, stride, padding, dilation)
+  local rank, slides = #lengths, {}
+  local named = type(padding) == "string" and arguments.choice(padding, "padding", { "valid", "same" })
+  padding = sliding.per_axis(named and 0 or padding, rank, "padding", 0)
+  stride, dilation = sliding.per_axis(stride, rank, "stride", 1), sliding.per_axis(dilation, rank, "dilation", 1)
+  for d, length in ipairs(lengths) do
+    local added = 2 * padding[d]
+    if named == "same" then -- the odd item goes at the end
+      added = math.max(0, (math.ceil(length / stride[d]) - 1) * stride[d] + (taps[d] - 1) * dilation[d] + 1 - length)
+    end
+    local outputs = floor(sliding.room(length + added, taps[d], dilation[d]) / stride[d]) + 1
+    slides[d] = { stride = stride[d], dilation = dilation[d], padding = floor(added / 2), outputs = outputs }
+  end
+  if rank == 1 then table.insert(slides, 1, sliding.STILL) end
+  return slides
+end
+
+---@param weight vgpu.Tensor
+---@param rank integer
+---@param channels integer
+---@param groups integer
+local function check_weight(weight, rank, channels, groups)
+  local shape = weight.shape
+  if #shape ~= rank + 2 or shape[3] == 0 or shape[#shape] == 0 then
+    local window = rank == 1 and "length" or "height, width"
+    errors.raise("the weight must be {out channels, in channels / groups, %s}, not %s", window, show_shape(shape))
+  elseif shape[2] * groups ~= channels then
+    local message = "the input has %d channel(s), but a weight of %s in %d group(s) needs %d"
+    errors.raise(message, channels, show_shape(shape), groups, shape[2] * groups)
+  elseif shape[1] % groups ~= 0 then
+    errors.raise("the weight's %d out channel(s) do not divide into %d groups", shape[1], groups)
+  end
+end
+
+---@param y vgpu.Tensor
+---@param bias vgpu.Operand
+---@param rank integer
+---@return vgpu.Tensor
+local function add_bias(y, bias, rank)
+  local filters = y.shape[y.ndim - rank]
+  bias = type(bias) == "table" and dtypes.is_float(y.dtype) and library.array(bias, y.dtype) or values.tensor(bias)
+  if bias.ndim ~= 1 or bias.size ~= filters then
+    errors.raise("the bias must have the shape {%d}, not %s", filters, show_shape(bias.shape))
+  end
+  return library.add(y, library.reshape(bias, { filters, 1, rank == 2 and 1 or nil }))
+end
+
+---@param rank integer
+---@return function
+local function layer(rank)
+  return function(x, weight, bias, stride, padding, dilation, groups)
+    x, weight, groups = values.tensor(x), values.tensor(weight), sliding.per_axis(groups, 1, "groups", 1)[1]
+    sliding.check_input(x, rank)
+    local shape, filter = x.shape, weight.shape
+    local channel_axis = #shape - rank
+    check_weight(weight, rank, shape[channel_axis], groups)
+    local lengths, taps = { unpack(shape, channel_axis + 1) }, { unpack(filter, 3) }
+    local slides = slides_for(lengths, taps, stride, padding, dilation)
+
+    local images = channel_axis == 2 and shape[1] or 1
+    x = library.reshape(x, { images, groups, filter[2], rank == 2 and lengths[1] or 1, lengths[rank] })
+    weight = library.reshape(weight, { groups, filter[1] / groups, filter[2], rank == 2 and taps[1] or 1, taps[rank] })
+    local y = sliding.correlate(library.swapaxes(x, 1, 2), weight, slides[1], slides[2])
+
+    shape[channel_axis] = filter[1]
+    for d = 1, rank do
+      shape[channel_axis + d] = slides[2 - rank + d].outputs
+    end
+    y = library.reshape(library.swapaxes(y, 1, 2), shape)
+    return rawequal(bias, nil) and y or add_bias(y, bias, rank)
+  end
+end
+
+local KEYWORDS = "(x, weight, bias?, stride?, padding?, dilation?, groups?)"
+define("conv1d" .. KEYWORDS, "A convolution layer: x is {batch, in, length} and weight {out, in, size}.", layer(1))
+define("conv2d" .. KEYWORDS, "A convolution layer: x is {batch, in, h, w} and weight {out, in, kh, kw}.", layer(2))

@@ -1,0 +1,75 @@
+-- Kernels from plain Lua functions.
+
+local arguments = require "vgpu.core.arguments"
+local bytecode = require "vgpu.kernel.compiler.bytecode"
+local compile = require "vgpu.trace.jit"
+local errors = require "vgpu.core.errors"
+local interpreter = require "vgpu.kernel.compiler.interpreter"
+local kernel = require "vgpu.kernel"
+local registry = require "vgpu.names.registry"
+local tracing = require "vgpu.trace.tracing"
+local ufunc = require "vgpu.kernel.ufunc"
+local values = require "vgpu.core.values"
+
+local define = registry.definer("kernels")
+
+local function run(made, ...)
+  local args, results = { ... }, {}
+  local dtype = kernel.dtype(args)
+  local slots = made:slots(dtype, args)
+  local inputs = kernel.convert(slots, args, kernel.gpu_of(args))
+  for i, program in ipairs(made:compile(dtype, slots)) do
+    results[i] = kernel.map(program, true, inputs)
+  end
+  return unpack(results)
+end
+
+local function as_items(...)
+  local items = { ... }
+  for i, result in ipairs(items) do
+    items[i] = values.item(result)
+  end
+  return unpack(items)
+end
+
+local function call(self, ...)
+  local made, args, is_plain = interpreter.kernels[self].kernel, { ... }, tracing.depth == 0
+  if select("#", ...) ~= made.arity then
+    errors.raise("got %d argument(s), but the function takes %d", select("#", ...), made.arity)
+  end
+  for i = 1, made.arity do
+    is_plain = is_plain and type(args[i]) ~= "cdata" and type(args[i]) ~= "table"
+    args[i] = kernel.operand(args[i], "argument " .. i)
+  end
+  if is_plain then return as_items(made.run(unpack(args))) end
+  return made.run(unpack(args))
+end
+
+local Vectorized = {
+  __call = registry.transformed("vectorize", call),
+  __tostring = function(self)
+    return ("vectorize(%s)"):format(table.concat(bytecode.parameter_names(self.fn) or {}, ", "))
+  end,
+  __index = {
+    source = registry.transformed("source", function(self, device)
+      local known = type(self) == "table" and interpreter.kernels[self] or errors.expected("a kernel for self", self)
+      return known.kernel:source(device, {})
+    end),
+  },
+}
+
+define(
+  "vectorize(f, fastmath?)",
+  "Compiles a plain Lua function of numbers into an op that broadcasts.",
+  function(f, fastmath)
+    local made = kernel.define(f, 0, arguments.flag(fastmath, "fastmath"))
+    made.run = compile(function(...)
+      return run(made, ...)
+    end, {})
+    local self = setmetatable({ fn = f }, Vectorized)
+    interpreter.kernels[self] = { kernel = made, defaults = {} }
+    return self
+  end
+)
+
+define("ufunc(declaration)", "Compiles a plain Lua function into a kernel over models and points.", ufunc.define)

@@ -1,0 +1,256 @@
+-- Records Lua functions as programs, and calls programs.
+
+local ffi = require "ffi"
+local engine = require "vgpu.core.engine"
+local errors = require "vgpu.core.errors"
+local stream = require "vgpu.ops.random.stream"
+local trees = require "vgpu.trace.trees"
+local values = require "vgpu.core.values"
+
+local C, Value, operand = engine.C, engine.Value, values.operand
+---@type any
+local Pointers = ffi.typeof("vg_value *[?]")
+
+local tracing = {}
+
+---The most arguments or results that are passed in a row, which is a little under what LuaJIT can unpack.
+tracing.MOST_VALUES = 7000
+---How many traces are open.
+tracing.depth = 0
+---How many times over what is being traced may yet be differentiated: custom rules are traced that deep.
+tracing.order = 0
+---Goes up whenever a custom rule is traced, since the program then depends on the order.
+tracing.custom_calls = 0
+
+---@class vgpu.Program
+---@field handle ffi.cdata*
+---@field inputs integer the captures included
+---@field captures integer
+---@field outputs integer
+---@field argument_pointers any
+---@field result_pointers any
+
+---Takes over a program from the engine.
+---@param address ffi.cdata*
+---@return vgpu.Program
+function tracing.adopt(address)
+  ---@type any
+  local info = ffi.new("vg_program_info")
+  C.vg_describe_program(info, address)
+  return {
+    handle = ffi.gc(address, C.vg_program_release),
+    inputs = info.inputs,
+    captures = info.captures,
+    outputs = info.outputs,
+    argument_pointers = Pointers(info.inputs),
+    result_pointers = Pointers(info.outputs),
+  }
+end
+
+---Calls an engine function whose first argument receives a program.
+---@param f function
+---@param ... any
+---@return vgpu.Program
+function tracing.make_program(f, ...)
+  local address = ffi.new("vg_program *[1]")
+  engine.check(f(address, ...))
+  return tracing.adopt(address[0])
+end
+
+---@param list any[]
+---@return ffi.cdata* pointers to them as the engine's values
+function tracing.pointers(list)
+  local operands = {}
+  for i = 1, #list do
+    operands[i] = operand(list[i])
+  end
+  return engine.pointers(operands)
+end
+
+---Calls an engine function whose first argument receives `count` values.
+---@param count integer
+---@param f function
+---@param ... any
+---@return vgpu.Tensor[]
+function tracing.make_all(count, f, ...)
+  local results = {}
+  for i = 1, count do
+    results[i] = Value()
+  end
+  engine.check(f(engine.pointers(results), ...))
+  return results
+end
+
+---@param flags boolean[]
+---@param count integer
+---@return ffi.cdata*
+function tracing.flags(flags, count)
+  ---@type any
+  local array = ffi.new("bool[?]", count + 1)
+  for i = 1, count do
+    array[i - 1] = flags[i] or false
+  end
+  return array
+end
+
+local UNUSED = "%s%s: a traced bool is never used, and Lua's `if`, `and` and `or` always take it for true: "
+  .. "branch with vg.cond, or pass it to vg.discard if that was meant"
+
+local function check_predicates(predicates)
+  for _, predicate in ipairs(predicates) do
+    local value, where = predicate[1], predicate[2]
+    if not C.vg_was_used(value) then error(UNUSED:format(where, select(2, errors.find_caller()) or "vgpu"), 0) end
+  end
+end
+
+-- Traces must nest strictly, so a traced function may not yield. Calling it from inside gsub makes that an error.
+local function call_without_yielding(f)
+  local ok, result
+  string.gsub(" ", " ", function()
+    ok, result = pcall(f)
+  end)
+  if not ok and type(result) == "string" and result:find("attempt to yield") then
+    result = errors.find_caller() .. "vgpu: a coroutine cannot yield while one of its functions is being traced"
+  end
+  return ok, result
+end
+
+---Runs `f` in a new trace. It declares the inputs, and returns the outputs, or nothing to give the trace up.
+---@param is_body boolean
+---@param f fun(): any[]?
+---@param order? integer
+---@return vgpu.Program?
+function tracing.record(is_body, f, order)
+  engine.check(C.vg_trace_begin(is_body))
+  local outer_predicates, outer_order, predicates = values.predicates, tracing.order, {}
+  values.predicates, tracing.order, tracing.depth = predicates, order or outer_order, tracing.depth + 1
+  local count = 0
+  local ok, outputs = call_without_yielding(function()
+    local list = f()
+    count = list and #list or 0
+    return list and tracing.pointers(list)
+  end)
+  values.predicates, tracing.order, tracing.depth = outer_predicates, outer_order, tracing.depth - 1
+  if not ok or not outputs then
+    C.vg_trace_abandon()
+    return not ok and error(outputs, 0) or nil
+  end
+  local program = tracing.make_program(C.vg_trace_end, outputs, count)
+  check_predicates(predicates)
+  return program
+end
+
+---@param like any
+---@param real? boolean whether a number may be other than whole
+---@param axis? integer one to leave out
+---@return vgpu.Tensor
+function tracing.input(like, real, axis)
+  local input = Value()
+  engine.check(C.vg_trace_input(input, operand(like), axis or 0, real or false))
+  return input
+end
+
+---@param likes any[]
+---@param real? boolean[]
+---@return vgpu.Tensor[]
+function tracing.inputs(likes, real)
+  local inputs = {}
+  for i = 1, #likes do
+    inputs[i] = tracing.input(likes[i], real and real[i])
+  end
+  return inputs
+end
+
+---Traces f on arguments of a structure, given a value for each leaf to take its type from.
+---@param f function
+---@param structure vgpu.Structure from trees.flatten_all
+---@param leaves any[]
+---@param options? {order?: integer, real?: boolean[]}
+---@return vgpu.Program
+---@return vgpu.Structure results
+---@return any[] outputs which are of use for their types alone
+function tracing.trace(f, structure, leaves, options)
+  options = options or {}
+  local results, outputs = nil, {}
+  local program = tracing.record(false, function()
+    local args = trees.unflatten(structure, tracing.inputs(leaves, options.real), 0)
+    results = trees.flatten_all(outputs, false, f(values.present_all(unpack(args, 1, #structure.keys))))
+    return outputs
+  end, options.order)
+  ---@cast program -nil
+  ---@cast results -nil
+  return program, results, outputs
+end
+
+---Appends what a program captured to a list.
+---@param program vgpu.Program
+---@param list any[]
+---@return any[] list
+function tracing.add_captures(program, list)
+  for i = 1, program.captures do
+    list[#list + 1] = engine.make(C.vg_program_capture, program.handle, i)
+  end
+  return list
+end
+
+---@type any
+local printout_tag = ffi.new("int64_t[1]")
+
+---Shows what a program printed, and raises if it failed.
+---@param status integer
+function tracing.finish_call(status)
+  if C.vg_peek_printout(printout_tag) >= 0 then require("vgpu.trace.printing").flush(status) end
+  if status ~= 0 and tracing.depth == 0 then stream.mend() end
+  engine.check(status)
+end
+
+---@param program vgpu.Program
+---@param args any[] its captures may be left out; numbers in the list are replaced by the engine's
+---@param run? function vg_interpret, in place of vg_call
+---@return vgpu.Tensor[]
+function tracing.call(program, args, run)
+  local count, results = #args, {}
+  if count > program.inputs then errors.raise("the program takes %d argument(s), but got %d", program.inputs, count) end
+  for i = 1, count do
+    args[i] = operand(args[i])
+  end
+  for i = 1, program.outputs do
+    results[i] = Value()
+  end
+  local ins, outs = program.argument_pointers, program.result_pointers
+  for i = 1, count do
+    ins[i - 1] = args[i]
+  end
+  for i = 1, program.outputs do
+    outs[i - 1] = results[i]
+  end
+  local status = (run or C.vg_call)(outs, program.handle, ins, count)
+  engine.keep(args, program)
+  tracing.finish_call(status)
+  return results
+end
+
+---The items of several lists, in a new one.
+---@param ... any[]
+---@return any[]
+function tracing.join(...)
+  local joined = {}
+  for _, list in ipairs { ... } do
+    table.move(list, 1, #list, #joined + 1, joined)
+  end
+  return joined
+end
+
+---Does `f` to traced stand-ins for `args`, as one program: compiled and run, or recorded if a trace is open.
+---@param args any[]
+---@param f fun(inputs: vgpu.Tensor[]): any[]
+---@param real? boolean[]
+---@return vgpu.Tensor[]
+function tracing.stage(args, f, real)
+  local program = tracing.record(false, function()
+    return f(tracing.inputs(args, real))
+  end)
+  return tracing.call(assert(program), tracing.join(args))
+end
+
+return tracing
