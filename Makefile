@@ -1,6 +1,6 @@
 # make           builds build/vgpu/libvgpu.so, and installs nothing (WERROR=1 makes warnings errors)
 # make demo      clusters data on the CPU and on GL (DATA=file.csv for your own)
-# make test      runs the specs (SPEC=spec/NAME_spec.lua for one file)
+# make test      runs the specs (SPEC=spec/TOPIC/NAME_spec.lua for one file)
 # make bench     times vgpu against its peers (ROWS="word ..." picks rows, PYTHON=path supplies the peers)
 # make lint      runs the linters; `make format` lays out the C code
 # make reference rewrites docs/reference.md and the editor definitions

@@ -2,7 +2,7 @@
 
 ASAN_FLAGS = -fsanitize=address,undefined -fno-sanitize-recover=all
 TSAN_FLAGS = -fsanitize=thread
-THREAD_SPECS = spec/sanitizers/threads.lua spec/concurrency_spec.lua
+THREAD_SPECS = spec/sanitizers/threads.lua spec/engine/concurrency_spec.lua
 
 ifdef REFUSABLE_ALLOCATIONS
 OBJECTS += $(BUILD)/objects/faults.o

@@ -1,6 +1,6 @@
 -- Calls every public name with strange arguments, and lists the calls that neither return nor raise a clear error.
 -- It writes files, prints and may crash, so it wants a process and a folder of its own. The file `call` there holds the
--- call under way. For a longer run: MISUSE_SEED=2 MISUSE_TRIES=1000 busted spec/misuse_spec.lua
+-- call under way. For a longer run: MISUSE_SEED=2 MISUSE_TRIES=1000 busted spec/core/misuse_spec.lua
 
 local ffi = require "ffi"
 local registry = require "vgpu.names.registry"

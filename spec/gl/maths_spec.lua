@@ -197,7 +197,7 @@ describe("maths on GL", function()
 
   if not ON_GLES then
     it("does all this for 32-bit dtypes on GLES 3.1, which has no `precise`", function()
-      local command = { "busted", "spec/gl_maths_spec.lua" }
+      local command = { "busted", "spec/gl/maths_spec.lua" }
       local output = support.succeeds(support.run(command, { env = { VGPU_GL = "es" }, timeout = 300 }))
       assert.matches("%d%d successes", output)
     end)

@@ -49,8 +49,8 @@ describe("every name", function()
 
   it("is called by a spec, itself or by another spelling", function()
     local called = {}
-    for path in support.succeeds(support.run "ls spec/*_spec.lua spec/support/*.lua"):gmatch("%S+") do
-      if path ~= "spec/surface_spec.lua" then note_calls(called, support.read_file(path)) end
+    for path in support.succeeds(support.run "ls spec/*/*_spec.lua spec/support/*.lua"):gmatch("%S+") do
+      if path ~= "spec/project/surface_spec.lua" then note_calls(called, support.read_file(path)) end
     end
     assert.equal("  ", uncalled(called))
   end)
