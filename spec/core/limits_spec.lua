@@ -1,4 +1,4 @@
--- Very long and very deep programs, on ordinary and small stacks: docs/limits.md.
+-- Very long and very deep programs, on ordinary and small stacks: docs/guide/limits.md.
 
 local support = require "spec.support"
 local vg = require "vgpu"
