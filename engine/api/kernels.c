@@ -1,4 +1,4 @@
-// Entry points for users' kernels.
+// Entry points for users' kernels and fits.
 #include "api/kernels_binding.h"
 
 #include "api/call.h"
@@ -6,6 +6,7 @@
 #include "cpu/looping.h"
 #include "gl/gl.h"
 #include "kernel/lower.h"
+#include "routines/fit.h"
 #include "run/devices.h"
 #include "transform/map.h"
 #include "transform/passes.h"
@@ -84,3 +85,6 @@ vg_status vg_map_source(const char **out, vg_program *p, bool for_gl) {
   *out = failed() ? NULL : text_string(&source);
   return call_end(scope);
 }
+
+size_t vg_fit_state_bytes(int parameters) { return fit_state_bytes(parameters); }
+void vg_fit_advance(vg_fit *fit, const void *sums) { fit_advance(fit, sums); }

@@ -1,6 +1,7 @@
 // For the Lua binding alone: scalar programs (see ir/map.h), and fitting.
 #pragma once
 #include "base/binding_types.h"
+#include "routines/fit_types.h"
 
 // Whether it has no captures, and only works on single values.
 VG_API bool vg_is_scalar_program(const vg_program *program);
@@ -16,25 +17,6 @@ VG_API vg_status vg_map(vg_value *out, vg_program *program, const vg_value *cons
 // The program as a kernel of its own, in C or in GLSL. Valid until this thread asks for another.
 VG_API vg_status vg_map_source(const char **out, vg_program *program, bool for_gl);
 
-// A fit under way. Each slot holds one model at a time, and the caller owns all the memory.
-typedef struct {
-  int64_t models, started, max_iterations;
-  int slots, busy, parameters; // the busy slots come first
-  bool scale_errors;           // by the cost for each degree of freedom
-  vg_dtype dtype;              // of the arrays below that have no type
-  double tolerance;
-  const double *low, *high; // {parameters}
-  const int64_t *points;    // {models}: those that have weight
-  void *values, *errors;    // {models, parameters}; the values start as the first guess
-  void *costs;              // {models}
-  int64_t *iterations;      // {models}
-  bool *converged;          // {models}
-  void *state;              // vg_fit_state_bytes for each slot
-  void *trials;             // {slots, parameters}: where to evaluate next
-  int64_t *trial_models;    // {slots}: from 0, and -1 for a slot that is not busy
-} vg_fit;
-
+// See routines/fit.h.
 VG_API size_t vg_fit_state_bytes(int parameters);
-// Judges the last trials and writes the next. `sums` has a row for each slot: the cost, then J'Wr, then the lower
-// triangle of J'WJ by rows. The first call passes NULL.
 VG_API void vg_fit_advance(vg_fit *fit, const void *sums);

@@ -1,7 +1,7 @@
 # The library carries the declarations that Lua's FFI needs, so the two can never disagree.
 GENERATED += $(BUILD)/generated/declarations.h
 
-HEADERS_FOR_LUA = engine/vgpu.h engine/base/binding_types.h engine/io/dlpack_types.h \
+HEADERS_FOR_LUA = engine/vgpu.h engine/base/binding_types.h engine/io/dlpack_types.h engine/routines/fit_types.h \
   $(sort $(wildcard engine/api/*_binding.h))
 
 $(BUILD)/generated/declarations.h: $(HEADERS_FOR_LUA) tools/cdef.lua tools/embed.lua

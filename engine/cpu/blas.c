@@ -3,7 +3,6 @@
 #include "base/notice.h"
 #include "cpu/simd.h"
 
-#include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -20,14 +19,15 @@ static GEMM(sgemm, float);
 static GEMM(dgemm, double);
 
 static struct {
-  void *library;
+  optional_library library;
+  bool is_usable;
   bool was_named; // by VGPU_BLAS
   char name[256], problem[256];
 } opened;
 
 // OpenBLAS falls back to its oldest kernels on a CPU that is newer than itself.
-static bool suits_this_cpu(void *library) {
-  const char *(*core)(void) = dlsym(library, "openblas_get_corename");
+static bool suits_this_cpu(const optional_library *library) {
+  const char *(*core)(void) = library_symbol(library, "openblas_get_corename");
   if (!core) return true;
   static const char *const cores[] = {"Haswell", "Zen", "Excavator", "SkylakeX", "Cooperlake", "SapphireRapids"};
   enum { FIRST_WITH_AVX512 = 3 };
@@ -38,10 +38,10 @@ static bool suits_this_cpu(void *library) {
 }
 
 // Why an OpenBLAS will not do; NULL if it will, or if this is some other library.
-static const char *prepare_openblas(void *library) {
-  const char *(*configuration)(void) = dlsym(library, "openblas_get_config");
-  int (*threading)(void) = dlsym(library, "openblas_get_parallel");
-  void (*set_threads)(int) = dlsym(library, "openblas_set_num_threads");
+static const char *prepare_openblas(const optional_library *library) {
+  const char *(*configuration)(void) = library_symbol(library, "openblas_get_config");
+  int (*threading)(void) = library_symbol(library, "openblas_get_parallel");
+  void (*set_threads)(int) = library_symbol(library, "openblas_set_num_threads");
   if (!configuration || !threading || !set_threads) return NULL;
   if (strstr(configuration(), "USE64BITINT")) return "it has 64-bit integers";
   // A serial build may not be called from two threads, and an OpenMP one would start a team from each.
@@ -52,12 +52,16 @@ static const char *prepare_openblas(void *library) {
 
 // Why the library cannot be used, or NULL once it is open.
 static const char *adopt(const char *name) {
-  void *library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
-  if (!library) return dlerror();
-  if (!dlsym(library, "cblas_sgemm") || !dlsym(library, "cblas_dgemm")) return "it lacks cblas_sgemm or cblas_dgemm";
-  const char *problem = prepare_openblas(library);
+  optional_library *library = &opened.library;
+  *library = (optional_library){.files = {name}, .lazy = true};
+  const char *problem = library_open(library);
   if (problem) return problem;
-  opened.library = library;
+  if (!library_symbol(library, "cblas_sgemm") || !library_symbol(library, "cblas_dgemm")) {
+    return "it lacks cblas_sgemm or cblas_dgemm";
+  }
+  problem = prepare_openblas(library);
+  if (problem) return problem;
+  opened.is_usable = true;
   snprintf(opened.name, sizeof opened.name, "%s", name);
   return NULL;
 }
@@ -88,20 +92,20 @@ static void open_library(void) {
   if (problem) snprintf(opened.problem, sizeof opened.problem, "%s", problem);
 }
 
-void *blas_library(const char **problem) {
+const optional_library *blas_library(const char **problem) {
   static pthread_once_t tried = PTHREAD_ONCE_INIT;
   pthread_once(&tried, open_library);
   *problem = opened.problem;
-  return opened.library;
+  return opened.is_usable ? &opened.library : NULL;
 }
 
 static void find_products(void) {
   static atomic_bool warned;
   const char *problem;
-  void *library = blas_library(&problem);
+  const optional_library *library = blas_library(&problem);
   if (library && suits_this_cpu(library)) {
-    sgemm = dlsym(library, "cblas_sgemm");
-    dgemm = dlsym(library, "cblas_dgemm");
+    sgemm = library_symbol(library, "cblas_sgemm");
+    dgemm = library_symbol(library, "cblas_dgemm");
     log_event("matmul uses %s", opened.name);
     return;
   }

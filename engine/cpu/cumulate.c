@@ -1,8 +1,8 @@
 // Each line is walked in order by one thread. Lines that lie side by side advance together, as vectors.
 #include "cpu/cumulate.h"
 
+#include "base/pool.h"
 #include "cpu/combine.h"
-#include "cpu/pool.h"
 
 enum { STRIP = 256, POINTS_OF_A_TASK = 32 << 10 };
 

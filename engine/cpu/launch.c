@@ -3,7 +3,7 @@
 #include "cpu/launch.h"
 
 #include "base/memory.h"
-#include "cpu/pool.h"
+#include "base/pool.h"
 #include "cpu/worker.h"
 
 #include <string.h>

@@ -5,10 +5,10 @@
 
 #include "base/interrupt.h"
 #include "base/memory.h"
+#include "base/pool.h"
 #include "cpu/box.h"
 #include "cpu/compiler.h"
 #include "cpu/fused.h"
-#include "cpu/pool.h"
 #include "cpu/simd.h"
 
 #include <string.h>

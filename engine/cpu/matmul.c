@@ -2,8 +2,8 @@
 // The cuts depend on the shapes and the machine, never on the number of threads, so neither do the results.
 #include "cpu/matmul.h"
 #include "base/memory.h"
+#include "base/pool.h"
 #include "cpu/blas.h"
-#include "cpu/pool.h"
 #include "cpu/simd.h"
 
 #include <sched.h>

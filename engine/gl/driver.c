@@ -3,22 +3,26 @@
 // if first called on a lost context.
 #include "gl/driver.h"
 
-#include <dlfcn.h>
+#include "base/library.h"
+
 #include <unistd.h>
 
 egl_functions egl;
 gl_functions gl;
 
+static optional_library egl_library = {.files = {"libEGL.so.1"}, .lazy = true};
+static optional_library epoxy = {.files = {"libepoxy.so.0"}, .lazy = true};
+
 // Each epoxy_egl symbol is a variable that holds the function.
-static void *epoxy_function(void *epoxy, const char *name) {
-  void **variable = dlsym(epoxy, name);
+static void *epoxy_function(const char *name) {
+  void **variable = library_symbol(&epoxy, name);
   return variable ? *variable : NULL;
 }
 
-static bool bind_egl(void *epoxy) {
-  egl.lists = dlsym(epoxy, "epoxy_extension_in_string");
+static bool bind_egl(void) {
+  egl.lists = library_symbol(&epoxy, "epoxy_extension_in_string");
   bool complete = egl.lists;
-#define X(result, name, ...) complete &= (egl.name = epoxy_function(epoxy, "epoxy_egl" #name)) != NULL;
+#define X(result, name, ...) complete &= (egl.name = epoxy_function("epoxy_egl" #name)) != NULL;
   EGL_FUNCTIONS(X)
 #undef X
   return complete;
@@ -67,9 +71,8 @@ static int list_devices(adapter *adapters) {
 
 const char *driver_load(adapter adapters[MOST_ADAPTERS], int *count) {
   *count = 0;
-  if (!dlopen("libEGL.so.1", RTLD_LAZY)) return "libEGL could not be loaded (on Debian, install libegl1)";
-  void *epoxy = dlopen("libepoxy.so.0", RTLD_LAZY);
-  if (!epoxy || !bind_egl(epoxy)) return "libepoxy could not be loaded (on Debian, install libepoxy0)";
+  if (library_open(&egl_library)) return "libEGL could not be loaded (on Debian, install libegl1)";
+  if (library_open(&epoxy) || !bind_egl()) return "libepoxy could not be loaded (on Debian, install libepoxy0)";
   const char *extensions = egl.QueryString(NULL, EGL_EXTENSIONS);
   if (extensions && bind_gl()) {
     if (egl.lists(extensions, "EGL_EXT_platform_device")) *count = list_devices(adapters);

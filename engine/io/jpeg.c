@@ -1,7 +1,7 @@
 // JPEG, through TurboJPEG. Damage that it could paper over with grey pixels is an error here.
+#include "base/library.h"
 #include "base/memory.h"
 #include "io/image.h"
-#include "io/optional.h"
 
 #define FUNCTIONS(X)                                                                                                   \
   X(void *, tjInitDecompress, void)                                                                                    \
@@ -17,7 +17,8 @@
 
 static struct { FUNCTIONS(AS_POINTER) } lib;
 static const char *const NAMES[] = {FUNCTIONS(AS_NAME) NULL};
-static optional_library library = {"JPEG images", "libturbojpeg0", {"libturbojpeg.so.0"}, &lib, NAMES, false};
+static optional_library library = {
+    "JPEG images", "libturbojpeg0", {"libturbojpeg.so.0"}, .symbols = &lib, .names = NAMES};
 
 enum { PIXELS_RGB = 0, PIXELS_GREY = 6, COLOURS_GREY = 2, SAMPLE_ALL = 0, SAMPLE_HALF = 2, SAMPLE_GREY = 3 };
 enum { ACCURATE = 4096, STOP_ON_WARNING = 8192, LIMIT_SCANS = 32768 };
@@ -46,7 +47,7 @@ static bool decode(image_reader *r, void *codec, const uint8_t *bytes, size_t si
 
 bool jpeg_load(image_reader *r) {
   if (r->image.dtype != VG_UINT8) return bad_file(r->in.path, "a JPEG can only be read as uint8");
-  if (!optional_open(&library) || !check_expansion(&r->in, (double)r->in.size, 0)) return false;
+  if (!library_require(&library) || !check_expansion(&r->in, (double)r->in.size, 0)) return false;
   size_t size = (size_t)r->in.size;
   uint8_t *bytes = block_alloc(size);
   void *codec = lib.tjInitDecompress();
@@ -59,7 +60,7 @@ bool jpeg_load(image_reader *r) {
 bool jpeg_encode(byte_list *out, const image *x, int quality) {
   if (x->channels % 2 == 0) return refuse("JPEG has no alpha channel, and this image has one: use .png");
   if (x->dtype != VG_UINT8) return refuse("JPEG holds uint8, not %s: use .png", dtype_name(x->dtype));
-  if (!optional_open(&library)) return false;
+  if (!library_require(&library)) return false;
   void *codec = lib.tjInitCompress();
   if (!started(codec)) return false;
   uint8_t *bytes = NULL;

@@ -15,7 +15,8 @@
 
 static struct { ZIP_FUNCTIONS(AS_POINTER) } lib;
 static const char *const NAMES[] = {ZIP_FUNCTIONS(AS_NAME) NULL};
-static optional_library library = {".npz files", "libzip4", {"libzip.so.5", "libzip.so.4"}, &lib, NAMES, false};
+static optional_library library = {
+    ".npz files", "libzip4", {"libzip.so.5", "libzip.so.4"}, .symbols = &lib, .names = NAMES};
 
 static const char SUFFIX[] = ".npy";
 enum { SUFFIX_SIZE = sizeof SUFFIX - 1, LONGEST_NAME = UINT16_MAX - SUFFIX_SIZE, LARGEST_STEP = 1 << 30 };
@@ -119,7 +120,7 @@ static zip *open_to_read(const input *in) {
 
 bool npz_load(archive *out, const input *in, const archive_request *request) {
   reader r = {.in = in, .request = request};
-  if (!optional_open(&library) || !(r.zip = open_to_read(in))) return false;
+  if (!library_require(&library) || !(r.zip = open_to_read(in))) return false;
   int64_t count = lib.zip_get_num_entries(r.zip, 0);
   check_directory(&r, count);
   for (int64_t i = 0; i < count && !failed(); i++) {
@@ -185,7 +186,7 @@ static void write_entries(output *o, const archive *a, npy_preamble *preambles, 
 bool npz_save(const char *path, const archive *a, bool compress) {
   static const char empty[22] = "PK\5\6"; // libzip would write no file at all
   if (a->count == 0) return replace_file(path, empty, sizeof empty);
-  if (!optional_open(&library)) return false;
+  if (!library_require(&library)) return false;
   npy_preamble *preambles = mem_new(npy_preamble, a->count);
   output o;
   if (output_open(&o, path) && preambles) write_entries(&o, a, preambles, compress);

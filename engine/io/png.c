@@ -1,7 +1,7 @@
 // PNG, through libpng. Samples are read as they are stored: its simplified interface would correct their gamma.
+#include "base/library.h"
 #include "io/elements.h"
 #include "io/image.h"
-#include "io/optional.h"
 
 #include <setjmp.h>
 
@@ -41,7 +41,7 @@ typedef void transfer(png *, uint8_t *, size_t);
 
 static struct { FUNCTIONS(AS_POINTER) } lib;
 static const char *const NAMES[] = {FUNCTIONS(AS_NAME) NULL};
-static optional_library library = {"PNG images", "libpng16-16", {"libpng16.so.16"}, &lib, NAMES, false};
+static optional_library library = {"PNG images", "libpng16-16", {"libpng16.so.16"}, .symbols = &lib, .names = NAMES};
 
 enum { NEVER_KEEP = 1, ALL_BUT_PIXELS = -1 };
 
@@ -108,7 +108,7 @@ static bool decode(session *s) {
 }
 
 bool png_load(image_reader *r) {
-  if (!optional_open(&library)) return false;
+  if (!library_require(&library)) return false;
   session s = {.reader = r};
   bool loaded = decode(&s);
   lib.png_destroy_read_struct(&s.png, &s.info, NULL);
@@ -130,7 +130,7 @@ static bool encode(session *s, const image *x) {
 }
 
 bool png_encode(byte_list *out, const image *x) {
-  if (!optional_open(&library)) return false;
+  if (!library_require(&library)) return false;
   session s = {.encoded = out};
   bool encoded = encode(&s, x);
   lib.png_destroy_write_struct(&s.png, &s.info);

@@ -6,9 +6,9 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/library.h"
 #include "base/memory.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -63,6 +63,10 @@ static struct {
 #undef X
 } mpi;
 // NOLINTEND(bugprone-macro-parentheses)
+
+#define FUNCTION_NAME(name, ...) "MPI_" #name,
+#define OBJECT_NAME(name) "ompi_mpi_" #name,
+static const char *const MPI_NAMES[] = {MPI_FUNCTIONS(FUNCTION_NAME) MPI_OBJECTS(OBJECT_NAME) NULL};
 
 typedef struct {
   uint64_t hash, ended;
@@ -123,20 +127,15 @@ EXIT_HANDLER(leave) {
 }
 
 static bool open_library(void) {
-  const char *asked = getenv("VGPU_MPI"), *name = asked && *asked ? asked : "libmpi.so.40";
-  void *library = dlopen(name, RTLD_NOW | RTLD_GLOBAL); // its plug-ins need its symbols
-  bool found = library;
-#define X(name, ...) found = found && (mpi.name = dlsym(library, "MPI_" #name));
-  MPI_FUNCTIONS(X)
-#undef X
-#define X(name) found = found && (mpi.the_##name = dlsym(library, "ompi_mpi_" #name));
-  MPI_OBJECTS(X)
-#undef X
-  if (found) return true;
+  const char *asked = getenv("VGPU_MPI");
+  // Global, since its plug-ins need its symbols.
+  optional_library library = {.files = {asked && *asked ? asked : "libmpi.so.40"}, &mpi, MPI_NAMES, .global = true};
+  const char *problem = library_open(&library);
+  if (!problem) return true;
   return fail(VG_DEVICE_ERROR,
               "mpirun started this process, but Open MPI's library cannot be used (%.200s): "
               "install it (Debian: openmpi-bin), or name it in VGPU_MPI",
-              dlerror());
+              problem);
 }
 
 static bool join_mpi(void) {

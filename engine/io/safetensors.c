@@ -1,9 +1,9 @@
 // The .safetensors format: the length of a JSON header, the header, and the little-endian elements of each array, with
 // no gap or overlap. Jansson reads and writes the JSON. No array is allocated until the whole header has been checked.
+#include "base/library.h"
 #include "base/memory.h"
 #include "io/archive.h"
 #include "io/elements.h"
-#include "io/optional.h"
 #include "io/output.h"
 
 #include <endian.h>
@@ -35,7 +35,8 @@ typedef struct {
 
 static struct { FUNCTIONS(AS_POINTER) } lib;
 static const char *const NAMES[] = {FUNCTIONS(AS_NAME) NULL};
-static optional_library library = {".safetensors files", "libjansson4", {"libjansson.so.4"}, &lib, NAMES, false};
+static optional_library library = {
+    ".safetensors files", "libjansson4", {"libjansson.so.4"}, .symbols = &lib, .names = NAMES};
 
 enum { REJECT_DUPLICATES = 1, COMPACT = 0x20 };
 enum { LENGTH_SIZE = 8, LONGEST_HEADER = 16 << 20, WIDEST = 8 };
@@ -183,7 +184,7 @@ static void read_part(archive *out, const reader *r, const part *p) {
 
 bool safetensors_load(archive *out, const input *in, const archive_request *request) {
   reader r = {.in = in, .request = request};
-  json *header = optional_open(&library) ? read_header(&r) : NULL;
+  json *header = library_require(&library) ? read_header(&r) : NULL;
   if (header && find_parts(out, &r, header) && check_places(&r) && keep_wanted(&r)) {
     for (int i = 0; i < r.count && !failed(); i++) read_part(out, &r, &r.parts[i]);
   }
@@ -243,7 +244,7 @@ static bool write_header(output *o, json *header) {
 
 bool safetensors_save(const char *path, archive *a) {
   if (!LITTLE_ENDIAN_HOST) return refuse(".safetensors files cannot be written on a big-endian machine");
-  json *header = optional_open(&library) ? lib.json_pack("{}") : NULL;
+  json *header = library_require(&library) ? lib.json_pack("{}") : NULL;
   if (!header) return out_of_memory(WIDEST);
   if (a->count) qsort(a->entries, (size_t)a->count, sizeof *a->entries, by_width);
   long long end = 0;

@@ -1,6 +1,6 @@
 // The part of libzip's interface that .npz files need. It has not changed since version 1.6.
 #pragma once
-#include "io/optional.h"
+#include "base/library.h"
 
 #include <stdint.h>
 #include <time.h>

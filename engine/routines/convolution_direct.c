@@ -1,6 +1,6 @@
 // Convolution with one filter, where a matrix product would gain nothing. This file is built once for each
 // instruction set, and all give the same bits.
-#include "cpu/pool.h"
+#include "base/pool.h"
 #include "cpu/simd.h"
 #include "routines/convolution.h"
 

@@ -1,8 +1,8 @@
 // Convolution as matrix products, on any device: the patches under a box of outputs become the columns of a matrix.
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/pool.h"
 #include "cpu/blas.h"
-#include "cpu/pool.h"
 #include "routines/convolution.h"
 #include "run/devices.h"
 

@@ -7,7 +7,7 @@
 //
 // The choices depend on the shape alone, never on the threads or the instruction set, so neither do the results.
 #include "base/memory.h"
-#include "cpu/pool.h"
+#include "base/pool.h"
 #include "cpu/simd.h"
 #include "routines/fft.h"
 

@@ -1,6 +1,6 @@
 // The functions of the C maths library that have no row in the op table. Operands and result share a type and shape.
 #include "base/error.h"
-#include "cpu/pool.h"
+#include "base/pool.h"
 #include "ir/build.h"
 #include "routines/polygamma.h"
 #include "routines/routines.h"

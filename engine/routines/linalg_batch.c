@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/pool.h"
 #include "cpu/blas.h"
-#include "cpu/pool.h"
 #include "ir/build.h"
 #include "routines/linalg_lapack.h"
 

@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "cpu/blas.h"
 
-#include <dlfcn.h>
 #include <float.h>
 #include <limits.h>
 #include <math.h>
@@ -29,14 +28,15 @@ static void find_functions(void) {
       LAPACK_FUNCTIONS(X)
 #undef X
   };
-  void *library = blas_library(&trouble);
+  const optional_library *library = blas_library(&trouble);
   if (!library) return;
   trouble = NULL;
   for (int f = 0; f < LAPACK_FUNCTION_COUNT; f++) {
     for (int kind = 0; kind < 4; kind++) {
       char name[16];
       snprintf(name, sizeof name, "%c%s_", "sdcz"[kind], names[f][kind / 2]);
-      if (!(functions[f][kind / 2][kind % 2] = dlsym(library, name))) trouble = "the BLAS library has no LAPACK in it";
+      fortran *function = &functions[f][kind / 2][kind % 2];
+      if (!(*function = library_symbol(library, name))) trouble = "the BLAS library has no LAPACK in it";
     }
   }
 }

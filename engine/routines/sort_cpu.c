@@ -3,7 +3,7 @@
 #include "routines/sort_cpu.h"
 
 #include "base/memory.h"
-#include "cpu/pool.h"
+#include "base/pool.h"
 #include "routines/sort_keys.h"
 
 #include <string.h>

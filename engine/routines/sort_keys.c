@@ -1,7 +1,7 @@
 // A quicksort of keys, which skips the pieces that are not wanted and shares the rest among threads.
 #include "routines/sort_keys.h"
 
-#include "cpu/pool.h"
+#include "base/pool.h"
 #include "cpu/simd.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // Binary searches without branches, several at a time so that their waits for memory overlap.
-#include "cpu/pool.h"
+#include "base/pool.h"
 #include "routines/sort_cpu.h"
 
 #include <math.h>

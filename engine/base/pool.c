@@ -1,6 +1,6 @@
 // One job at a time. Each thread starts on its own share of the indices, so that it meets the same memory from one
 // job to the next, and then helps with the others' shares. The caller never waits for a worker that has not joined.
-#include "cpu/pool.h"
+#include "base/pool.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -2,9 +2,9 @@
 //
 // Parameters are scaled by the largest length that their column of the Jacobian has had, and the damping is chosen to
 // keep a step inside a trust region, after Moré (1978). A parameter that presses against a bound sits the step out.
-#include "api/kernels_binding.h"
+#include "routines/fit.h"
 
-#include "cpu/pool.h"
+#include "base/pool.h"
 #include "ir/map.h"
 
 #include <float.h>
@@ -33,12 +33,12 @@ static double larger(double a, double b) { return a > b ? a : b; }
 static int triangle(int row, int column) { return row * (row + 1) / 2 + column; }
 static int sum_count(int parameters) { return 1 + parameters + triangle(parameters, 0); }
 
-size_t vg_fit_state_bytes(int parameters) {
+size_t fit_state_bytes(int parameters) {
   return sizeof(progress) + (size_t)(4 * parameters + triangle(parameters, 0)) * sizeof(double);
 }
 
 static model model_in(const vg_fit *fit, int slot) {
-  progress *at = (progress *)((char *)fit->state + slot * vg_fit_state_bytes(fit->parameters));
+  progress *at = (progress *)((char *)fit->state + slot * fit_state_bytes(fit->parameters));
   int64_t n = fit->parameters;
   double *v = at->numbers;
   return (model){fit, at, fit->parameters, v, v + n, v + 2 * n, v + 3 * n, v + 4 * n};
@@ -317,12 +317,12 @@ static void advance_slots(void *context, int64_t task, int worker) {
   }
 }
 
-void vg_fit_advance(vg_fit *fit, const void *sums) {
+void fit_advance(vg_fit *fit, const void *sums) {
   if (!sums) fit->busy = fit->slots;
   pool_run((fit->busy + SLOTS_IN_A_TASK - 1) / SLOTS_IN_A_TASK, advance_slots, &(batch){fit, sums});
   for (int slot = fit->busy - 1; slot >= 0; slot--) {
     if (fit->trial_models[slot] >= 0 || slot == --fit->busy) continue;
-    memcpy(model_in(fit, slot).at, model_in(fit, fit->busy).at, vg_fit_state_bytes(fit->parameters));
+    memcpy(model_in(fit, slot).at, model_in(fit, fit->busy).at, fit_state_bytes(fit->parameters));
     publish(fit, slot);
     fit->trial_models[fit->busy] = -1;
   }
