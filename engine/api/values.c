@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "run/devices.h"
 #include "run/evaluate.h"
+#include "transform/replay.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -45,6 +46,37 @@ vg_status vg_detail(vg_details *out, const vg_value *x) {
   memcpy(out->dims, n->type.shape.dims, sizeof out->dims);
   memcpy(out->device, device_name(n->type.device).chars, sizeof out->device);
   out->traced = (n->prim == PRIM_REF_VIEW ? n->args[0] : n)->owner;
+  return call_end(scope);
+}
+
+static dtype widest_float(int count, node *const *operands) {
+  dtype t = settings.default_float;
+  for (int i = 0; i < count; i++) {
+    const value_type *type = &operands[i]->type;
+    if (!type->weak && is_inexact(type->dtype)) t = promote_dtypes(t, type->dtype);
+  }
+  return t;
+}
+
+static dtype dtype_by_rule(vg_dtype_rule rule, int count, node *const *operands) {
+  if (rule == VG_AS_WIDEST) return widest_float(count, operands);
+  dtype t = common_dtype(count, operands);
+  if (rule != VG_AS_COMMON && !is_inexact(t)) t = settings.default_float;
+  if (rule == VG_AS_WORKING && is_half(t)) return VG_FLOAT32;
+  return rule == VG_AS_COMPLEX ? complex_dtype(t) : t;
+}
+
+vg_status vg_result_dtype(int *out, vg_dtype_rule rule, const vg_typed *operands, int count) {
+  int scope = call_begin();
+  node *types = scratch(node, count), **list = scratch(node *, count); // promotion reads only a node's type
+  if (!types || !list) return call_end(scope);
+  for (int i = 0; i < count; i++) {
+    const node *given = operands[i].value ? unwrap_for_type(operands[i].value) : NULL;
+    if (operands[i].value ? !given : !check_dtype(operands[i].dtype)) return call_end(scope);
+    types[i] = given ? (node){.type = given->type, .literal = given->literal} : (node){.type.dtype = operands[i].dtype};
+    list[i] = &types[i];
+  }
+  *out = (int)dtype_by_rule(rule, count, list);
   return call_end(scope);
 }
 

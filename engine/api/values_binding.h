@@ -25,6 +25,25 @@ typedef struct {
 } vg_details;
 
 VG_API vg_status vg_detail(vg_details *out, const vg_value *x);
+
+// What vg_result_dtype does after promotion.
+typedef enum {
+  VG_AS_COMMON,  // nothing: the dtype of a + b
+  VG_AS_FLOAT,   // integers and bools become the default float: the dtype of a / b
+  VG_AS_WORKING, // the same, and halves become float32, so that a formula of several steps rounds only its result
+  VG_AS_COMPLEX, // the complex dtype with the precision of VG_AS_FLOAT
+  VG_AS_WIDEST,  // where NumPy always gives float64 or complex128: 32-bit parts only if nothing here has more
+} vg_dtype_rule;
+
+// A value, or just a dtype where `value` is NULL.
+typedef struct {
+  const vg_value *value;
+  int dtype;
+} vg_typed;
+
+// The dtype of a result of these operands. It computes nothing, and adds nothing to a trace.
+VG_API vg_status vg_result_dtype(int *out, vg_dtype_rule rule, const vg_typed *operands, int count);
+
 // x as int32 or int64, after a check that its elements are whole and from 1 to `limit`.
 VG_API vg_status vg_check_positions(vg_value *out, const vg_value *x, int64_t limit);
 

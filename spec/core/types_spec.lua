@@ -38,6 +38,20 @@ describe("facts about dtypes", function()
     raises(function() return (vg.result_type()) end, "at least one")
   end)
 
+  it("take no op to find out, and leave a trace as it was", function()
+    local dtypes, x = require "vgpu.core.dtypes", vg.ones(2, "float16")
+    local program = vg.make_program(function(traced, number)
+      local found = {}
+      for i, rule in ipairs { "common", "float", "working", "complex", "widest" } do
+        found[i] = dtypes.result(rule, traced, number) .. " " .. dtypes.result(rule, "int8", 300)
+      end
+      assert.same({ "float16 int8", "float16 float64", "float32 float64", "complex64 complex128", "float64 float64" },
+        found)
+      return traced
+    end, x, 2)
+    assert.equal(tostring(vg.make_program(function(traced) return traced end, x, 2)), tostring(program))
+  end)
+
   it("know the other casting rules", function()
     assert.is_true(vg.can_cast("float64", "float16", "same_kind") and vg.can_cast("complex64", "bool", "unsafe"))
     assert.is_false(vg.can_cast("int8", "uint64", { casting = "same_kind" }) or vg.can_cast("int8", "int16", "no"))

@@ -170,22 +170,6 @@ function operands.updated(x, key, stored)
   return engine.make(engine.C.vg_update, x, count, entries, index.stored(stored, x), engine.C.VG_UPDATE_SET)
 end
 
----Something that promotes as x does, but costs nothing to compute with.
----@param x vgpu.Operand
----@return vgpu.Operand
-local function stand_in(x)
-  if operands.is_weak(x) then return x end
-  return library.zeros({}, values.dtype(x).name, "cpu")
-end
-
----The dtype that a and b promote to.
----@param a vgpu.Operand
----@param b vgpu.Operand
----@return vgpu.Dtype
-function operands.common_dtype(a, b)
-  return values.dtype(library.where(true, stand_in(a), stand_in(b)))
-end
-
 ---The two in the dtype that they promote to. A Lua number is weak, unless it is beyond the other's integer dtype.
 ---@param a vgpu.Operand
 ---@param b vgpu.Operand
@@ -202,21 +186,8 @@ function operands.promoted(a, b)
     return library.where(true, value, library.zeros({}, dtype.size < 8 and "int64" or dtype.name, "cpu")) -- traced
   end
   a, b = settled(a, b), settled(b, a)
-  local dtype = operands.common_dtype(a, b).name
+  local dtype = dtypes.result("common", a, b)
   return library.astype(a, dtype), library.astype(b, dtype)
-end
-
----The dtype of a result that NumPy computes in float64 or complex128, whatever its operands are.
----@param ... vgpu.Operand
----@return string
-function operands.widest_float(...)
-  local is_double, is_complex = dtypes.default_float() == "float64", false
-  for _, x in ipairs { ... } do
-    is_double = is_double or dtypes.real_of(values.dtype(x).name) == "float64"
-    is_complex = is_complex or operands.is_complex(x)
-  end
-  if is_complex then return is_double and "complex128" or "complex64" end
-  return is_double and "float64" or "float32"
 end
 
 ---@param x vgpu.Operand
@@ -263,7 +234,10 @@ end
 ---@return vgpu.Tensor a
 ---@return vgpu.Tensor b both in the real float dtype that they promote to
 function operands.real_pair(a, b)
-  local dtype = values.dtype(library.copysign(stand_in(a), stand_in(b))).name
+  local dtype = dtypes.result("float", a, b)
+  if dtypes.is_complex(dtype) then
+    errors.raise("is not defined for complex numbers, and the operands make %s", dtype)
+  end
   return library.astype(a, dtype), library.astype(b, dtype)
 end
 

@@ -65,7 +65,7 @@ end
 ---@return vgpu.Tensor
 function reduction.as_floats(x, dtype)
   x = values.tensor(x)
-  local float = dtypes.get(dtype or dtypes.float_for(x.dtype))
+  local float = dtypes.get(dtype or dtypes.result("float", x))
   if not dtypes.is_inexact(float.name) then errors.raise("works in a float dtype, not %s", dtype) end
   return engine.make(C.vg_cast, x, float.id)
 end
@@ -77,7 +77,7 @@ end
 ---@return string dtype the one for the result
 function reduction.widened(x, dtype)
   x = reduction.as_floats(x, dtype)
-  return engine.make(C.vg_cast, x, dtypes.get(dtypes.working(x.dtype)).id), x.dtype
+  return engine.make(C.vg_cast, x, dtypes.get(dtypes.result("working", x)).id), x.dtype
 end
 
 ---How many elements go into each result.

@@ -92,35 +92,39 @@ function dtypes.is_inexact(name)
 end
 
 ---@param name string
----@return string name itself if it is a float or complex, and otherwise the default float
-function dtypes.float_for(name)
-  return dtypes.is_inexact(name) and name or dtypes.default_float()
-end
-
----What a formula of several steps should work in, so that a half is rounded only at the end.
----@param name string
----@return string as float_for, but float32 for a half
-function dtypes.working(name)
-  return dtypes.by_key[name].is_half and "float32" or dtypes.float_for(name)
-end
-
----@param name string
 ---@return string the dtype of a complex one's parts; any other is its own
 function dtypes.real_of(name)
   return PARTS[name] or name
 end
 
----@param name string
----@return string the complex dtype of the same precision as float_for's
-function dtypes.complex_for(name)
-  return dtypes.real_of(dtypes.float_for(name)) == "float64" and "complex128" or "complex64"
-end
+---@type any, any
+local Typed, answer = ffi.typeof("vg_typed[?]"), ffi.new("int[1]")
+local RULES = {
+  common = C.VG_AS_COMMON,
+  float = C.VG_AS_FLOAT,
+  working = C.VG_AS_WORKING,
+  complex = C.VG_AS_COMPLEX,
+  widest = C.VG_AS_WIDEST,
+}
 
----@param a string
----@param b string
+---The dtype that a result would have, without computing one. Lua numbers are weak, as they are for any op.
+---@param rule "common"|"float"|"working"|"complex"|"widest" see vg_dtype_rule in engine/api/values_binding.h
+---@param ... vgpu.Operand|string operands, or the names of dtypes
 ---@return string
-function dtypes.promote(a, b)
-  return dtypes.by_key[C.vg_promote_dtypes(dtypes.get(a).id, dtypes.get(b).id)].name
+function dtypes.result(rule, ...)
+  local count, given = select("#", ...), { ... }
+  local typed = Typed(count)
+  for i = 1, count do
+    if type(given[i]) == "string" then
+      typed[i - 1].dtype = dtypes.get(given[i]).id
+    else
+      if not ffi.istype(engine.Value, given[i]) then given[i] = require("vgpu.core.values").operand(given[i]) end
+      typed[i - 1].value = given[i]
+    end
+  end
+  engine.call(C.vg_result_dtype, answer, RULES[rule], typed, count)
+  engine.keep(given)
+  return dtypes.by_key[answer[0]].name
 end
 
 return dtypes

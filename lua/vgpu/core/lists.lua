@@ -67,7 +67,7 @@ end
 ---@param seen table<string, boolean>
 ---@return string
 local function infer_dtype(seen)
-  if seen.complex then return dtypes.complex_for(dtypes.default_float()) end
+  if seen.complex then return dtypes.result("complex") end
   if not seen.real and (seen.int64 or seen.uint64) then return seen.uint64 and "uint64" or "int64" end
   return seen.bool and not (seen.whole or seen.real) and "bool" or dtypes.default_float()
 end

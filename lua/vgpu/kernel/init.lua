@@ -191,9 +191,7 @@ function kernel.dtype(args, weak)
   for i, x in ipairs(args) do
     local dtype = not (weak and weak[i]) and not values.describe(x).weak and values.dtype(x)
     if dtype and dtype.name:find("complex") then errors.raise("a kernel takes real numbers, not %s", dtype.name) end
-    if dtype and dtype.kind ~= "bool" and widest ~= "float64" then
-      widest = dtype.name == "float64" and "float64" or dtype.name:find("float") and "float32" or dtypes.default_float()
-    end
+    if dtype and dtype.kind ~= "bool" and widest ~= "float64" then widest = dtypes.result("working", x) end
   end
   return widest or dtypes.default_float()
 end

@@ -12,19 +12,20 @@ local values = require "vgpu.core.values"
 local library = registry.library
 local define = registry.definer("creation")
 
----The ends may be tensors, with a dtype of their own.
+---The ends may be tensors, with a dtype of their own. A complex Lua number is not weak here.
 ---@param start any
 ---@param stop any
 ---@return string
-local function float_between(start, stop)
-  return dtypes.float_for(operands.common_dtype(start, stop).name)
+local function dtype_between(start, stop)
+  if values.is_complex_number(start) or values.is_complex_number(stop) then return "complex128" end
+  return dtypes.result("float", start, stop)
 end
 
 ---@param value vgpu.Operand
 ---@param working string a float dtype
 ---@return vgpu.Tensor value in that precision, and still complex if it was
 local function range_end(value, working)
-  if operands.is_complex(value) then working = dtypes.complex_for(working) end
+  if operands.is_complex(value) then working = dtypes.result("complex", working) end
   return library.array(value, working, not values.is_handle(value) and "cpu" or nil)
 end
 
@@ -33,7 +34,7 @@ local linspace = define(
   "num (50) evenly spaced numbers from start to stop, and with retstep their spacing too.",
   function(start, stop, num, endpoint, retstep, dtype, device, axis)
     num = rawequal(num, nil) and 50 or arguments.count(num, "num")
-    dtype = dtypes.get(dtype or float_between(start, stop)).name
+    dtype = dtypes.get(dtype or dtype_between(start, stop)).name
     if dtype:find("int") and type(start) == "number" and type(stop) == "number" then
       lists.to_tensor({ math.floor(start), endpoint ~= false and math.floor(stop) or 0 }, dtype, "cpu") -- must fit
     end
@@ -47,7 +48,7 @@ local linspace = define(
     x = library.astype(dtype:find("int") and library.floor(x) or x, dtype)
     if not rawequal(axis, nil) then x = library.moveaxis(x, 1, arguments.any_axis(axis)) end
     if not arguments.flag(retstep, "retstep") then return x end
-    return x, library.astype(library.where(intervals > 0, step, 0 / 0), dtypes.float_for(dtype))
+    return x, library.astype(library.where(intervals > 0, step, 0 / 0), dtypes.result("float", dtype))
   end
 )
 
@@ -55,7 +56,7 @@ define(
   "logspace(start, stop, num?, endpoint?, base?, dtype?, device?, axis?)",
   "num (50) numbers from base^start to base^stop, evenly spaced in their logarithm; base is 10.",
   function(start, stop, num, endpoint, base, dtype, device, axis)
-    dtype = dtype or float_between(start, stop)
+    dtype = dtype or dtype_between(start, stop)
     local working = operands.working_float(dtype, device)
     start, stop, base = range_end(start, working), range_end(stop, working), range_end(base or 10, working)
     local exponents = linspace(library.broadcast_arrays(start, base), stop, num, endpoint, false, nil, device)
@@ -68,7 +69,7 @@ define(
   "num (50) numbers from start to stop, each the same multiple of the one before.",
   function(start, stop, num, endpoint, dtype, device, axis)
     if rawequal(start, 0) or rawequal(stop, 0) then errors.raise("a geometric sequence cannot start or stop at 0") end
-    dtype = dtype or float_between(start, stop)
+    dtype = dtype or dtype_between(start, stop)
     local working = operands.working_float(dtype, device)
     if dtypes.get(dtype).kind == "complex" then
       start, stop = library.astype(start, dtype), library.astype(stop, dtype)

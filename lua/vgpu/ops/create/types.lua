@@ -74,36 +74,13 @@ define(
   end
 )
 
-define("promote_types(a, b)", "The dtype in which tensors of two dtypes meet.", dtypes.promote)
-
----@param value any
----@return "whole"|"real"|"complex"|nil kind nil for what has a dtype of its own
-local function number_kind(value)
-  if type(value) == "string" then return nil end
-  if values.is_complex_number(value) then return "complex" end
-  local description = values.describe(value)
-  return description.weak and (description.whole and "whole" or "real") or nil
-end
+define("promote_types(a, b)", "The dtype in which tensors of two dtypes meet.", function(a, b)
+  return dtypes.result("common", dtypes.get(a).name, dtypes.get(b).name)
+end)
 
 define("result_type(...)", "The dtype in which dtypes, tensors and Lua numbers meet.", function(...)
   if select("#", ...) == 0 then errors.raise("needs at least one dtype, tensor or number") end
-  local names, numbers, result = {}, {}, "bool"
-  for i = 1, select("#", ...) do
-    local value = select(i, ...)
-    local kind = number_kind(value)
-    if kind then
-      numbers[kind] = true
-    else -- floats go first, since two integers may meet in a wider float than either needs
-      local name = dtype_of(value).name
-      table.insert(names, dtypes.is_inexact(name) and 1 or #names + 1, name)
-    end
-  end
-  for _, name in ipairs(names) do
-    result = dtypes.promote(result, name)
-  end
-  if numbers.complex then return dtypes.complex_for(result) end
-  if numbers.real or #names == 0 then return dtypes.float_for(result) end
-  return numbers.whole and result == "bool" and "int64" or result
+  return dtypes.result("common", ...)
 end)
 
 -- The kinds of dtype in each class, by the Array API standard's names and by NumPy's.

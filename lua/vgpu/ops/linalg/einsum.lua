@@ -229,7 +229,7 @@ local function promoted(args, count, dtype)
   local tensors = operands.joinable(args)
   local common = tensors[1] and tensors[1].dtype
   for _, x in ipairs(tensors) do
-    common = dtypes.promote(common, x.dtype)
+    common = dtypes.result("common", common, x.dtype)
   end
   for i, x in ipairs(tensors) do
     if x.dtype ~= (dtype or common) then tensors[i] = library.astype(x, dtype or common) end

@@ -72,8 +72,8 @@ function lapack.in_floats(count, body)
     for i = 1, count do
       args[i] = values.tensor(args[i])
     end
-    local given = dtypes.float_for(dtypes.promote(args[1].dtype, args[count].dtype))
-    local working = dtypes.working(given)
+    local given = dtypes.result("float", args[1], args[count])
+    local working = dtypes.result("working", given)
     for i = 1, count do
       if args[i].dtype ~= working then args[i] = library.astype(args[i], working) end
     end

@@ -78,5 +78,5 @@ define("view_as_complex(x)", "The complex tensor whose parts lie along the last 
       arguments.show_shape(x.shape)
     )
   end
-  return library.reshape(library.view(x, dtypes.complex_for(x.dtype)), shape)
+  return library.reshape(library.view(x, dtypes.result("complex", x)), shape)
 end)

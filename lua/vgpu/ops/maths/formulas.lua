@@ -40,7 +40,7 @@ define(
   "float_power(a, b)",
   "The power a ^ b, in the default float unless an operand is wider.",
   elementwise(function(a, b)
-    local dtype = operands.widest_float(a, b)
+    local dtype = dtypes.result("widest", a, b)
     local function precise(x)
       return library.astype(x, operands.is_complex(x) and dtype or dtypes.real_of(dtype))
     end

@@ -1,6 +1,7 @@
 -- Divisors and bits of integers.
 
 local arguments = require "vgpu.core.arguments"
+local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
 local operands = require "vgpu.compose.operands"
 local registry = require "vgpu.names.registry"
@@ -33,7 +34,7 @@ local function euclid(a, b)
     return operands.is_weak(value) and not operands.is_weak(other) and value or operands.whole(value, name)
   end
   a, b = whole(a, "a", b), whole(b, "b", a)
-  local dtype = operands.common_dtype(a, b)
+  local dtype = dtypes.get(dtypes.result("common", a, b))
   if dtype.kind ~= "int" and dtype.kind ~= "uint" then
     errors.raise("needs integers, but the operands promote to %s", dtype.name)
   end

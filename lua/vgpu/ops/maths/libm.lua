@@ -24,8 +24,9 @@ local function mapping(name, arity, order)
     model = values.tensor(model)
     local dtype, inputs = model.dtype, {}
     if dtypes.is_complex(dtype) then errors.raise("the C maths library takes real numbers, not %s", dtype) end
+    local working = dtypes.result("working", dtype)
     for i = 1, arity do
-      inputs[i] = library.broadcast_to(library.asarray(given[i], dtypes.working(dtype), model.device), model.shape)
+      inputs[i] = library.broadcast_to(library.asarray(given[i], working, model.device), model.shape)
     end
     return library.astype(routine(name, inputs, { order }), dtype)
   end)
@@ -59,5 +60,5 @@ local lgamma_on_cpu = mapping("lgamma", 1)
 registry.definer("libm")("lgamma(a)", "The logarithm of the gamma function's magnitude.", function(a)
   local x = library.divide(a, 1)
   if not values.is_handle(x) or x.device == "cpu" or dtypes.is_complex(x.dtype) then return lgamma_on_cpu(x) end
-  return library.astype(require "vgpu.ops.maths.log_gamma"(library.astype(x, dtypes.working(x.dtype))), x.dtype)
+  return library.astype(require "vgpu.ops.maths.log_gamma"(library.astype(x, dtypes.result("working", x))), x.dtype)
 end)

@@ -1,6 +1,7 @@
 -- Differences, integrals and running totals along an axis.
 
 local arguments = require "vgpu.core.arguments"
+local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
 local operands = require "vgpu.compose.operands"
 local pairs = require "vgpu.core.pairs"
@@ -129,7 +130,7 @@ define(
       x = operands.with_axes(x, 1)
       dx = diff(x, 1, x.ndim > 1 and axis - y.ndim - 1 or 1)
       if x.ndim == 1 then dx = slices.line(dx, axis, y.ndim) end
-      y = library.astype(y, operands.common_dtype(dx, y).name)
+      y = library.astype(y, dtypes.result("common", dx, y))
     end
     local heights = add(slices.neighbours(operands.inexact(y), axis))
     return library.sum(divide(multiply(dx or 1, heights), 2), axis - y.ndim - 1)

@@ -71,7 +71,7 @@ define("polyval(p, x)", "The polynomial p at each element of x, by Horner's rule
   p = operands.with_axes(p, 1)
   x = type(x) == "number" and operands.beside(x, p) or tensor(x)
   local shape = library.broadcast_shapes({ unpack(p.shape, 2) }, x.shape)
-  local nothing = library.zeros(shape, dtypes.promote(p.dtype, x.dtype), x.device)
+  local nothing = library.zeros(shape, dtypes.result("common", p.dtype, x.dtype), x.device)
   if #p == 0 then return nothing end
   return (
     scan(function(total, coefficient)
@@ -156,7 +156,7 @@ local vander = define(
     x = tensor(x)
     if x.ndim ~= 1 then errors.raise("x must be a vector, but the shape is %s", show_shape(x.shape)) end
     count = arguments.count(count or #x, "N")
-    x = library.astype(x, dtypes.promote(x.dtype, "int64"))
+    x = library.astype(x, dtypes.result("common", x.dtype, "int64"))
     local is_first = library.equal(library.arange(0, count, 1, "int64", x.device), 0)
     local powers = library.cumprod(library.where(is_first, 1, library.expand_dims(x, 2)), 2)
     return arguments.flag(increasing, "increasing") and powers or library.flip(powers, 2)

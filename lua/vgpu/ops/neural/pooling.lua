@@ -150,9 +150,9 @@ for rank, layout in ipairs { "{batch, channels, length}", "{batch, channels, h, 
     "The mean of each window of " .. layout .. ".",
     function(x, size, stride, padding, ceil_mode, count_include_pad)
       x = real_tensor(x)
-      local dtype, count = dtypes.float_for(x.dtype), 1
+      local dtype, count = dtypes.result("float", x), 1
       local with_padding = arguments.flag(count_include_pad, "count_include_pad", true)
-      x = library.astype(x, dtypes.working(dtype))
+      x = library.astype(x, dtypes.result("working", dtype))
       local given = { size = size, stride = stride, padding = padding, ceil_mode = ceil_mode }
       for _, a in ipairs(pool_axes(x, rank, given)) do
         x, count = sums(x, a), library.multiply(count, counts(x, a, with_padding))

@@ -71,9 +71,9 @@ end
 ---@param across vgpu.Slide
 ---@return vgpu.Tensor y {..., images, filters, height, width}
 function sliding.correlate(x, w, down, across)
-  local dtype, settings = dtypes.promote(x.dtype, w.dtype), {}
+  local dtype, settings = dtypes.result("common", x.dtype, w.dtype), {}
   local working = dtypes.get(dtype).size < 4 and "int32" or dtype
-  if dtypes.is_inexact(dtype) then working = dtypes.real_of(dtypes.working(dtype)) end
+  if dtypes.is_inexact(dtype) then working = dtypes.real_of(dtypes.result("working", dtype)) end
   for d, slide in ipairs { down, across } do
     for k, setting in ipairs { slide.stride, slide.dilation, slide.padding, slide.outputs } do
       settings[4 * (d - 1) + k] = setting

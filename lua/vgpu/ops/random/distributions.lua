@@ -28,7 +28,7 @@ end
 
 function distributions.uniform(key, shape, dtype, low, high)
   low, high = astype(low, dtype), astype(high, dtype)
-  local fraction, about = fractions(key, 0, shape, dtypes.working(dtype)), dtypes.get(dtype)
+  local fraction, about = fractions(key, 0, shape, dtypes.result("working", dtype)), dtypes.get(dtype)
   if about.is_half then fraction = library.floor(fraction * 2 ^ about.digits) * 2 ^ -about.digits end
   local x = astype(low + (high - low) * fraction, dtype)
   return where(less(x, high), x, low) -- rounding may have carried it to the top
@@ -54,7 +54,7 @@ function distributions.exponential(key, shape, dtype, scale)
 end
 
 function distributions.bernoulli(key, shape, dtype, p)
-  return astype(less(fractions(key, 0, shape, dtypes.working(p.dtype)), p), dtype)
+  return astype(less(fractions(key, 0, shape, dtypes.result("working", p)), p), dtype)
 end
 
 -- ---- Integers ----
@@ -141,7 +141,7 @@ end
 for _, name in ipairs { "normal", "exponential", "gamma" } do
   local draw = distributions[name]
   distributions[name] = function(key, shape, dtype, ...)
-    return astype(draw(key, shape, dtypes.working(dtype), ...), dtype)
+    return astype(draw(key, shape, dtypes.result("working", dtype), ...), dtype)
   end
 end
 

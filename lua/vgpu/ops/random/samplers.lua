@@ -318,7 +318,7 @@ define_sampler(
 ---@return vgpu.Tensor
 local function as_floats(value)
   local x = values.tensor(parameter(value))
-  return astype(x, dtypes.working(x.dtype))
+  return astype(x, dtypes.result("working", x))
 end
 
 define_sampler(

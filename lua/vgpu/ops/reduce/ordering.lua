@@ -1,6 +1,7 @@
 -- Sorting, selecting and searching. Every sort is stable, puts NaN last, and takes -0 as equal to 0.
 
 local arguments = require "vgpu.core.arguments"
+local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
 local index = require "vgpu.core.index"
@@ -48,7 +49,7 @@ define("sort_complex(x)", "x in order along the last axis, by real and then imag
   x = library.sort(x)
   if operands.is_complex(x) then return x end
   local is_narrow = x.dtype:find("int") and values.dtype(x).size <= 2
-  return library.astype(x, not is_narrow and operands.widest_float(x) == "float64" and "complex128" or "complex64")
+  return library.astype(x, not is_narrow and dtypes.result("widest", x) == "float64" and "complex128" or "complex64")
 end)
 
 define("lexsort(keys, axis?)", "The positions that sort by several keys, the last key first.", function(keys, axis)

@@ -124,7 +124,7 @@ for name, summary in pairs {
       if ddof and correction then errors.raise("ddof and correction are the same thing: give one") end
       ddof, x = arguments.number(ddof or correction or 0, "ddof"), values.tensor(x)
       local has_parts = dtype and dtypes.is_complex(x.dtype) and dtypes.get(dtype).kind == "float"
-      x, dtype = reduction.widened(x, has_parts and dtypes.complex_for(dtype) or dtype)
+      x, dtype = reduction.widened(x, has_parts and dtypes.result("complex", dtype) or dtype)
       if rawequal(mean, nil) then
         mean = deferred_mean(x, axis, where, 0)
       else

@@ -29,7 +29,7 @@ end
 ---@return vgpu.Tensor
 local function signal(x)
   x = values.tensor(x)
-  return library.astype(x, dtypes.working(x.dtype))
+  return library.astype(x, dtypes.result("working", x))
 end
 
 ---@param kind integer
@@ -52,7 +52,7 @@ local function transform(kind, x, n, axis, roots)
   local stays = axis == #shape or kind <= BACKWARD and n <= LONGEST_IN_PLACE and side_by_side >= FEWEST_SIDE_BY_SIDE
   if not stays then x = library.moveaxis(x, axis, -1) end
   if kind ~= OF_REALS and kind ~= WHOLE_OF_REALS then
-    x = library.view_as_real(library.astype(x, dtypes.complex_for(x.dtype)))
+    x = library.view_as_real(library.astype(x, dtypes.result("complex", x)))
   end
   local y = routine("fft", { x }, { kind, n, roots, stays and #shape - axis or 0 })
   if kind ~= TO_REALS then y = library.view_as_complex(y) end
@@ -133,7 +133,7 @@ local function frequencies(halved)
     if dtypes.get(dtype).kind ~= "float" then errors.raise("frequencies need a float dtype, not %s", dtype) end
     d = rawequal(d, nil) and 1 or values.is_handle(d) and d.ndim == 0 and d or arguments.number(d, "the spacing d")
     if rawequal(d, 0) then errors.raise("the spacing d cannot be 0") end
-    local k = library.arange(0, halved and floor(n / 2) + 1 or n, 1, dtypes.working(dtype), device)
+    local k = library.arange(0, halved and floor(n / 2) + 1 or n, 1, dtypes.result("working", dtype), device)
     if not halved then k = library.where(library.less(k, n / 2), k, library.subtract(k, n)) end
     return library.astype(library.multiply(k, library.divide(1, library.multiply(n, d))), dtype)
   end

@@ -1,6 +1,7 @@
 -- The edges of a histogram's bins: given, counted, or estimated from the data.
 
 local arguments = require "vgpu.core.arguments"
+local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
 local index = require "vgpu.core.index"
 local operands = require "vgpu.compose.operands"
@@ -132,7 +133,7 @@ function bins.edges(x, given, range, is_weighted)
     operands.demand(library.less_equal(slices.neighbours(edges)), "the edges in bins must rise")
     return library.to(edges, x.device)
   end
-  local dtype = operands.inexact(x).dtype
+  local dtype = dtypes.result("float", x)
   local low, high = outer_edges(x, range, dtype)
   if type(given) == "string" then
     if is_weighted then errors.raise("cannot estimate the number of bins for weighted data") end

@@ -2,6 +2,7 @@
 
 local arguments = require "vgpu.core.arguments"
 local bins = require "vgpu.ops.stats.bins"
+local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
 local index = require "vgpu.core.index"
 local operands = require "vgpu.compose.operands"
@@ -32,7 +33,7 @@ end
 local function tally(places, size, weights)
   local wide = weights and weights.dtype or "int64"
   -- A float32 total stops growing after 2^24 equal weights.
-  if weights and operands.is_inexact(weights) then wide = operands.widest_float(weights) end
+  if weights and operands.is_inexact(weights) then wide = dtypes.result("widest", weights) end
   local totals = library.at(library.zeros({ size + 1 }, wide, places.device), library.add(places, 1))
   totals = slices.range(totals:add(weights and library.astype(weights, wide) or 1), 1, 1, size)
   return weights and library.astype(totals, weights.dtype) or totals
@@ -44,7 +45,7 @@ define(
   function(x, weights, minlength, length)
     x, minlength = operands.vector(operands.not_complex(x, "x"), "x"), arguments.count(minlength or 0, "minlength")
     weights = flat_weights(weights, x.shape)
-    weights = weights and library.astype(weights, operands.widest_float(operands.not_complex(weights, "weights")))
+    weights = weights and library.astype(weights, dtypes.result("widest", operands.not_complex(weights, "weights")))
     if operands.is_inexact(x) then
       operands.demand(library.equal(library.remainder(x, 1), 0), "x must hold whole numbers")
     end
@@ -83,7 +84,7 @@ end
 ---@param edges vgpu.Tensor[]
 ---@return vgpu.Tensor
 local function densities(counts, edges)
-  local dtype = operands.widest_float(counts, unpack(edges))
+  local dtype = dtypes.result("widest", counts, unpack(edges))
   counts = library.astype(counts, dtype)
   local total = library.sum(counts)
   for d, own in ipairs(edges) do
@@ -150,11 +151,11 @@ local histogramdd = define(
     for d, column in ipairs(columns) do
       columns[d] = flat_data(operands.vector(column, "each coordinate"))
       if #column ~= #columns[1] then errors.raise("the coordinates have %d and %d points", #columns[1], #column) end
-      if range[d] then columns[d] = library.astype(columns[d], operands.widest_float(column)) end
+      if range[d] then columns[d] = library.astype(columns[d], dtypes.result("widest", column)) end
       edges[d] = bins.edges(columns[d], each and each[d] or given, range[d], not rawequal(weights, nil))
     end
     weights = flat_weights(weights, columns[1].shape)
-    local dtype = operands.widest_float(weights or columns[1], unpack(columns))
+    local dtype = dtypes.result("widest", weights or columns[1], unpack(columns))
     local counts = library.astype(count_in_bins(columns, edges, weights and library.astype(weights, dtype)), dtype)
     return arguments.flag(density, "density") and densities(counts, edges) or counts, edges
   end

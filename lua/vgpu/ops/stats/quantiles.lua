@@ -118,7 +118,7 @@ end
 
 local function median(x, axis, keepdims, skips_nan)
   local rows, shape = as_rows(values.tensor(x), axis, keepdims)
-  local dtype = dtypes.float_for(rows.dtype)
+  local dtype = dtypes.result("float", rows)
   if rows.size == 0 then return library.full(shape, 0 / 0, dtype, rows.device) end
   local n, at = ranked(rows, skips_nan, 0.5, 0.5)
   local middle = linear(n, 0.5)
@@ -167,8 +167,8 @@ local function quantile(x, given, axis, method, keepdims, skips_nan, whole)
   method = METHODS[arguments.choice(method, "method", METHOD_NAMES)]
   local rows, each = as_rows(operands.not_complex(x, "x"), axis, keepdims)
   local q, low, high = fractions(given, whole)
-  local dtype, shape = dtypes.float_for(rows.dtype), values.shape(given)
-  if not values.describe(given).weak then dtype = dtypes.float_for(operands.common_dtype(rows, given).name) end
+  local dtype, shape = dtypes.result("float", rows), values.shape(given)
+  if not values.describe(given).weak then dtype = dtypes.result("float", rows, given) end
   if rows.shape[2] == 0 and not skips_nan then errors.raise("needs at least one element to choose among") end
   for _, size in ipairs(each) do
     table.insert(shape, size)

@@ -51,7 +51,7 @@ define(
       total = returned and library.full_like(mean, reduction.length(x, axis))
     else
       weights = values.tensor(weights)
-      local dtype = operands.is_inexact(x) and operands.common_dtype(x, weights).name or operands.widest_float(weights)
+      local dtype = operands.is_inexact(x) and dtypes.result("common", x, weights) or dtypes.result("widest", weights)
       weights = library.astype(spread_weights(weights, x.shape, axis), dtype)
       total = library.sum(weights, axis, nil, keepdims)
       operands.demand(library.not_equal(total, 0), "the weights sum to zero")
@@ -95,7 +95,7 @@ end
 local function observations(x, y, rowvar, dtype)
   rowvar = arguments.flag(rowvar, "rowvar", true)
   local parts = { as_variables(x, rowvar), y and as_variables(y, rowvar) or nil }
-  dtype = dtypes.get(dtype or operands.widest_float(unpack(parts)))
+  dtype = dtypes.get(dtype or dtypes.result("widest", unpack(parts)))
   if not dtypes.is_inexact(dtype.name) then errors.raise("works in a float dtype, not %s", dtype.name) end
   if not y then return library.astype(parts[1], dtype.name) end
   if parts[1].shape[2] ~= parts[2].shape[2] then
@@ -184,7 +184,7 @@ define(
       operands.not_complex(x, "x"), operands.vector(operands.not_complex(xp, "xp"), "xp"), operands.vector(fp, "fp")
     if #xp ~= #fp then errors.raise("xp has %d points, but fp has %d", #xp, #fp) end
     if #xp == 0 then errors.raise("needs at least one point in xp") end
-    local real, dtype = operands.widest_float(x, xp), operands.widest_float(x, xp, fp)
+    local real, dtype = dtypes.result("widest", x, xp), dtypes.result("widest", x, xp, fp)
     x, xp, fp = library.astype(x, real), library.astype(xp, real), library.astype(fp, dtype)
     if not rawequal(period, nil) then
       period = math.abs(arguments.number(period, "period"))

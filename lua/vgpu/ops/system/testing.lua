@@ -33,7 +33,7 @@ end
 ---@param x vgpu.Tensor
 ---@return vgpu.Tensor
 local function widest(x)
-  return library.astype(x, dtypes.promote(x.dtype, "float64"))
+  return library.astype(x, dtypes.result("common", x.dtype, "float64"))
 end
 
 ---@param agrees vgpu.Tensor
