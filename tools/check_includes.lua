@@ -1,4 +1,5 @@
--- Checks that each engine folder includes only itself and the folders before it.
+-- Checks that each engine folder includes only itself and the folders before it, and that nothing goes round the
+-- back-end interface to reach GL.
 -- usage: luajit tools/check_includes.lua engine/FOLDER/FILE...
 
 -- Folders of equal rank may not include each other.
@@ -6,6 +7,9 @@ local RANKS = {
   base = 1, ir = 2, transform = 3, kernel = 4, device = 5, cpu = 6, gl = 6, run = 7, routines = 8, array = 9,
   io = 10, api = 11,
 }
+
+-- The table of devices is the one place outside gl/ that knows of it.
+local DEVICE_TABLE, GL_HEADER, GL_ENTRY = "engine/run/devices%.c$", '^#include "gl/gl%.h"$', "^%s*{&gl_backend,"
 
 local faults = 0
 
@@ -17,6 +21,15 @@ local function report(place, message)
 end
 
 ---@param path string
+---@param line string
+---@return boolean
+local function reaches_gl(path, line)
+  if path:find(DEVICE_TABLE) and (line:find(GL_HEADER) or line:find(GL_ENTRY)) then return false end
+  local code = line:gsub("//.*", "")
+  return (code:find('^%s*#%s*include%s*["<]gl/') or code:find("%f[%w_]gl_[%w_]")) ~= nil
+end
+
+---@param path string
 ---@param folder string
 local function check_file(path, folder)
   local number = 0
@@ -24,7 +37,11 @@ local function check_file(path, folder)
     number = number + 1
     local included = line:match('^%s*#%s*include%s*["<]([^/">]+)/')
     local later = RANKS[included] and included ~= folder and RANKS[included] >= RANKS[folder]
-    if later or included == ".." then report(path .. ":" .. number, folder .. " may not include " .. included) end
+    if later or included == ".." then
+      report(path .. ":" .. number, folder .. " may not include " .. included)
+    elseif folder ~= "gl" and reaches_gl(path, line) then
+      report(path .. ":" .. number, "GL is reached only through device/backend.h")
+    end
   end
 end
 

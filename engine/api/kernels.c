@@ -3,8 +3,6 @@
 
 #include "api/call.h"
 #include "base/settings.h"
-#include "cpu/looping.h"
-#include "gl/gl.h"
 #include "kernel/lower.h"
 #include "routines/fit.h"
 #include "run/devices.h"
@@ -80,7 +78,7 @@ vg_status vg_map_source(const char **out, vg_program *p, bool for_gl) {
   arena memory = {0};
   text_free(&source);
   const fused *f = lower_sample(&memory, p);
-  if (f) (for_gl ? gl_kernel_source : looping_source)(&source, &f->kernel);
+  if (f) device_kernel_source(for_gl ? DEVICE_GL : DEVICE_CPU, &source, &f->kernel);
   arena_free(&memory);
   *out = failed() ? NULL : text_string(&source);
   return call_end(scope);

@@ -5,9 +5,7 @@
 #include "base/settings.h"
 #include "base/stack.h"
 #include "base/stats.h"
-#include "cpu/cpu.h"
 #include "device/disk_cache.h"
-#include "gl/gl.h"
 #include "routines/fft.h"
 #include "run/devices.h"
 
@@ -115,22 +113,17 @@ vg_status vg_start(void) {
   return VG_OK;
 }
 
-int vg_device_count(void) { return 1 + gl_device_count(); }
+int vg_device_count(void) { return device_count(); }
 
 vg_status vg_describe_device(vg_device_info *info, int number) {
   error_clear();
   if (number < 1) refuse("devices count from 1");
-  const gpu_info *gpu = number > 1 ? gl_open(number - 1) : NULL;
-  if (failed()) return error_status();
-  snprintf(info->name, sizeof info->name, "%s", device_name(number - 1).chars);
-  info->hardware = !gpu || gpu->hardware;
-  int threads = settings.threads;
-  if (gpu) {
-    snprintf(info->description, sizeof info->description, "%s", gpu->description);
-  } else {
-    snprintf(info->description, sizeof info->description, "%s, %d thread%s", cpu_simd_level(), threads,
-             threads == 1 ? "" : "s");
-  }
+  device_info about;
+  int device = failed() ? DEVICE_CPU : device_at(number - 1);
+  if (failed() || !device_open(device, &about)) return error_status();
+  snprintf(info->name, sizeof info->name, "%s", device_name(device).chars);
+  snprintf(info->description, sizeof info->description, "%s", about.description);
+  info->hardware = about.hardware;
   return VG_OK;
 }
 

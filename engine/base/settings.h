@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 enum { MAX_THREADS = 256, MAX_PATH_LENGTH = 4096 };
-enum { DEVICE_AUTO = -1, DEVICE_CPU = 0 }; // the GPUs are 1, 2, ...
+enum { DEVICE_AUTO = -1, DEVICE_CPU = 0, DEVICE_GL = 1 }; // further GPUs are 2, 3, ...
 
 typedef struct {
   atomic_int device;             // where new tensors live

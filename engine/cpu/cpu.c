@@ -1,6 +1,7 @@
 #include "cpu/cpu.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "cpu/box.h"
 #include "cpu/compiler.h"
 #include "cpu/cumulate.h"
@@ -10,9 +11,16 @@
 #include "cpu/scatter.h"
 #include "cpu/simd.h"
 
+#include <stdio.h>
+
 static outcome run_kernel(int device, const launch *l) {
   (void)device;
   return (l->kernel->looping ? looping_launch : cpu_launch)(l) ? RAN : FAILED;
+}
+
+static outcome run_routine(int device, const routine_work *work, const array *result, const array *args) {
+  (void)device;
+  return work->run_on_host(result, args, work->settings) ? RAN : FAILED;
 }
 
 static outcome upload(int device, buffer *b) {
@@ -25,9 +33,32 @@ static void clear(void) {
   block_trim();
 }
 
-const backend cpu_backend = {run_kernel, cpu_matmul, cpu_cumulate, cpu_scatter, upload, clear};
+static int count_devices(void) { return 1; }
+static bool hardware_likely(void) { return true; }
 
-const char *cpu_simd_level(void) { return simd->name; }
+static bool open_device(int device, device_info *info) {
+  (void)device;
+  int threads = settings.threads;
+  *info = (device_info){.hardware = true, .fast_float64 = true};
+  snprintf(info->description, sizeof info->description, "%s, %d thread%s", simd->name, threads,
+           threads == 1 ? "" : "s");
+  return true;
+}
+
+const backend cpu_backend = {
+    .name = "cpu",
+    .count = count_devices,
+    .open = open_device,
+    .hardware_likely = hardware_likely,
+    .run_kernel = run_kernel,
+    .matmul = cpu_matmul,
+    .cumulate = cpu_cumulate,
+    .scatter = cpu_scatter,
+    .run_routine = run_routine,
+    .upload = upload,
+    .clear = clear,
+    .kernel_source = looping_source,
+};
 
 // The library's loops know nothing of uniform inputs, so a scalar is repeated to the length of a piece.
 static void apply_library(maths_loop loop, int size, int count, char *out, const char *in[2], unsigned scalars) {

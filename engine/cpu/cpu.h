@@ -9,6 +9,3 @@ extern const backend cpu_backend;
 // `count` is at most CPU_APPLY_LIMIT, and `out` overlaps no input.
 enum { CPU_APPLY_LIMIT = 4096 };
 void cpu_apply(op_code op, dtype t, int count, void *out, const void *const inputs[3], unsigned scalars);
-
-// The instruction set in use, such as "avx2".
-const char *cpu_simd_level(void);

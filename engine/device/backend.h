@@ -1,6 +1,7 @@
 // What a back end does. Each call fetches its own inputs and gives storage to its own outputs (see base/buffer.h),
 // so work that one back end declines can go to another as it stands. No array here is empty.
 #pragma once
+#include "base/text.h"
 #include "kernel/kernel.h"
 
 typedef enum {
@@ -9,8 +10,30 @@ typedef enum {
   FAILED,   // the error is set
 } outcome;
 
-// `device` is 0 for the CPU, and counts GPUs from 1.
 typedef struct {
+  char description[256]; // for people: the instruction set, or the renderer and its version
+  bool hardware;         // false for a software renderer
+  bool fast_float64;     // worth sending float64 and int64 work to
+} device_info;
+
+// One call of a routine (see ir/routine.h). A back end knows by name those that it has code of its own for.
+typedef struct {
+  const char *name;
+  const int64_t *settings;
+  bool (*run_on_host)(const array *result, const array *args, const int64_t *settings);
+} routine_work;
+
+// `device` counts the back end's own devices from 1.
+typedef struct {
+  // What users call its first device. The second is "NAME:2".
+  const char *name;
+  // How many devices are usable, hardware first. Sets no error.
+  int (*count)(void);
+  // Starts the device if need be, and describes it. False, with an error that says why, when it cannot be used.
+  bool (*open)(int device, device_info *info);
+  // False when the machine plainly has no such hardware. Loads no driver.
+  bool (*hardware_likely)(void);
+
   outcome (*run_kernel)(int device, const launch *l);
   // out[..., m, n] = a[..., m, k] times b[..., k, n]. One dtype (never bool) and equal leading axes; `out` is
   // row-major.
@@ -20,8 +43,12 @@ typedef struct {
   // At each point, in row-major order, combines `values` into the element of target's buffer at target's address plus
   // `offsets` (int32 or int64, in bounds). All three have one shape and any strides. Addresses may repeat.
   outcome (*scatter)(int device, const array *target, const array *offsets, const array *values, reducer how);
+  // A sort, a factorisation or the like. Every array is row-major, and `args` may be empty.
+  outcome (*run_routine)(int device, const routine_work *work, const array *result, const array *args);
   // Gives the buffer a copy on the device.
   outcome (*upload)(int device, buffer *b);
   // Forgets the loaded kernels, and gives back pooled memory.
   void (*clear)(void);
+  // A looping kernel's source, for people to read. It needs no device.
+  void (*kernel_source)(text *out, const kernel *k);
 } backend;

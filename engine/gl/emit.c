@@ -5,7 +5,6 @@
 // after every load. Points of a quad that lie outside the row are computed too, and their effects are masked.
 #include "gl/emit.h"
 
-#include "gl/gl.h"
 #include "gl/glsl.h"
 #include "gl/interface.h"
 #include "shaders.h"

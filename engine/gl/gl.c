@@ -1,10 +1,12 @@
 // The OpenGL back end's entry points: each lists the buffers that it uses, and records its work in one batch.
 #include "gl/gl.h"
 
+#include "gl/emit.h"
 #include "gl/launch.h"
 #include "gl/routines.h"
 
 #include <glob.h>
+#include <string.h>
 #include <unistd.h>
 
 static use reading(buffer *source, dtype t) { return (use){.buffer = source, .dtype = t, .kind = USE_READ}; }
@@ -96,7 +98,7 @@ static bool record_sort(batch *b, const void *work) {
   return sort_rows_record(b, o->out, o->rows, o->request);
 }
 
-outcome gl_sort(int device, const array *out, const array *x, sort_request request) {
+static outcome sort(int device, const array *out, const array *x, sort_request request) {
   use uses[] = {reading(x->buffer, x->dtype), writing(out->buffer, out->dtype, shape_size(&out->shape))};
   return batch_run(device, uses, 2, record_sort, &(ordering){out, x, .request = request});
 }
@@ -106,10 +108,20 @@ static bool record_search(batch *b, const void *work) {
   return search_record(b, o->out, o->rows, o->values, o->after_equals);
 }
 
-outcome gl_search(int device, const array *out, const array *sorted, const array *values, bool after_equals) {
+static outcome search(int device, const array *out, const array *sorted, const array *values, bool after_equals) {
   use uses[] = {reading(sorted->buffer, sorted->dtype), reading(values->buffer, values->dtype),
                 writing(out->buffer, out->dtype, shape_size(&out->shape))};
   return batch_run(device, uses, 3, record_search, &(ordering){out, sorted, values, .after_equals = after_equals});
+}
+
+// Sorts and searches decline a row that does not fit a storage block at 8 bytes an element.
+static outcome run_routine(int device, const routine_work *work, const array *result, const array *args) {
+  const char *name = work->name;
+  if (strcmp(name, "sort") == 0) return sort(device, result, args, sort_request_of(work->settings, false));
+  if (strcmp(name, "argsort") == 0) return sort(device, result, args, sort_request_of(work->settings, true));
+  if (strcmp(name, "searchsorted") == 0)
+    return search(device, result, &args[0], &args[1], work->settings[SEARCH_AFTER_EQUALS]);
+  return DECLINED;
 }
 
 static outcome upload(int device, buffer *b) { return batch_run(device, &(use){.buffer = b}, 1, NULL, NULL); }
@@ -123,22 +135,22 @@ static void clear(void) {
   }
 }
 
-const backend gl_backend = {run_kernel, matmul, cumulate, scatter, upload, clear};
-
-int gl_device_count(void) {
+static int count_devices(void) {
   const char *why = NULL;
   int count = 0;
   while (gpu_get(count + 1, &why)) count++;
   return count;
 }
 
-const gpu_info *gl_open(int device) {
+static bool open_device(int device, device_info *info) {
   const char *why = NULL;
   const gpu *g = gpu_get(device, &why);
-  return g ? &g->info : fail(VG_DEVICE_ERROR, "the device gl:%d cannot be used: %s", device, why);
+  if (!g) return fail(VG_DEVICE_ERROR, "the device gl:%d cannot be used: %s", device, why);
+  *info = g->info;
+  return true;
 }
 
-bool gl_hardware_likely(void) {
+static bool hardware_likely(void) {
   static const char *const nodes[] = {"/dev/nvidiactl", "/dev/dxg", "/dev/mali0"};
   for (size_t i = 0; i < sizeof nodes / sizeof *nodes; i++) {
     if (access(nodes[i], R_OK | W_OK) == 0) return true;
@@ -148,3 +160,18 @@ bool gl_hardware_likely(void) {
   globfree(&found);
   return any;
 }
+
+const backend gl_backend = {
+    .name = "gl",
+    .count = count_devices,
+    .open = open_device,
+    .hardware_likely = hardware_likely,
+    .run_kernel = run_kernel,
+    .matmul = matmul,
+    .cumulate = cumulate,
+    .scatter = scatter,
+    .run_routine = run_routine,
+    .upload = upload,
+    .clear = clear,
+    .kernel_source = gl_kernel_source,
+};

@@ -3,6 +3,7 @@
 
 #include "gl/knobs.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { MOST_GPUS = 2 * MOST_ADAPTERS };
@@ -76,7 +77,8 @@ static void try_adapter(adapter a) {
   context *c = &spare->queue.context;
   c->adapter = a;
   if (!gpu_restart(spare)) return;
-  spare->info = (gpu_info){c->description, c->hardware, c->fast_float64};
+  spare->info = (device_info){.hardware = c->hardware, .fast_float64 = c->fast_float64};
+  snprintf(spare->info.description, sizeof spare->info.description, "%s", c->description);
   spare->number = gpu_count + 1;
   init_lock(&spare->lock);
   gpus[gpu_count] = spare;

@@ -1,13 +1,13 @@
 // One started GPU: its queue, and the state that callers share under its lock.
 #pragma once
-#include "gl/gl.h"
+#include "device/backend.h"
 #include "gl/queue.h"
 
 enum { POOL_SLOTS = 256, PROGRAM_BUCKETS = 512, CHECK_SLOTS = 256 };
 
 typedef struct {
   queue queue;
-  gpu_info info;
+  device_info info;
   int number; // from 1
   pthread_mutex_t lock;
   int generation; // counts contexts; what an earlier one held is lost

@@ -13,10 +13,10 @@ struct routine {
   int arity;
   // Checks the operands' types and the settings, and gives the result's dtype and shape. False with the error set.
   bool (*describe)(value_type *result, node *const *args, const int64_t *settings);
-  // Every array is row-major. The result is not empty, though operands may be. False with the error set.
+  // On the CPU. Every array is row-major. The result is not empty, though operands may be. False with the error set.
   bool (*run)(const array *result, const array *args, const int64_t *settings);
-  // The same on a GPU, if it can be done there. False with no error set leaves the work to the CPU.
-  bool (*run_on_gpu)(int device, const array *result, const array *args, const int64_t *settings);
+  // In place of `run`, for a routine that is made of copies and matmuls (run/devices.h), and so runs on any device.
+  bool (*run_in_parts)(int device, const array *result, const array *args, const int64_t *settings);
   // The tangent of y, a node of this routine. Zero tangents are NULL, and so may the result be.
   // Without this rule, differentiating a float result is an error.
   node *(*tangent)(node *y, node *const *args, node *const *tangents);

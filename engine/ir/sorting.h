@@ -11,3 +11,12 @@ typedef struct {
   // If it is not 0, whole rows of positions need only be partitioned about this one, from 1.
   int64_t kth;
 } sort_request;
+
+// The settings of sort and argsort, which give SORT_COUNT elements of each sorted row, and that of searchsorted.
+enum { SORT_FIRST, SORT_COUNT, SORT_DESCENDING, SORT_NAN_FIRST, SORT_KTH };
+enum { SEARCH_AFTER_EQUALS };
+
+static inline sort_request sort_request_of(const int64_t *given, bool positions) {
+  return (sort_request){given[SORT_FIRST], given[SORT_DESCENDING], given[SORT_NAN_FIRST], positions,
+                        positions ? given[SORT_KTH] : 0};
+}

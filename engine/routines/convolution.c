@@ -56,10 +56,6 @@ static bool run_on(int device, const array *result, const array *args, const int
   return convolve_by_patches(device, &c, result, &args[0], &args[1]);
 }
 
-static bool run(const array *result, const array *args, const int64_t *given) {
-  return run_on(DEVICE_CPU, result, args, given);
-}
-
 // ---- Derivatives ----
 
 static node *convolved(node *x, node *w, const convolution_axis *axes) {
@@ -157,6 +153,7 @@ static node *cotangent(const node *n, node *const *args, int which, node *ct) {
   return ir_move(total, n->args[which]->type.device);
 }
 
-static const routine convolve = {"convolve", 2, describe, run, run_on, tangent, .cotangent = cotangent};
+static const routine convolve = {
+    "convolve", 2, describe, .run_in_parts = run_on, .tangent = tangent, .cotangent = cotangent};
 
 const routine *const convolution_routines[] = {&convolve, NULL};

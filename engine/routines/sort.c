@@ -1,15 +1,8 @@
 // The routines sort, argsort and searchsorted. They work along the last axis, on elements of 4 or 8 bytes.
 #include "base/error.h"
-#include "gl/gl.h"
 #include "ir/build.h"
 #include "routines/routines.h"
 #include "routines/sort_cpu.h"
-
-// The settings of sort and argsort, which give COUNT elements of each sorted row from FIRST (0) on. For KTH, see
-// ir/sorting.h.
-enum { FIRST, COUNT, DESCENDING, NAN_FIRST, KTH };
-// The setting of searchsorted.
-enum { AFTER_EQUALS };
 
 static bool has_rows_of_keys(const value_type *type) {
   return (type->shape.ndim > 0 && dtype_size(type->dtype) >= 4 && (is_float(type->dtype) || is_integer(type->dtype))) ||
@@ -21,11 +14,12 @@ static bool describe_sort(value_type *result, node *const *args, const int64_t *
   result->dtype = args[0]->type.dtype;
   result->shape = args[0]->type.shape;
   int64_t *length = &result->shape.dims[result->shape.ndim - 1];
-  if (settings[FIRST] < 0 || settings[COUNT] < 0 || settings[COUNT] > *length - settings[FIRST] || settings[KTH] < 0 ||
-      (settings[KTH] && (settings[KTH] > *length || settings[COUNT] != *length))) {
+  if (settings[SORT_FIRST] < 0 || settings[SORT_COUNT] < 0 || settings[SORT_COUNT] > *length - settings[SORT_FIRST] ||
+      settings[SORT_KTH] < 0 ||
+      (settings[SORT_KTH] && (settings[SORT_KTH] > *length || settings[SORT_COUNT] != *length))) {
     return refuse("the sorted elements that were asked for lie outside the axis");
   }
-  *length = settings[COUNT];
+  *length = settings[SORT_COUNT];
   return true;
 }
 
@@ -35,28 +29,15 @@ static bool describe_argsort(value_type *result, node *const *args, const int64_
   return true;
 }
 
-static sort_request request_for(const int64_t *settings, bool positions) {
-  return (sort_request){settings[FIRST], settings[DESCENDING], settings[NAN_FIRST], positions,
-                        positions ? settings[KTH] : 0};
-}
-
 static bool run_sort(const array *result, const array *args, const int64_t *settings) {
-  return sort_on_cpu(result, args, request_for(settings, false));
+  return sort_on_cpu(result, args, sort_request_of(settings, false));
 }
 
 static bool run_argsort(const array *result, const array *args, const int64_t *settings) {
-  return sort_on_cpu(result, args, request_for(settings, true));
+  return sort_on_cpu(result, args, sort_request_of(settings, true));
 }
 
-static bool run_sort_on_gpu(int device, const array *result, const array *args, const int64_t *settings) {
-  return gl_sort(device, result, args, request_for(settings, false)) == RAN;
-}
-
-static bool run_argsort_on_gpu(int device, const array *result, const array *args, const int64_t *settings) {
-  return gl_sort(device, result, args, request_for(settings, true)) == RAN;
-}
-
-static const routine argsort = {"argsort", 1, describe_argsort, run_argsort, .run_on_gpu = run_argsort_on_gpu};
+static const routine argsort = {"argsort", 1, describe_argsort, .run = run_argsort};
 
 // Each tangent goes where its element went.
 static node *sort_tangent(node *y, node *const *args, node *const *tangents) {
@@ -68,7 +49,7 @@ static node *sort_tangent(node *y, node *const *args, node *const *tangents) {
   return part.offsets ? ir_gather(tangents[0], &part) : NULL;
 }
 
-static const routine sort = {"sort", 1, describe_sort, run_sort, run_sort_on_gpu, .tangent = sort_tangent};
+static const routine sort = {"sort", 1, describe_sort, run_sort, .tangent = sort_tangent};
 
 static bool describe_search(value_type *result, node *const *args, const int64_t *settings) {
   (void)settings;
@@ -88,13 +69,9 @@ static bool describe_search(value_type *result, node *const *args, const int64_t
 }
 
 static bool run_search(const array *result, const array *args, const int64_t *settings) {
-  return search_on_cpu(result, &args[0], &args[1], settings[AFTER_EQUALS]);
+  return search_on_cpu(result, &args[0], &args[1], settings[SEARCH_AFTER_EQUALS]);
 }
 
-static bool run_search_on_gpu(int device, const array *result, const array *args, const int64_t *settings) {
-  return gl_search(device, result, &args[0], &args[1], settings[AFTER_EQUALS]) == RAN;
-}
-
-static const routine searchsorted = {"searchsorted", 2, describe_search, run_search, .run_on_gpu = run_search_on_gpu};
+static const routine searchsorted = {"searchsorted", 2, describe_search, .run = run_search};
 
 const routine *const sort_routines[] = {&sort, &argsort, &searchsorted, NULL};

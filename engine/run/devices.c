@@ -13,41 +13,96 @@
 #include <string.h>
 
 // A small tensor keeps its host copy, and goes to the GPU when a kernel first needs it.
-enum { SEND_AT_ONCE_FROM = 64 << 10, MOST_GPUS = 99 };
+enum { SEND_AT_ONCE_FROM = 64 << 10 };
+
+// Each back end has a range of the device numbers that values carry. The CPU comes first.
+typedef struct {
+  const backend *backend;
+  int first, last;
+} device_range;
+
+static const device_range RANGES[] = {
+    {&cpu_backend, DEVICE_CPU, DEVICE_CPU},
+    {&gl_backend, DEVICE_GL, 99},
+};
+static const device_range *const RANGES_END = RANGES + sizeof RANGES / sizeof *RANGES;
+
+static const device_range *range_of(int device) {
+  const device_range *range = RANGES;
+  while (range + 1 < RANGES_END && device > range->last) range++;
+  return range;
+}
+
+static const backend *backend_of(int device) { return range_of(device)->backend; }
+// What the device's back end calls it.
+static int own_number(int device) { return device - range_of(device)->first + 1; }
+
+bool device_open(int device, device_info *info) { return backend_of(device)->open(own_number(device), info); }
+
+// The n of "NAME:n", 1 for "NAME", and 0 for any other text.
+static long number_in_name(const device_range *range, const char *name) {
+  size_t length = strlen(range->backend->name);
+  if (strncmp(name, range->backend->name, length) != 0) return 0;
+  const char *suffix = name + length;
+  if (!*suffix) return 1;
+  if (range->first == range->last || suffix[0] != ':' || suffix[1] < '1' || suffix[1] > '9') return 0;
+  char *end;
+  long number = strtol(suffix + 1, &end, 10);
+  return *end || number > range->last - range->first + 1 ? 0 : number;
+}
 
 bool device_by_name(const char *name, int *device) {
-  *device = settings.device == DEVICE_AUTO ? DEVICE_CPU : settings.device;
+  *device = name || settings.device == DEVICE_AUTO ? DEVICE_CPU : settings.device;
   if (!name) return true;
-  *device = DEVICE_CPU;
-  if (strcmp(name, "cpu") == 0) return true;
-  char *end = NULL;
-  long number = strcmp(name, "gl") == 0;
-  if (strncmp(name, "gl:", 3) == 0 && name[3] >= '1' && name[3] <= '9') number = strtol(name + 3, &end, 10);
-  if (number < 1 || number > MOST_GPUS || (end && *end)) {
-    return refuse("unknown device '%.40s': the devices are 'cpu', 'gl', and 'gl:2' for a second GPU", name);
+  for (const device_range *range = RANGES; range < RANGES_END; range++) {
+    long number = number_in_name(range, name);
+    if (!number) continue;
+    *device = range->first + (int)number - 1;
+    device_info info;
+    return *device == DEVICE_CPU || device_open(*device, &info);
   }
-  *device = (int)number;
-  return gl_open(*device);
+  return refuse("unknown device '%.40s': the devices are 'cpu', 'gl', and 'gl:2' for a second GPU", name);
 }
 
 device_text device_name(int device) {
-  device_text name;
-  if (device > 1) {
-    snprintf(name.chars, sizeof name.chars, "gl:%d", device);
+  device_text name = {"auto"};
+  if (device == DEVICE_AUTO) return name;
+  if (own_number(device) > 1) {
+    snprintf(name.chars, sizeof name.chars, "%s:%d", backend_of(device)->name, own_number(device));
   } else {
-    snprintf(name.chars, sizeof name.chars, "%s", device == DEVICE_AUTO ? "auto" : device ? "gl" : "cpu");
+    snprintf(name.chars, sizeof name.chars, "%s", backend_of(device)->name);
   }
   return name;
+}
+
+int device_count(void) {
+  int count = 0;
+  for (const device_range *range = RANGES; range < RANGES_END; range++) count += range->backend->count();
+  return count;
+}
+
+// A position past the end falls to the last back end, which can say why it has no such device.
+int device_at(int position) {
+  const device_range *range = RANGES;
+  for (; range + 1 < RANGES_END && position >= range->backend->count(); range++) position -= range->backend->count();
+  return range->first + position;
+}
+
+static bool outruns_cpu(const device_range *range, dtype t) {
+  device_info info;
+  if (!settings.software_gpu && !range->backend->hardware_likely()) return false;
+  bool opened = device_open(range->first, &info);
+  error_clear(); // nobody asked for the GPU, so one that does not start is not an error
+  return opened && (info.hardware || settings.software_gpu) && (dtype_size(part_dtype(t)) < 8 || info.fast_float64);
 }
 
 node *place_for_work(node *x, dtype t, double work) {
   if (work <= (double)settings.gpu_threshold || settings.device != DEVICE_AUTO) return x;
   if (!x || failed() || x->type.device != DEVICE_CPU) return x;
-  if (!settings.software_gpu && !gl_hardware_likely()) return x;
-  const gpu_info *gpu = gl_open(1);
-  error_clear(); // nobody asked for the GPU, so one that does not start is not an error
-  bool faster = gpu && (gpu->hardware || settings.software_gpu) && (dtype_size(part_dtype(t)) < 8 || gpu->fast_float64);
-  return faster ? ir_move(x, 1) : x;
+  for (const device_range *range = RANGES + 1; range < RANGES_END; range++) {
+    if (outruns_cpu(range, t)) return ir_move(x, range->first);
+  }
+  return x;
 }
 
 // Counts a GPU's answer, and says whether it settles the matter.
@@ -59,10 +114,11 @@ static bool gpu_took(outcome result, const char *what) {
   return false;
 }
 
-#define DISPATCH(call, what, ...)                                                                                      \
-  if (device != DEVICE_CPU && gpu_took(gl_backend.call(device, __VA_ARGS__), what)) return !failed();                  \
+#define CALL(device, function, ...) backend_of(device)->function(own_number(device), __VA_ARGS__)
+#define DISPATCH(function, what, ...)                                                                                  \
+  if (device != DEVICE_CPU && gpu_took(CALL(device, function, __VA_ARGS__), what)) return !failed();                   \
   stat_add(cpu_calls, 1);                                                                                              \
-  return cpu_backend.call(DEVICE_CPU, __VA_ARGS__) == RAN
+  return CALL(DEVICE_CPU, function, __VA_ARGS__) == RAN
 
 bool device_run_kernel(int device, const launch *l) { DISPATCH(run_kernel, "a kernel", l); }
 
@@ -78,19 +134,13 @@ bool device_scatter(int device, const array *target, const array *offsets, const
   DISPATCH(scatter, "a scatter", target, offsets, values, how);
 }
 
-static outcome try_routine_on_gpu(int device, const routine_call *call, const array *result, const array *args) {
-  const routine *r = call->routine;
-  if (r->run_on_gpu && r->run_on_gpu(device, result, args, call->settings)) return RAN;
-  return failed() ? FAILED : DECLINED;
+bool device_routine(int device, const routine_call *call, const array *result, const array *args) {
+  if (call->routine->run_in_parts) return call->routine->run_in_parts(device, result, args, call->settings);
+  const routine_work work = {call->routine->name, call->settings, call->routine->run};
+  DISPATCH(run_routine, work.name, &work, result, args);
 }
 
-bool device_routine(int device, const routine_call *call, const array *result, const array *args) {
-  if (device != DEVICE_CPU && gpu_took(try_routine_on_gpu(device, call, result, args), call->routine->name)) {
-    return !failed();
-  }
-  stat_add(cpu_calls, 1);
-  return call->routine->run(result, args, call->settings);
-}
+void device_kernel_source(int device, text *out, const kernel *k) { backend_of(device)->kernel_source(out, k); }
 
 static array part_of(const array *z, complex_part which) {
   array part = {z->buffer, part_dtype(z->dtype), z->shape, {.offset = 2 * z->layout.offset + which}};
@@ -133,13 +183,12 @@ bool device_duplicate(int device, array *copy, const array *from) {
 bool device_adopt(int device, buffer *b) {
   if (device == DEVICE_CPU) return buffer_host_to_write(b);
   if (b->bytes < SEND_AT_ONCE_FROM) return true;
-  outcome result = gl_backend.upload(device, b);
+  outcome result = CALL(device, upload, b);
   if (result == RAN) buffer_drop_host(b);
   return result != FAILED;
 }
 
 void devices_clear(void) {
-  cpu_backend.clear();
-  gl_backend.clear();
+  for (const device_range *range = RANGES; range < RANGES_END; range++) range->backend->clear();
   block_trim();
 }

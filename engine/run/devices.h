@@ -1,4 +1,4 @@
-// Where work runs: device names, automatic placement, and falling back to the CPU.
+// Where work runs: the table of back ends, device names, automatic placement, and falling back to the CPU.
 #pragma once
 #include "device/backend.h"
 #include "ir/routine.h"
@@ -9,6 +9,12 @@ typedef struct {
   char chars[16];
 } device_text;
 device_text device_name(int device);
+
+// The usable devices as a list, from position 0, which is the CPU.
+int device_count(void);
+int device_at(int position);
+// Starts the device if need be, and describes it.
+bool device_open(int device, device_info *info);
 
 // Under `auto`, moves an operand to a hardware GPU if that much work, in the dtype, is quicker there.
 // One unit of work is one addition.
@@ -24,6 +30,9 @@ bool device_scatter(int device, const array *target, const array *offsets, const
 bool device_copy(int device, const array *to, const array *from);
 // A new row-major array with the same elements.
 bool device_duplicate(int device, array *copy, const array *from);
+
+// A looping kernel's source in the device's language. The device need not exist.
+void device_kernel_source(int device, text *out, const kernel *k);
 
 // Makes the device the home of a buffer that nothing else refers to. If the device declines, it stays on the host.
 bool device_adopt(int device, buffer *b);

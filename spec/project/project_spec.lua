@@ -96,4 +96,18 @@ describe("the build's tools", function()
       assert.equal(status, support.run({ "luajit", "tools/check_includes.lua", path }).status, included)
     end
   end)
+
+  it("let only the table of devices name GL", function()
+    local folder = support.scratch() .. "/engine/run"
+    support.succeeds(support.run { "mkdir", "-p", folder })
+    for _, case in ipairs {
+      { "devices.c", '#include "gl/gl.h"\n  {&gl_backend, 1, 99},\n', 0 },
+      { "devices.c", '#include "gl/emit.h"\n', 1 },
+      { "devices.c", "gl_backend.clear();\n", 1 },
+      { "plan.c", '#include "gl/gl.h"\n', 1 },
+    } do
+      local path = support.write_file(folder .. "/" .. case[1], case[2])
+      assert.equal(case[3], support.run({ "luajit", "tools/check_includes.lua", path }).status, case[2])
+    end
+  end)
 end)
