@@ -11,14 +11,7 @@ local WIDTH = 120
 
 local entries = registry.everything()
 
-local function sorted_keys(map)
-  local keys = {}
-  for key in pairs(map) do
-    keys[#keys + 1] = key
-  end
-  table.sort(keys)
-  return keys
-end
+local sorted_keys = require("vgpu.core.arguments").sorted_keys
 
 --- The sorted keys of `map`, in lists by what `classify` makes of each; it leaves one out by giving nothing.
 local function keys_by(map, classify)

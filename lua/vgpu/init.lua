@@ -7,10 +7,11 @@ local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
 local lookup = require "vgpu.names.lookup"
 local pairs = require "vgpu.core.pairs"
-require "vgpu.core.tensor"
+local registry = require "vgpu.names.registry"
+local tensor = require "vgpu.core.tensor"
 
+tensor.attach()
 engine.check(engine.C.vg_start())
-require "vgpu.ops.random.stream" -- its Ref must be made now, while no trace is open
 
 local constants = {
   version = ffi.string(engine.C.vg_version()),
@@ -34,7 +35,7 @@ local vg = {}
 for name, value in pairs(constants) do
   vg[name] = value
 end
-require("vgpu.names.registry").constants = constants
+registry.constants = constants
 
 return setmetatable(vg, {
   __index = function(_, key)

@@ -150,3 +150,12 @@ tensors.on_each_device("roll", function()
     raises(function() roll(x, 0.5):tolist() end, "0.5")
   end)
 end)
+
+describe("vg.matrix_transpose", function()
+  it(
+    "turns each matrix of a batch",
+    function()
+      check(vg.matrix_transpose(counting { 2, 2, 2 }), "float64", { 2, 2, 2 }, { 1, 3, 2, 4, 5, 7, 6, 8 })
+    end
+  )
+end)

@@ -49,6 +49,49 @@ describe("an error", function()
   end)
 end)
 
+describe("an error from any depth of the library's folders", function()
+  local errors = require "vgpu.core.errors"
+  local find_caller = errors.find_caller
+  after_each(function() errors.find_caller = find_caller end)
+
+  -- Also gives the nearest module that was running when the error was raised.
+  local function raised_in(code)
+    local module
+    function errors.find_caller()
+      for level = 2, 9 do
+        module = debug.getinfo(level, "S").source:sub(#errors.LIBRARY + 1)
+        if module ~= "core/errors.lua" then break end
+      end
+      return find_caller()
+    end
+    local message = message_of(code)
+    return module, message
+  end
+
+  for module, code in pairs {
+    ["core/dtypes.lua"] = "x:astype('float23')",
+    ["names/lookup.lua"] = "local _ = vg.nothing_like_it",
+    ["ops/linalg/products.lua"] = "vg.dot(x, vg.zeros(2, 2, 2))",
+    ["ops/random/keys.lua"] = "vg.random.split(x)",
+    ["kernel/compiler/interpreter.lua"] = "vg.vectorize(function(a) return a .. a end)",
+  } do
+    it("blames the user's line, from " .. module, function()
+      local raiser, message = raised_in(code)
+      assert.equal(module, raiser)
+      assert.matches("^script:2: ", message)
+    end)
+  end
+
+  it("does so wherever the library is installed, even beside the user's script", function()
+    local folder = support.scratch()
+    support.succeeds(support.run { "cp", "-r", "lua/vgpu", folder })
+    local script = support.write_file(folder .. "/vgpu_user.lua", 'local vg = require "vgpu"\nvg.random.split(1)')
+    local path = ("%s/?.lua;%s/?/init.lua;;"):format(folder, folder)
+    local result = support.run({ "luajit", script }, { env = { LUA_PATH = path } })
+    assert.matches("vgpu_user.lua:2: random.split: ", result.stderr, 1, true)
+  end)
+end)
+
 describe("a hot loop over tables", function()
   it("sees every key, which LuaJIT's own pairs does not always", function()
     local source = [[

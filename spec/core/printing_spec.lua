@@ -1,5 +1,6 @@
 -- Tensors as text.
 
+local raises = require("spec.support").raises
 local tensors = require "spec.support.tensors"
 local vg = require "vgpu"
 
@@ -54,5 +55,25 @@ tensors.on_each_device("tostring", function(device)
     local x = vg.zeros(2)
     x:free()
     assert.matches("freed", tostring(x))
+  end)
+end)
+
+describe("print options", function()
+  local before = vg.get_printoptions()
+  after_each(function() vg.set_printoptions(before) end)
+  local function shown(list) return (tostring(vg.array(list)):gsub("\nfloat64.*", "")) end
+
+  it("set the digits, the elision and the width", function()
+    vg.set_printoptions { precision = 3, suppress = true }
+    assert.equal("[3.142 0.000]", shown { math.pi, 1e-9 })
+    vg.set_printoptions { threshold = 4, edgeitems = 1 }
+    assert.equal("[1.000 ... 0.333]", shown { 1, 2, 3, 4, 1 / 3 })
+    vg.set_printoptions { linewidth = 6 }
+    assert.equal("[1 2\n 3]", shown { 1, 2, 3 })
+  end)
+
+  it("change nothing if one is bad", function()
+    raises(function() vg.set_printoptions { precision = 2, edgeitems = 0 } end, "edgeitems must be")
+    assert.same(before, vg.get_printoptions())
   end)
 end)

@@ -125,3 +125,17 @@ describe("the disk cache", function()
     assert.same({ 1, 0 }, (run(1)))
   end)
 end)
+
+describe("vg.cache_usage", function()
+  it("counts the kernels in the disk cache, until it is emptied", function()
+    local folder = support.scratch()
+    local source = [[
+      local vg = require "vgpu"
+      vg.eval(vg.ones(5, "float32", "gl"):sin())
+      local usage = vg.cache_usage()
+      vg.clear { disk = true }
+      print(usage.dir, usage.entries > 0, usage.bytes > usage.entries, vg.cache_usage().entries)]]
+    local printed = support.succeeds(support.run_lua(source, { env = { VGPU_CACHE_DIR = folder } }))
+    assert.equal(folder .. "\ttrue\ttrue\t0\n", printed)
+  end)
+end)

@@ -169,7 +169,7 @@ describe("fit", function()
 
   it("shows progress at a terminal only, and wipes it", function()
     local script = [[
-      require "vgpu.core.progress"("fit", 4, true, function(report) os.execute "sleep 1.1" report(3) end)]]
+      require "vgpu.core.screen".show_progress("fit", 4, true, function(report) os.execute "sleep 1.1" report(3) end)]]
     assert.equal("", support.run_lua(script).stderr)
     local shown = support.succeeds(support.run { "script", "-qec", "luajit -e " .. support.quote(script), "/dev/null" })
     assert.matches("^\rfit %[#+ +%] 3/4\r\27%[K$", shown)

@@ -1,9 +1,7 @@
--- The demo, the benchmark's harness and the build's tools, run as a user runs them.
+-- The demo, the heat-equation example and the build's tools, run as a user runs them.
 
 local ffi = require "ffi"
-local measure = require "spec.bench.measure"
 local support = require "spec.support"
-local vg = require "vgpu"
 
 local function holds(text, words) assert(text:find(words, 1, true), ("%q is not in:\n%s"):format(words, text)) end
 
@@ -34,30 +32,22 @@ describe("the k-means demo", function()
   end)
 end)
 
-describe("the benchmark", function()
-  local function check(got, want)
-    measure.check_agreement({ name = "vgpu", result = got }, { name = "peer", result = want }, 1e-5)
+local function heat(points, device)
+  return support.run({ "luajit", "examples/heat.lua", points }, { env = { VGPU_DEVICE = device } })
+end
+
+describe("the heat-equation example", function()
+  for _, device in ipairs { "cpu", "gl" } do
+    it("converges on the analytic decay at second order on " .. device, function()
+      local coarse, fine = support.succeeds(heat(17, device)), support.succeeds(heat(33, device))
+      assert.is_truthy(fine:find("on " .. device, 1, true))
+      assert.near(4, coarse:match "largest error (%S+)," / fine:match "largest error (%S+),", 0.3)
+    end)
   end
 
-  it("rejects a result with a wrong value, a NaN, or another shape or dtype", function()
-    local want = vg.array { 1, 2, 3 }
-    check(vg.array { 1, 2, 3.00001 }, want)
-    support.raises(function() check(vg.array { 1, 2, 3.001 }, want) end, "element 3")
-    support.raises(function() check(vg.array { 1, 0 / 0, 3 }, want) end, "element 2")
-    support.raises(function() check(want:reshape(1, 3), want) end, "float64[1,3]")
-    support.raises(function() check(want:astype("float32"), want) end, "float32[3]")
-  end)
-
-  it("takes the median of each round's own ratio", function()
-    assert.same({ 3, 1, 8 }, { measure.ratio({ samples = { 1, 2, 4 } }, { samples = { 8, 6, 4 } }) })
-  end)
-
-  it("has a GL baseline that moves every operand and every result", function()
-    local x = vg.eval(vg.arange(4096):astype("float32"))
-    local per_op = require "spec.bench.per_op"
-    local grown, result = support.stats_delta(function() return per_op(function(a) return 2 * a + a end)(x) end)
-    assert.same({ 3, 2, 2 }, { grown.uploads, grown.gpu_calls, grown.downloads })
-    assert.equal(3 * 4095, result[-1])
+  it("refuses a grid that is not a size", function()
+    local result = heat("many", "cpu")
+    assert.same({ 2, "usage" }, { result.status, result.stderr:match "%a+" })
   end)
 end)
 

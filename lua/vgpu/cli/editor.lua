@@ -1,7 +1,6 @@
 -- Reads lines from the terminal: with editing, history and completion where libedit is installed, plainly elsewhere.
 
 local ffi = require "ffi"
-local history = require "vgpu.cli.history"
 local pretty = require "vgpu.cli.pretty"
 local system = require "vgpu.cli.system"
 local pairs = require "vgpu.core.pairs"
@@ -107,6 +106,44 @@ local function bind_keys(libedit, state, complete, paste)
   for key, action in pairs(KEYS) do libedit.vgpu_el_set(state, EL_BIND, key, action, nil) end
   libedit.vgpu_el_source(state, nil) -- the user's ~/.editrc
 end
+
+-- Typed lines are kept in a private text file. Each is appended as it is entered, so prompts can share
+-- the file, and a crash loses nothing. A file that cannot be written only costs the history.
+local history = { LENGTH = 1000 }
+
+---@return string?
+local function history_path()
+  local chosen, state, home = os.getenv("VGPU_HISTORY"), os.getenv("XDG_STATE_HOME"), os.getenv("HOME")
+  if chosen then return chosen ~= "" and chosen or nil end
+  if state and state:find("^/") then return state .. "/vgpu/history" end
+  return home and home .. "/.local/state/vgpu/history"
+end
+
+---@param mode "a"|"w"
+---@param text string
+local function write_history(mode, text)
+  local path = history_path()
+  local file = path and system.open_private(path, mode)
+  if not file then return end
+  file:write(text .. "\n")
+  file:close()
+end
+
+--- The latest lines, oldest first. Trims the file once it has grown to twice their number.
+---@return string[]
+function history.load()
+  local path, lines = history_path(), {}
+  local file = path and io.open(path)
+  if not file then return lines end
+  for line in (file:read("*a") or ""):gmatch("[^\n]+") do lines[#lines + 1] = line end
+  file:close()
+  local latest = { unpack(lines, math.max(1, #lines - history.LENGTH + 1)) }
+  if #lines > 2 * history.LENGTH then write_history("w", table.concat(latest, "\n")) end
+  return latest
+end
+
+---@param line string
+function history.append(line) write_history("a", line) end
 
 -- Returns the function that remembers a line.
 ---@param libedit any

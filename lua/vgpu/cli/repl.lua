@@ -6,6 +6,7 @@ local editor = require "vgpu.cli.editor"
 local errors = require "vgpu.cli.errors"
 local help = require "vgpu.cli.help"
 local pretty = require "vgpu.cli.pretty"
+local screen = require "vgpu.core.screen"
 local system = require "vgpu.cli.system"
 local vg = require "vgpu"
 local pairs = require "vgpu.core.pairs"
@@ -53,11 +54,11 @@ local function run_timed(scope, code, chunk)
     end
   end
   settle_variables()
-  local start = system.now()
+  local start = screen.now()
   local values = pack(chunk())
   settle(values, 3)
   settle_variables()
-  local seconds = system.now() - start
+  local seconds = screen.now() - start
   echo(values)
   io.stdout:write("time: ", show_duration(seconds), "\n")
 end
@@ -151,9 +152,9 @@ local function converse(scope)
   jit.off() -- compiled loops never notice Ctrl-C
   jit.flush()
   system.on_interrupt("wake")
-  local read = system.is_terminal(1) and editor.with_libedit(function(line) return complete(scope, line) end)
+  local read = screen.is_terminal(1) and editor.with_libedit(function(line) return complete(scope, line) end)
   io.stdout:write(("vgpu %s. Type ? for help, Ctrl-D to leave.\n"):format(vg.version))
-  if not read and system.is_terminal(1) then io.stdout:write("For line editing and history, install libedit2.\n") end
+  if not read and screen.is_terminal(1) then io.stdout:write("For line editing and history, install libedit2.\n") end
   loop(scope, function(prompt)
     io.stdout:flush()
     local line, interrupted = (read or editor.plain)(prompt)
@@ -166,7 +167,7 @@ end
 --- Runs until the input ends. Piped input has no prompts, and fails if any of it did.
 ---@return boolean succeeded
 return function()
-  if system.is_terminal(0) then return converse(Scope.new()) end
+  if screen.is_terminal(0) then return converse(Scope.new()) end
   local function run(action) return errors.attempt("", action) end
   return loop(Scope.new(), function() return editor.plain("") end, run)
 end

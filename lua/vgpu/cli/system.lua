@@ -4,16 +4,13 @@
 local ffi = require "ffi"
 
 ffi.cdef [[
-typedef struct { long seconds, nanoseconds; } vgpu_timespec;
 typedef struct { size_t count; char **paths; char rest[128]; } vgpu_glob_result;
 typedef struct { int file; short events, returned; } vgpu_poll_request;
 int vgpu_poll(vgpu_poll_request *files, unsigned long count, int milliseconds) asm("poll");
-int vgpu_isatty(int file) asm("isatty");
 void *vgpu_signal(int signal, void *handler) asm("signal");
 int vgpu_siginterrupt(int signal, int interrupts) asm("siginterrupt");
 int vgpu_getpid(void) asm("getpid");
 int vgpu_prctl(int option, unsigned long value) asm("prctl");
-int vgpu_clock_gettime(int clock, vgpu_timespec *time) asm("clock_gettime");
 int vgpu_mkdir(const char *path, unsigned mode) asm("mkdir");
 unsigned vgpu_umask(unsigned mask) asm("umask");
 int vgpu_glob(const char *pattern, int flags, void *on_error, vgpu_glob_result *result) asm("glob");
@@ -21,23 +18,12 @@ void vgpu_globfree(vgpu_glob_result *result) asm("globfree");
 ]]
 
 local C = ffi.C
-local SIGINT, SIGTERM, PR_SET_PDEATHSIG, CLOCK_MONOTONIC, GLOB_MARK, POLLIN = 2, 15, 1, 1, 2, 1
+local SIGINT, SIGTERM, PR_SET_PDEATHSIG, GLOB_MARK, POLLIN = 2, 15, 1, 2, 1
 
 local system = { EINTR = 4 }
 
----@param file integer 0 for standard input, 1 for standard output
----@return boolean
-function system.is_terminal(file) return C.vgpu_isatty(file) == 1 end
-
 ---@return boolean waiting whether standard input can be read at once
 function system.has_input() return C.vgpu_poll(ffi.new("vgpu_poll_request", 0, POLLIN), 1, 0) > 0 end
-
----@return number seconds from an arbitrary start
-function system.now()
-  local time = ffi.new("vgpu_timespec") --[[@as any]]
-  C.vgpu_clock_gettime(CLOCK_MONOTONIC, time)
-  return tonumber(time.seconds) + tonumber(time.nanoseconds) * 1e-9
-end
 
 --- For a process started by a launcher: whoever kills the launcher means to kill this.
 function system.end_with_parent() C.vgpu_prctl(PR_SET_PDEATHSIG, SIGTERM) end

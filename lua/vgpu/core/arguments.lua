@@ -198,4 +198,15 @@ function arguments.size(shape)
   return size
 end
 
+---@param map table with keys that are all strings or all numbers
+---@return any[]
+function arguments.sorted_keys(map)
+  local keys = {}
+  for key in pairs(map) do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys)
+  return keys
+end
+
 return arguments

@@ -151,4 +151,12 @@ meta.__eq = named("==", function(a, b)
   return (is_scalar or values.is_complex_number(b)) and (compare_items(library.equal, "eq", a, b))
 end)
 
-ffi.metatype(engine.Value, meta)
+local tensor, is_attached = {}, false
+
+---Gives handles their behaviour. It must come before the first handle is made, and LuaJIT allows it only once.
+function tensor.attach()
+  if not is_attached then ffi.metatype(engine.Value, meta) end
+  is_attached = true
+end
+
+return tensor

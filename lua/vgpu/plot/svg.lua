@@ -99,7 +99,7 @@ function element.boxes(shape)
 end
 
 function element.image(shape)
-  local area, data = shape.area, base64(require("vgpu.ops.io.pixels").encode(shape.pixels))
+  local area, data = shape.area, base64(require("vgpu.ops.io.images").encode(shape.pixels))
   local form = '<image x="%d" y="%d" width="%d" height="%d" xlink:href="data:image/png;base64,%s"/>'
   return form:format(area.left, area.top, area.right - area.left, area.bottom - area.top, data)
 end

@@ -3,7 +3,7 @@
 local ffi = require "ffi"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
-local stream = require "vgpu.ops.random.stream"
+local stream = require "vgpu.trace.random_stream"
 local trees = require "vgpu.trace.trees"
 local values = require "vgpu.core.values"
 

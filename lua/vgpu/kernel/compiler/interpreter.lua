@@ -3,6 +3,7 @@
 -- Instructions are visited once, in order. A test on a traced value splits the state in two, each with its own path;
 -- a jump leaves its state waiting at the target, and the states that meet there are merged. Calls are inlined.
 
+local arguments = require "vgpu.core.arguments"
 local arithmetic = require "vgpu.kernel.compiler.arithmetic"
 local builtins = require "vgpu.kernel.compiler.builtins"
 local bytecode = require "vgpu.kernel.compiler.bytecode"
@@ -234,7 +235,7 @@ function run(cx, first, last, entry, goes_on, is_whole)
     end
   end
   local leaving = {}
-  for _, target in ipairs(states.sorted_keys(waiting)) do
+  for _, target in ipairs(arguments.sorted_keys(waiting)) do
     leaving[target] = states.merge(waiting[target], cx.dtype)
   end
   return leaving

@@ -4,6 +4,7 @@
 -- loop, for which they are then rubbish. And each way out has its own copy of the variables, which a point writes as it
 -- leaves. The engine drops the carries that nothing reads.
 
+local arguments = require "vgpu.core.arguments"
 local engine = require "vgpu.core.engine"
 local library = require("vgpu.names.registry").library
 local pairs = require "vgpu.core.pairs"
@@ -12,7 +13,7 @@ local scalars = require "vgpu.kernel.compiler.scalars"
 local states = require "vgpu.kernel.compiler.states"
 local tracing = require "vgpu.trace.tracing"
 
-local NIL, sorted_keys = scalars.NIL, states.sorted_keys
+local NIL, sorted_keys = scalars.NIL, arguments.sorted_keys
 local DEEPEST = 16
 
 ---@class vgpu.KernelLoop

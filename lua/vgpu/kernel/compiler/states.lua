@@ -1,4 +1,5 @@
 -- The state of a function that is being compiled, for the points on one path; and how states part and meet.
+-- Slots and targets are visited in order, since the nodes' order decides the generated code, which keys the cache.
 
 local pairs = require "vgpu.core.pairs"
 local paths = require "vgpu.kernel.compiler.paths"
@@ -12,18 +13,6 @@ local states = {}
 ---@field path vgpu.Path
 ---@field slots table<integer, vgpu.Scalar> a frame's, or from 1 the results on the way out of a function
 ---@field top integer the last of them
-
----Slots and targets are visited in order, since the nodes' order decides the generated code, which keys the cache.
----@param map table<number, any>
----@return any[]
-function states.sorted_keys(map)
-  local keys = {}
-  for key in pairs(map) do
-    keys[#keys + 1] = key
-  end
-  table.sort(keys)
-  return keys
-end
 
 ---@param state vgpu.State
 ---@param path vgpu.Path

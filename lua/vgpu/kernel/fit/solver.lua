@@ -5,7 +5,7 @@ local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
 local ffi = require "ffi"
 local library = require("vgpu.names.registry").library
-local show_progress = require "vgpu.core.progress"
+local screen = require "vgpu.core.screen"
 local values = require "vgpu.core.values"
 
 local C = engine.C
@@ -58,7 +58,7 @@ return function(problem, search)
   for k, start in ipairs(search.starts) do
     library.set(results.values, type(start) == "number" and start or library.astype(start, dtype), { {}, k })
   end
-  show_progress("fit", search.models, search.progress, function(report)
+  screen.show_progress("fit", search.models, search.progress, function(report)
     C.vg_fit_advance(fit, nil)
     while fit.busy > 0 do
       local models = upload(fit.trial_models, "int64", { slots }, search.device)

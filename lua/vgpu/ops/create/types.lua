@@ -110,11 +110,7 @@ local NUMPY_CLASSES = {
 local function belongs(dtype, class, classes)
   if classes[class] then return classes[class]:find("%f[%a]" .. dtype.kind) ~= nil end
   if type(class) == "string" and dtypes.by_key[class] then return dtype.name == class end
-  local known = {}
-  for name in pairs(classes) do
-    known[#known + 1] = name
-  end
-  table.sort(known)
+  local known = arguments.sorted_keys(classes)
   return errors.expected(("a dtype or one of '%s'"):format(table.concat(known, "', '")), class)
 end
 

@@ -6,7 +6,7 @@ local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
 local index = require "vgpu.core.index"
 local library = require("vgpu.names.registry").library
-local stream = require "vgpu.ops.random.stream"
+local stream = require "vgpu.trace.random_stream"
 local threefry = require "vgpu.ops.random.threefry"
 local values = require "vgpu.core.values"
 

@@ -1,5 +1,6 @@
 -- The state of the global random stream: a Ref of two uint64, the seed and the number of draws so far.
--- It is pinned, so that its contents outlive a compiled call that fails.
+-- It is pinned, so that its contents outlive a compiled call that fails. It must be made while no trace is open,
+-- and is, because tracing.lua, which opens every trace, requires this module.
 
 local ffi = require "ffi"
 local engine = require "vgpu.core.engine"
