@@ -4,8 +4,8 @@
 
 -- Folders of equal rank may not include each other.
 local RANKS = {
-  base = 1, ir = 2, transform = 3, kernel = 4, device = 5, cpu = 6, gl = 6, run = 7, routines = 8, array = 9,
-  io = 10, api = 11,
+  base = 1, ir = 2, transform = 3, optimise = 4, kernel = 5, device = 6, cpu = 7, gl = 7, run = 8, routines = 9,
+  array = 10, io = 11, api = 12,
 }
 
 -- The table of devices is the one place outside gl/ that knows of it.

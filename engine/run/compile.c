@@ -1,10 +1,10 @@
 #include "run/compile.h"
 
 #include "base/memory.h"
+#include "optimise/pipeline.h"
 #include "run/evaluate.h"
 #include "run/native.h"
 #include "run/plan.h"
-#include "transform/passes.h"
 #include "transform/replay.h"
 
 // A caller that alternates between a few layouts should not pay for planning each time.
@@ -56,30 +56,6 @@ static bool fold_constants(const program *p) {
   return ok;
 }
 
-static bool is_all_plain(const program *p) {
-  bool plain = true;
-  for (int i = 0; plain && i < p->nodes.count; i++) {
-    const node *n = p->nodes.items[i];
-    plain = is_plain(n->type.dtype);
-    for (int b = 0; node_has_bodies(n) && b < n->control.count; b++) plain &= is_all_plain(n->control.bodies[b]);
-  }
-  return plain;
-}
-
-static program *optimise(const program *traced) {
-  program *discharged = program_discharge(traced, NULL);
-  program *simple = discharged ? program_simplify(discharged, true) : NULL;
-  program_release(discharged);
-  if (simple && !is_all_plain(traced)) { // expanding leaves dead and repeated work
-    program *expanded = simple;
-    simple = program_simplify(expanded, true);
-    program_release(expanded);
-  }
-  if (simple && fold_constants(simple)) return simple;
-  program_release(simple);
-  return NULL;
-}
-
 static bool suits(const plan *p, const array *inputs) {
   for (int i = 0; i < p->input_count; i++) {
     const place *planned = p->inputs[i];
@@ -104,9 +80,10 @@ static executable *add_plan(compiled *c, int ordered_from, const array *inputs) 
 
 static bool prepare(program *p) {
   int scope = scope_begin(); // constants that the passes held would count as sharing their buffers
-  program *pure = optimise(p);
+  program *pure = program_optimise(p);
+  bool folded = pure && fold_constants(pure);
   scope_end(scope);
-  compiled *c = pure ? mem_new(compiled, 1) : NULL;
+  compiled *c = folded ? mem_new(compiled, 1) : NULL;
   if (!c) {
     program_release(pure);
     return false;
