@@ -1,4 +1,5 @@
--- Turns the results of rows into text: lines for the terminal, and the table and chart of docs/performance.md.
+-- Turns the results of rows into text: lines for the terminal, docs/performance.md with its chart, and the README's
+-- headline figures.
 --
 -- A result has its `row`, and `ours` and `peers` with their `seconds` and peak `bytes`. If there was a peer, it has the
 -- `ratio` to the fastest with its `least` and `most`. If the row streams, it has its `share` of the `bandwidth`.
@@ -6,9 +7,16 @@
 local support = require "spec.support"
 local vg = require "vgpu"
 
-local PAGE, CHART, HEADING = "performance.md", "performance.svg", "## Results\n"
+local PAGE, CHART, HEADING = "docs/performance.md", "docs/performance.svg", "## Results\n"
+local README, FIGURES = "README.md", "(<!%-%- make bench writes from here %-%->\n).-(<!%-%- to here %-%->)"
 local LINE = "  %-41s %9s %9s %-12s %8s %-15s %6s %15s  %s"
 local LEAST_SHARE = 0.85
+local PEER_NAMES = { numpy = "NumPy", jax = "JAX", numba = "Numba", numba_serial = "serial Numba", scipy = "SciPy" }
+
+-- Each kind of row gets figures of its own. A topic that is not listed holds single ops; `false` is in no figure,
+-- since it is not timed against another library on the CPU.
+local SINGLE_OPS, WHOLE_PROGRAMS = "Single ops", "Whole programs"
+local KIND_OF_TOPIC = { programs = WHOLE_PROGRAMS, growth = false, devices = false }
 
 local report = {}
 
@@ -64,26 +72,51 @@ function report.lines(result)
   return LINE:format(unpack(cells(result))), #others > 0 and "      also " .. table.concat(others, ", ") or nil
 end
 
-local function against_a_library(result)
-  return result.ratio and result.row.topic ~= "growth" and result.row.topic ~= "devices"
+local function kind_of(result)
+  local kind = KIND_OF_TOPIC[result.row.topic]
+  return result.ratio and (kind == nil and SINGLE_OPS or kind)
 end
 
---- The geometric mean of the ratios to other libraries on the CPU, as a sentence. nil if there are none.
-function report.mean(results)
-  local ratios = {}
-  for _, result in ipairs(results) do
-    if against_a_library(result) then table.insert(ratios, result.ratio) end
+local function table_row(texts) return "| " .. table.concat(texts, " | "):gsub("[*<]", "\\%0") .. " |" end
+
+--- A table of the mean, median and worst ratio for each kind of row. nil if no row is of any kind.
+function report.summary(results)
+  local lines = { "| Kind | Rows | Geometric mean | Median | Worst | The worst row |", "|---|--:|--:|--:|--:|---|" }
+  for _, kind in ipairs { SINGLE_OPS, WHOLE_PROGRAMS } do
+    local ratios, worst = {}, nil
+    for _, result in ipairs(results) do
+      if kind_of(result) == kind then
+        table.insert(ratios, result.ratio)
+        if not worst or result.ratio < worst.ratio then worst = result end
+      end
+    end
+    if worst then
+      local all = vg.array(ratios, "float64")
+      table.insert(lines, table_row { kind, #ratios, times(all:log():mean():exp():item()), times(all:median():item()),
+        times(worst.ratio), ("%s (%s)"):format(worst.row.name, worst.row.title) })
+    end
   end
-  if #ratios == 0 then return nil end
-  local all = vg.array(ratios, "float64")
-  return ("Over the %d CPU rows, the geometric mean is %s the fastest peer, the median %s and the worst %s.")
-    :format(#ratios, times(all:log():mean():exp():item()), times(all:median():item()), times(all:min():item()))
+  return #lines > 2 and table.concat(lines, "\n") or nil
+end
+
+-- What the README shows: the machine, the summary, and the rows that have a `headline`.
+local function headlines(results, machine)
+  local lines = { ("On %s:\n\n%s\n"):format(table.concat(machine, "; ", 1, 2), report.summary(results)),
+    "| Some of the rows | Speed | Against the fastest of |", "|---|--:|---|" }
+  for _, result in ipairs(results) do
+    if result.row.headline and result.ratio then
+      local peers = {}
+      for i, peer in ipairs(result.peers) do peers[i] = PEER_NAMES[peer.name] or peer.name end
+      table.insert(lines, table_row { result.row.headline, times(result.ratio), table.concat(peers, ", ") })
+    end
+  end
+  return table.concat(lines, "\n")
 end
 
 local function draw(results, file)
   local names, ratios = {}, {}
   for _, result in ipairs(results) do
-    if against_a_library(result) then
+    if kind_of(result) then
       table.insert(names, result.row.name)
       table.insert(ratios, tonumber(("%.3g"):format(result.ratio)))
     end
@@ -92,12 +125,19 @@ local function draw(results, file)
     xlabel = "speed as a multiple of the fastest peer's" })
 end
 
---- Replaces the last section of the page, and the chart, in a folder. `machine` is a list of lines.
+--- Replaces the last section of the page, the chart and the README's figures, in a checkout. `machine` is a list of
+--- lines, of which the first two describe the CPU.
 function report.publish(folder, results, machine)
+  assert(report.summary(results), "no row was timed against another library, so there is nothing to write")
+  local readme, places = support.read_file(folder .. "/" .. README):gsub(FIGURES, function(opening, closing)
+    return opening .. "\n" .. headlines(results, machine) .. "\n\n" .. closing
+  end)
+  assert(places == 1, "the README must mark one place for the figures")
   local page = support.read_file(folder .. "/" .. PAGE)
   local lines = { page:sub(1, select(2, assert(page:find(HEADING, 1, true)))) }
   for _, line in ipairs(machine) do table.insert(lines, "- " .. line) end
-  table.insert(lines, ("\n%s\n\n![Each row's ratio to its fastest peer](%s)"):format(report.mean(results), CHART))
+  table.insert(lines, ("\n%s\n"):format(report.summary(results)))
+  table.insert(lines, ("![Each row's ratio to its fastest peer](%s)"):format(CHART:match("[^/]*$")))
   local title
   for _, result in ipairs(results) do
     if result.row.title ~= title then
@@ -105,10 +145,11 @@ function report.publish(folder, results, machine)
       table.insert(lines, ("\n### %s\n\n| | vgpu | Peer | | Ratio | Range | Target | Peak MiB | |"):format(title))
       table.insert(lines, "|---|--:|--:|---|--:|---|--:|--:|---|")
     end
-    table.insert(lines, "| " .. table.concat(cells(result), " | "):gsub("[*<]", "\\%0") .. " |")
+    table.insert(lines, table_row(cells(result)))
   end
   draw(results, folder .. "/" .. CHART)
   support.write_file(folder .. "/" .. PAGE, table.concat(lines, "\n") .. "\n")
+  support.write_file(folder .. "/" .. README, readme)
 end
 
 return report

@@ -2,6 +2,7 @@
 -- A section is a list of rows, with a `title` and `defaults`. A row has:
 --
 --   name       what the table shows, and what a filter matches
+--   headline   what the README calls it, if it is to be shown there
 --   work       the function in the topic's `works` and in each peer's file, or the scripts in startup/
 --   inputs     the shapes of the arguments, which are uniform on [low, 2), or a function that makes the arguments
 --   low        -2 unless given
@@ -14,6 +15,8 @@
 --   tenth      in place of peers, the inputs at a tenth of the size
 --   counts     {n, "things"}, to show how many are done in a second
 --   tolerance  how far results may differ, as a share of the largest; 1e-5 unless given
+--
+-- A row's topic decides whether it counts among the single ops or the whole programs: see KIND_OF_TOPIC in report.lua.
 
 local TOPICS = { "expressions", "grid", "library", "programs", "kernels", "growth", "devices" }
 local LEAST_RATIO = 0.8

@@ -7,13 +7,14 @@ usage: make bench ROWS="[--rounds=N] [--software] [--list] [--write] [WORD...]"
   --rounds=N   turns for each contender (default 7)
   --software   let the rows for a hardware GPU run on a software renderer
   --list       print the topic and name of each row, and run none
-  --write      run every row, and put the results in docs/performance.md and its chart
+  --write      run every row, and put the results in docs/performance.md, its chart and the README
 ]]
 
 local support = require "spec.support"
 
 support.setenv("VGPU_CACHE_DIR", support.scratch())
 support.setenv("VGPU_DEVICE", "cpu")
+support.setenv("VGPU_COMPILE", "wait") -- so that no row is timed while its code is still being compiled
 
 local contenders = require "spec.bench.contenders"
 local measure = require "spec.bench.measure"
@@ -171,9 +172,9 @@ end
 local closing = { "Rows: " .. table.concat(summary, ", ") }
 if #versions > 0 then table.insert(closing, 1, "Peers: " .. table.concat(versions, ", ")) end
 say("\n" .. table.concat(closing, "\n"))
-say(report.mean(results))
+say(report.summary(results))
 if options.write and not tally.failed then
   for _, line in ipairs(closing) do table.insert(machine, line) end
-  report.publish("docs", results, machine)
+  report.publish(".", results, machine)
 end
 finish(tally.failed and 1 or 0)

@@ -28,24 +28,60 @@ describe("the benchmark's page", function()
       ours = { seconds = 1e-3, bytes = 2 ^ 20 }, peers = { { name = "peer", seconds = ratio * 1e-3, bytes = 2 ^ 19 } } }
   end
 
-  it("keeps its method, replaces its results, and shows the losses", function()
+  local README = "Before.\n<!-- make bench writes from here -->\nOld figures.\n<!-- to here -->\nAfter.\n"
+
+  local function checkout(readme)
     local folder = support.scratch()
-    support.write_file(folder .. "/performance.md", "The method.\n\n## Results\n\nOld figures.\n")
-    report.publish(folder, {
-      result({ name = "a*b", target = 1 }, 32),
-      result({ name = "slow", target = 0.8 }, 0.5),
-      result({ name = "starved", target = 0.8 }, 4, 0.6),
-      result({ name = "grown", topic = "growth", tenth = {}, target = 0.05 }, 0.1),
-    }, { "A machine" })
-    local page = support.read_file(folder .. "/performance.md")
+    support.succeeds(support.run { "mkdir", folder .. "/docs" })
+    support.write_file(folder .. "/docs/performance.md", "The method.\n\n## Results\n\nOld figures.\n")
+    support.write_file(folder .. "/README.md", readme)
+    return folder
+  end
+
+  local results = {
+    result({ name = "a*b", target = 1, headline = "100% of a product" }, 32),
+    result({ name = "slow", target = 0.8 }, 0.5),
+    result({ name = "starved", target = 0.8 }, 13.5, 0.6),
+    result({ name = "n-body", topic = "programs" }, 0.25),
+    result({ name = "heat", topic = "programs" }, 2.25),
+    result({ name = "grown", topic = "growth", tenth = {}, target = 0.05 }, 0.1),
+  }
+  local SUMMARY = "| Single ops | 3 | 6.00x | 13.5x | 0.50x | slow (Some rows) |\n"
+    .. "| Whole programs | 2 | 0.75x | 1.25x | 0.25x | n-body (Some rows) |\n"
+
+  it("puts each kind's figures and the headline rows in the README, and nothing else", function()
+    local folder = checkout(README)
+    report.publish(folder, results, { "A machine", "2 threads", "a GPU" })
+    local readme = support.read_file(folder .. "/README.md")
+    assert.matches("^Before.\n<![^\n]*\n\nOn A machine; 2 threads:\n", readme)
+    assert.matches(SUMMARY, readme, 1, true)
+    assert.matches("%-|\n| 100%% of a product | 32.0x | peer |\n\n<![^\n]*\nAfter.\n$", readme)
+    assert.not_matches("Old figures", readme)
+  end)
+
+  it("writes nothing if the README has no place for the figures", function()
+    local folder = checkout("No place.\n")
+    assert.has_error(function() report.publish(folder, results, { "A machine", "2 threads" }) end)
+    assert.matches("Old figures", support.read_file(folder .. "/docs/performance.md"))
+  end)
+
+  it("has the same summary as the README", function()
+    local figures = support.read_file("README.md"):match("writes from here.-(| Kind |.-)\n\n.*to here")
+    assert.matches(figures, support.read_file("docs/performance.md"), 1, true)
+  end)
+
+  it("keeps its method, replaces its results, and shows the losses", function()
+    local folder = checkout(README)
+    report.publish(folder, results, { "A machine", "2 threads" })
+    local page = support.read_file(folder .. "/docs/performance.md")
     assert.matches("^The method.\n\n## Results\n\n%- A machine\n", page)
     assert.not_matches("Old figures", page)
-    assert.matches("3 CPU rows, the geometric mean is 4.00x", page)
+    assert.matches(SUMMARY, page, 1, true)
     assert.matches("| a\\*b | 1.00 ms | 32.00 ms | peer | 32.0x | (32-32) | 1x | 1.0 / 0.5 |  |", page, 1, true)
     assert.matches("| slow |[^\n]*MISSED |", page)
     assert.matches("| 60% of 30 GB/s, MISSED |", page, 1, true)
     assert.matches("| grown |[^\n]*| 10.0x |[^\n]*| memory 2.00x |", page)
-    assert.matches(">starved<", support.read_file(folder .. "/performance.svg"))
+    assert.matches(">starved<", support.read_file(folder .. "/docs/performance.svg"))
   end)
 end)
 

@@ -26,7 +26,8 @@ return {
   {
     title = "Plain Lua expressions, against NumPy",
     defaults = { mode = "plain", peers = { "numpy" } },
-    { name = "plain gelu formula, 1M", work = "gelu", inputs = { LONG }, target = 5 },
+    { name = "plain gelu formula, 1M", work = "gelu", inputs = { LONG }, target = 5,
+      headline = "GELU written as a plain Lua formula, 1M elements" },
     { name = "plain a*b + c*d - e, 1M", work = "arithmetic", inputs = FIVE, target = 3 },
     { name = "plain row softmax, 1024x1024", work = "softmax", inputs = { SQUARE }, target = 5 },
     { name = "plain softmax formula, 1024x1024", work = "softmax_formula", inputs = { SQUARE } },
@@ -40,12 +41,14 @@ return {
     { name = "jit exp, 1M", work = "exp", inputs = { LONG }, target = 2 },
     { name = "jit gelu formula, 1M", work = "gelu", inputs = { LONG }, target = 1.3 },
     { name = "jit row softmax, 1024x1024", work = "softmax", inputs = { SQUARE }, target = 2 },
-    { name = "jit add, 1M", work = "add", inputs = { LONG, LONG }, target = 0.9 },
+    { name = "jit add, 1M", work = "add", inputs = { LONG, LONG }, target = 0.9,
+      headline = "a + b under jit, 1M elements" },
     -- numexpr keeps one running float32 total, which loses digits.
     { name = "jit sum, 1M", work = "sum", inputs = { LONG }, low = 0, tolerance = 2e-3, target = 0.9 },
     { name = "jit sum of squared differences, 1M", work = "squared_distance", inputs = { LONG, LONG },
       tolerance = 2e-3, target = 0.9 },
     { name = "jit cached call, 16 elements", work = "multiply_add", inputs = { TINY, TINY }, peers = JAX, target = 5 },
-    { name = "jit first result, warm cache", work = "first_result", mode = "startup", peers = JAX, target = 20 },
+    { name = "jit first result, warm cache", work = "first_result", mode = "startup", peers = JAX, target = 20,
+      headline = "The first jit result in a new process" },
   },
 }

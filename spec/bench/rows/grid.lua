@@ -23,7 +23,8 @@ for _, dtype in ipairs { "float32", "float64" } do
     local function add(name, work, inputs, streams)
       name = ("%s, %s %s"):format(name, label, dtype)
       table.insert(section, { name = name, work = work, inputs = inputs, peers = peers,
-        streams = label == "16M" and streams or nil })
+        streams = label == "16M" and streams or nil,
+        headline = name == "contiguous, 16M float32" and "a*b + a under jit, 16M elements" or nil })
     end
     add("contiguous", "multiply_add", { square, square }, "add")
     add("broadcast", "multiply_add", { square, { side } }, "copy")

@@ -73,9 +73,11 @@ return {
     { name = "gaussians, 20,000 of 15x15, against JAX", work = "gaussians", inputs = models, peers = { "jax" },
       target = 2 },
     { name = "gaussians, 20,000 of 15x15, against Numba", work = "gaussians", inputs = models, target = 8 },
-    { name = "mandelbrot, 1024x1024, 256 steps", work = "mandelbrot", inputs = plane, target = 8 },
+    { name = "mandelbrot, 1024x1024, 256 steps", work = "mandelbrot", inputs = plane, target = 8,
+      headline = "A Mandelbrot set from a Lua function, against a parallel loop" },
     { name = "fit, 2,000 spots of 11x11", work = "fit", inputs = noisy_spots, peers = { "scipy" }, tolerance = 1e-3,
-      counts = { FITS, "fits" }, target = 100 },
+      counts = { FITS, "fits" }, target = 100,
+      headline = "Fitting Gaussian spots, against a loop over curve_fit" },
     { name = "first result of a kernel, cold cache", work = "first_kernel", mode = "cold", target = 3 },
   },
 }
