@@ -115,6 +115,7 @@ node *node_like(const node *model, node *const *args) {
   if (!n->control.bodies) return NULL;
   n->control.count = model->control.count;
   n->control.results = model->control.results;
+  n->control.independent = false;
   for (int i = 0; i < n->control.count; i++) n->control.bodies[i] = program_retain(model->control.bodies[i]);
   return n;
 }

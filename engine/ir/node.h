@@ -127,7 +127,8 @@ struct node {
     struct {
       program **bodies;
       int count;
-      int results; // of a PULLBACK
+      int results;      // of a PULLBACK
+      bool independent; // a LOOP whose turns may run on several threads, in any order; a copy of it is unmarked
     } control;
     bool round_trip; // a STOP on a Ref's whole value, which is seen as another dtype while a part of it is written
     int order[MAX_DIMS];
