@@ -72,7 +72,7 @@ VG_API const char *vg_error_message(void);
 // Applies the VGPU_ environment variables, the first time it succeeds.
 VG_API vg_status vg_start(void);
 
-// The options are device, dtype, threads, cache_dir, gpu_threshold and software_gpu.
+// The options are device, dtype, threads, cache_dir, gpu_threshold, software_gpu and compile.
 VG_API vg_status vg_set_option(const char *name, const char *value);
 VG_API vg_status vg_get_option(char *value, size_t capacity, const char *name);
 

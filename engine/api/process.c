@@ -50,10 +50,22 @@ static bool set_default_float(const char *value) {
   return refuse("the default dtype must be float32 or float64, not '%.40s'", value);
 }
 
+static const char *const COMPILE_MODES[] = {"auto", "wait", "background"};
+
+static bool set_compile_mode(const char *value) {
+  for (int mode = COMPILE_AUTO; mode <= COMPILE_BACKGROUND; mode++) {
+    if (strcmp(value, COMPILE_MODES[mode]) != 0) continue;
+    settings.compile = mode;
+    return true;
+  }
+  return refuse("compile must be 'auto', 'wait' or 'background', not '%.40s'", value);
+}
+
 static bool set_option(const char *name, const char *value) {
   int64_t count;
   if (strcmp(name, "device") == 0) return set_device(value);
   if (strcmp(name, "dtype") == 0) return set_default_float(value);
+  if (strcmp(name, "compile") == 0) return set_compile_mode(value);
   if (strcmp(name, "cache_dir") == 0) return settings_set_cache_dir(value);
   if (strcmp(name, "threads") == 0) {
     if (parse_count(name, value, 1, MAX_THREADS, &count)) settings.threads = (int)count;
@@ -88,6 +100,8 @@ vg_status vg_get_option(char *value, size_t capacity, const char *name) {
     snprintf(shown, sizeof shown, "%" PRId64, settings.gpu_threshold);
   } else if (strcmp(name, "software_gpu") == 0) {
     snprintf(shown, sizeof shown, "%d", settings.software_gpu);
+  } else if (strcmp(name, "compile") == 0) {
+    snprintf(shown, sizeof shown, "%s", COMPILE_MODES[settings.compile]);
   } else {
     refuse("there is no option '%.40s'", name);
   }
@@ -97,8 +111,10 @@ vg_status vg_get_option(char *value, size_t capacity, const char *name) {
 }
 
 vg_status vg_start(void) {
-  static const char *const variables[][2] = {
-      {"VGPU_CACHE_DIR", "cache_dir"}, {"VGPU_THREADS", "threads"}, {"VGPU_DEVICE", "device"}};
+  static const char *const variables[][2] = {{"VGPU_CACHE_DIR", "cache_dir"},
+                                             {"VGPU_THREADS", "threads"},
+                                             {"VGPU_DEVICE", "device"},
+                                             {"VGPU_COMPILE", "compile"}};
   static atomic_bool started;
   error_clear();
   if (!stack_check()) return error_status();

@@ -2,9 +2,10 @@
 // job to the next, and then helps with the others' shares. The caller never waits for a worker that has not joined.
 #include "base/pool.h"
 
+#include "base/thread.h"
+
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <time.h>
 
 // The spin outlasts a cycle of the host's collector, which comes between large ops: waking costs more than such an op.
@@ -95,19 +96,11 @@ static void *serve(void *place) {
   return NULL;
 }
 
-// Signals are for the host's threads, so workers are born with all of them blocked.
 static bool start_worker(struct seat *seat) {
   pthread_mutex_init(&seat->mutex, NULL);
   pthread_cond_init(&seat->wake, NULL);
   seat->asleep = false;
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread;
-  bool started = pthread_create(&thread, NULL, serve, seat) == 0;
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  if (started) pthread_detach(thread);
-  return started;
+  return thread_start(NULL, serve, seat, 0);
 }
 
 static void wake(struct seat *seat) {

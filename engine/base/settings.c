@@ -28,7 +28,7 @@ bool settings_set_cache_dir(const char *path) {
   return true;
 }
 
-static int usable_cores(void) {
+int usable_cores(void) {
   cpu_set_t allowed;
   long cores = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&allowed);
   return cores < 1 ? 1 : cores > MAX_THREADS ? MAX_THREADS : (int)cores;

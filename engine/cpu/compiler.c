@@ -1,252 +1,299 @@
-// The cache of generated functions. One run of the compiler makes one library, which is stored on disk once, under a
-// name made from its bytes; the entry of each source in it holds only that name.
+// Builds. A build is a list of sources for one run of the compiler, and a thread of its own sees it through: it starts
+// the compiler, loads and stores the library, and settles each code. A caller that wants the code now waits for that.
+//
+// Builds that nobody waits for take turns, so as to leave the program a core, and those in the queue are merged. Builds
+// that are waited for start at once, and a large one is shared among the cores.
+//
+// Every pending code is in exactly one build. At exit the running builds are cancelled. In a forked child, which has no
+// threads but one, they go back to the queue, and start again when the child first asks for pending code.
 #include "cpu/compiler.h"
 
-#include "base/hash.h"
-#include "base/lock.h"
 #include "base/memory.h"
 #include "base/notice.h"
 #include "base/stats.h"
+#include "base/thread.h"
+#include "cpu/native_cache.h"
 #include "cpu/toolchain.h"
-#include "device/disk_cache.h"
 
-#include <dlfcn.h>
-#include <inttypes.h>
-#include <stdio.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
 
-enum { MOST_KEPT = 1024 };
+// What a run of the compiler takes on a typical machine. `builds.slowness` scales both by what is measured.
+static const double SECONDS_TO_START = 0.07, SECONDS_A_BYTE = 1.5e-5;
+// Generated code is taken to halve the time of the work at hand, which must pay for the wait.
+static const double SPEEDUP = 2;
+// The longest that `auto` waits only to fill the disk cache.
+static const double SECONDS_FOR_THE_CACHE = 1;
+enum { MOST_MERGED_BYTES = 1 << 16, THREAD_STACK_BYTES = 512 << 10 };
 
-typedef struct {
-  char chars[40];
-} digest;
+typedef struct build {
+  struct build *next;
+  native_code **codes;
+  int count, capacity;
+  size_t bytes; // of source
+  bool fastmath;
+  bool is_awaited, has_thread, has_compiler;
+  compiler_run run;
+} build;
 
-typedef struct {
-  atomic_int references;
-  void *handle;
-  digest name;
-} library;
+// The lock is held across a fork, and whenever a build's thread does what a child could not recover from: changing a
+// run's descriptors, or calling the dynamic loader. The locks of base/lock.h may be taken under it.
+static struct {
+  pthread_mutex_t lock;
+  pthread_cond_t progress;
+  build *first; // oldest first
+  int threads;
+  bool exiting;
+  atomic_bool forked; // the queue waits for a thread to start it
+  double slowness;
+} builds = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .slowness = 1};
 
-struct native_code {
-  atomic_int references;
-  library *library;
-  void *entry;
-  uint64_t hash, last_used;
-  char source[];
-};
+static double typical_seconds(double bytes) { return SECONDS_TO_START + bytes * SECONDS_A_BYTE; }
 
-// Under LOCK_NATIVE.
-static native_code *kept[MOST_KEPT];
-static int kept_count;
-static uint64_t clock_now;
-
-// Also a C identifier.
-static digest digest_of(const void *bytes, size_t count) {
-  digest d = {0};
-  snprintf(d.chars, sizeof d.chars, "vgpu_%016" PRIx64 "%016" PRIx64, hash_bytes(1, bytes, count),
-           hash_bytes(2, bytes, count));
-  return d;
+static int cores(void) {
+  int usable = usable_cores(), allowed = settings.threads;
+  return usable < allowed ? usable : allowed;
 }
 
-static digest symbol_of(const char *source) { return digest_of(source, strlen(source)); }
+// Among how many compilers to share so much source. Each must have enough to do to repay starting it.
+static int share_count(size_t bytes) {
+  return (int)fmax(1, fmin(cores(), (double)bytes * SECONDS_A_BYTE / (2 * SECONDS_TO_START)));
+}
 
-// ---- Libraries and handles ----
+// ---- One build, on its thread ----
 
-static library *library_open(const void *bytes, size_t count) {
-  library *l = mem_new(library, 1);
-  if (!l) return NULL;
-  atomic_init(&l->references, 1);
-  l->name = digest_of(bytes, count);
-  l->handle = toolchain_load(bytes, count);
-  if (l->handle) return l;
-  mem_free(l);
+static void start_builds(void);
+
+// Under the lock.
+static void retire(build *b, native_library *library) {
+  build **link = &builds.first;
+  while (*link != b) link = &(*link)->next;
+  *link = b->next;
+  for (int i = 0; i < b->count; i++) {
+    cache_settle(b->codes[i], library);
+    native_release(b->codes[i]);
+  }
+  mem_free(b->codes);
+  mem_free(b);
+  pthread_cond_broadcast(&builds.progress);
+}
+
+// A source can be asked for again while it is queued, if the memory cache has forgotten it meanwhile.
+static bool repeats_earlier(const build *b, int index) {
+  const native_code *code = b->codes[index];
+  for (int i = 0; i < index; i++) {
+    if (b->codes[i]->hash == code->hash && strcmp(b->codes[i]->source, code->source) == 0) return true;
+  }
+  return false;
+}
+
+static bool start_compiler(build *b) {
+  text unit = {0};
+  for (int i = 0; i < b->count; i++) {
+    if (repeats_earlier(b, i)) continue;
+    const char *source = b->codes[i]->source;
+    text_format(&unit, "#define ENTRY %s\n%s\n#undef ENTRY\n", native_symbol(source).chars, source);
+  }
+  pthread_mutex_lock(&builds.lock);
+  bool started = !builds.exiting && text_string(&unit) && toolchain_start(&b->run, unit.chars, b->fastmath);
+  b->has_compiler = started;
+  pthread_mutex_unlock(&builds.lock);
+  text_free(&unit);
+  return started;
+}
+
+static native_library *compile(build *b) {
+  double began = toolchain_clock();
+  if (!start_compiler(b)) return NULL;
+  size_t size = 0;
+  void *bytes = toolchain_finish(&b->run, &size);
+  pthread_mutex_lock(&builds.lock);
+  toolchain_close(&b->run);
+  b->has_compiler = false;
+  if (bytes) builds.slowness = (builds.slowness + (toolchain_clock() - began) / typical_seconds((double)b->bytes)) / 2;
+  native_library *library = bytes ? native_library_load(bytes, size) : NULL;
+  pthread_mutex_unlock(&builds.lock);
+  if (library) cache_store(library, bytes, size, b->codes, b->count);
+  if (bytes && !library && !failed()) toolchain_give_up("made a library that cannot be loaded");
+  mem_free(bytes);
+  return library;
+}
+
+static void *see_through(void *argument) {
+  build *b = argument;
+  native_library *library = compile(b);
+  // A script that always ends before its build does would never fill the cache: see should_wait.
+  if (!library && b->run.cancelled && settings.compile == COMPILE_AUTO) cache_note_missed(b->codes[0]);
+  pthread_mutex_lock(&builds.lock);
+  if (library) {
+    stat_add(compiles, b->count);
+    log_event("compiled %d C function%s", b->count, b->count == 1 ? "" : "s");
+  }
+  builds.threads--;
+  retire(b, library);
+  native_library_release(library);
+  start_builds();
+  pthread_mutex_unlock(&builds.lock);
   return NULL;
 }
 
-static void library_release(library *l) {
-  if (!l || --l->references) return;
-  dlclose(l->handle);
-  mem_free(l);
+// ---- The queue, under the lock ----
+
+static void start_build(build *b) {
+  bool is_wanted = b->count > 0 && !builds.exiting && toolchain_usable();
+  b->has_thread = is_wanted && thread_start(NULL, see_through, b, THREAD_STACK_BYTES);
+  builds.threads += b->has_thread;
+  if (b->has_thread) return;
+  if (is_wanted) toolchain_give_up("could not be started");
+  retire(b, NULL);
 }
 
-void *native_entry(const native_code *code) { return code ? code->entry : NULL; }
-
-void native_release(native_code *code) {
-  if (!code || --code->references) return;
-  library_release(code->library);
-  mem_free(code);
-}
-
-// ---- In memory ----
-
-static native_code *recall(const char *source) {
-  uint64_t hash = hash_bytes(0, source, strlen(source));
-  native_code *found = NULL;
-  lock(LOCK_NATIVE);
-  for (int i = 0; i < kept_count && !found; i++) {
-    if (kept[i]->hash != hash || strcmp(kept[i]->source, source) != 0) continue;
-    found = kept[i];
-    found->references++;
-    found->last_used = ++clock_now;
+static void start_builds(void) {
+  builds.forked = false;
+  int spare_cores = cores() - 1;
+  for (build *b = builds.first, *next; b; b = next) {
+    next = b->next;
+    if (!b->has_thread && (b->is_awaited || builds.threads == 0 || builds.threads < spare_cores)) start_build(b);
   }
-  unlock(LOCK_NATIVE);
-  return found;
 }
 
-static library *recall_library(const digest *name) {
-  library *found = NULL;
-  lock(LOCK_NATIVE);
-  for (int i = 0; i < kept_count && !found; i++) {
-    if (memcmp(&kept[i]->library->name, name, sizeof *name) == 0) found = kept[i]->library;
+static build *new_build(bool fastmath, bool is_awaited) {
+  build **link = &builds.first;
+  while (*link) link = &(*link)->next;
+  build *b = *link = mem_new(build, 1);
+  if (b) b->fastmath = fastmath, b->is_awaited = is_awaited;
+  return b;
+}
+
+// The queued build of this kind that has the least source, or a new one while there are fewer than `shares`.
+static build *build_to_join(bool fastmath, bool is_awaited, int shares) {
+  build *lightest = NULL;
+  for (build *b = builds.first; b; b = b->next) {
+    if (b->has_thread || b->fastmath != fastmath || b->is_awaited != is_awaited) continue;
+    if (!is_awaited && b->bytes >= MOST_MERGED_BYTES) continue;
+    if (!lightest || b->bytes < lightest->bytes) lightest = b;
+    shares--;
   }
-  if (found) found->references++;
-  unlock(LOCK_NATIVE);
-  return found;
+  return shares > 0 ? new_build(fastmath, is_awaited) : lightest;
 }
 
-static void keep(native_code *code) {
-  native_code *evicted = NULL;
-  lock(LOCK_NATIVE);
-  code->last_used = ++clock_now;
-  if (kept_count < MOST_KEPT) {
-    kept[kept_count++] = code;
-    stat_add(kernels, 1);
+static native_code *enqueue(const char *source, bool is_awaited, int shares) {
+  bool is_new, fastmath = strncmp(source, NATIVE_FASTMATH, strlen(NATIVE_FASTMATH)) == 0;
+  native_code *code = cache_claim(source, &is_new);
+  if (!is_new) return code;
+  build *b = build_to_join(fastmath, is_awaited, shares);
+  if (b && list_reserve(b->codes, b->capacity, b->count + 1)) {
+    code->references++;
+    b->codes[b->count++] = code;
+    b->bytes += strlen(source);
   } else {
-    int oldest = 0;
-    for (int i = 1; i < MOST_KEPT; i++) oldest = kept[i]->last_used < kept[oldest]->last_used ? i : oldest;
-    evicted = kept[oldest];
-    kept[oldest] = code;
+    cache_settle(code, NULL);
   }
-  unlock(LOCK_NATIVE);
-  native_release(evicted);
-}
-
-// A handle to the source's function in the library, which the cache keeps too.
-static native_code *adopt(library *l, const char *source) {
-  size_t length = strlen(source);
-  void *entry = dlsym(l->handle, symbol_of(source).chars);
-  native_code *code = entry ? mem_alloc(sizeof *code + length + 1) : NULL;
-  if (!code) return NULL;
-  atomic_init(&code->references, 2);
-  l->references++;
-  code->library = l;
-  code->entry = entry;
-  code->hash = hash_bytes(0, source, length);
-  memcpy(code->source, source, length + 1);
-  keep(code);
   return code;
 }
 
-void native_clear(void) {
-  for (bool more = true; more;) {
-    lock(LOCK_NATIVE);
-    more = kept_count > 0;
-    native_code *code = more ? kept[--kept_count] : NULL;
-    unlock(LOCK_NATIVE);
-    stat_add(kernels, -(int)more);
-    native_release(code);
+// Lets the build that holds the code go ahead of the queue.
+static void hasten(const native_code *code) {
+  for (build *b = builds.first; b; b = b->next) {
+    for (int i = 0; i < b->count && !b->is_awaited; i++) b->is_awaited = b->codes[i] == code;
   }
-  toolchain_forgive();
 }
 
-// ---- On disk ----
+// ---- Forks and exits ----
 
-static void *load_entry(const char *subject, size_t *bytes) {
-  text key = {0};
-  text_format(&key, "%s\n%s", toolchain_identity(), subject);
-  void *contents = text_string(&key) ? disk_cache_load(key.chars, bytes) : NULL;
-  text_free(&key);
-  return contents;
-}
+static void lock_builds(void) { pthread_mutex_lock(&builds.lock); }
+static void unlock_builds(void) { pthread_mutex_unlock(&builds.lock); }
 
-static void store_entry(const char *subject, const void *contents, size_t bytes) {
-  text key = {0};
-  text_format(&key, "%s\n%s", toolchain_identity(), subject);
-  if (text_string(&key)) disk_cache_store(key.chars, contents, bytes);
-  text_free(&key);
-}
-
-static library *load_library(const digest *name) {
-  size_t count;
-  void *bytes = load_entry(name->chars, &count);
-  library *l = bytes ? library_open(bytes, count) : NULL;
-  mem_free(bytes);
-  return l;
-}
-
-static native_code *load(const char *source) {
-  size_t bytes;
-  digest *name = load_entry(source, &bytes);
-  library *l = NULL;
-  if (name && bytes == sizeof *name && !name->chars[bytes - 1]) {
-    l = recall_library(name);
-    if (!l) l = load_library(name);
+static void disown_builds(void) {
+  for (build *b = builds.first; b; b = b->next) {
+    if (b->has_compiler) toolchain_close(&b->run);
+    b->is_awaited = b->has_thread = b->has_compiler = false;
   }
-  native_code *code = l ? adopt(l, source) : NULL;
-  library_release(l);
-  mem_free(name);
-  return code;
+  builds.threads = 0;
+  builds.forked = builds.first;
+  pthread_cond_init(&builds.progress, NULL);
+  unlock_builds();
 }
 
-// ---- Finding and building ----
+static void cancel_builds(void) {
+  lock_builds();
+  builds.exiting = true;
+  for (build *b = builds.first; b; b = b->next) {
+    if (b->has_compiler) toolchain_cancel(&b->run);
+    if (b->has_thread) b->run.cancelled = true; // even if its compiler has yet to start
+  }
+  while (builds.threads > 0) pthread_cond_wait(&builds.progress, &builds.lock);
+  unlock_builds();
+}
+
+static void watch_for_forks_and_exit(void) {
+  pthread_atfork(lock_builds, unlock_builds, disown_builds);
+  if (atexit(cancel_builds) != 0) log_event("a build that is under way at exit will be left to clean up after itself");
+}
+
+// ---- Asking for code ----
 
 bool compiler_usable(void) { return toolchain_usable(); }
 
+bool native_pending(const native_code *code) {
+  if (!code || !code->pending) return false;
+  if (builds.forked) {
+    lock_builds();
+    start_builds();
+    unlock_builds();
+  }
+  return true;
+}
+
+void *native_entry(const native_code *code) { return !code || native_pending(code) ? NULL : code->entry; }
+
+// Returns whether an earlier process ended while it was building one of those that are missing.
+static bool find(int count, const char *const *sources, native_code **results) {
+  bool was_missed = false;
+  for (int i = 0; i < count; i++) {
+    if (!results[i] && sources[i]) results[i] = cache_find(sources[i], &was_missed);
+  }
+  error_clear();
+  return was_missed;
+}
+
 void native_find(int count, const char *const *sources, native_code **results) {
+  if (!failed() && toolchain_usable()) find(count, sources, results);
+}
+
+// Under the lock. If an earlier process ended too soon to store this code, one short wait serves all later ones.
+static bool should_wait(size_t bytes, double expected_seconds, bool was_missed) {
+  if (settings.compile != COMPILE_AUTO) return settings.compile == COMPILE_WAIT;
+  double seconds = builds.slowness * typical_seconds((double)bytes / share_count(bytes));
+  return seconds + expected_seconds / SPEEDUP < expected_seconds || (was_missed && seconds < SECONDS_FOR_THE_CACHE);
+}
+
+void native_build(int count, const char *const *sources, native_code **results, double expected_seconds) {
+  static pthread_once_t watching = PTHREAD_ONCE_INIT;
   if (failed() || !toolchain_usable()) return;
+  bool was_missed = find(count, sources, results);
+  size_t bytes = 0;
+  for (int i = 0; i < count; i++) bytes += sources[i] && (!results[i] || results[i]->pending) ? strlen(sources[i]) : 0;
+  if (bytes == 0) return;
+  pthread_once(&watching, watch_for_forks_and_exit);
+  lock_builds();
+  bool waits = should_wait(bytes, expected_seconds, was_missed);
+  int shares = waits ? share_count(bytes) : 1;
   for (int i = 0; i < count; i++) {
-    if (results[i] || !sources[i]) continue;
-    results[i] = recall(sources[i]);
-    if (results[i]) {
-      stat_add(cache_hits, 1);
-    } else {
-      results[i] = load(sources[i]);
-      stat_add(disk_hits, results[i] != NULL);
-    }
+    if (sources[i] && !results[i]) results[i] = enqueue(sources[i], waits, shares);
   }
+  for (int i = 0; waits && i < count; i++) hasten(results[i]);
+  start_builds();
+  for (int i = 0; waits && i < count; i++) {
+    while (results[i] && results[i]->pending) pthread_cond_wait(&builds.progress, &builds.lock);
+  }
+  unlock_builds();
   error_clear();
 }
 
-// Writes each missing source once, and returns how many there are.
-static int gather_missing(text *unit, int count, const char *const *sources, native_code *const *results) {
-  int missing = 0;
-  for (int i = 0; i < count; i++) {
-    if (results[i] || !sources[i]) continue;
-    digest symbol = symbol_of(sources[i]);
-    if (missing && text_string(unit) && strstr(unit->chars, symbol.chars)) continue;
-    text_format(unit, "#define ENTRY %s\n%s\n#undef ENTRY\n", symbol.chars, sources[i]);
-    missing++;
-  }
-  return missing;
-}
-
-static void adopt_missing(library *l, int count, const char *const *sources, native_code **results) {
-  for (int i = 0; i < count; i++) {
-    if (results[i] || !sources[i]) continue;
-    results[i] = recall(sources[i]);
-    if (results[i]) continue;
-    results[i] = adopt(l, sources[i]);
-    store_entry(sources[i], &l->name, sizeof l->name);
-  }
-}
-
-void native_build(int count, const char *const *sources, native_code **results) {
-  if (failed() || !toolchain_usable()) return;
-  native_find(count, sources, results);
-  text unit = {0};
-  int missing = gather_missing(&unit, count, sources, results);
-  size_t size = 0;
-  void *bytes = missing && text_string(&unit) ? toolchain_compile(unit.chars, &size) : NULL;
-  library *l = bytes ? library_open(bytes, size) : NULL;
-  if (l) {
-    stat_add(compiles, missing);
-    log_event("compiled %d C function%s", missing, missing == 1 ? "" : "s");
-    store_entry(l->name.chars, bytes, size);
-    adopt_missing(l, count, sources, results);
-  } else if (bytes && !failed()) {
-    toolchain_give_up("made a library that cannot be loaded");
-  }
-  library_release(l);
-  mem_free(bytes);
-  text_free(&unit);
-  error_clear();
+void native_clear(void) {
+  cache_clear();
+  toolchain_forgive();
 }

@@ -11,6 +11,7 @@
 #include "cpu/fused.h"
 #include "cpu/simd.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { GROUP = 4 * BLOCK, GROUP_BYTES = GROUP * sizeof(scalar), TASKS_PER_THREAD = 256 };
@@ -219,9 +220,9 @@ static bool may_go_on(void) { return !failed() && interrupt_check(); }
 static bool run_patiently(const launch *l, const char *source) {
   native_code *code = NULL;
   native_find(1, &source, &code);
-  if (!code && run_job(l, NULL, WORTH_COMPILING)) return true;
-  if (!code && may_go_on()) native_build(1, &source, &code);
-  bool ran = !failed() && run_job(l, native_entry(code), UNLIMITED);
+  bool ran = !native_entry(code) && run_job(l, NULL, WORTH_COMPILING);
+  if (!ran && may_go_on()) native_build(1, &source, &code, INFINITY);
+  ran = ran || (!failed() && run_job(l, native_entry(code), UNLIMITED));
   native_release(code);
   return ran;
 }

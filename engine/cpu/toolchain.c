@@ -1,4 +1,7 @@
-// The compiler runs without a shell, in a process group of its own, with a private folder for all its files and output.
+// The compiler runs in a process group of its own, with a private folder for all its files and output. The group's
+// leader is a shell that runs the fixed script SUPERVISOR, which does two things that the engine cannot: it learns the
+// compiler's exit status even where the host ignores SIGCHLD or reaps every child, and it cleans up if the host is
+// killed. The compiler's path and options are the script's arguments, and never part of its text.
 #include "cpu/toolchain.h"
 
 #include "base/file.h"
@@ -14,12 +17,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -31,6 +37,22 @@ enum { DEFAULT_SECONDS = 60, MOST_WORDS = 48, FLAGS_SIZE = 512, REASON_SIZE = 25
 static const char COMMON_FLAGS[] =
     "-std=c11 -O3 -funroll-loops -w -pipe -shared -fPIC -nostartfiles -ffp-contract=off -fwrapv "
     "-fno-math-errno -fno-trapping-math -fno-strict-aliasing";
+// These come after. NaN and infinities keep their meaning, and the prelude's rounding tricks need sums left in order.
+static const char FASTMATH_FLAGS[] = "-ffp-contract=fast -freciprocal-math";
+
+// Its input is the lifeline. A first line says that the folder is ready, and a second that the engine has taken the
+// result and removed the folder. If the input ends before those, the run was cancelled or the host has died.
+static const char SUPERVISOR[] = "folder=$1; shift\n"
+                                 "if read line; then\n"
+                                 "  { \"$@\" >\"$folder/log\" 2>&1; echo $?; } &\n"
+                                 "  exec >&-\n"
+                                 "  read line && wait && exit\n"
+                                 "fi\n"
+                                 "trap '' TERM; kill -s TERM -- -$$; wait\n"
+                                 "command -p rm -rf -- \"$folder\"; kill -s KILL -- -$$\n";
+
+// For a host that has no PATH, such as a server's worker. The compiler needs one too, to find its assembler and linker.
+#define USUAL_PATH "/usr/local/bin:/usr/bin:/bin"
 
 static const char DEFINITIONS[] = "typedef __INT8_TYPE__ int8_t; typedef __UINT8_TYPE__ uint8_t;\n"
                                   "typedef __INT16_TYPE__ int16_t; typedef __UINT16_TYPE__ uint16_t;\n"
@@ -40,6 +62,8 @@ static const char DEFINITIONS[] = "typedef __INT8_TYPE__ int8_t; typedef __UINT8
 
 static struct {
   char name[REASON_SIZE], path[MAX_PATH_LENGTH], flags[FLAGS_SIZE], identity[MAX_PATH_LENGTH + 2 * FLAGS_SIZE];
+  char temporary[MAX_PATH_LENGTH]; // the host's TMPDIR
+  char **environment;              // the rest of its variables, of which a run sets the first
   bool found;
   double seconds;
 } compiler;
@@ -65,12 +89,33 @@ static bool try_path(const char *folder, int folder_length, const char *name, st
 static bool locate(const char *name, struct stat *about) {
   if (strchr(name, '/')) return try_path("", 0, name, about);
   const char *folders = getenv("PATH");
-  for (const char *at = folders ? folders : "/usr/bin:/bin"; *at;) {
+  for (const char *at = folders && *folders ? folders : USUAL_PATH; *at;) {
     int length = (int)strcspn(at, ":");
     if (length && try_path(at, length, name, about)) return true;
     at += length + (at[length] == ':');
   }
   return false;
+}
+
+static bool is_variable(const char *entry, const char *start) { return strncmp(entry, start, strlen(start)) == 0; }
+
+// Runs start on threads of their own, which may not read an environment that the host might be changing.
+static bool copy_environment(void) {
+  const char *path = getenv("PATH"), *temporary = getenv("TMPDIR");
+  if (temporary && *temporary == '/') snprintf(compiler.temporary, sizeof compiler.temporary, "%s", temporary);
+  size_t count = 0, bytes = 0, kept = 1;
+  for (; environ && environ[count]; count++) bytes += strlen(environ[count]) + 1;
+  char **variables = compiler.environment = mem_zeroed(1, (count + 3) * sizeof *variables + bytes);
+  if (!variables) return false;
+  char *room = (char *)(variables + count + 3);
+  bool has_path = path && *path;
+  if (!has_path) variables[kept++] = "PATH=" USUAL_PATH;
+  for (size_t i = 0; i < count; i++) {
+    if (is_variable(environ[i], "TMPDIR=") || (!has_path && is_variable(environ[i], "PATH="))) continue;
+    variables[kept++] = room;
+    room = stpcpy(room, environ[i]) + 1;
+  }
+  return true;
 }
 
 // The file's size and date stand for its version, since asking it would cost more than a warm start takes.
@@ -85,14 +130,18 @@ static void find_compiler(void) {
     toolchain_give_up("was not found");
     return;
   }
+  bool had_failed = failed();
+  compiler.found = copy_environment();
+  if (!had_failed) error_clear();
   double seconds = timeout ? strtod(timeout, NULL) : 0;
   compiler.seconds = seconds > 0 ? seconds : DEFAULT_SECONDS;
   snprintf(compiler.flags, sizeof compiler.flags, "%s %s", COMMON_FLAGS, simd->flags);
   uint64_t prelude = hash_bytes(0, maths_prelude_txt, sizeof maths_prelude_txt);
   prelude = hash_bytes(prelude, half_h, sizeof half_h);
   prelude = hash_bytes(hash_bytes(prelude, element_h, sizeof element_h), DEFINITIONS, sizeof DEFINITIONS);
-  snprintf(compiler.identity, sizeof compiler.identity, "%s %lld %lld.%ld %s %016" PRIx64, compiler.path,
-           (long long)about.st_size, (long long)about.st_mtim.tv_sec, about.st_mtim.tv_nsec, compiler.flags, prelude);
+  snprintf(compiler.identity, sizeof compiler.identity, "%s %lld %lld.%ld %s, %s %016" PRIx64, compiler.path,
+           (long long)about.st_size, (long long)about.st_mtim.tv_sec, about.st_mtim.tv_nsec, compiler.flags,
+           FASTMATH_FLAGS, prelude);
 }
 
 bool toolchain_usable(void) {
@@ -106,35 +155,50 @@ const char *toolchain_identity(void) { return compiler.identity; }
 // ---- Running it ----
 
 typedef struct {
-  char folder[MAX_PATH_LENGTH];
-  char source[MAX_PATH_LENGTH + 16], library[MAX_PATH_LENGTH + 16], log[MAX_PATH_LENGTH + 16];
-  char variable[MAX_PATH_LENGTH + 16]; // sends the compiler's own temporary files to the folder
-} workshop;
+  char chars[MAX_PATH_LENGTH + 16];
+} file_path;
 
-static bool workshop_open(workshop *w) {
-  const char *parents[] = {getenv("TMPDIR"), "/tmp"};
+static file_path path_in(const compiler_run *run, const char *name) {
+  file_path path;
+  snprintf(path.chars, sizeof path.chars, "%s/%s", run->folder, name);
+  return path;
+}
+
+double toolchain_clock(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+// The folder is named before it is made, so that it never exists without a supervisor that would remove it.
+static bool name_folder(compiler_run *run) {
+  struct {
+    double time;
+    uint64_t process, random;
+  } seed = {toolchain_clock(), (uint64_t)getpid(), 0};
+  if (getrandom(&seed.random, sizeof seed.random, GRND_NONBLOCK) < 0) seed.random = (uintptr_t)run;
+  const char *parents[] = {compiler.temporary, "/tmp"};
   for (int i = 0; i < 2; i++) {
-    if (!parents[i] || *parents[i] != '/') continue;
-    if (snprintf(w->folder, MAX_PATH_LENGTH, "%s/vgpu-XXXXXX", parents[i]) >= MAX_PATH_LENGTH) continue;
-    if (!mkdtemp(w->folder)) continue;
-    snprintf(w->source, sizeof w->source, "%s/kernels.c", w->folder);
-    snprintf(w->library, sizeof w->library, "%s/kernels.so", w->folder);
-    snprintf(w->log, sizeof w->log, "%s/log", w->folder);
-    snprintf(w->variable, sizeof w->variable, "TMPDIR=%s", w->folder);
-    return true;
+    struct stat about;
+    if (stat(parents[i], &about) != 0 || !S_ISDIR(about.st_mode) ||
+        faccessat(AT_FDCWD, parents[i], W_OK | X_OK, AT_EACCESS) != 0)
+      continue;
+    int length =
+        snprintf(run->folder, sizeof run->folder, "%s/vgpu-%016" PRIx64, parents[i], hash_bytes(0, &seed, sizeof seed));
+    if (length < (int)sizeof run->folder) return true;
   }
   return false;
 }
 
-static void workshop_close(const workshop *w) {
-  DIR *folder = opendir(w->folder);
+static bool remove_folder(const compiler_run *run) {
+  DIR *folder = opendir(run->folder);
   for (struct dirent *entry; folder && (entry = readdir(folder));) unlinkat(dirfd(folder), entry->d_name, 0);
   if (folder) closedir(folder);
-  rmdir(w->folder);
+  return rmdir(run->folder) == 0;
 }
 
-static bool write_source(const workshop *w, const char *unit) {
-  int file = open(w->source, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+static bool write_source(const compiler_run *run, const char *unit) {
+  int file = open(path_in(run, "kernels.c").chars, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (file < 0) return false;
   const char *parts[] = {maths_prelude_txt, half_h, element_h, DEFINITIONS, unit};
   bool written = true;
@@ -157,20 +221,19 @@ static char *read_file(const char *path, size_t *bytes) {
   return contents;
 }
 
-static char **environment_of(workshop *w) {
-  size_t count = 0, kept = 0;
-  while (environ && environ[count]) count++;
-  char **variables = mem_new(char *, count + 2);
-  if (!variables) return NULL;
-  variables[kept++] = w->variable;
-  for (size_t i = 0; i < count; i++) {
-    if (strncmp(environ[i], "TMPDIR=", strlen("TMPDIR=")) != 0) variables[kept++] = environ[i];
-  }
-  return variables;
+static int arrange_files(posix_spawn_file_actions_t *files, int lifeline, int verdict) {
+  int error = posix_spawn_file_actions_adddup2(files, lifeline, STDIN_FILENO);
+  if (!error) error = posix_spawn_file_actions_adddup2(files, verdict, STDOUT_FILENO);
+  if (!error) error = posix_spawn_file_actions_addopen(files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+#if defined(__GLIBC__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 234
+  // The host goes on meanwhile, and a socket or pipe that it closes should not be kept open by the compiler.
+  if (!error) error = posix_spawn_file_actions_addclosefrom_np(files, STDERR_FILENO + 1);
+#endif
+  return error;
 }
 
 // Returns 0 or an error number.
-static int spawn(pid_t *child, const workshop *w, char *const *words, char *const *variables) {
+static int spawn(pid_t *child, char *const *words, char *const *variables, int lifeline, int verdict) {
   posix_spawn_file_actions_t files;
   posix_spawnattr_t attributes;
   sigset_t none, all;
@@ -182,49 +245,106 @@ static int spawn(pid_t *child, const workshop *w, char *const *words, char *cons
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setsigdefault(&attributes, &all);
-    error = posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    if (!error) error = posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, w->log, O_WRONLY | O_CREAT, 0600);
-    if (!error) error = posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-    if (!error) error = posix_spawn(child, compiler.path, &files, &attributes, words, variables);
+    error = arrange_files(&files, lifeline, verdict);
+    if (!error) error = posix_spawn(child, "/bin/sh", &files, &attributes, words, variables);
     posix_spawnattr_destroy(&attributes);
   }
   posix_spawn_file_actions_destroy(&files);
   return error;
 }
 
-static bool start_compiler(pid_t *child, workshop *w) {
-  char flags[FLAGS_SIZE], *words[MOST_WORDS] = {compiler.path}, *rest;
-  memcpy(flags, compiler.flags, sizeof flags);
-  int count = 1;
+static bool spawn_supervisor(compiler_run *run, bool fastmath, int lifeline, int verdict) {
+  char flags[2 * FLAGS_SIZE], temporary[sizeof run->folder + sizeof "TMPDIR="], *rest;
+  char *words[MOST_WORDS] = {"sh", "-c", (char *)SUPERVISOR, "sh", run->folder, compiler.path};
+  snprintf(flags, sizeof flags, "%s %s", compiler.flags, fastmath ? FASTMATH_FLAGS : "");
+  int count = 0;
+  while (words[count]) count++;
   for (char *word = strtok_r(flags, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) words[count++] = word;
-  char *const ending[] = {"-o", w->library, w->source, "-lm"};
+  file_path library = path_in(run, "kernels.so"), source = path_in(run, "kernels.c");
+  char *const ending[] = {"-o", library.chars, source.chars, "-lm"};
   memcpy(words + count, ending, sizeof ending);
-  char **variables = environment_of(w);
-  bool started = variables && spawn(child, w, words, variables) == 0;
-  mem_free(variables);
+  snprintf(temporary, sizeof temporary, "TMPDIR=%s", run->folder); // for the compiler's own temporary files
+  compiler.environment[0] = temporary;
+  bool started = spawn(&run->supervisor, words, compiler.environment, lifeline, verdict) == 0;
+  compiler.environment[0] = NULL;
   return started;
 }
 
-static double seconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+static void close_if_open(int *file) {
+  if (*file >= 0) close(*file);
+  *file = -1;
 }
 
-// Whether it ended in time. A host that reaps children itself leaves `status` as it was.
-static bool await(pid_t child, int *status) {
-  const struct timespec pause = {.tv_nsec = 1000000};
-  for (double deadline = seconds_now() + compiler.seconds; seconds_now() < deadline; nanosleep(&pause, NULL)) {
-    if (waitpid(child, status, WNOHANG) != 0) return true;
+void toolchain_close(compiler_run *run) {
+  close_if_open(&run->lifeline);
+  close_if_open(&run->verdict);
+}
+
+// The lifeline is a socket, which unlike a pipe can be written to without SIGPIPE and ended without being closed.
+static bool start_supervisor(compiler_run *run, bool fastmath) {
+  int lifeline[2] = {-1, -1}, verdict[2] = {-1, -1};
+  bool started = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, lifeline) == 0 && pipe2(verdict, O_CLOEXEC) == 0 &&
+                 spawn_supervisor(run, fastmath, lifeline[1], verdict[1]);
+  run->lifeline = lifeline[0];
+  run->verdict = verdict[0];
+  close_if_open(&lifeline[1]);
+  close_if_open(&verdict[1]);
+  return started;
+}
+
+static void send_line(const compiler_run *run) { send(run->lifeline, "\n", 1, MSG_NOSIGNAL); }
+
+// It ends with an error if the host has reaped the supervisor, or ignores SIGCHLD.
+static void await_supervisor(const compiler_run *run) {
+  while (waitpid(run->supervisor, NULL, 0) < 0 && errno == EINTR) continue;
+}
+
+// Why the compiler is not running, or NULL.
+static const char *start(compiler_run *run, const char *unit, bool fastmath) {
+  static const char NO_FOLDER[] = "has no temporary folder to work in";
+  if (!name_folder(run)) return NO_FOLDER;
+  if (!start_supervisor(run, fastmath)) return "could not be started";
+  bool has_folder = mkdir(run->folder, S_IRWXU) == 0;
+  if (has_folder && write_source(run, unit)) {
+    send_line(run);
+    return NULL;
   }
-  kill(-child, SIGKILL);
-  while (waitpid(child, status, 0) < 0 && errno == EINTR) continue;
+  if (has_folder) remove_folder(run);
+  kill(run->supervisor, SIGKILL); // a folder that is not ours is not its to remove
+  await_supervisor(run);
+  return has_folder ? "cannot be given its source: the temporary folder is full" : NO_FOLDER;
+}
+
+bool toolchain_start(compiler_run *run, const char *unit, bool fastmath) {
+  run->lifeline = run->verdict = -1;
+  run->cancelled = false;
+  const char *problem = start(run, unit, fastmath);
+  if (!problem) return true;
+  toolchain_close(run);
+  toolchain_give_up(problem);
   return false;
 }
 
-static void give_up_with_log(const workshop *w) {
+void toolchain_cancel(compiler_run *run) {
+  run->cancelled = true;
+  shutdown(run->lifeline, SHUT_WR);
+}
+
+// Whether the compiler ended in time.
+static bool await_verdict(const compiler_run *run) {
+  enum { LONGEST_POLL_SECONDS = 1000 };
+  double deadline = toolchain_clock() + compiler.seconds;
+  for (;;) {
+    double left = deadline - toolchain_clock();
+    if (left <= 0) return false;
+    int milliseconds = 1 + (int)(1000 * (left < LONGEST_POLL_SECONDS ? left : LONGEST_POLL_SECONDS));
+    if (poll(&(struct pollfd){.fd = run->verdict, .events = POLLIN}, 1, milliseconds) > 0) return true;
+  }
+}
+
+static void give_up_with_log(const compiler_run *run) {
   size_t bytes;
-  char *log = read_file(w->log, &bytes), reason[REASON_SIZE];
+  char *log = read_file(path_in(run, "log").chars, &bytes), reason[REASON_SIZE];
   const char *line = log ? strstr(log, "error") : NULL;
   if (!line) line = log ? log : "";
   snprintf(reason, sizeof reason, "failed%s%.*s", *line ? " with: " : "", (int)strcspn(line, "\n"), line);
@@ -232,31 +352,16 @@ static void give_up_with_log(const workshop *w) {
   mem_free(log);
 }
 
-static void *compile_in(workshop *w, const char *unit, size_t *bytes) {
-  pid_t child;
-  int status = 0;
-  void *library = NULL;
-  if (!write_source(w, unit)) {
-    toolchain_give_up("cannot be given its source: the temporary folder is full");
-  } else if (!start_compiler(&child, w)) {
-    toolchain_give_up("could not be started");
-  } else if (!await(child, &status)) {
-    toolchain_give_up("took too long");
-  } else {
-    if (status == 0) library = read_file(w->library, bytes);
-    if (!library) give_up_with_log(w);
-  }
-  return library;
-}
-
-void *toolchain_compile(const char *unit, size_t *bytes) {
-  workshop w;
-  if (!workshop_open(&w)) {
-    toolchain_give_up("has no temporary folder to work in");
-    return NULL;
-  }
-  void *library = compile_in(&w, unit, bytes);
-  workshop_close(&w);
+void *toolchain_finish(compiler_run *run, size_t *bytes) {
+  char status = 0;
+  bool ended = await_verdict(run), succeeded = ended && read_fully(run->verdict, &status, 1) == 1 && status == '0';
+  void *library = succeeded ? read_file(path_in(run, "kernels.so").chars, bytes) : NULL;
+  if (!ended) toolchain_give_up("took too long");
+  if (ended && !library && !run->cancelled && !failed()) give_up_with_log(run);
+  if (succeeded && remove_folder(run)) send_line(run);
+  shutdown(run->lifeline, SHUT_WR);
+  await_supervisor(run);
+  remove_folder(run); // in case the supervisor was killed
   return library;
 }
 

@@ -16,6 +16,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -53,7 +54,7 @@ static bool is_private(const struct stat *about) {
 }
 static int64_t pages_in(int64_t bytes) { return (bytes + PAGE - 1) / PAGE; }
 
-static int64_t bound_in_pages(void) {
+static int64_t read_bound(void) {
   static atomic_bool warned;
   static const char units[] = "KMG";
   const char *given = getenv("VGPU_CACHE_SIZE");
@@ -66,6 +67,16 @@ static int64_t bound_in_pages(void) {
   warn_once(&warned, "VGPU_CACHE_SIZE is '%s', not a size such as 500K, 64M or 2G; using %dM", given,
             DEFAULT_BOUND >> 20);
   return DEFAULT_BOUND / PAGE;
+}
+
+static int64_t bound_pages;
+static void remember_bound(void) { bound_pages = read_bound(); }
+
+// The first load reads it, since a store may come from a thread that cannot safely look at the environment.
+static int64_t bound_in_pages(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, remember_bound);
+  return bound_pages;
 }
 
 // ---- The folder ----
@@ -227,6 +238,7 @@ static bool write_entry(int folder, const char *key, const void *contents, size_
 }
 
 void *disk_cache_load(const char *key, size_t *bytes) {
+  bound_in_pages();
   int folder = open_folder(false);
   if (folder < 0) return NULL;
   entry_name name = name_of(key);

@@ -2,8 +2,8 @@
 #include "gl/queue.h"
 
 #include "base/memory.h"
+#include "base/thread.h"
 
-#include <signal.h>
 #include <time.h>
 
 enum { MOST_WAITING = 256, SECONDS_TO_CLOSE = 10 };
@@ -54,16 +54,7 @@ static void *serve(void *argument) {
 
 bool start_quiet_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
   enum { STACK_BYTES = 16 << 20 }; // shader compilers recurse deeply
-  pthread_attr_t attributes;
-  if (pthread_attr_init(&attributes)) return false;
-  pthread_attr_setstacksize(&attributes, STACK_BYTES);
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  bool started = !pthread_create(thread, &attributes, run, argument);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  pthread_attr_destroy(&attributes);
-  return started;
+  return thread_start(thread, run, argument, STACK_BYTES);
 }
 
 bool queue_start(queue *q) {

@@ -135,7 +135,10 @@ bool device_scatter(int device, const array *target, const array *offsets, const
 }
 
 bool device_routine(int device, const routine_call *call, const array *result, const array *args) {
-  if (call->routine->run_in_parts) return call->routine->run_in_parts(device, result, args, call->settings);
+  if (call->routine->run_in_parts) {
+    gauge_add(device == DEVICE_CPU ? &stats.cpu_calls : &stats.gpu_calls, 1);
+    return call->routine->run_in_parts(device, result, args, call->settings);
+  }
   const routine_work work = {call->routine->name, call->settings, call->routine->run};
   DISPATCH(run_routine, work.name, &work, result, args);
 }

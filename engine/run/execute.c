@@ -5,6 +5,7 @@
 #include "base/interrupt.h"
 #include "base/settings.h"
 #include "base/stack.h"
+#include "cpu/compiler.h"
 #include "run/devices.h"
 #include "run/native.h"
 #include "run/printouts.h"
@@ -85,6 +86,7 @@ static bool run_kernel(const plan *p, const step *s) {
       o->layout.offset = (value.start ? value.start / size : 0) + b->offset + shift;
     }
   }
+  if (s->code) f->launch.native = native_entry(s->code);
   return device_run_kernel(s->device, &f->launch);
 }
 
@@ -152,7 +154,7 @@ static bool run_turns(step *s, slot *values, int64_t count) {
     if (!read_integer(values[1], VG_BOOL, &going)) return false;
     if (!going) break;
     native_warm_loop(s);
-    if (s->code) return scalar_loop_run(s, values, index, count);
+    if (native_entry(s->code)) return scalar_loop_run(s, values, index, count);
     if (!interrupt_check() || !run_turn(s, values, index)) return false;
   }
   return true;

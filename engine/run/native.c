@@ -16,6 +16,7 @@ enum { WORTH_COMPILING = 1 << 18, COST_OF_A_LAUNCH = 500, COST_OF_A_TURN = 100, 
 enum { SHORT_PROGRAM = 64, MOST_SOURCE = 1 << 19 };
 enum { MOST_KEPT_SCHEDULES = 32 };
 enum { SETTLED = -1 }; // the heat of what has been compiled, or could not be
+static const double SECONDS_A_UNIT = 3e-10;
 
 typedef struct {
   double work, instructions;
@@ -83,7 +84,7 @@ static void collect(batch *b, step *s) {
 // A schedule takes tens of kilobytes, so only `*left` more are kept.
 static void keep_schedules(step *steps, int count, int *left) {
   for (step *s = steps; s<steps + count && * left> 0; s++) {
-    for (int k = 0; step_has_bodies(s) && !s->code && k < s->control.count; k++) {
+    for (int k = 0; step_has_bodies(s) && !native_entry(s->code) && k < s->control.count; k++) {
       keep_schedules(s->control.bodies[k]->steps, s->control.bodies[k]->step_count, left);
     }
     launch *l = s->kind == STEP_KERNEL && s->device == DEVICE_CPU ? &s->kernel.fused->launch : NULL;
@@ -91,17 +92,16 @@ static void keep_schedules(step *steps, int count, int *left) {
   }
 }
 
-static void compile_steps(step *steps, int count) {
+static void compile_steps(step *steps, int count, cost at_hand) {
   batch b = {0};
   for (int i = 0; i < count && compiler_usable(); i++) collect(&b, &steps[i]);
   const char **sources = mem_new(const char *, b.count);
   native_code **results = mem_new(native_code *, b.count);
   for (int i = 0; sources && i < b.count; i++) sources[i] = text_string(&b.jobs[i].source);
-  if (!failed() && b.count > 0) native_build(b.count, sources, results);
+  if (!failed() && b.count > 0) native_build(b.count, sources, results, at_hand.work * SECONDS_A_UNIT);
   for (int i = 0; i < b.count; i++) {
     step *s = b.jobs[i].step;
     s->code = results ? results[i] : NULL;
-    if (s->kind == STEP_KERNEL) s->kernel.fused->launch.native = native_entry(s->code);
     text_free(&b.jobs[i].source);
   }
   mem_free(sources);
@@ -119,12 +119,16 @@ static bool becomes_hot(double *heat, cost run) {
 }
 
 void native_warm(plan *p, double *heat) {
-  if (*heat != SETTLED && becomes_hot(heat, plan_cost(p, *heat > 0))) compile_steps(p->steps, p->step_count);
+  if (*heat == SETTLED) return;
+  cost run = plan_cost(p, *heat > 0);
+  if (becomes_hot(heat, run)) compile_steps(p->steps, p->step_count, run);
 }
 
 void native_warm_loop(step *loop) {
   double *heat = &loop->control.heat;
-  if (*heat != SETTLED && becomes_hot(heat, turn_cost(loop))) compile_steps(loop, 1);
+  if (*heat == SETTLED) return;
+  cost turn = turn_cost(loop);
+  if (becomes_hot(heat, turn)) compile_steps(loop, 1, turn);
 }
 
 void native_forget(step *s) {

@@ -109,6 +109,175 @@ describe("generated C", function()
   end)
 end)
 
+-- A compiler that waits until the script calls `release()`. `await(test)` polls, and `running()` awaits its start.
+local function gated_workplace(mode)
+  local gate = support.scratch()
+  local action = 'echo $$ >> %s/pids; until [ -e %s/open ]; do sleep 0.01; done; exec cc "$@"'
+  local place = workplace(action:format(gate, gate))
+  place.env.VGPU_COMPILE = mode
+  support.write_file(gate .. "/pids", "")
+  place.prologue = ([[
+    local vg, ffi = require "vgpu", require "ffi"
+    ffi.cdef "int usleep(int), fork(void), waitpid(int, int *, int); void _exit(int);"
+    local function release() io.open(%q, "w"):close() end
+    local function await(test) while not test() do ffi.C.usleep(2000) end end
+    local function running() await(function() return io.open(%q):read() end) end
+    local function compiled() return vg.stats().compiles > 0 end
+    local f, x = vg.jit(function(v) return (v * 2 + 1):sum() end), vg.eval(vg.arange(1e6))
+    local function call() assert(f(x):item() == 1e12) end
+  ]]):format(gate .. "/open", gate .. "/pids")
+  function place.run(body) return support.run_lua(place.prologue .. body, place) end
+  function place.survivors()
+    local alive = {}
+    for pid in support.read_file(gate .. "/pids"):gmatch("%d+") do
+      local file = io.open("/proc/" .. pid .. "/stat")
+      if file and not (file:read() or ") Z"):find(") Z", 1, true) then alive[#alive + 1] = pid end
+      if file then file:close() end
+    end
+    return alive
+  end
+  function place.becomes_clean()
+    for _ = 1, 1000 do
+      if place.leftovers() == "" and #place.survivors() == 0 then return true end
+      os.execute("sleep 0.02")
+    end
+    return false
+  end
+  return place
+end
+
+describe("a build that nobody waits for", function()
+  it("lets calls go on, is stored without another call, and leaves no child", function()
+    local place = gated_workplace("background")
+    local result = place.run [[
+      for _ = 1, 3 do call() end
+      assert(not compiled())
+      release()
+      await(compiled)
+      assert(ffi.C.waitpid(-1, nil, 1) == -1)
+      call()
+    ]]
+    assert.same({ "", "", 1, "" }, { support.succeeds(result), result.stderr, place.runs(), place.leftovers() })
+    assert.equal("1", support.succeeds(place.run "call() io.write(vg.stats().disk_hits)"))
+  end)
+
+  it("takes over a loop between two of its turns", function()
+    local place = gated_workplace("background")
+    local source = [[
+      local count = vg.jit(function(n) return vg.fori_loop(1, n, function(i, sum) return sum + i % 3 end, 0) end)
+      local function launches(n)
+        local before = vg.stats().dispatches
+        assert(count(n):item() == n)
+        return vg.stats().dispatches - before
+      end
+      assert(launches(3000) >= 3000)
+      release()
+      assert(launches(3e8) < 1e8)
+      assert(launches(3000) < 10)
+    ]]
+    support.succeeds(place.run(source))
+  end)
+
+  it("is waited for by a later call that wants it now, even across vg.clear", function()
+    local place = gated_workplace("background")
+    local source = [[
+      call()
+      local function queue() return vg.jit(function(v) return (v * 3 - v):abs():max() end)(x):item() end
+      assert(queue() == 1999998)
+      vg.clear()
+      assert(queue() == 1999998)
+      release()
+      vg.config { compile = "wait" }
+      assert(queue() == 1999998 and compiled())
+    ]]
+    place.env.VGPU_THREADS = "1"
+    local result = place.run(source)
+    assert.same({ "", "", 2 }, { support.succeeds(result), result.stderr, place.runs() })
+  end)
+
+  it("does not hold up an exit, and leaves nothing behind", function()
+    local place = gated_workplace("background")
+    local result = place.run "call() running()"
+    assert.same({ "", "", "" }, { support.succeeds(result), result.stderr, place.leftovers() })
+    assert.is_true(place.becomes_clean())
+  end)
+
+  it("leaves nothing behind when the process ends abruptly, though a forked child lives on", function()
+    local place = gated_workplace("background")
+    local ending = support.scratch() .. "/end"
+    local result = place.run(([[
+      call() running()
+      if ffi.C.fork() ~= 0 then ffi.C._exit(3) end
+      for _ = 1, 3000 do if not io.open(%q) then ffi.C.usleep(10000) end end
+    ]]):format(ending))
+    finally(function() support.write_file(ending, "") end)
+    assert.equal(3, result.status)
+    assert.is_true(place.becomes_clean())
+  end)
+
+  it("reaches both sides of a fork, and outlives a child's exit", function()
+    local place = gated_workplace("background")
+    local result = place.run [[
+      local function in_child(action)
+        local child, status = ffi.C.fork(), ffi.new "int[1]"
+        if child == 0 then os.exit(pcall(action) and 0 or 1) end
+        assert(ffi.C.waitpid(child, status, 0) == child and status[0] == 0)
+      end
+      call() running()
+      in_child(function() end)
+      in_child(function()
+        release()
+        await(function() call() return compiled() end)
+      end)
+      await(compiled)
+      call()
+    ]]
+    assert.same({ "", "", 2, "" }, { support.succeeds(result), result.stderr, place.runs(), place.leftovers() })
+  end)
+end)
+
+describe('compile = "auto"', function()
+  it("goes on with short work, and a script that ends too soon fills the cache on its next run", function()
+    local place = gated_workplace(false)
+    local report = 'io.write(vg.config().compile, " ", vg.stats().compiles, " ", vg.stats().disk_hits)'
+    assert.equal("auto 0 0", support.succeeds(place.run("call() " .. report)))
+    assert.equal("auto 1 0", support.succeeds(place.run("release() call() " .. report)))
+    assert.equal("auto 0 1", support.succeeds(place.run("call() " .. report)))
+  end)
+
+  it("waits before long work", function()
+    support.succeeds(gated_workplace("auto").run [[
+      release()
+      local before = vg.stats().dispatches
+      assert(vg.fori_loop(1, 3e7, function(i, sum) return sum + i % 3 end, 0):item() == 3e7)
+      assert(vg.stats().dispatches - before < 10)
+    ]])
+  end)
+
+  it("is one of three words", function()
+    support.raises(function() vg.config { compile = "later" } end, "later", "background")
+    local result = support.run_lua('require "vgpu"', { env = { VGPU_COMPILE = "later" } })
+    assert.matches("VGPU_COMPILE.*later", result.stderr)
+  end)
+end)
+
+describe("in a server", function()
+  local IGNORE_SIGCHLD = 'local ffi = require "ffi" ffi.cdef "void *signal(int, intptr_t);" ffi.C.signal(17, 1)\n'
+
+  it("the compiler works with no PATH, and with SIGCHLD ignored", function()
+    local source = IGNORE_SIGCHLD .. 'ffi.cdef "int unsetenv(const char *);" ffi.C.unsetenv "PATH"\n' .. SCRIPT
+    local result = support.run_lua(source, { env = { VGPU_CC = false, VGPU_CACHE_DIR = support.scratch() } })
+    assert.same({ "2 compiled, 0 from disk", "" }, { support.succeeds(result), result.stderr })
+  end)
+
+  it("what a failed compiler leaves is not loaded, though SIGCHLD is ignored", function()
+    local place = workplace('cc "$@"; while [ "$1" != -o ]; do shift; done; truncate -s 6000 "$2"; exit 1')
+    local result = support.run_lua(IGNORE_SIGCHLD .. SCRIPT, place)
+    assert.same({ "0 compiled, 0 from disk", "" }, { support.succeeds(result), place.leftovers() })
+    assert.matches("failed", result.stderr)
+  end)
+end)
+
 describe("without a working compiler", function()
   for problem, action in pairs {
     ["failed with: error: no"] = "echo 'error: no' >&2; exit 1",

@@ -5,6 +5,7 @@ local support = require "spec.support"
 
 support.setenv("VGPU_CACHE_DIR", support.scratch())
 support.setenv("VGPU_DEVICE", nil)
+support.setenv("VGPU_COMPILE", "wait") -- so that a spec knows which tier it is testing
 require "vgpu"
 -- Leaks are looked for in this process alone: a child may exit with its Lua state, and so its tensors, still alive.
 support.setenv("LSAN_OPTIONS", "detect_leaks=0")

@@ -148,6 +148,7 @@ local BY_NAMES = {
   ["path file"] = '"a.npy"; "a.npz"; "a.safetensors"; "a.csv"; "a.csv.gz"; "a.png"; "a.jpg"; "a.svg"',
   ["format fmt"] = '"%g"; "%d"',
   ["delimiter sep newline header footer comments title xlabel ylabel label doc cache_dir decimal"] = '","; "text"',
+  ["compile"] = '"wait"',
   ["name"] = '"own_op"',
   ["names"] = '{"a", "b", "c"}; {"x"}',
   ["metadata"] = '{a = "b"}; true',

@@ -21,7 +21,8 @@ options:
   -h, --help       show this help
   -v, --version    show the version
 
-environment: VGPU_DEVICE, VGPU_THREADS, VGPU_CACHE_DIR, VGPU_CACHE_SIZE, VGPU_CC, VGPU_LOG, VGPU_HISTORY]]
+environment: VGPU_DEVICE, VGPU_THREADS, VGPU_CACHE_DIR, VGPU_CACHE_SIZE, VGPU_CC, VGPU_COMPILE, VGPU_LOG,
+  VGPU_HISTORY]]
 
 local FLAGS = { ["-h"] = "help", ["--help"] = "help", ["-v"] = "version", ["--version"] = "version", ["-i"] = "prompt" }
 -- Whether each subcommand accepts a word after it.

@@ -131,7 +131,7 @@
 ---@field concat fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1; false flattens them).
 ---@field concatenate fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1; false flattens them).
 ---@field cond fun(pred: any, if_true: any, if_false: any, ...: any): (vgpu.Result, ...) # One of two functions' results, on the other arguments.
----@field config fun(device?: any, dtype?: any, threads?: any, cache_dir?: any, gpu_threshold?: any, software_gpu?: any): (vgpu.Result, ...) # Changes the given settings, and returns them all.
+---@field config fun(device?: any, dtype?: any, threads?: any, cache_dir?: any, gpu_threshold?: any, software_gpu?: any, compile?: any): (vgpu.Result, ...) # Changes the given settings, and returns them all.
 ---@field conj fun(z: any): (vgpu.Result, ...) # The complex conjugate.
 ---@field conjugate fun(z: any): (vgpu.Result, ...) # The complex conjugate.
 ---@field contiguous fun(x: any): (vgpu.Result, ...) # The same value, in row-major memory of its own.

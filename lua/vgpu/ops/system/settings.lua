@@ -12,7 +12,7 @@ local signature = require "vgpu.names.signature"
 local C = engine.C
 local define = registry.definer("system", "cpu")
 
-local OPTION_NAMES = { "device", "dtype", "threads", "cache_dir", "gpu_threshold", "software_gpu" }
+local OPTION_NAMES = { "device", "dtype", "threads", "cache_dir", "gpu_threshold", "software_gpu", "compile" }
 local OPTION_TYPES = { threads = "number", gpu_threshold = "number", software_gpu = "boolean" }
 local NEVER = 2 ^ 62
 
