@@ -148,20 +148,18 @@ static node *by_squaring(node *base, int exponent) {
   return exponent % 2 ? binary(OP_multiply, even, base) : even;
 }
 
-// Small whole exponents are multiplications, which are many times quicker than pow and within an ULP or two of it.
+// As in NumPy, 2, 0.5 and -1 name ops of their own, and whole powers of complex numbers are products, so that 1i ^ 6
+// is exactly -1. The other small powers of floats stay whole until they are differentiated: see ir/power.h.
 static node *power(node *base, node *exponent, const node *as_given) {
   scalar known;
   if (!base || !exponent) return NULL;
   dtype t = base->type.dtype;
   double n = as_given->type.weak && node_is_uniform(as_given, &known) ? known.float64 : NAN;
-  if (is_complex(t) && n == floor(n) && n != 0 && fabs(n) < 100) { // as in NumPy, so that 1i ^ 6 is exactly -1
+  if (is_complex(t) && n == floor(n) && n != 0 && fabs(n) < 100) {
     node *raised = by_squaring(base, (int)fabs(n));
     return n > 0 ? raised : emit(OP_reciprocal, raised, NULL, NULL);
   }
-  if (n == 2 || (!is_half(t) && (n == 3 || n == 4))) {
-    node *square = emit(OP_square, base, NULL, NULL);
-    return n == 2 ? square : binary(OP_multiply, square, n == 3 ? base : square);
-  }
+  if (n == 2 || (!is_inexact(t) && (n == 3 || n == 4))) return by_squaring(base, (int)n);
   if (n == 0.5) return emit(OP_sqrt, base, NULL, NULL);
   if (n == -1 && is_inexact(t)) return emit(OP_reciprocal, base, NULL, NULL);
   if (is_signed(t) && !(n >= 0)) {

@@ -96,15 +96,29 @@ BINARY(fmod, fmod, _, M_NAME(fmod_finish))
 BINARY(remainder, fmod, _, M_NAME(remainder_finish))
 BINARY(floor_divide, fmod, _, M_NAME(floor_divide_finish))
 
-// X(exponent, the power of x): the common powers, which need no logarithm.
-#define PLAIN_POWERS(X)                                                                                                \
-  X(2, x *x) X(3, x *x *x) X(1, x) X(-1, 1 / x) X(0.5F, x == -M_INFINITY ? M_INFINITY : m_sqrt(x) + 0)
+// The terms of ir/powers.def, for the base x.
+#define BASE x
+#define ONE 1
+#define ROOT m_sqrt(x == -M_INFINITY ? M_INFINITY : x + 0)
+#define INVERSE (1 / (x + 0))
+#define SCALE (m_abs(x) > 1 ? (M_REAL)0x1p-64 : (M_REAL)0x1p64)
+#define ABS(a) m_abs(a)
+#define SQRT(a) m_sqrt(a)
+#define SQUARE(a) ((a) * (a))
+#define TIMES(a, b) ((a) * (b))
+#define OVER(a, b) ((a) / (b))
+
+// A quick test that every exponent with a formula passes: a small multiple of a half.
+M_INLINE bool M_NAME(may_have_formula)(M_REAL exponent) {
+  return (m_abs(exponent) <= 4) & ((exponent + M_ROUNDER / 2) - M_ROUNDER / 2 == exponent);
+}
 
 M_INLINE M_REAL M_NAME(power_finish)(M_REAL x, M_REAL exponent, M_REAL result) {
-#define X(plain, value)                                                                                                \
-  if (exponent == (plain)) return value;
-  PLAIN_POWERS(X)
-#undef X
+  if (!M_NAME(may_have_formula)(exponent)) return result;
+#define POWER(plain, formula)                                                                                          \
+  if (exponent == (M_REAL)(plain)) return formula;
+#include "ir/powers.def"
+#undef POWER
   return result;
 }
 
@@ -140,9 +154,7 @@ LOOP(general_power) {
     for (int i = 0; i < length; i++) logarithms[i] = power_logarithm(x[i], y[i]);
     for (int i = 0; i < length; i++) results[i] = power_from_logarithm(x[i], y[i], logarithms[i]);
     int any_plain = 0;
-#define X(plain, value) | (y[i] == (plain))
-    for (int i = 0; i < length; i++) any_plain = any_plain PLAIN_POWERS(X);
-#undef X
+    for (int i = 0; i < length; i++) any_plain |= m_may_have_formula_float(y[i]);
     for (int i = 0; i < length; i++) {
       ((float *)out)[first + i] = any_plain ? m_power_finish_float(x[i], y[i], results[i]) : results[i];
     }
@@ -159,16 +171,18 @@ LOOP(power) {
   const M_REAL *bases = a, *exponents = b;
   M_BITS differences = 0;
   for (int i = 0; i < count; i++) differences |= M_NAME(bits)(exponents[i]) ^ M_NAME(bits)(exponents[0]);
-#define X(plain, value)                                                                                                \
-  if (count > 0 && !differences && exponents[0] == (plain)) {                                                          \
+#define POWER(plain, formula)                                                                                          \
+  if (exponents[0] == (M_REAL)(plain)) {                                                                               \
     for (int i = 0; i < count; i++) {                                                                                  \
       M_REAL x = bases[i];                                                                                             \
-      ((M_REAL *)out)[i] = value;                                                                                      \
+      ((M_REAL *)out)[i] = ((void)x, formula);                                                                         \
     }                                                                                                                  \
     return;                                                                                                            \
   }
-  PLAIN_POWERS(X)
-#undef X
+  if (count > 0 && !differences && M_NAME(may_have_formula)(exponents[0])) {
+#include "ir/powers.def" // NOLINT(readability-duplicate-include)
+  }
+#undef POWER
   M_NAME(general_power_loop)(count, out, a, b);
 }
 

@@ -36,7 +36,7 @@ static node *cast_like(const node *model, node *x) {
   if (!x) return NULL;
   node plain = *model;
   plain.args = &x;
-  return node_needs_expanding(&plain) ? ir_expand(&plain, &x) : node_like(&plain, &x);
+  return node_needs_expanding(&plain, &x) ? ir_expand(&plain, &x) : node_like(&plain, &x);
 }
 
 static node *expand_cast(const node *model, node *x) {

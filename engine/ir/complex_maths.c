@@ -74,7 +74,11 @@ static pair quotient(pair a, pair b) {
   return (pair){over(add(top.re, times(top.im, slope)), size), over(subtract(top.im, times(top.re, slope)), size)};
 }
 
-static pair square(pair z) { return product(z, z); }
+static pair square(pair z) {
+  node *cross_term = times(z.re, z.im);
+  return (pair){subtract(F(square, z.re), F(square, z.im)), add(cross_term, cross_term)};
+}
+
 static pair reciprocal(pair z) { return quotient(real_number(z, 1), z); }
 static pair same(pair z) { return z; }
 static pair negated(pair z) { return each(OP_negative, z); }

@@ -3,22 +3,24 @@
 
 #include "base/settings.h"
 #include "ir/complex.h"
+#include "ir/power.h"
 
 static bool cast_is_native(dtype from, dtype to) {
   if (is_complex(from) || is_complex(to)) return false;
   return from == to || (is_half(from) ? to == VG_FLOAT32 : !is_half(to) || from == VG_FLOAT32);
 }
 
-bool node_needs_expanding(const node *n) {
+bool node_needs_expanding(const node *n, node *const *args) {
+  if (node_is_power(n) && is_plain(n->type.dtype)) return power_has_formula(args[1]);
   switch (n->prim) {
-  case PRIM_CAST: return !cast_is_native(n->args[0]->type.dtype, n->type.dtype);
+  case PRIM_CAST: return !cast_is_native(args[0]->type.dtype, n->type.dtype);
   case PRIM_GATHER: return is_complex(n->type.dtype);
   case PRIM_APPLY:
   case PRIM_CHECK:
   case PRIM_REDUCE:
   case PRIM_UPDATE:
   case PRIM_CUMULATE:
-  case PRIM_MATMUL: return !is_plain(n->type.dtype) || !is_plain(n->args[0]->type.dtype);
+  case PRIM_MATMUL: return !is_plain(n->type.dtype) || !is_plain(args[0]->type.dtype);
   default: return false;
   }
 }
@@ -85,6 +87,9 @@ static node *expand_half(const node *model, node *const *args) {
 node *ir_expand(const node *model, node *const *args) {
   for (int i = 0; i < model->count; i++) {
     if (!args[i]) return NULL;
+  }
+  if (node_is_power(model) && is_plain(model->type.dtype)) {
+    return power_by_formula(ir_move(args[0], model->type.device), args[1]);
   }
   bool has_parts = is_complex(model->type.dtype) || is_complex(args[0]->type.dtype);
   return (has_parts ? expand_complex : expand_half)(model, args);

@@ -234,7 +234,7 @@ static void simplify_node(simplifier *s, node *n) {
     r->values[n->index] = n->prim == PRIM_STOP ? args[0] : ir_integer(VG_INT32, 0);
   } else if (n->prim == PRIM_APPLY && n->op == OP_where && args[1] == args[2]) {
     r->values[n->index] = ir_move(args[1], n->type.device); // what is left of vmap's guards, without stop_gradient
-  } else if (s->for_running && node_needs_expanding(n)) {
+  } else if (s->for_running && node_needs_expanding(n, args)) {
     r->values[n->index] = ir_expand(n, args);
   } else if (s->for_running && n->prim == PRIM_PART && ir_shows_parts(args[0])) {
     r->values[n->index] = ir_part(args[0], n->op);

@@ -1,5 +1,6 @@
 #include "transform/tangent.h"
 
+#include "ir/power.h"
 #include "ir/routine.h"
 #include "transform/map.h"
 
@@ -90,8 +91,19 @@ static node *zero_if_still(node *term, node *d) {
   return choose(is_spurious, d, term);
 }
 
+// The table's formula, with the new exponent worked out here so that it is known too.
+static node *known_power_tangent(node *x, double exponent, node *d) {
+  node *lower = ir_with_number(OP_power, x, exponent - 1);
+  node *term = times(d, ir_with_number(OP_multiply, lower, exponent));
+  return may_be_steep(OP_power) ? zero_if_still(term, d) : term;
+}
+
 static node *apply_tangent(op_code op, node *y, node *const *args, node *const *tangents) {
   if (op == OP_absolute && is_complex(y->type.dtype)) return magnitude_tangent(args[0], y, tangents[0]);
+  double exponent;
+  if (op == OP_power && !tangents[1] && exponent_is_known(args[1], &exponent)) {
+    return exponent == 0 || !tangents[0] ? NULL : known_power_tangent(args[0], exponent, tangents[0]);
+  }
   node *total = NULL;
   const char *term = ops[op].derivative;
   for (int i = 0; term && i < ops[op].arity; i++) {

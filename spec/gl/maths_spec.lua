@@ -166,6 +166,22 @@ describe("maths on GL", function()
     end)
   end
 
+  it("raises to small known powers by their formulas", function()
+    for dtype, operands in pairs(floats) do
+      local x = operands[1]
+      for _, exponent in ipairs { -3, -2.5, -1.5, -0.5, 0, 1.5, 4 } do
+        local delta, got = support.stats_delta(function() return (x:to("gl") ^ exponent):tolist() end)
+        assert.same({ 0, 0 }, { delta.fallbacks, delta.cpu_calls })
+        local want = reference({ name = "power" }, x, vg.full(x.shape, exponent, dtype)):tolist()
+        for i, base in ipairs(x:tolist()) do
+          if distance(got[i], want[i], FLOATS[dtype], 0) > 3 then
+            error(("%s %.17g ^ %s is %s, not %s"):format(dtype, base, exponent, got[i], want[i]))
+          end
+        end
+      end
+    end
+  end)
+
   it("gives representable results exactly", function()
     local cases = {
       { "power", { 8, 100, 243, -343, 0.0625, 3, 1e10 }, { 2, 10, 3, -7, 4, 9, 10 }, { 3, 2, 5, 3, -2, 0.5, 10 } },

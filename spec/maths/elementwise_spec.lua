@@ -176,6 +176,19 @@ tensors.on_each_device("an elementwise op", function(device)
     support.raises(function() return (x ^ x):tolist() end, "negative power -2")
   end)
 
+  it("differentiates small powers at their edges as it does any other", function()
+    local x = vg.array { 0, 4, math.huge }
+    local function slope(f) return vg.grad(function(y) return f(y):sum() end) end
+    for exponent, want in pairs {
+      [0] = { 0, 0, 0 }, [1] = { 1, 1, 1 }, [1.5] = { 0, 3, math.huge }, [3] = { 0, 48, math.huge },
+      [-1.5] = { -math.huge, -1.5 / 32, 0 }, [-2] = { -math.huge, -2 / 64, 0 },
+    } do
+      local f = slope(function(y) return y ^ exponent end)
+      assert.same({ want, want }, { f(x):tolist(), vg.jit(f)(x):tolist() })
+    end
+    assert.same({ 6, 6, 6 }, slope(slope(slope(function(y) return y ^ 3 end)))(x):tolist())
+  end)
+
   it("keeps empty and 0-d shapes", function()
     check(vg.zeros(0, 3) + vg.ones(3), "float64", { 0, 3 }, {})
     check(vg.array(4):sqrt(), "float64", {}, { 2 })

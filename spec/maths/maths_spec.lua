@@ -20,6 +20,9 @@ local UNARY = {
   trunc = { 0, 0 }, rint = { 0, 0 },
 }
 local BINARY = { pow = { 1, 1 }, atan2 = { 2, 2 }, hypot = { 1, 1 }, fmod = { 0, 0 }, copysign = { 0, 0 } }
+local FORMULA_EXPONENTS = { -3, -2.5, -2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 2.5, 3, 4 }
+local HAS_FORMULA = {}
+for _, exponent in ipairs(FORMULA_EXPONENTS) do HAS_FORMULA[exponent] = exponent ~= 0 end -- 0 is exact
 
 -- Under names of their own, so as not to clash with the declarations of the code under test.
 local libm = {}
@@ -112,7 +115,29 @@ for column, dtype in ipairs { "float32", "float64" } do
           b = {}
           for i, y in ipairs(right) do b[i] = y == y and y or 1 end
         end
+        if name == "pow" then -- the exponents with a formula have a bound of their own, below
+          b = {}
+          for i, y in ipairs(right) do b[i] = HAS_FORMULA[y] and y + 8 or y end
+        end
         check(name, dtype, limits[column], libm[name], left, b)
+      end)
+    end
+
+    for _, exponent in ipairs(FORMULA_EXPONENTS) do
+      it(("raises to the power %s by a formula, however the exponent arrives"):format(exponent), function()
+        local bases = { unpack(inputs, 1, 5000) }
+        for _, power in ipairs { -1074, -1050, -1024, -1023, -149, -135, -128, -127, 127.5, 1023.5 } do
+          local base = 2 ^ (power / exponent) -- its result is at the edge of the range
+          if base < INF then bases[#bases + 1] = round_to(dtype, base) end
+        end
+        local x, known = vg.array(bases, dtype), vg.array(exponent, dtype)
+        local exponents = vg.full(x.shape, exponent, dtype):tolist()
+        check("pow", dtype, 3, libm.pow, bases, exponents)
+        local function bits(y) return vg.where(y:isnan(), 7, y):tobytes() end
+        local want = bits(x ^ vg.array(exponents, dtype))
+        assert.is_true(want == bits(x ^ known))
+        assert.is_true(want == bits(vg.jit(function(y) return y ^ known end)(x)))
+        assert.is_true(want == bits(vg.jit(function(y, p) return y ^ p end)(x, exponent)))
       end)
     end
 
@@ -121,7 +146,7 @@ for column, dtype in ipairs { "float32", "float64" } do
       local masked = vg.eval(vg.where(vg.arange(#x):remainder(7):eq(0), -INF, x))
       local kept = masked:isfinite()
       assert.same(x:exp()[kept]:tolist(), masked:exp()[kept]:tolist())
-      for _, exponent in ipairs { 2, 3, 1, -1, 0.5, 1.7 } do
+      for _, exponent in ipairs { 1.7, unpack(FORMULA_EXPONENTS) } do
         local exponents = vg.eval(vg.where(kept, vg.array(exponent, dtype), 0.1))
         assert.same((x:abs() ^ exponent)[kept]:tolist(), (x:abs() ^ exponents)[kept]:tolist())
       end
@@ -136,6 +161,7 @@ for column, dtype in ipairs { "float32", "float64" } do
       local tens = { 1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10 }
       assert.same(whole:tolist(), vg.array(tens, dtype):log10():tolist())
       assert.same(tens, (10 ^ whole):tolist())
+      assert.same(vg.array({ 1e-3, 1e-2, 1e-1 }, dtype):tolist(), (10 ^ vg.array({ -3, -2, -1 }, dtype)):tolist())
     end)
 
     it("divides with a floor, as Python does", function()
