@@ -1,6 +1,7 @@
 // The passes between tracing and planning, in order. docs/internals/optimiser.md shows what each does.
 #include "optimise/pipeline.h"
 
+#include "optimise/rewrite.h"
 #include "transform/passes.h"
 
 static bool is_all_plain(const program *p) {
@@ -17,14 +18,25 @@ static program *simplify(const program *p) { return program_simplify(p, true); }
 
 // Runs a pass, and lets go of its input. An error passes through as NULL.
 static program *then(program *p, program *(*pass)(const program *)) {
+  int scope = scope_begin();
   program *result = p ? pass(p) : NULL;
+  scope_end(scope);
   program_release(p);
   return result;
+}
+
+// The same, and clears up after a pass that changed something.
+static program *tidily(program *p, program *(*pass)(const program *)) {
+  program *result = then(p ? program_retain(p) : NULL, pass);
+  bool changed = result != p;
+  program_release(p);
+  return changed ? then(result, simplify) : result;
 }
 
 program *program_optimise(const program *traced) {
   program *p = program_discharge(traced, NULL);
   p = then(p, simplify);
   if (!is_all_plain(traced)) p = then(p, simplify); // expanding leaves dead and repeated work
+  p = tidily(p, compute_in_integers);
   return p;
 }

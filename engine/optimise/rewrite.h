@@ -1,0 +1,50 @@
+// The optimiser's passes, and the walk that they share: a replay (transform/replay.h) that enters every branch and
+// loop, and offers each node to the pass's rule.
+//
+// A pass takes a pure program that was simplified for running. It returns one with the same results and errors, which
+// may hold dead and repeated work; or the same program, retained, if it found nothing to do; or NULL after an error.
+#pragma once
+#include "optimise/affine.h"
+#include "transform/replay.h"
+
+program *split_complex_carries(const program *p);
+program *split_small_carries(const program *p);
+program *compute_in_integers(const program *p);
+program *hoist_invariants(const program *p);
+program *check_before_loops(const program *p);
+program *compute_turns_in_blocks(const program *p);
+program *accumulate_in_place(const program *p);
+program *read_after_writes(const program *p);
+
+typedef struct rewriter rewriter;
+// Sets what `n` becomes, or returns false to have it kept. Inputs are offered too.
+typedef bool rewrite_rule(rewriter *r, node *n);
+
+// One program's part in the walk.
+struct rewriter {
+  nest nest; // first, so that a nest leads back to its rewriter
+  replay replay;
+  rewrite_rule *rule;
+  void *notes; // the rule's own, for this program; NULL at first
+};
+
+static inline const rewriter *rewriter_at(const nest *where) { return (const rewriter *)where; }
+
+program *rewrite_program(const program *p, rewrite_rule *rule);
+// The same, if `applies` holds for some loop at any depth.
+program *rewrite_if_any_loop(const program *p, bool (*applies)(const node *loop), rewrite_rule *rule);
+
+// For a rule that rebuilds a branch or a loop: `inner` is set up for one of its bodies, in whichever trace is open.
+// `inputs` may be NULL. Nodes that are given a value before rewrite_rest are left alone; it returns the outputs.
+bool rewrite_enter(rewriter *inner, const rewriter *outer, const node *control, int body, node *const *inputs);
+node **rewrite_rest(rewriter *r);
+// Makes the loop that `inner` has entered, from `args`, whose count and carries it overwrites. Returns the results.
+node **rewrite_loop(rewriter *inner, node **args);
+
+// Whether only its count can end it.
+static inline bool loop_is_counted(const node *loop) {
+  const program *body = loop->control.bodies[0];
+  return body->outputs.items[0] == body->inputs.items[1];
+}
+// Whether it is an op that takes many times as long as an addition.
+bool is_slow_op(const node *n);
