@@ -66,14 +66,24 @@ node **unwrap_all(const vg_value *const *values, int count, node *(*unwrap)(cons
   return nodes;
 }
 
+static bool unwrap_end(double *number, node **traced, const vg_value *x) {
+  *number = x->_number;
+  return x->_kind == VG_NUMBER || (*traced = unwrap_operand(x));
+}
+
 bool unwrap_index(index_list *index, int count, const vg_index_entry *entries) {
   if (count < 0 || count > MAX_INDEX_ENTRIES) return refuse("too many indices: %d", count);
   index->count = count;
   for (int i = 0; i < count; i++) {
     const vg_index_entry *given = &entries[i];
     index_entry *e = &index->entries[i];
-    if (given->kind > VG_NEW_AXIS) return refuse("index entry %d is of no known kind", i + 1);
-    *e = (index_entry){given->kind, given->first, given->last, given->step, NULL};
+    *e = (index_entry){.kind = given->kind, .first = given->first, .last = given->last, .step = given->step};
+    if ((int)given->kind == VG_TRACED_RANGE && given->value) {
+      e->kind = VG_RANGE;
+      if (!unwrap_end(&e->first, &e->traced_first, given->value)) return false;
+      if (!unwrap_end(&e->last, &e->traced_last, given->value + 1)) return false;
+    }
+    if (e->kind > VG_NEW_AXIS) return refuse("index entry %d is of no known kind", i + 1);
     bool has_value = e->kind == VG_POSITIONS || (e->kind == VG_WINDOW && given->value);
     if (has_value && !(e->value = unwrap_operand(given->value))) return false;
   }

@@ -4,6 +4,7 @@
 #include "array/ops.h"
 #include "array/promote.h"
 #include "array/ref.h"
+#include "ir/extent.h"
 #include "run/devices.h"
 #include "run/evaluate.h"
 
@@ -68,7 +69,7 @@ vg_status vg_to_device(vg_value *out, const vg_value *x, const char *device) {
 
 vg_status vg_reshape(vg_value *out, const vg_value *x, int ndim, const int64_t *dims) {
   int scope = call_begin();
-  node *n = as_tensor(unwrap_any(x));
+  node *n = need_fixed(as_tensor(unwrap_any(x)), "reshaped");
   shape to;
   if (!n || !resolve_reshape(&to, &n->type.shape, ndim, dims)) return call_end(scope);
   return call_return(scope, out, (n->type.is_ref ? ref_reshape : ir_reshape)(n, &to));
@@ -124,7 +125,7 @@ vg_status vg_reduce(vg_value *out, const vg_value *x, vg_reduction how, int coun
   if (!n || !check_reduction(how) || !check_dtype_or_infer(t) || !resolve_axes(&set, n->type.shape.ndim, count, axes)) {
     return call_end(scope);
   }
-  n = array_reduce(n, how, set, flags & VG_KEEP_AXES, t);
+  n = array_reduce(n, how, set, flags & VG_KEEP_AXES, flags & VG_MAY_BE_EMPTY, t);
   return call_return(scope, out, flags & VG_DEFER ? n : evaluate(n));
 }
 

@@ -4,6 +4,7 @@
 #include "array/invoke.h"
 #include "array/ops.h"
 #include "base/hash.h"
+#include "ir/extent.h"
 #include "run/evaluate.h"
 #include "transform/passes.h"
 #include "transform/replay.h"
@@ -26,6 +27,7 @@ vg_status vg_trace_input(vg_value *out, const vg_value *like, int64_t axis, bool
   const node *model = unwrap_for_type(like);
   if (!model || !check_tracing() || (axis && !resolve_axis(axis, model->type.shape.ndim, &dropped)))
     return call_end(scope);
+  if (model->extents) return call_return(scope, out, refuse_limited("carried, or passed to a traced function"));
   value_type type = model->type;
   if (type.weak && real) type.weak = WEAK_REAL;
   type.shape.ndim -= axis != 0;

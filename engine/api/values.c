@@ -5,6 +5,7 @@
 #include "array/promote.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "ir/extent.h"
 #include "run/devices.h"
 #include "run/evaluate.h"
 #include "transform/replay.h"
@@ -44,6 +45,8 @@ vg_status vg_detail(vg_details *out, const vg_value *x) {
   out->dtype = out->weak ? settings.default_float : n->type.dtype;
   out->ndim = n->type.shape.ndim;
   memcpy(out->dims, n->type.shape.dims, sizeof out->dims);
+  out->limited = 0;
+  for (int d = 0; n->extents && d < out->ndim; d++) out->limited |= node_extent(n, d) ? 1U << d : 0;
   memcpy(out->device, device_name(n->type.device).chars, sizeof out->device);
   out->traced = (n->prim == PRIM_REF_VIEW ? n->args[0] : n)->owner;
   return call_end(scope);

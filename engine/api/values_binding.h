@@ -19,6 +19,7 @@ typedef struct {
   int ndim;
   int64_t dims[VG_MAX_DIMS];
   char device[16];
+  uint32_t limited; // a bit for each axis that has a run-time length, whose size is then the largest that it can be
   bool traced;
   bool weak;  // a number: its dtype is the default float
   bool whole; // and it is known to be a whole one
@@ -46,6 +47,22 @@ VG_API vg_status vg_result_dtype(int *out, vg_dtype_rule rule, const vg_typed *o
 
 // x as int32 or int64, after a check that its elements are whole and from 1 to `limit`.
 VG_API vg_status vg_check_positions(vg_value *out, const vg_value *x, int64_t limit);
+
+// ---- Run-time lengths ----
+
+enum {
+  VG_TRACED_RANGE = VG_NEW_AXIS + 1, // an index entry like VG_RANGE, whose `value` is the first of two: the ends
+  VG_MAY_BE_EMPTY = 4,               // for vg_reduce: the max or min of a run-time length of 0 is the worst value
+};
+
+// The length of an axis, as a number that may be traced.
+VG_API vg_status vg_axis_length(vg_value *out, const vg_value *x, int64_t axis);
+// vg_reshape, for a shape that has the largest size of each axis with a run-time length. Those must stay whole.
+VG_API vg_status vg_reshape_largest(vg_value *out, const vg_value *x, int ndim, const int64_t *dims);
+// x at its largest size, with `filler` for the elements that do not exist.
+VG_API vg_status vg_pad_lengths(vg_value *out, const vg_value *x, const vg_value *filler);
+// x, which has the largest shape of `like`, with the same run-time lengths.
+VG_API vg_status vg_limit_like(vg_value *out, const vg_value *x, const vg_value *like);
 
 // The declarations of vgpu.h and the bindings' headers, without the preprocessor's lines.
 VG_API const char *vg_declarations(void);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "ir/build.h"
+#include "ir/extent.h"
 #include "ir/program.h"
 #include "run/devices.h"
 #include "run/evaluate.h"
@@ -64,6 +65,7 @@ bool resolve_bitcast(shape *to, const value_type *from, dtype t) {
 
 node *array_broadcast(node *x, const shape *to) {
   shape joint;
+  x = need_fixed(x, "broadcast to a shape");
   if (!x || (shape_broadcast(&joint, &x->type.shape, to) && shape_equal(&joint, to))) return ir_broadcast(x, to);
   return refuse("cannot broadcast the shape %s to %s", show_shape(&x->type.shape).chars, show_shape(to).chars);
 }
@@ -77,6 +79,7 @@ static bool joined_type(value_type *type, int count, node *const *pieces, int ax
   int64_t length = 0;
   for (int i = 0; i < count; i++) {
     const shape *s = &pieces[i]->type.shape;
+    if (pieces[i]->extents) return refuse_limited("joined to others");
     if (s->ndim == type->shape.ndim) type->shape.dims[axis] = s->dims[axis];
     if (!shape_equal(s, &type->shape)) {
       return refuse("item %d has shape %s and item 1 has %s, but they may differ only along axis %d", i + 1,

@@ -2,9 +2,11 @@
 
 #include "array/ops.h"
 #include "array/promote.h"
+#include "array/range.h"
 #include "base/error.h"
 #include "base/settings.h"
-#include "base/text.h"
+#include "ir/extent.h"
+#include "transform/replay.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -14,6 +16,7 @@ typedef struct {
   enum { PICK_ONE, PICK_RANGE, PICK_POSITIONS, PICK_NEW_AXIS } kind;
   int64_t start, count, step;
   node *moving; // a PICK_POSITIONS' tensor, or a run-time start that adds to a range's
+  node *length; // a range's run-time length
 } pick;
 
 typedef struct {
@@ -21,7 +24,7 @@ typedef struct {
   int count;
   int axis;        // how many of the source's axes are picked so far
   int result_ndim; // not counting those of the position tensors
-  bool dynamic, repeats;
+  bool dynamic, repeats, overhangs, limited;
   shape positions;  // what the position tensors broadcast to
   int positions_at; // where that shape goes among the result's axes, or -1
 
@@ -36,10 +39,15 @@ static void add_pick(picker *p, pick chosen) {
   p->axis += chosen.kind != PICK_NEW_AXIS;
   p->result_ndim += chosen.kind == PICK_RANGE || chosen.kind == PICK_NEW_AXIS;
   p->dynamic |= chosen.moving != NULL;
+  p->limited |= chosen.length != NULL;
 }
 
 static int64_t axis_size(const picker *p) { return p->source->shape.dims[p->axis]; }
-static void pick_whole(picker *p) { add_pick(p, (pick){PICK_RANGE, .count = axis_size(p), .step = 1}); }
+static node *axis_length(const picker *p, int axis) { return p->source->lengths ? p->source->lengths[axis] : NULL; }
+
+static void pick_whole(picker *p) {
+  add_pick(p, (pick){PICK_RANGE, .count = axis_size(p), .step = 1, .length = axis_length(p, p->axis)});
+}
 
 static range_check position_check(const picker *p, check_purpose purpose) {
   return (range_check){axis_size(p) + 1, 1, axis_size(p), 1, purpose, p->axis};
@@ -62,34 +70,21 @@ static bool pick_one(picker *p, double position) {
   return true;
 }
 
-static bool whole_number(double number, const char *what, int64_t *result) {
-  *result = (int64_t)fmax(fmin(number, 2.0 * MAX_ELEMENTS), -2.0 * MAX_ELEMENTS);
-  return number == floor(number) || refuse("%s %s is not a whole number", what, show_number(number).chars);
-}
-
-static bool read_step(double number, int64_t *step) {
-  return whole_number(number, "the step", step) && (*step != 0 || refuse("a step cannot be 0"));
-}
-
 static bool pick_range(picker *p, const index_entry *e) {
-  int64_t size = axis_size(p), first, last, step;
-  if (!whole_number(e->first, "the range's start", &first) || !whole_number(e->last, "the range's end", &last))
-    return false;
-  if (!read_step(e->step, &step)) return false;
-  if (first == 0) return fail(VG_OUT_OF_RANGE, "a range cannot start at 0: positions start at 1");
-  if (first < 0) first += size + 1;
-  if (last < 0) last += size + 1;
-  int64_t *low = step > 0 ? &first : &last, *high = step > 0 ? &last : &first;
-  if (*low < 1) *low = 1;
-  if (*high > size) *high = size;
-  int64_t count = *low > *high ? 0 : (last - first) / step + 1;
-  add_pick(p, (pick){PICK_RANGE, count ? first - 1 : 0, count, count > 1 ? step : 1, NULL});
-  return true;
+  axis_range r;
+  range_end first = {e->first, e->traced_first}, last = {e->last, e->traced_last};
+  if (!resolve_range(&r, axis_size(p), first, last, e->step)) return false;
+  p->overhangs |= r.shift != NULL;
+  p->repeats |= r.step == 0;
+  p->dynamic |= r.step == 0;
+  add_pick(p,
+           (pick){PICK_RANGE, r.start, r.count, r.step, r.shift ? ir_cast(r.shift, p->offset_type) : NULL, r.length});
+  return !r.length || !failed();
 }
 
 static bool pick_window(picker *p, const index_entry *e) {
   pick range = {.kind = PICK_RANGE};
-  if (!whole_number(e->last, "the size", &range.count) || !read_step(e->step, &range.step)) return false;
+  if (!read_whole_number(e->last, "the size", &range.count) || !read_step(e->step, &range.step)) return false;
   if (range.count <= 1) range.step = 1;
   range_check check = position_check(p, CHECK_WINDOW);
   double reach = (double)(range.count - 1) * (double)range.step;
@@ -109,8 +104,28 @@ static bool pick_window(picker *p, const index_entry *e) {
   return true;
 }
 
+// Position tensors with run-time lengths may all have to be cut to meet.
+static bool match_positions(picker *p, node **latest) {
+  node *all[MAX_DIMS + 1] = {*latest};
+  int count = 1;
+  for (int i = 0; i < p->count; i++) {
+    if (p->picks[i].kind == PICK_POSITIONS) all[count++] = p->picks[i].moving;
+  }
+  if (!ir_match_lengths(count, all, 0)) return false;
+  *latest = all[0];
+  p->positions.ndim = 0;
+  for (int i = 0, next = 1; i < p->count; i++) {
+    if (p->picks[i].kind != PICK_POSITIONS) continue;
+    p->picks[i].moving = all[next++];
+    shape_broadcast(&p->positions, &p->positions, &p->picks[i].moving->type.shape);
+  }
+  return true;
+}
+
 static bool add_positions(picker *p, node *positions) {
   if (!positions) return false;
+  p->limited |= positions->extents != NULL;
+  if (p->limited && !match_positions(p, &positions)) return false;
   if (!shape_broadcast(&p->positions, &p->positions, &positions->type.shape)) {
     return refuse("position tensors of shapes %s and %s do not broadcast together", show_shape(&p->positions).chars,
                   show_shape(&positions->type.shape).chars);
@@ -137,6 +152,7 @@ static bool pick_mask(picker *p, node *mask) {
     strides.strides[d] = p->source->layout.strides[p->axis + d];
   }
   if (s->ndim == 0) return refuse("a mask needs at least one dimension");
+  if (mask->extents) return refuse_limited("used as a mask in an index");
   if (!shape_equal(s, &covered)) {
     return refuse("a mask of shape %s does not match the axes it covers, %s", show_shape(s).chars,
                   show_shape(&covered).chars);
@@ -164,12 +180,17 @@ static bool pick_mask(picker *p, node *mask) {
 
 static bool is_mask(const index_entry *e) { return e->kind == VG_POSITIONS && e->value->type.dtype == VG_BOOL; }
 
+// Not counting an ellipsis's.
+static int axes_covered(const index_entry *e) {
+  return is_mask(e) ? e->value->type.shape.ndim : e->kind != VG_ELLIPSIS && e->kind != VG_NEW_AXIS;
+}
+
 // How many axes an ellipsis stands for.
 static bool count_spare_axes(const index_list *index, const shape *s, int *spare) {
   int used = 0, ellipses = 0;
   for (int i = 0; i < index->count; i++) {
     const index_entry *e = &index->entries[i];
-    used += is_mask(e) ? e->value->type.shape.ndim : e->kind != VG_ELLIPSIS && e->kind != VG_NEW_AXIS;
+    used += axes_covered(e);
     ellipses += e->kind == VG_ELLIPSIS;
   }
   *spare = s->ndim - used;
@@ -178,6 +199,9 @@ static bool count_spare_axes(const index_list *index, const shape *s, int *spare
 }
 
 static bool pick_entry(picker *p, const index_entry *e, int spare) {
+  for (int d = 0; p->source->lengths && e->kind != VG_WHOLE && d < axes_covered(e); d++) {
+    if (axis_length(p, p->axis + d)) return refuse_limited("indexed along that axis, other than by {}");
+  }
   switch (e->kind) {
   case VG_AT: return pick_one(p, e->first);
   case VG_RANGE: return pick_range(p, e);
@@ -194,7 +218,7 @@ static bool pick_entry(picker *p, const index_entry *e, int spare) {
 // counting among them, and otherwise first.
 static bool pick_all(picker *p, const selection *source, const index_list *index, dtype t, bool keep_mask) {
   p->count = p->axis = p->result_ndim = p->positions.ndim = 0;
-  p->dynamic = p->repeats = false;
+  p->dynamic = p->repeats = p->overhangs = p->limited = false;
   p->positions_at = -1;
   p->source = source;
   p->offset_type = t;
@@ -219,7 +243,10 @@ static node *add_offsets(node *sum, node *more) { return sum ? ir_binary(OP_add,
 // Lays out the result's axes, and returns the run-time part of each address, in the positions' shape.
 static node *lay_out(selection *result, const picker *p, const layout *source) {
   node *moved = NULL;
+  node **lengths = p->limited ? scratch(node *, MAX_DIMS) : NULL;
   *result = (selection){.shape.ndim = p->result_ndim + p->positions.ndim, .layout.offset = source->offset};
+  result->overhangs = p->overhangs;
+  result->lengths = lengths;
   for (int d = 0; d < p->positions.ndim; d++) result->shape.dims[p->positions_at + d] = p->positions.dims[d];
   for (int i = 0, axis = 0, kept = 0; i < p->count; i++) {
     const pick *chosen = &p->picks[i];
@@ -231,8 +258,11 @@ static node *lay_out(selection *result, const picker *p, const layout *source) {
     int d = kept + (kept >= p->positions_at ? p->positions.ndim : 0);
     result->shape.dims[d] = chosen->count;
     result->layout.strides[d] = stride * chosen->step;
+    if (lengths) lengths[d] = chosen->length;
     kept++;
   }
+  for (int d = 0; lengths && moved && d < moved->type.shape.ndim; d++)
+    lengths[p->positions_at + d] = node_extent(moved, d);
   return moved;
 }
 
@@ -250,7 +280,7 @@ static bool apply_picks(selection *result, const picker *p, const layout *source
     selection among;
     layout in_order = layout_row_major(&old_offsets->type.shape);
     if (!apply_picks(&among, p, &in_order, NULL)) return false;
-    moved = add_offsets(moved, ir_gather(old_offsets, &among));
+    moved = add_offsets(moved, ir_gather(ir_padded(old_offsets), &among));
   }
   result->offsets = moved;
   return !failed();
@@ -260,6 +290,7 @@ static bool narrow(selection *part, const picker *p) {
   selection result;
   if (!apply_picks(&result, p, &part->layout, part->offsets)) return false;
   result.repeats = part->repeats || p->repeats;
+  result.overhangs |= part->overhangs;
   *part = result;
   return true;
 }
@@ -270,14 +301,45 @@ bool select_index(selection *part, const index_list *index, dtype t) {
 }
 
 // NumPy lets the values have extra leading axes of size 1.
-static node *fit_values(node *values, const shape *to) {
+static node *without_spare_axes(node *values, int ndim) {
   if (!values) return NULL;
   shape s = values->type.shape;
-  while (s.ndim > to->ndim && s.dims[0] == 1) {
+  while (s.ndim > ndim && s.dims[0] == 1) {
     for (int d = 1; d < s.ndim; d++) s.dims[d - 1] = s.dims[d];
     s.ndim--;
   }
-  return array_broadcast(ir_reshape(values, &s), to);
+  return ir_reshape(values, &s);
+}
+
+static node *fit_values(node *values, const shape *to) {
+  return array_broadcast(without_spare_axes(values, to->ndim), to);
+}
+
+// The same where either side has run-time lengths. They must be equal, and the larger window is cut to the smaller.
+static node *fit_limited_values(node *values, selection *part) {
+  node **lengths = scratch(node *, MAX_DIMS);
+  shape *to = &part->shape, raised = *to;
+  if (!(values = without_spare_axes(values, to->ndim)) || !lengths) return NULL;
+  int added = to->ndim - values->type.shape.ndim;
+  if (added < 0) return array_broadcast(values, to);
+  for (int d = 0; d < to->ndim; d++) raised.dims[d] = d < added ? 1 : values->type.shape.dims[d - added];
+  values = ir_reshape(values, &raised);
+  for (int d = 0; values && d < to->ndim; d++) {
+    lengths[d] = part->lengths ? part->lengths[d] : NULL;
+    if (!node_extent(values, d) && (raised.dims[d] == 1 || !lengths[d])) {
+      if (raised.dims[d] == 1 || raised.dims[d] == to->dims[d]) continue;
+      return refuse("cannot broadcast %" PRId64 " values to the %" PRId64 " of axis %d", raised.dims[d], to->dims[d],
+                    d + 1);
+    }
+    lengths[d] = ir_common_length(lengths[d] ? lengths[d] : ir_integer(VG_INT64, to->dims[d]), ir_length(values, d));
+    if (raised.dims[d] < to->dims[d]) to->dims[d] = raised.dims[d];
+    values = ir_shorten(values, d, to->dims[d], lengths[d]);
+    if (part->offsets && part->offsets->type.shape.ndim > 0) {
+      part->offsets = ir_shorten(part->offsets, d, to->dims[d], lengths[d]);
+    }
+  }
+  part->lengths = lengths;
+  return failed() ? NULL : ir_broadcast(values, to);
 }
 
 // The mask, if it is the only tensor of more than one position in the index.
@@ -321,13 +383,16 @@ bool select_for_write(selection *part, node **values, node **mask, const index_l
     selection whole = *part;
     if (!pick_all(&p, part, index, t, true) || !narrow(&whole, &p)) return false;
     bool pays = (*mask)->owner || (*mask)->type.device != DEVICE_CPU || node_size(*mask) == shape_size(&whole.shape);
-    if (pays && align_with_mask(&p, &whole.shape, values, mask)) {
+    bool lengths_meet = (*values)->extents || (whole.lengths && node_size(*values) != 1);
+    if (pays && !lengths_meet && align_with_mask(&p, &whole.shape, values, mask)) {
       *part = whole;
       return !failed();
     }
     *mask = NULL;
   }
-  return select_index(part, index, t) && (*values = fit_values(*values, &part->shape));
+  if (!select_index(part, index, t)) return false;
+  bool limited = part->lengths || (*values)->extents;
+  return (*values = limited ? fit_limited_values(*values, part) : fit_values(*values, &part->shape));
 }
 
 node *blend_masked(node *mask, node *values, node *old, reducer *how) {
@@ -340,20 +405,23 @@ node *blend_masked(node *mask, node *values, node *old, reducer *how) {
 static node *slice_by(node *x, const picker *p) {
   shape sliced = x->type.shape, result = {0};
   int64_t start[MAX_DIMS], step[MAX_DIMS];
+  node *lengths[MAX_DIMS];
   for (int i = 0, axis = 0; i < p->count; i++) {
     const pick *chosen = &p->picks[i];
+    if (chosen->kind != PICK_ONE) lengths[result.ndim] = chosen->length;
     if (chosen->kind != PICK_ONE) result.dims[result.ndim++] = chosen->count;
     if (chosen->kind == PICK_NEW_AXIS) continue;
     start[axis] = chosen->start;
     step[axis] = chosen->step;
     sliced.dims[axis++] = chosen->count;
   }
-  return ir_reshape(ir_slice(x, &sliced, start, step), &result);
+  return ir_limit_all(ir_reshape(ir_slice(x, &sliced, start, step), &result), p->limited ? lengths : NULL);
 }
 
 node *array_index(node *x, const index_list *index) {
   if (!x) return NULL;
   selection part = selection_whole(&x->type.shape);
+  part.lengths = node_extents(x);
   shape flat = {1, {node_size(x)}};
   // A constant is read where it lies, so that picking from a transposed one does not copy it first.
   bool in_place = x->prim == PRIM_CONST && !layout_is_row_major(&x->data.layout, &x->type.shape);
@@ -366,13 +434,14 @@ node *array_index(node *x, const index_list *index) {
     return NULL;
   if (!p.dynamic) return slice_by(x, &p);
   if (in_place) x = ir_constant(&(array){x->data.buffer, x->type.dtype, flat, {.strides = {1}}}, x->type.device);
-  return narrow(&part, &p) ? ir_gather(x, &part) : NULL;
+  return narrow(&part, &p) ? ir_gather(ir_padded(x), &part) : NULL;
 }
 
 node *array_update(node *x, const index_list *index, node *values, reducer how) {
   if (!x) return NULL;
   selection part = selection_whole(&x->type.shape);
-  node *mask;
+  node *mask, *const *lengths = part.lengths = node_extents(x);
+  if (!(x = ir_padded(x))) return NULL;
   values = convert_for_storing(values, x->type.dtype);
   if (!select_for_write(&part, &values, &mask, index, offset_dtype(node_size(x)))) return NULL;
   if (mask) values = blend_masked(mask, values, ir_gather(x, &part), &how);
@@ -380,5 +449,5 @@ node *array_update(node *x, const index_list *index, node *values, reducer how) 
   if (x->type.device == DEVICE_CPU) {
     x = ir_move(x, values->type.device == DEVICE_CPU && part.offsets ? part.offsets->type.device : values->type.device);
   }
-  return ir_update(x, &part, values, how);
+  return ir_limit_all(ir_update(x, &part, values, how), lengths);
 }

@@ -10,6 +10,7 @@ typedef struct {
   vg_index_kind kind;
   double first, last, step;
   node *value;
+  node *traced_first, *traced_last; // a range's ends, where they are not numbers
 } index_entry;
 
 typedef struct {

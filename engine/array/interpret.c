@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "run/evaluate.h"
 #include "run/printouts.h"
+#include "transform/passes.h"
 #include "transform/replay.h"
 
 // Loops may run for a long time, so each turn has a scope and memory of its own, and values leave it in a list.
@@ -99,8 +100,10 @@ static bool run_program(const program *p, node *const *inputs, node_list *output
 
 node **interpret(program *p, node **args) {
   node_list results = {0};
-  node **outputs = run_program(p, args, &results) ? scratch(node *, results.count) : NULL;
+  program *masked = program_mask_ranges(p, true);
+  node **outputs = masked && run_program(masked, args, &results) ? scratch(node *, results.count) : NULL;
   for (int i = 0; outputs && i < results.count; i++) outputs[i] = evaluate(as_tensor(scope_hold(results.items[i])));
   node_list_free(&results);
+  program_release(masked);
   return failed() ? NULL : outputs;
 }

@@ -5,6 +5,7 @@
 #include "array/promote.h"
 #include "array/ref.h"
 #include "base/settings.h"
+#include "ir/extent.h"
 #include "run/compile.h"
 #include "run/devices.h"
 #include "run/evaluate.h"
@@ -14,6 +15,7 @@ static bool is_written(const node *input) { return input->effects & ~VG_READS; }
 
 static node *fit_argument(node *arg, const value_type *wanted, int position) {
   if (node_is_stale(arg)) return refuse("a program's captured value was used after its trace ended");
+  if (arg->extents) return refuse_limited("passed to a traced function");
   if (arg->type.is_ref != wanted->is_ref) {
     return refuse("argument %d must be a %s", position,
                   wanted->is_ref ? "Ref" : "tensor, not a Ref: read it with :get()");

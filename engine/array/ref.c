@@ -4,6 +4,7 @@
 #include "array/promote.h"
 #include "base/error.h"
 #include "base/settings.h"
+#include "ir/extent.h"
 #include "ir/program.h"
 #include "run/evaluate.h"
 
@@ -15,10 +16,12 @@ bool ref_open(ref_access *access, node *ref) {
   access->dtype = ref->type.dtype;
   access->part = is_view ? selection_of(ref) : selection_whole(&ref->type.shape);
   if (access->root->frozen) return refuse("this Ref is frozen: after vg.freeze, it and its views cannot be used");
-  if (node_is_stale(access->root) || (access->part.offsets && node_is_stale(access->part.offsets))) {
-    return refuse("a traced Ref was used after its trace ended");
+  bool is_stale = node_is_stale(access->root) || (access->part.offsets && node_is_stale(access->part.offsets));
+  access->part.lengths = node_extents(ref);
+  for (int d = 0; ref->extents && d < ref->type.shape.ndim; d++) {
+    is_stale |= node_extent(ref, d) && node_is_stale(node_extent(ref, d));
   }
-  return true;
+  return !is_stale || refuse("a traced Ref was used after its trace ended");
 }
 
 static int64_t root_bytes(const ref_access *access) {
@@ -89,7 +92,7 @@ static void reshape_part(ref_access *access, const shape *to) {
 
 node *ref_reshape(node *ref, const shape *to) {
   ref_access access;
-  if (!ref_open(&access, ref)) return NULL;
+  if (!ref_open(&access, need_fixed(ref, "reshaped"))) return NULL;
   reshape_part(&access, to);
   return make_view(&access);
 }
@@ -98,7 +101,10 @@ node *ref_permute(node *ref, const int *order) {
   ref_access access;
   if (!ref_open(&access, ref)) return NULL;
   const selection old = access.part;
+  node *lengths[MAX_DIMS];
+  if (old.lengths) access.part.lengths = lengths;
   for (int d = 0; d < old.shape.ndim; d++) {
+    lengths[d] = node_extent(ref, order[d]);
     access.part.shape.dims[d] = old.shape.dims[order[d]];
     access.part.layout.strides[d] = old.layout.strides[order[d]];
   }
@@ -142,10 +148,11 @@ node *ref_bitcast(node *ref, dtype t, const shape *to) {
     return refuse("a Ref cannot be bitcast to or from bool, which may hold only 0 or 1");
   }
   int old_size = dtype_size(access.dtype), new_size = dtype_size(t);
+  if (ref->extents && old_size != new_size) return refuse_limited("seen as a dtype of another size");
   if (old_size > new_size && !split_elements(&access.part, old_size / new_size)) return NULL;
   if (old_size < new_size && !join_elements(&access.part, new_size / old_size, root_bytes(&access) % new_size == 0))
     return NULL;
-  reshape_part(&access, to);
+  if (!ref->extents) reshape_part(&access, to);
   access.dtype = t;
   return make_view(&access);
 }

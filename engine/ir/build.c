@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "ir/expand.h"
+#include "ir/extent.h"
 #include "ir/program.h"
 
 #include <math.h>
@@ -12,7 +13,7 @@ selection selection_whole(const shape *s) { return (selection){.shape = *s, .lay
 
 selection selection_of(const node *n) {
   const shape *s = &(node_writes(n) ? n->args[1] : n)->type.shape;
-  return (selection){*s, n->window.layout, node_offsets(n), n->window.repeats};
+  return (selection){*s, n->window.layout, node_offsets(n), n->window.repeats, n->window.overhangs, NULL};
 }
 
 bool selection_is_whole(const selection *part, int64_t size) {
@@ -22,14 +23,17 @@ bool selection_is_whole(const selection *part, int64_t size) {
 node *node_with_window(primitive prim, const value_type *type, node *target, node *values, const selection *part) {
   node *args[3] = {target};
   int count = 1;
-  if (values) args[count++] = values;
+  if (values) args[count++] = ir_limit_all(values, part->lengths);
   if (part->offsets) args[count++] = part->offsets;
   node *n = node_new(prim, type, count, args);
   if (!n) return NULL;
   n->window.layout = part->layout;
   n->window.repeats = part->repeats;
+  n->window.overhangs = part->overhangs;
   n->window.in_place = n->window.accumulated = false;
-  return prim == PRIM_GATHER ? expand_if_free(n) : n;
+  if (prim == PRIM_REF_VIEW) return extents_hold(n, part->lengths) ? n : NULL;
+  if (part->overhangs) n = trace_keep(n);
+  return values ? n : ir_limit_all(expand_if_free(n), part->lengths);
 }
 
 dtype offset_dtype(int64_t size) { return size < INT32_MAX ? VG_INT32 : VG_INT64; }
@@ -111,8 +115,8 @@ node *ir_apply(op_code op, node *a, node *b, node *c) {
   node *args[3] = {a, b, c};
   int arity = ops[op].arity;
   value_type type = {0};
+  if (!ir_match_lengths(arity, args, 0)) return NULL;
   for (int i = 0; i < arity; i++) {
-    if (!args[i]) return NULL;
     if (!shape_broadcast(&type.shape, &type.shape, &args[i]->type.shape)) {
       return refuse("the shapes %s and %s do not broadcast together", show_shape(&type.shape).chars,
                     show_shape(&args[i]->type.shape).chars);
@@ -132,7 +136,10 @@ node *ir_with_number(op_code op, node *x, double number) {
 }
 
 node *ir_complex(node *real, node *imaginary) {
-  if (!real || !imaginary) return NULL;
+  node *parts[] = {real, imaginary};
+  if (!ir_match_lengths(2, parts, 0)) return NULL;
+  real = parts[0];
+  imaginary = parts[1];
   value_type type = {complex_dtype(real->type.dtype), .device = (int16_t)joint_device(real->type.device, imaginary)};
   if (!shape_broadcast(&type.shape, &real->type.shape, &imaginary->type.shape)) {
     return refuse("the shapes %s and %s do not broadcast together", show_shape(&real->type.shape).chars,
@@ -170,10 +177,7 @@ node *ir_weaken(node *x, weakness weak) {
 
 node *ir_copy(node *x) { return x ? expand_if_free(convert(PRIM_CAST, x, x->type.dtype)) : NULL; }
 
-node *ir_traced_copy(node *x) {
-  node *copy = node_new(PRIM_CAST, &x->type, 1, &x);
-  return copy && (copy->owner || program_adopt(trace_current(), copy)) ? copy : NULL;
-}
+node *ir_traced_copy(node *x) { return trace_keep(node_new(PRIM_CAST, &x->type, 1, &x)); }
 
 node *ir_check(node *x, dtype t, const range_check *check) {
   if (x && is_complex(x->type.dtype)) return refuse("needs whole numbers, but got %s", dtype_name(x->type.dtype));
@@ -182,9 +186,13 @@ node *ir_check(node *x, dtype t, const range_check *check) {
   return expand_if_free(n);
 }
 
+node *ir_passing_value(const node *check) {
+  return ir_integer(check->args[0]->type.dtype, check->check.low > 0 ? check->check.low : 0);
+}
+
 node *ir_gather(node *x, const selection *part) {
   if (!x) return NULL;
-  if (selection_is_whole(part, node_size(x))) return ir_reshape(x, &part->shape);
+  if (selection_is_whole(part, node_size(x))) return ir_limit_all(ir_reshape(x, &part->shape), part->lengths);
   int device = part->offsets ? joint_device(x->type.device, part->offsets) : x->type.device;
   value_type type = strong_type(x->type.dtype, &part->shape, device);
   return node_with_window(PRIM_GATHER, &type, x, NULL, part);
@@ -194,7 +202,7 @@ static node *update(node *x, const selection *part, node *values, reducer how, b
   values = ir_broadcast(values, &part->shape);
   if (!x || !values) return NULL;
   if (shape_size(&part->shape) == 0) return x;
-  if (!in_place && selection_is_whole(part, node_size(x))) {
+  if (!in_place && !values->extents && !part->lengths && selection_is_whole(part, node_size(x))) {
     values = ir_reshape(values, &x->type.shape);
     return ir_move(how == REDUCE_LAST ? values : ir_binary(reducer_op(how), x, values), x->type.device);
   }
@@ -219,19 +227,19 @@ node *ir_reduce(node *x, uint32_t axes, reducer how) {
   if (!x) return NULL;
   value_type type = strong_type(reducer_finds_position(how) ? VG_INT64 : x->type.dtype, &x->type.shape, x->type.device);
   int64_t length = 1;
+  node *kept[MAX_DIMS];
   for (int d = 0; d < type.shape.ndim; d++) {
     if (type.shape.dims[d] == 1) axes &= ~(1U << d);
+    kept[d] = axes >> d & 1 ? NULL : node_extent(x, d);
     if (!(axes >> d & 1)) continue;
     length *= type.shape.dims[d];
     type.shape.dims[d] = 1;
   }
   if (length == 1 && !reducer_finds_position(how)) return x;
-  if (length <= 1) return ir_full(ir_number(type.dtype, how == REDUCE_PROD), &type.shape, type.device);
-  node *n = node_new(PRIM_REDUCE, &type, 1, &x);
-  if (!n) return NULL;
-  n->op = how;
-  n->axes = axes & ((1U << type.shape.ndim) - 1);
-  return expand_if_free(n);
+  if (length <= 1)
+    return ir_limit_all(ir_full(ir_number(type.dtype, how == REDUCE_PROD), &type.shape, type.device), kept);
+  node model = {.prim = PRIM_REDUCE, .op = how, .count = 1, .type = type, .axes = axes & ((1U << type.shape.ndim) - 1)};
+  return node_like(&model, &x);
 }
 
 node *ir_cumulate(node *x, int axis, reducer how) {
@@ -249,6 +257,8 @@ node *ir_matmul(node *a, node *b) {
   int last = type.shape.ndim - 1;
   type.shape.dims[last] = b->type.shape.dims[last];
   if (!shape_valid(&type.shape)) return NULL;
-  if (a->type.shape.dims[last] == 0) return ir_full(ir_number(type.dtype, 0), &type.shape, type.device);
-  return expand_if_free(node_new(PRIM_MATMUL, &type, 2, (node *[]){a, b}));
+  if (a->type.shape.dims[last] > 0) return expand_if_free(node_new(PRIM_MATMUL, &type, 2, (node *[]){a, b}));
+  node *kept[MAX_DIMS];
+  for (int d = 0; d <= last; d++) kept[d] = node_extent(d == last ? b : a, d);
+  return ir_limit_all(ir_full(ir_number(type.dtype, 0), &type.shape, type.device), kept);
 }

@@ -8,11 +8,13 @@ typedef struct {
   shape shape;
   layout layout;
   node *offsets; // may be NULL
-  bool repeats;
+  bool repeats, overhangs;
+  node *const
+      *lengths; // NULL, or the run-time length, if any, of each axis: what is read or written is limited to them
 } selection;
 
 selection selection_whole(const shape *s);
-// What a node that has a window touches.
+// What a node that has a window touches. It has no lengths: those are in the LIMITs around the node.
 selection selection_of(const node *n);
 // Whether it is all of a value of `size` elements, in order.
 bool selection_is_whole(const selection *part, int64_t size);
@@ -57,6 +59,8 @@ node *ir_copy(node *x);
 // A copy that belongs to the open trace, even if x is a constant.
 node *ir_traced_copy(node *x);
 node *ir_check(node *x, dtype t, const range_check *check);
+// A value that a CHECK would pass.
+node *ir_passing_value(const node *check);
 node *ir_move(node *x, int device);
 node *ir_stop_gradient(node *x);
 // Marks a value whose derivative is about to be lost by accident, so that differentiating it is an error.

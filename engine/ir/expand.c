@@ -3,6 +3,7 @@
 
 #include "base/settings.h"
 #include "ir/complex.h"
+#include "ir/extent.h"
 #include "ir/power.h"
 
 static bool cast_is_native(dtype from, dtype to) {
@@ -28,6 +29,7 @@ bool node_needs_expanding(const node *n, node *const *args) {
 selection selection_with(const node *model, node *const *args) {
   selection part = selection_of(model);
   if (part.offsets) part.offsets = args[model->count - 1];
+  if (model->prim == PRIM_UPDATE) part.lengths = node_extents(args[1]);
   return part;
 }
 

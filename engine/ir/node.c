@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "ir/expand.h"
+#include "ir/extent.h"
 #include "ir/program.h"
 
 #include <string.h>
@@ -58,6 +59,7 @@ void node_list_free(node_list *list) {
 static bool is_formula(primitive prim, const value_type *type, int count, node *const *args) {
   if (prim == PRIM_CONST) return shape_size(&type->shape) == 1;
   if (prim == PRIM_EMPTY) return true;
+  if (prim == PRIM_LIMIT) return false;
   family kind = primitives[prim].family;
   if ((kind != FAMILY_POINTWISE && kind != FAMILY_VIEW) || prim == PRIM_CHECK || prim == PRIM_GATHER) return false;
   for (int i = 0; i < count; i++) {
@@ -84,7 +86,8 @@ static node *allocate(primitive prim, const value_type *type, int count) {
   return kept;
 }
 
-node *node_new(primitive prim, const value_type *type, int count, node *const *args) {
+// Only the lengths that flow through a PERMUTE, a REDUCE or a LIMIT need the attributes of a model.
+static node *make(primitive prim, const value_type *type, int count, node *const *args, const node *model) {
   for (int i = 0; i < count; i++) {
     if (!args[i]) return NULL;
   }
@@ -93,23 +96,30 @@ node *node_new(primitive prim, const value_type *type, int count, node *const *a
   node *n = allocate(prim, type, count);
   if (!n) return NULL;
   n->formula = formula;
+  bool limited = prim == PRIM_LIMIT;
   for (; n->count < count; n->count++) {
     node *arg = home ? program_import(home, args[n->count]) : args[n->count];
     if (!arg) return NULL;
     n->args[n->count] = node_retain(arg);
+    limited |= arg->extents != NULL;
   }
+  if (limited && !extents_flow(n, model)) return NULL;
   n->serial = atomic_fetch_add_explicit(&last_serial, 1, memory_order_relaxed);
   return !home || program_adopt(home, n) ? n : NULL;
 }
 
+node *node_new(primitive prim, const value_type *type, int count, node *const *args) {
+  return make(prim, type, count, args, NULL);
+}
+
 node *node_like(const node *model, node *const *args) {
-  node *n = node_new(model->prim, &model->type, model->count, args);
+  node *n = make(model->prim, &model->type, model->count, args, model);
   if (!n) return NULL;
   n->op = model->op;
   if (!node_has_bodies(model)) {
     n->slice = model->slice; // the largest attribute, which covers them all
     if (n->prim == PRIM_MAP) program_retain(n->mapped);
-    return expand_if_free(n);
+    return expand_if_free(node_overhangs(n) ? trace_keep(n) : n);
   }
   n->control.bodies = mem_new(program *, model->control.count);
   if (!n->control.bodies) return NULL;
@@ -126,6 +136,7 @@ node *node_retain(node *n) {
 }
 
 static void release_attributes(node *n) {
+  if (n->extents) extents_free(n);
   if (n->prim == PRIM_CELL && n->data.buffer) buffer_unpin(n->data.buffer);
   if (n->prim == PRIM_CONST || n->prim == PRIM_CELL) buffer_release(n->data.buffer);
   if (n->prim == PRIM_MAP) program_release(n->mapped);

@@ -30,6 +30,7 @@
   X(PART, part, VIEW)               /* (z): its real or imaginary part, by `op` */                                     \
   X(MOVE, move, VIEW)               /* (x): the same value on another device */                                        \
   X(STOP, stop_gradient, VIEW)      /* (x): the same value, with no derivative */                                      \
+  X(LIMIT, limit, VIEW)             /* (x, length) along `axis`: see ir/extent.h */                                    \
   X(UPDATE, update, ALONE)          /* (x, values, offsets?): x, with `values` combined into `window` */               \
   X(CUMULATE, cumulate, ALONE)      /* (x) along `axis` */                                                             \
   X(MATMUL, matmul, ALONE)          /* (a, b) with equal leading axes */                                               \
@@ -79,6 +80,7 @@ typedef struct {
 typedef struct node node;
 typedef vg_program program;
 typedef struct routine routine;
+typedef struct extents extents;
 
 enum { ROUTINE_SETTINGS = 24 };
 typedef struct {
@@ -100,8 +102,9 @@ struct node {
   node **args;
   node *few_args[3];
   program *owner;
-  uint64_t serial; // later nodes have higher ones
-  union {          // scratch, for whoever is walking or freeing the graph
+  extents *extents; // NULL unless an axis has a run-time length: see ir/extent.h
+  uint64_t serial;  // later nodes have higher ones
+  union {           // scratch, for whoever is walking or freeing the graph
     int mark;
     node *next_dead;
   };
@@ -118,6 +121,7 @@ struct node {
     struct {
       layout layout;
       bool repeats;     // whether two elements may share an address
+      bool overhangs;   // whether its offsets may put elements out of bounds, which a LIMIT then says do not exist
       bool in_place;    // an UPDATE that writes to its argument's own buffer
       bool accumulated; // a SET to what the Ref held plus some additions
     } window;
@@ -165,6 +169,9 @@ static inline array node_array(const node *n) {
 // UPDATE, SET, SWAP and ADDUPDATE.
 static inline bool node_writes(const node *n) {
   return n->prim == PRIM_UPDATE || (n->prim >= PRIM_SET && n->prim <= PRIM_ADDUPDATE);
+}
+static inline bool node_overhangs(const node *n) {
+  return (n->prim == PRIM_GATHER || n->prim == PRIM_GET || node_writes(n)) && n->window.overhangs;
 }
 // A BITCAST between complex numbers and their parts, which has a derivative as no other does.
 static inline bool bitcast_keeps_numbers(const node *n) {

@@ -35,6 +35,17 @@ bool range_check_fail(const range_check *check, double value) {
   if (check->purpose == CHECK_NOT_NIL) {
     return refuse("a kernel used or returned nil or false where it needs a number, at line %" PRId64, check->axis);
   }
+  if (check->purpose == CHECK_RANGE_START)
+    return fail(VG_OUT_OF_RANGE, "a range cannot start at 0: positions start at 1");
+  if (check->purpose == CHECK_RANGE_END) {
+    return refuse("the range's %s %s is not a whole number", check->axis ? "end" : "start", x);
+  }
+  if (check->purpose == CHECK_LENGTHS) {
+    return refuse("a run-time length must equal the length that it meets, but they differ by %s", x + (value < 0));
+  }
+  if (check->purpose == CHECK_NOT_EMPTY) {
+    return refuse("there is no %s of no elements (a run-time length is 0)", reducer_names[check->axis]);
+  }
   if (check->purpose == CHECK_FITS && value != floor(value)) return refuse("%s is not a whole number", x);
   if (check->purpose == CHECK_FITS) {
     return refuse("the number %s does not fit the integer dtype, which holds %" PRId64 " to %" PRId64, x, check->low,

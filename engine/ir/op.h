@@ -56,6 +56,10 @@ typedef enum {
   CHECK_STEPS,
   CHECK_PARAMETER,
   CHECK_NOT_NIL,
+  CHECK_RANGE_START,
+  CHECK_RANGE_END, // `axis` is 0 for its start, and 1 for its end
+  CHECK_LENGTHS,
+  CHECK_NOT_EMPTY, // `axis` is the reducer
 } check_purpose;
 
 // Turns a run-time value x of any dtype into an integer that is known to be in range:

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/stack.h"
 #include "ir/control.h"
+#include "ir/extent.h"
 
 #include <string.h>
 
@@ -88,17 +89,34 @@ static node *capture(program *p, node *n) {
 
 node *program_import(program *p, node *n) {
   if (!n || n->owner == p) return n;
+  if (n->extents) return ir_limit_all(ir_padded(n), node_extents(n));
   if (!n->owner && !n->type.is_ref && (n->formula || p->kind == TRACE_FUNCTION)) return n;
   return capture(p, n);
 }
 
 node *trace_hoist(node *n) { return n && n->formula && current->kind == TRACE_BODY ? capture(current, n) : n; }
 
+node *trace_keep(node *n) { return n && (n->owner || program_adopt(current, n)) ? n : NULL; }
+
+program *trace_switch(program *open) {
+  program *before = current;
+  current = open;
+  return before;
+}
+
+node *node_captured_from(const node *n) {
+  const program *p = n->owner;
+  for (int i = 0; n->prim == PRIM_INPUT && p && p->open && i < p->captures.count; i++) {
+    if (p->inputs.items[p->arity + i] == n) return node_captured_from(p->captures.items[i]);
+  }
+  return (node *)n;
+}
+
 program *trace_home(primitive prim, bool formula, int count, node *const *args) {
   if (!current || formula || primitives[prim].family == FAMILY_LEAF) return NULL;
   if (prim == PRIM_CELL || prim == PRIM_REF_VIEW) return NULL;
   bool stays_here = primitives[prim].family == FAMILY_STATEFUL || (prim >= PRIM_COND && prim <= PRIM_LANE);
-  if (stays_here || current->conditional) return current;
+  if (stays_here || prim == PRIM_LIMIT || current->conditional) return current;
   for (int i = 0; i < count; i++) {
     if (args[i]->owner) return current;
   }
@@ -120,6 +138,12 @@ void trace_abandon(void) { program_release(close_trace()); }
 static void note_effects(program *p, const node *n) {
   p->must_run |= node_must_run(n);
   p->stateful |= node_family(n) == FAMILY_STATEFUL;
+  p->limited |= n->extents != NULL;
+  p->limits_complex |= n->extents && is_complex(n->type.dtype);
+  for (int b = 0; node_has_bodies(n) && b < n->control.count; b++) {
+    p->limited |= n->control.bodies[b]->limited;
+    p->limits_complex |= n->control.bodies[b]->limits_complex;
+  }
   if (n->prim == PRIM_GET) n->args[0]->effects |= VG_READS;
   if (n->prim == PRIM_SET || n->prim == PRIM_SWAP) {
     n->args[0]->effects |= n->window.accumulated ? VG_ACCUMULATES : VG_WRITES;
@@ -142,7 +166,9 @@ static bool note_levels(program *p, const node *n) {
 
 program *trace_end(int count, node *const *outputs) {
   bool ok = !failed();
-  for (int i = 0; ok && i < count; i++) ok = node_list_add(&current->outputs, program_import(current, outputs[i]));
+  for (int i = 0; ok && i < count; i++) {
+    ok = node_list_add(&current->outputs, program_import(current, need_fixed(outputs[i], "returned or carried")));
+  }
   for (int i = 0; ok && i < current->nodes.count; i++) note_effects(current, current->nodes.items[i]);
   for (int i = 0; ok && i < current->nodes.count; i++) ok = note_levels(current, current->nodes.items[i]);
   if (ok) return close_trace();

@@ -25,10 +25,11 @@ struct vg_program {
     int *slots;
     int size;
   } capture_table;
-  bool open, conditional;  // conditional: it is a body, or was traced inside one
-  bool strong_zeros;       // derivatives taken inside it count a zero tangent times an infinite slope as zero
-  bool must_run, stateful; // set when it is closed: whether it prints or must check something, and touches Refs
-  int depth, levels;       // how many traces were open with it; how deep its own bodies nest
+  bool open, conditional;       // conditional: it is a body, or was traced inside one
+  bool strong_zeros;            // derivatives taken inside it count a zero tangent times an infinite slope as zero
+  bool must_run, stateful;      // set when it is closed: whether it prints or must check something, and touches Refs
+  bool limited, limits_complex; // likewise: whether it has run-time lengths, and complex values that have them
+  int depth, levels;            // how many traces were open with it; how deep its own bodies nest
   program *parent;
   void *compiled; // what the run layer made of it
   void (*free_compiled)(void *compiled);
@@ -51,6 +52,12 @@ program *trace_home(primitive prim, bool formula, int count, node *const *args);
 node *program_import(program *p, node *n);
 // Makes the innermost trace, if it is a body, capture a formula, which it would otherwise compute on every run.
 node *trace_hoist(node *n);
+// Makes a node that would stand free belong to the innermost trace, so that it is never computed by itself.
+node *trace_keep(node *n);
+// Makes another open trace the one that new nodes join, and returns the one to switch back to.
+program *trace_switch(program *open);
+// What an open trace's capture stands for, outside all the traces that captured it. Any other node is itself.
+node *node_captured_from(const node *n);
 bool program_adopt(program *p, node *n);
 
 program *program_retain(program *p);

@@ -109,6 +109,7 @@ node *ir_bitcast(node *x, dtype t, const shape *to) {
 
 bool ir_shows_parts(const node *z) {
   enum { MOST_VIEWS = 8 };
+  if (z->extents) return false;
   for (int i = 0; i < MOST_VIEWS && node_family(z) == FAMILY_VIEW; i++, z = z->args[0]) {
     if (z->prim == PRIM_BITCAST || z->prim == PRIM_STOP) return false;
   }
@@ -117,7 +118,7 @@ bool ir_shows_parts(const node *z) {
 
 node *ir_part(node *z, complex_part which) {
   if (!z) return NULL;
-  if (z->prim == PRIM_COMPLEX) return ir_move(z->args[which], z->type.device);
+  if (z->prim == PRIM_COMPLEX && !z->extents) return ir_move(z->args[which], z->type.device);
   bool through = ir_shows_parts(z);
   node view, *source = through ? ir_part(z->args[0], which) : z;
   if (!source) return NULL;

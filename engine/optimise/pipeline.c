@@ -14,6 +14,7 @@ static bool is_all_plain(const program *p) {
   return plain;
 }
 
+static program *mask_ranges(const program *p) { return program_mask_ranges(p, true); }
 static program *simplify(const program *p) { return program_simplify(p, true); }
 
 // Runs a pass, and lets go of its input. An error passes through as NULL.
@@ -35,6 +36,7 @@ static program *tidily(program *p, program *(*pass)(const program *)) {
 
 program *program_optimise(const program *traced) {
   program *p = program_discharge(traced, NULL);
+  p = then(p, mask_ranges);
   p = then(p, simplify);
   if (!is_all_plain(traced)) p = then(p, simplify); // expanding leaves dead and repeated work
   p = tidily(p, compute_in_integers);

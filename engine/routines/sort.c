@@ -44,7 +44,7 @@ static node *sort_tangent(node *y, node *const *args, node *const *tangents) {
   const shape *from = &args[0]->type.shape;
   if (!tangents[0] || node_size(y) == 0) return NULL;
   node *positions = ir_cast(ir_routine(&argsort, args, y->call.settings), offset_dtype(shape_size(from)));
-  selection part = {y->type.shape, layout_row_major(from), ir_with_number(OP_subtract, positions, 1), true};
+  selection part = {y->type.shape, layout_row_major(from), ir_with_number(OP_subtract, positions, 1), .repeats = true};
   part.layout.strides[from->ndim - 1] = 0;
   return part.offsets ? ir_gather(tangents[0], &part) : NULL;
 }

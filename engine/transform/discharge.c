@@ -3,6 +3,8 @@
 #include "transform/passes.h"
 #include "transform/replay.h"
 
+#include "ir/extent.h"
+
 // A Ref that stays a Ref is still one in `values`, which is how the rules tell the two apart.
 static bool is_discharged(const replay *r, node *ref) { return ref->type.is_ref && !replayed(r, ref)->type.is_ref; }
 
@@ -18,6 +20,7 @@ static void discharge_access(replay *r, const node *n) {
   dtype t = (node_writes(n) ? n->args[1] : n)->type.dtype;
   node *seen = ref_value_as(node_writes(n) && t != (*state)->type.dtype ? ir_round_trip(*state) : *state, t);
   selection part = replayed_selection(r, n);
+  if (node_writes(n)) part.lengths = node_extents(replayed(r, n->args[1]));
   if (n->prim == PRIM_GET || n->prim == PRIM_SWAP)
     r->values[n->index] = ir_move(ir_gather(seen, &part), n->type.device);
   if (!node_writes(n)) return;

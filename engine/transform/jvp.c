@@ -163,8 +163,10 @@ static program *trace_jvp(const program *p, const bool *chosen, int count) {
 
 // Dead code goes before and after: what has no derivative, or no forward one, is an error only if it matters.
 program *program_jvp(const program *p, const bool *chosen, int count, bool for_transposing) {
-  program *live = program_simplify(p, false), *traced = live ? trace_jvp(live, chosen, count) : NULL;
+  program *masked = program_mask_ranges(p, false), *live = masked ? program_simplify(masked, false) : NULL;
+  program *traced = live ? trace_jvp(live, chosen, count) : NULL;
   program *result = traced ? program_simplify(traced, false) : NULL;
+  program_release(masked);
   program_release(live);
   program_release(traced);
   if (!result || for_transposing || !has_pullback(result)) return result;

@@ -231,10 +231,6 @@ static node *lane_numbers(const node *n, const lanes *l) {
   return ir_binary(OP_add, ir_with_number(OP_multiply, node_like(n, NULL), (double)l->size), own);
 }
 
-static node *passing_value(const node *check) {
-  return ir_integer(check->args[0]->type.dtype, check->check.low > 0 ? check->check.low : 0);
-}
-
 node *batch_primitive(const node *n, bundle args, const lanes *l, bool *batched) {
   *batched = n->prim == PRIM_LANE && l->numbered;
   for (int i = 0; i < n->count; i++) *batched |= args.batched[i];
@@ -256,7 +252,7 @@ node *batch_primitive(const node *n, bundle args, const lanes *l, bool *batched)
       args.values[i] = unless_idle(args.values[i], args.batched[i], n->call.routine->harmless(n, i), l);
     }
     break;
-  case PRIM_CHECK: args.values[0] = unless_idle(args.values[0], *batched, passing_value(n), l); break;
+  case PRIM_CHECK: args.values[0] = unless_idle(args.values[0], *batched, ir_passing_value(n), l); break;
   default: break;
   }
   if (!*batched) return node_like(n, args.values);

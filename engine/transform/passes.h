@@ -13,6 +13,11 @@ program *program_discharge(const program *p, const bool *chosen);
 // MAPs and what the back ends cannot do (see ir/expand.h). It then takes no Refs.
 program *program_simplify(const program *p, bool for_running);
 
+// Rewrites run-time lengths (see ir/extent.h) as masks. A program without any is returned as it is, with a reference.
+// The result is fit to be differentiated, unless it is `for_running`. Complex values cannot be expanded while they are
+// limited, so a program that `limits_complex` needs this before it is simplified for running.
+program *program_mask_ranges(const program *p, bool for_running);
+
 // These three are described at vg_jvp, vg_vjp and vg_vmap.
 program *program_jvp(const program *p, const bool *chosen, int count, bool for_transposing);
 bool program_vjp(program **forward, program **backward, const program *p, const bool *chosen, int count);

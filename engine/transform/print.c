@@ -133,6 +133,7 @@ static void print_attributes(const printer *p, const node *n) {
   text *out = p->out;
   int ndim = n->type.shape.ndim;
   if (n->prim == PRIM_CHECK) text_format(out, " in %" PRId64 "..%" PRId64, n->check.low, n->check.high);
+  if (n->prim == PRIM_LIMIT) text_format(out, " along %d", n->axis + 1);
   if (n->prim == PRIM_CUMULATE) text_format(out, " %s along %d", reducer_names[n->op], n->axis + 1);
   for (int d = 0, shown = 0; d < ndim; d++) {
     if (n->prim == PRIM_SLICE) print_range(out, d, n->slice.start[d], n->type.shape.dims[d], n->slice.step[d]);

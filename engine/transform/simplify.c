@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "ir/expand.h"
+#include "ir/extent.h"
 
 #include <string.h>
 
@@ -114,6 +115,7 @@ static void identify(identity *id, const node *n, node *const *args) {
     break;
   case PRIM_CHECK: add_words(id, (int64_t[]){n->check.wrap, n->check.low, n->check.high, n->check.origin}, 4); break;
   case PRIM_REDUCE: add_word(id, n->axes); break;
+  case PRIM_LIMIT:
   case PRIM_CUMULATE: add_word(id, n->axis); break;
   case PRIM_ROUTINE:
     add_word(id, (intptr_t)n->call.routine);
@@ -124,10 +126,10 @@ static void identify(identity *id, const node *n, node *const *args) {
   }
 }
 
-// Two equal updates stay two, so that each can be done in place.
+// Two equal updates stay two, so that each can be done in place. A window that overhangs keeps its own LIMITs.
 static bool can_merge(const node *n) {
   family kind = node_family(n);
-  if (node_must_run(n)) return false;
+  if (node_must_run(n) || node_overhangs(n)) return false;
   return kind == FAMILY_POINTWISE || kind == FAMILY_REDUCTION || kind == FAMILY_VIEW || n->prim == PRIM_MATMUL ||
          n->prim == PRIM_CUMULATE || n->prim == PRIM_ROUTINE;
 }
@@ -232,8 +234,10 @@ static void simplify_node(simplifier *s, node *n) {
     r->results[n->index] = simplify_body(call, find_live(call, s->liveness->wanted[n->index]), args, true);
   } else if ((n->prim == PRIM_STOP || n->prim == PRIM_LANE) && s->for_running) {
     r->values[n->index] = n->prim == PRIM_STOP ? args[0] : ir_integer(VG_INT32, 0);
-  } else if (n->prim == PRIM_APPLY && n->op == OP_where && args[1] == args[2]) {
+  } else if (n->prim == PRIM_APPLY && n->op == OP_where && args[1] == args[2] && !n->extents) {
     r->values[n->index] = ir_move(args[1], n->type.device); // what is left of vmap's guards, without stop_gradient
+  } else if (n->prim == PRIM_LIMIT && node_extent(args[0], n->axis) == args[1]) {
+    r->values[n->index] = args[0];
   } else if (s->for_running && node_needs_expanding(n, args)) {
     r->values[n->index] = ir_expand(n, args);
   } else if (s->for_running && n->prim == PRIM_PART && ir_shows_parts(args[0])) {

@@ -84,6 +84,7 @@ static bool types_fit(const node *n) {
   case PRIM_APPLY: return apply_fits(n);
   case PRIM_RESHAPE:
   case PRIM_BITCAST: return bytes_in(n) == bytes_in(n->args[0]);
+  case PRIM_LIMIT: return axes_fit(n) && n->axis < n->type.shape.ndim && is_scalar(n->args[1], VG_INT64);
   case PRIM_MATMUL: return matmul_fits(n);
   case PRIM_COND:
   case PRIM_LOOP: return control_fits(n);

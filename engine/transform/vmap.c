@@ -248,9 +248,11 @@ static program *trace_batched(const program *p, const bool *mapped, const lanes 
 
 program *program_vmap(const program *p, const bool *mapped, int64_t size) {
   bool *none = scratch(bool, p->inputs.count);
-  program *source = none ? program_discharge(p, none) : NULL; // Refs made inside become values, and batch as those do
+  program *pure = none ? program_discharge(p, none) : NULL; // Refs made inside become values, and batch as those do
+  program *source = pure ? program_mask_ranges(pure, false) : NULL;
   lanes all = {.size = size, .numbered = mapped[p->inputs.count + p->outputs.count]};
   program *result = source ? trace_batched(source, mapped, &all) : NULL;
+  program_release(pure);
   program_release(source);
   return program_verified(result);
 }

@@ -4,6 +4,7 @@ local arguments = require "vgpu.core.arguments"
 local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
+local lengths = require "vgpu.compose.lengths"
 local values = require "vgpu.core.values"
 
 local C = engine.C
@@ -45,6 +46,16 @@ function reduction.deferred(how, x, axis, dtype)
   return reduce(how, x, axis, dtype, C.VG_KEEP_AXES + C.VG_DEFER)
 end
 
+---A max or a min that is no error over a run-time length of 0, where it is the worst value of its dtype.
+---@param how integer
+---@param x vgpu.Tensor
+---@param axis any
+---@param flags integer
+---@return vgpu.Tensor
+function reduction.of_any_length(how, x, axis, flags)
+  return reduce(how, x, axis, nil, flags + C.VG_MAY_BE_EMPTY)
+end
+
 ---Computes a result made from deferred reductions, dropping their axes unless they are to be kept.
 ---@param x vgpu.Tensor
 ---@param axis any
@@ -54,10 +65,10 @@ function reduction.finish(x, axis, keepdims)
   if arguments.flag(keepdims, "keepdims") then return values.computed(x) end
   local _, reduced = arguments.axes(axis, x.ndim)
   local shape = {}
-  for d, size in ipairs(x.shape) do
+  for d, size in ipairs(values.largest_shape(x)) do
     shape[#shape + 1] = not reduced[d] and size or nil
   end
-  return values.computed(engine.make(C.vg_reshape, x, arguments.to_c(shape)))
+  return values.computed(lengths.reshape(x, shape))
 end
 
 ---@param x vgpu.Operand

@@ -210,7 +210,8 @@ end
 ---@return string
 function format.show(x)
   if x._kind == engine.C.VG_NOTHING then return "<freed tensor>" end
-  local about = ("%s %s on %s"):format(x.dtype, arguments.show_shape(x.shape), x.device)
+  local shape = (values.describe(x).limited ~= 0 and "up to " or "") .. arguments.show_shape(values.largest_shape(x))
+  local about = ("%s %s on %s"):format(x.dtype, shape, x.device)
   if values.describe(x).traced then return ("<traced %s %s>"):format(values.is_ref(x) and "Ref" or "tensor", about) end
   if values.is_ref(x) then
     local is_readable, value = pcall(index.read, x)

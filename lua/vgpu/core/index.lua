@@ -9,6 +9,8 @@ local values = require "vgpu.core.values"
 local C = engine.C
 ---@type any
 local Entries = ffi.typeof("vg_index_entry[?]")
+---@type any
+local Ends = ffi.typeof("vg_value[2]")
 
 local index = {}
 
@@ -33,13 +35,26 @@ function index.window(start, size, step)
   return setmetatable({ start = start, size = size, step = step }, Window)
 end
 
-local function range_end(value)
-  if values.is_handle(value) and values.describe(value).traced then
-    errors.raise("a range's ends cannot be traced, since they fix the shape: use vg.ds(start, size)")
-  end
-  return arguments.number(value, "a range")
+local function is_traced(value)
+  return values.is_handle(value) and values.describe(value).traced
 end
 
+-- The engine takes traced ends as two values in a row, which are copies: the key keeps the handles alive.
+local function set_traced_ends(entry, first, last)
+  local ends = Ends()
+  for i = 0, 1 do
+    local given = select(i + 1, first, last)
+    if is_traced(given) then
+      ffi.copy(ffi.cast("void *", ends + i), given, ffi.sizeof(given))
+    else
+      C.vg_number(ends + i, arguments.number(given, "a range"))
+    end
+  end
+  entry.kind, entry.value = C.VG_TRACED_RANGE, ends
+  return ends
+end
+
+-- Returns what must live as long as the entry does.
 local function set_range(entry, range)
   local length = arguments.length(range)
   if length > 3 then
@@ -47,8 +62,11 @@ local function set_range(entry, range)
   end
   entry.kind = length == 0 and C.VG_WHOLE or C.VG_RANGE
   if length == 0 then return end
-  entry.first, entry.last = range_end(range[1]), range_end(range[math.min(length, 2)])
-  entry.step = length == 3 and range_end(range[3]) or 1
+  if is_traced(range[3]) then errors.raise("a range's step cannot be traced, though its ends can") end
+  local first, last = range[1], range[math.min(length, 2)]
+  entry.step = length == 3 and arguments.number(range[3], "a range") or 1
+  if is_traced(first) or is_traced(last) then return set_traced_ends(entry, first, last) end
+  entry.first, entry.last = arguments.number(first, "a range"), arguments.number(last, "a range")
 end
 
 local function set_window(entry, window)
@@ -70,7 +88,7 @@ local function set_entry(entry, given)
   elseif rawequal(given, index.newaxis) then
     entry.kind = C.VG_NEW_AXIS
   elseif type(given) == "table" then
-    (getmetatable(given) == Window and set_window or set_range)(entry, given)
+    return (getmetatable(given) == Window and set_window or set_range)(entry, given)
   else
     entry.first = arguments.is_wide_integer(given) and tonumber(given)
       or errors.expected('a position, a range, a tensor, "..." or vg.newaxis in the index', given)
@@ -84,14 +102,14 @@ function index.to_c(key)
   if rawequal(key, nil) then return 0, nil end
   local is_list = type(key) == "table" and not getmetatable(key)
   local count = is_list and arguments.length(key) or 1
-  local entries, refers = Entries(count), false
+  local entries, referred = Entries(count), nil
   for i = 1, count do
     local given = key
     if is_list then given = key[i] end
-    set_entry(entries[i - 1], given)
-    refers = refers or entries[i - 1].value ~= nil
+    local ends = set_entry(entries[i - 1], given)
+    if entries[i - 1].value ~= nil then referred = ends and { ends, referred or key } or referred or key end
   end
-  return count, refers and engine.anchor(entries, key) or entries
+  return count, referred and engine.anchor(entries, referred) or entries
 end
 
 ---@param x vgpu.Operand

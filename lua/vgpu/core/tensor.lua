@@ -70,6 +70,7 @@ end)
 
 meta.__len = named("#", function(x)
   local description = describe(x)
+  if description.limited % 2 == 1 then values.refuse_varying() end
   return description.ndim > 0 and tonumber(description.dims[0]) or errors.raise("a 0-d tensor has no length")
 end)
 

@@ -97,14 +97,35 @@ local function describe(x)
 end
 values.describe = describe
 
----@param x vgpu.Operand
----@return integer[]
-function values.shape(x)
-  local description, shape = describe(x), {}
+local function sizes(description)
+  local shape = {}
   for d = 1, description.ndim do
     shape[d] = tonumber(description.dims[d - 1])
   end
   return shape
+end
+
+---Raises the error for asking the size of an axis that has none.
+function values.refuse_varying()
+  errors.raise(
+    "a range with traced ends has a run-time length, so it has no shape, and what needs one cannot take it: "
+      .. "reduce that axis, write it to a range of a Ref, or use vg.ds(start, size), whose size is fixed"
+  )
+end
+
+---@param x vgpu.Operand
+---@return integer[]
+function values.shape(x)
+  local description = describe(x)
+  if description.limited ~= 0 then values.refuse_varying() end
+  return sizes(description)
+end
+
+---The shape, with the most that it can be for each run-time length. See vgpu.compose.lengths.
+---@param x vgpu.Operand
+---@return integer[]
+function values.largest_shape(x)
+  return sizes(describe(x))
 end
 
 ---@param x vgpu.Operand

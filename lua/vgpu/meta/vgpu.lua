@@ -227,7 +227,7 @@
 ---@field fmax fun(a: any, b: any): (vgpu.Result, ...) # The larger of a and b, ignoring NaN.
 ---@field fmin fun(a: any, b: any): (vgpu.Result, ...) # The smaller of a and b, ignoring NaN.
 ---@field fmod fun(a: any, b: any): (vgpu.Result, ...) # The remainder of a / b, with the sign of a.
----@field fori_loop fun(first: any, last: any, body: any, init: any): (vgpu.Result, ...) # The carry, after body(i, carry) has replaced it for each i from first to last.
+---@field fori_loop fun(first: any, last: any, body: any, init: any, step?: any): (vgpu.Result, ...) # The carry, after body(i, carry) has replaced it for each i from first to last, by step (1).
 ---@field frac fun(x: any): (vgpu.Result, ...) # x less its whole part.
 ---@field free fun(x: any): (vgpu.Result, ...) # Drops this handle now, rather than when it is collected.
 ---@field freeze fun(ref: any): (vgpu.Result, ...) # A Ref's final value, without a copy. The Ref and its views cannot be used again.

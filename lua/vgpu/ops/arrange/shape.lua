@@ -4,6 +4,7 @@ local arguments = require "vgpu.core.arguments"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
 local index = require "vgpu.core.index"
+local lengths = require "vgpu.compose.lengths"
 local operands = require "vgpu.compose.operands"
 local reduction = require "vgpu.compose.reduction"
 local registry = require "vgpu.names.registry"
@@ -39,6 +40,7 @@ local ravel = define(
   "The elements in one dimension: by rows, or with order 'F' by columns.",
   function(x, order)
     x = tensor(x)
+    if lengths.vary(x) then return lengths.reshape(x, { -1 }) end
     return reshape(x, x.size, order)
   end
 )
@@ -143,11 +145,12 @@ define("squeeze(x, axis?)", "x without its axes of size 1, or without the given 
   x = tensor(x)
   local _, chosen = arguments.axes(axis, x.ndim)
   local shape = {}
-  for d, size in ipairs(x.shape) do
+  for d, size in ipairs(values.largest_shape(x)) do
+    if chosen[d] and lengths.vary(x, d) then values.refuse_varying() end
     if axis and chosen[d] and size ~= 1 then errors.raise("axis %d has size %d, not 1", d, size) end
     if size ~= 1 or not chosen[d] then shape[#shape + 1] = size end
   end
-  return reshape(x, shape)
+  return lengths.reshape(x, shape)
 end)
 
 local expand_dims = define(
@@ -155,13 +158,13 @@ local expand_dims = define(
   "x with new axes of size 1, at these places (1) in the result.",
   function(x, axis)
     x, axis = tensor(x), arguments.any_axes(rawequal(axis, nil) and 1 or axis)
-    local old, shape = x.shape, {}
+    local old, shape = values.largest_shape(x), {}
     local ndim = #old + #axis
     local _, is_new = arguments.axes(axis, ndim)
     for d = 1, ndim do
       shape[d] = is_new[d] and 1 or table.remove(old, 1)
     end
-    return reshape(x, shape)
+    return lengths.reshape(x, shape)
   end
 )
 

@@ -5,6 +5,7 @@ local arguments = require "vgpu.core.arguments"
 local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
+local lengths = require "vgpu.compose.lengths"
 local lists = require "vgpu.core.lists"
 local pairs = require "vgpu.core.pairs"
 local registry = require "vgpu.names.registry"
@@ -62,7 +63,9 @@ local full_like = define(
   "A tensor like x with the value everywhere.",
   function(x, value, dtype, shape, device)
     x = values.tensor(x)
-    return full(shape or x.shape, value, dtype or x.dtype, device or x.device)
+    dtype, device = dtype or x.dtype, device or x.device
+    if shape or not lengths.vary(x) then return full(shape or x.shape, value, dtype, device) end
+    return lengths.limit(full(values.largest_shape(x), full({}, value, dtype, device), dtype, device), x)
   end
 )
 

@@ -4,6 +4,7 @@ local arguments = require "vgpu.core.arguments"
 local dtypes = require "vgpu.core.dtypes"
 local einsum_plan = require "vgpu.ops.linalg.einsum_plan"
 local errors = require "vgpu.core.errors"
+local lengths = require "vgpu.compose.lengths"
 local operands = require "vgpu.compose.operands"
 local registry = require "vgpu.names.registry"
 local signature = require "vgpu.names.signature"
@@ -120,15 +121,19 @@ end
 ---@param position integer
 ---@return vgpu.Term
 local function simplified(plan, position)
-  local labels = {}
+  local labels, single = {}, {}
   local function make(tensors)
     return tensors[position]
   end
   for d, label in ipairs(plan.inputs[position]) do
-    labels[#labels + 1] = plan.shapes[position][d] ~= 1 and label or nil
+    if plan.shapes[position][d] == 1 then
+      single[#single + 1] = d
+    else
+      labels[#labels + 1] = label
+    end
   end
   local term, d = { make = make, labels = labels }, 1
-  if #labels < #plan.inputs[position] then term.make = followed(make, library.squeeze) end
+  if #single > 0 then term.make = followed(make, library.squeeze, single) end
   while d < #labels do
     local last = places(labels)[labels[d]]
     if last > d then
@@ -218,6 +223,64 @@ local function compiled(plan)
   return arranged(plan, terms[1], plan.output)
 end
 
+---@param term {x: vgpu.Tensor, labels: vgpu.Label[]}
+---@param labels vgpu.Label[] which include the term's
+---@return vgpu.Tensor with an axis for each of them
+local function aligned(term, labels)
+  local place, axes, added = places(term.labels), {}, {}
+  for d, label in ipairs(labels) do
+    table.insert(place[label] and axes or added, place[label] or d)
+  end
+  return library.expand_dims(library.permute_dims(term.x, axes), added)
+end
+
+---A product for a plan that is followed as it is traced. Axes with run-time lengths cannot be merged, so a matrix
+---product takes one label each for its rows, inner axis and columns, and all the others are its batch.
+---@param a {x: vgpu.Tensor, labels: vgpu.Label[]}
+---@param b {x: vgpu.Tensor, labels: vgpu.Label[]}
+---@param kept vgpu.Label[]
+---@return vgpu.Tensor
+---@return vgpu.Label[]
+local function product_unmerged(a, b, kept)
+  local in_a, in_b, is_kept, row, inner, column = places(a.labels), places(b.labels), places(kept), nil, nil, nil
+  local all = joined(a.labels, those(b.labels, function(label) return not in_a[label] end))
+  for _, label in ipairs(all) do
+    row, column = not in_b[label] and label or row, not in_a[label] and label or column
+    inner = in_a[label] and in_b[label] and not is_kept[label] and label or inner
+  end
+  if not inner then return library.multiply(aligned(a, all), aligned(b, all)), all end
+  local batch = those(all, function(label) return label ~= row and label ~= inner and label ~= column end)
+  row, column = row or "no row", column or "no column"
+  local left, right = aligned(a, joined(batch, { row, inner })), aligned(b, joined(batch, { inner, column }))
+  return library.matmul(left, right), joined(batch, { row, column })
+end
+
+---einsum, where an operand has a run-time length.
+---@param subscripts string
+---@param tensors vgpu.Tensor[]
+---@return vgpu.Tensor
+local function with_lengths(subscripts, tensors)
+  local shapes, varying, terms = {}, {}, {}
+  for i, x in ipairs(tensors) do
+    shapes[i], varying[i] = values.largest_shape(x), values.describe(x).limited
+  end
+  local plan = einsum_plan(subscripts, shapes, varying)
+  local function term(x, labels, kept)
+    local sum = summed({ make = function() return x end, labels = labels }, kept)
+    return { x = sum.make({}), labels = sum.labels }
+  end
+  for i, kept in ipairs(plan.kept) do
+    local simple = simplified(plan, i)
+    terms[i] = term(simple.make(tensors), simple.labels, kept)
+  end
+  for _, step in ipairs(plan.steps) do
+    local b = table.remove(terms, step[2])
+    local x, labels = product_unmerged(table.remove(terms, step[1]), b, step.labels)
+    terms[#terms + 1] = term(x, labels, step.labels)
+  end
+  return aligned(terms[1], plan.output)
+end
+
 ---@param args any[]
 ---@param count integer
 ---@param dtype? string
@@ -249,9 +312,12 @@ registry.definer("contractions")(
     if count > MOST_OPERANDS then errors.raise("got %d operands, but the limit is %d", count, MOST_OPERANDS) end
     local tensors, shapes = promoted(args, count, dtype), {}
     dtype = count > 0 and tensors[1].dtype
+    local varies = false
     for i, x in ipairs(tensors) do
-      tensors[i], shapes[i] = dtypes.get(dtype).is_half and library.astype(x, "float32") or x, x.shape
+      tensors[i], shapes[i] = dtypes.get(dtype).is_half and library.astype(x, "float32") or x, values.largest_shape(x)
+      varies = varies or lengths.vary(x)
     end
+    if varies then return library.astype(with_lengths(subscripts, tensors), dtype) end
     local plan = einsum_plan(subscripts, shapes)
     plan.run = plan.run or compiled(plan)
     return library.astype(plan.run(tensors), dtype)

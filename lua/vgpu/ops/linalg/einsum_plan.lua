@@ -14,6 +14,7 @@ local MOST_SEARCHED, MOST_PLANS = 6, 512
 ---@field shapes integer[][]
 ---@field output vgpu.Label[]
 ---@field sizes table<vgpu.Label, integer>
+---@field varies table<vgpu.Label, boolean> whether it has a run-time length
 ---@field run? function for its user to keep here
 ---@field kept vgpu.Label[][] what is left of each operand, once what concerns it alone is done
 ---@field steps {[1]: integer, [2]: integer, labels: vgpu.Label[]}[] two terms leave the list, and their product ends it
@@ -78,8 +79,9 @@ end
 ---@param position integer
 ---@param term string
 ---@param shape integer[]
+---@param varying integer a bit for each axis that has a run-time length, which is checked when it is known
 ---@return integer hidden
-local function add_input(plan, position, term, shape)
+local function add_input(plan, position, term, shape, varying)
   local before, after = split_term(term, "operand " .. position .. "'s subscripts")
   local hidden = #shape - #before - #(after or "")
   if hidden < 0 or (hidden > 0 and not after) then
@@ -91,7 +93,8 @@ local function add_input(plan, position, term, shape)
     if (own[label] or size) ~= size then
       errors.raise("operand %d repeats %s with the sizes %d and %d", position, show_label(label), own[label], size)
     end
-    if size ~= known and size ~= 1 and known ~= 1 then
+    plan.varies[label] = plan.varies[label] or bit.band(varying, 2 ^ (d - 1)) ~= 0
+    if size ~= known and size ~= 1 and known ~= 1 and not plan.varies[label] then
       errors.raise("%s has size %d in operand %d, but %d in an earlier one", show_label(label), size, position, known)
     end
     own[label], plan.sizes[label] = size, size == 1 and known or size
@@ -274,19 +277,20 @@ local plans, plan_count = {}, 0
 
 ---@param subscripts string
 ---@param shapes integer[][]
+---@param varying? integer[] see add_input
 ---@return vgpu.EinsumPlan
-return function(subscripts, shapes)
+return function(subscripts, shapes, varying)
   local words = { subscripts }
   for i, shape in ipairs(shapes) do
-    words[i + 1] = table.concat(shape, " ")
+    words[i + 1] = table.concat(shape, " ") .. (varying and "/" .. varying[i] or "")
   end
   local key = #shapes .. ":" .. table.concat(words, ";")
   if plans[key] then return plans[key] end
   local terms, output = split_subscripts(subscripts)
   if #terms ~= #shapes then errors.raise("the subscripts are for %d operand(s), but it got %d", #terms, #shapes) end
-  local plan, hidden = { inputs = {}, shapes = shapes, output = {}, sizes = {}, kept = {}, steps = {} }, 0
+  local plan, hidden = { inputs = {}, shapes = shapes, output = {}, sizes = {}, varies = {}, kept = {}, steps = {} }, 0
   for i, term in ipairs(terms) do
-    hidden = math.max(hidden, add_input(plan, i, term, shapes[i]))
+    hidden = math.max(hidden, add_input(plan, i, term, shapes[i], varying and varying[i] or 0))
   end
   plan.output = read_output(output or implicit_output(terms), hidden, plan.sizes)
   choose_order(plan)

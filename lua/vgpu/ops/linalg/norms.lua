@@ -3,6 +3,7 @@
 local arguments = require "vgpu.core.arguments"
 local errors = require "vgpu.core.errors"
 local lapack = require "vgpu.ops.linalg.lapack"
+local lengths = require "vgpu.compose.lengths"
 local operands = require "vgpu.compose.operands"
 local registry = require "vgpu.names.registry"
 
@@ -19,7 +20,7 @@ local INFINITY = math.huge
 ---@return vgpu.Tensor
 local function extreme(magnitudes, order, axis, keepdims)
   if order < 0 then return library.min(magnitudes, axis, keepdims) end
-  return library.max(magnitudes, axis, keepdims, magnitudes.size == 0 and 0 or nil)
+  return library.max(magnitudes, axis, keepdims, (lengths.vary(magnitudes) or magnitudes.size == 0) and 0 or nil)
 end
 
 ---@param x vgpu.Tensor

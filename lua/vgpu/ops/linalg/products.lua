@@ -4,6 +4,7 @@ local arguments = require "vgpu.core.arguments"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
 local index = require "vgpu.core.index"
+local lengths = require "vgpu.compose.lengths"
 local operands = require "vgpu.compose.operands"
 local registry = require "vgpu.names.registry"
 local slices = require "vgpu.compose.slices"
@@ -22,6 +23,13 @@ define("dot(a, b)", "The sum of products over the last axis of a and the last bu
   a, b = tensor(a), tensor(b)
   if a.ndim == 0 or b.ndim == 0 then return library.multiply(a, b) end
   if b.ndim <= 2 then return matmul(a, b) end
+  if lengths.vary(a) or lengths.vary(b) then -- no axes can be merged, so each row of a meets the whole batch of b
+    local added = {}
+    for d = 1, b.ndim - 1 do
+      added[d] = -1 - d
+    end
+    return library.squeeze(matmul(library.expand_dims(a, added), b), -2)
+  end
   local shape, columns = a.shape, b.shape
   local inner = table.remove(columns, #columns - 1)
   if table.remove(shape) ~= inner then
@@ -51,7 +59,8 @@ define = registry.definer("contractions")
 ---@param b vgpu.Tensor
 ---@param b_axis integer
 local function check_pair(a, a_axis, b, b_axis)
-  if a.shape[a_axis] == b.shape[b_axis] then return end
+  if lengths.vary(a, a_axis) or lengths.vary(b, b_axis) then return end -- it is checked when it is known
+  if values.largest_shape(a)[a_axis] == values.largest_shape(b)[b_axis] then return end
   errors.raise(
     "cannot sum over axis %d of the shape %s and axis %d of %s: their sizes differ",
     a_axis,
@@ -100,12 +109,15 @@ local tensordot = define(
 define("inner(a, b)", "The sum of products over the last axes of a and b.", function(a, b)
   if type(a) == "number" or type(b) == "number" then return library.multiply(a, b) end
   a, b = tensor(a), tensor(b)
-  return (a.ndim == 0 or b.ndim == 0) and library.multiply(a, b) or tensordot(a, b, { -1, -1 })
+  if a.ndim == 0 or b.ndim == 0 then return library.multiply(a, b) end
+  if lengths.vary(a) or lengths.vary(b) then return library.dot(a, b.ndim > 1 and b.mT or b) end
+  return tensordot(a, b, { -1, -1 })
 end)
 
 define("vdot(a, b)", "The sum of conj(a) * b, with both flattened.", function(a, b)
   a, b = library.ravel(a), library.ravel(b)
-  if #a ~= #b then errors.raise("a has %d elements, but b has %d", #a, #b) end
+  local are_fixed = not (lengths.vary(a) or lengths.vary(b))
+  if are_fixed and #a ~= #b then errors.raise("a has %d elements, but b has %d", #a, #b) end
   return library.matmul(library.conj(a), b)
 end)
 

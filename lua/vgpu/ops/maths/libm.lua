@@ -3,6 +3,7 @@
 local arguments = require "vgpu.core.arguments"
 local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
+local lengths = require "vgpu.compose.lengths"
 local operands = require "vgpu.compose.operands"
 local pairs = require "vgpu.core.pairs"
 local registry = require "vgpu.names.registry"
@@ -26,9 +27,12 @@ local function mapping(name, arity, order)
     if dtypes.is_complex(dtype) then errors.raise("the C maths library takes real numbers, not %s", dtype) end
     local working = dtypes.result("working", dtype)
     for i = 1, arity do
-      inputs[i] = library.broadcast_to(library.asarray(given[i], working, model.device), model.shape)
+      inputs[i] = library.asarray(given[i], working, model.device)
     end
-    return library.astype(routine(name, inputs, { order }), dtype)
+    local function run(spread)
+      return routine(name, spread, { order })
+    end
+    return library.astype(lengths.padded(run, inputs, model), dtype)
   end)
 end
 

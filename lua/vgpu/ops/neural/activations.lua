@@ -3,6 +3,7 @@
 local arguments = require "vgpu.core.arguments"
 local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
+local lengths = require "vgpu.compose.lengths"
 local operands = require "vgpu.compose.operands"
 local reduction = require "vgpu.compose.reduction"
 local registry = require "vgpu.names.registry"
@@ -96,8 +97,8 @@ end)
 ---@param axis any
 ---@return vgpu.Operand
 local function largest(x, axis)
-  if reduction.length(x, axis) == 0 then return 0 end
-  return engine.make(C.vg_stop_gradient, reduction.deferred(C.VG_MAX, x, axis))
+  if rawequal(lengths.count(x, axis), 0) then return 0 end
+  return engine.make(C.vg_stop_gradient, reduction.of_any_length(C.VG_MAX, x, axis, C.VG_KEEP_AXES + C.VG_DEFER))
 end
 
 ---@param shifted vgpu.Tensor

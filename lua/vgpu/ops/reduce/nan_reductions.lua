@@ -1,6 +1,7 @@
 -- Reductions and running totals that leave NaNs out.
 
 local arguments = require "vgpu.core.arguments"
+local lengths = require "vgpu.compose.lengths"
 local operands = require "vgpu.compose.operands"
 local pairs = require "vgpu.core.pairs"
 local registry = require "vgpu.names.registry"
@@ -24,7 +25,7 @@ local function counted(x, where)
   x = values.tensor(x)
   local numbers = library.logical_not(library.isnan(x))
   if rawequal(where, nil) then return numbers end
-  return library.logical_and(numbers, library.broadcast_to(operands.mask(where, "where"), x.shape))
+  return library.logical_and(numbers, lengths.spread(operands.mask(where, "where"), x))
 end
 
 for name, word in pairs { sum = "sum", prod = "product" } do

@@ -5,6 +5,7 @@ local arguments = require "vgpu.core.arguments"
 local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
+local lengths = require "vgpu.compose.lengths"
 local operands = require "vgpu.compose.operands"
 local pairs = require "vgpu.core.pairs"
 local reduction = require "vgpu.compose.reduction"
@@ -21,7 +22,7 @@ local define = registry.definer("reduce")
 local function masked(x, where, filler)
   if rawequal(where, nil) then return x end
   x = values.tensor(x)
-  return library.where(library.broadcast_to(operands.mask(where, "where"), x.shape), x, filler)
+  return library.where(lengths.spread(operands.mask(where, "where"), x), x, filler)
 end
 
 ---@param initial any
@@ -63,8 +64,11 @@ for name, about in pairs { max = { "largest", "maximum" }, min = { "smallest", "
       end
       x = values.tensor(x)
       initial = starting_value(initial, x)
-      if x.size == 0 then return library.full_like(reduction.now(C.VG_SUM, x, axis, keepdims), initial, x.dtype) end
-      return library[op](reduction.now(how, masked(x, where, initial), axis, keepdims), initial)
+      if arguments.size(values.largest_shape(x)) == 0 then
+        return library.full_like(reduction.now(C.VG_SUM, x, axis, keepdims), initial, x.dtype)
+      end
+      local flags = arguments.flag(keepdims, "keepdims") and C.VG_KEEP_AXES or 0
+      return library[op](reduction.of_any_length(how, masked(x, where, initial), axis, flags), initial)
     end
   )
   define(
@@ -99,8 +103,9 @@ define(
 ---@return vgpu.Tensor
 local function deferred_mean(x, axis, where, ddof)
   local total = reduction.deferred(C.VG_SUM, masked(x, where, 0), axis)
-  if rawequal(where, nil) then return library.divide(total, math.max(reduction.length(x, axis) - ddof, 0)) end
-  local count = reduction.deferred(C.VG_SUM, library.broadcast_to(where, x.shape), axis, dtypes.real_of(x.dtype))
+  local count = rawequal(where, nil) and lengths.count(x, axis)
+    or reduction.deferred(C.VG_SUM, lengths.spread(where, x), axis, dtypes.real_of(x.dtype))
+  if type(count) == "number" then return library.divide(total, math.max(count - ddof, 0)) end
   return library.divide(total, library.relu(library.subtract(count, ddof)))
 end
 
@@ -128,7 +133,7 @@ for name, summary in pairs {
       if rawequal(mean, nil) then
         mean = deferred_mean(x, axis, where, 0)
       else
-        mean = library.full(x.shape, mean, x.dtype, x.device)
+        mean = lengths.spread(library.asarray(mean, x.dtype, x.device), x)
       end
       local squares = operands.squared_magnitude(library.subtract(x, mean))
       local variance = deferred_mean(squares, axis, where, ddof)

@@ -208,17 +208,24 @@ local function bound(value, what)
   return arguments.integer(value, what)
 end
 
-local function fori_loop(first, last, body, init)
+local function fori_loop(first, last, body, init, stride)
   arguments.callable(body, "body")
+  if values.is_handle(stride) and describe(stride).traced then errors.raise("the step cannot be traced") end
+  stride = rawequal(stride, nil) and 1 or arguments.integer(stride, "step")
+  if stride == 0 then errors.raise("the step cannot be 0") end
   return only_carry(function()
-    local from = bound(first, "first")
-    local function step(turn, carry) return (body(library.add(turn, from), carry)) end
-    return { turns = library.add(library.subtract(bound(last, "last"), from), 1), init = init, step = step }
+    local from, to = bound(first, "first"), bound(last, "last")
+    local function step(turn, carry)
+      return (body(library.add(stride == 1 and turn or library.multiply(turn, stride), from), carry))
+    end
+    local span = stride > 0 and library.subtract(to, from) or library.subtract(from, to)
+    if math.abs(stride) > 1 then span = library.floor_divide(span, math.abs(stride)) end
+    return { turns = library.add(span, 1), init = init, step = step }
   end)
 end
 define(
-  "fori_loop(first, last, body, init)",
-  "The carry, after body(i, carry) has replaced it for each i from first to last.",
+  "fori_loop(first, last, body, init, step?)",
+  "The carry, after body(i, carry) has replaced it for each i from first to last, by step (1).",
   fori_loop
 )
 
