@@ -139,6 +139,25 @@ describe("statistics", function()
     end
   end)
 
+  it("puts values at and beside even edges in the bins that a search finds", function()
+    for _, case in ipairs {
+      { "float64", 0.1, 0.7, 1000 }, { "float64", -1e300, 1e300, 7 }, { "float64", 1, 1 + 9 * 2 ^ -52, 7 },
+      { "float32", -3.3, 1e-3, 997 }, { "float32", 1e6, 1e6 + 1, 13 }, { "float32", 0.3, 77, 2 ^ 16 + 1 },
+      { "float32", 1 + 2 ^ -24 - 1e-12, 1 + 2 ^ -24 + 1e-12, 1 }, { "float16", -2.1, 5, 300 },
+    } do
+      local dtype, range, count = case[1], { case[2], case[3] }, case[4]
+      local edges = vg.histogram_bin_edges(vg.array(range, dtype), count, range)
+      local x = vg.concatenate { edges, vg.nextafter(edges, inf), vg.nextafter(edges, -inf) }
+      local function agrees(data, given)
+        local weights = vg.arange(#data):astype("float64") -- so that misplaced values cannot make up for each other
+        local found, used = vg.histogram(data, count, given, { weights = weights })
+        assert.is_true(found == vg.histogram(data, used, { weights = weights }), dtype .. " " .. count)
+      end
+      agrees(vg.concatenate { x, vg.array({ nan, inf, -inf }, dtype) }, range)
+      agrees(x:clip(edges[1], edges[-1]))
+    end
+  end)
+
   it("makes histograms in several dimensions", function()
     local x, y = vg.array { 0, 0, 2, 2, 2 }, vg.array { 0, 3, 3, 3, 1 }
     local found, along_x, along_y = vg.histogram2d(x, y, { 2, 3 })

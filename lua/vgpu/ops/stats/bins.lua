@@ -1,4 +1,4 @@
--- The edges of a histogram's bins: given, counted, or estimated from the data.
+-- A histogram's bins: their edges, which are given, counted or estimated from the data, and the bin of each value.
 
 local arguments = require "vgpu.core.arguments"
 local dtypes = require "vgpu.core.dtypes"
@@ -18,14 +18,26 @@ local function log2(x)
   return math.log(x) / math.log(2)
 end
 
+---@class vgpu.Spacing how even edges were made, before they were rounded to their dtype
+---@field low vgpu.Tensor
+---@field step vgpu.Tensor
+
+---@param spacing vgpu.Spacing
+---@param numbers vgpu.Tensor of edges, from 0
+---@return vgpu.Tensor
+local function edges_at(spacing, numbers)
+  return library.add(library.multiply(numbers, spacing.step), spacing.low)
+end
+
 ---@param count number
 ---@param low vgpu.Tensor
 ---@param high vgpu.Tensor
 ---@return vgpu.Tensor
+---@return vgpu.Spacing
 local function even_edges(count, low, high)
-  local step = library.divide(library.subtract(high, low), count)
-  local starts = library.add(library.multiply(library.arange(0, count, 1, low.dtype, low.device), step), low)
-  return library.concatenate { starts, library.reshape(high, { 1 }) }
+  local spacing = { low = low, step = library.divide(library.subtract(high, low), count) }
+  local starts = edges_at(spacing, library.arange(0, count, 1, low.dtype, low.device))
+  return library.concatenate { starts, library.reshape(high, { 1 }) }, spacing
 end
 
 -- Each gives a bin's width for the float64 vector x, of n elements that cover `span`.
@@ -125,7 +137,8 @@ end
 ---@param given any a count (10), the name of an estimator, or the edges
 ---@param range any
 ---@param is_weighted? boolean
----@return vgpu.Tensor
+---@return vgpu.Tensor edges
+---@return vgpu.Spacing? spacing if they are even
 function bins.edges(x, given, range, is_weighted)
   if type(given) == "table" or (values.is_tensor(given) and given.ndim > 0) then
     local edges = operands.vector(operands.not_complex(given, "bins"), "bins")
@@ -141,12 +154,49 @@ function bins.edges(x, given, range, is_weighted)
   end
   local count = arguments.integer(rawequal(given, nil) and 10 or given, "bins")
   if count < 1 then errors.raise("bins must be at least 1, not %d", count) end
-  local edges = library.astype(even_edges(count, operands.widened(low), operands.widened(high)), dtype)
+  local edges, spacing = even_edges(count, operands.widened(low), operands.widened(high))
+  edges = library.astype(edges, dtype)
   operands.demand(
     library.less(slices.neighbours(edges)),
     ("%s cannot split the range into %d bins"):format(dtype, count)
   )
-  return library.to(edges, x.device)
+  return library.to(edges, x.device), spacing
+end
+
+-- Up to here, even float32 arithmetic places a value to within half a bin.
+local MOST_COMPUTED_BINS = 2 ^ 20
+
+---Rounding leaves a value's bin within one of its nearest edge. That edge and the next are made again as `even_edges`
+---made them, so comparing with them gives just what a search would.
+---@param x vgpu.Tensor in the dtype of the edges
+---@param count integer
+---@param spacing vgpu.Spacing
+---@return vgpu.Tensor
+local function computed_bins(x, count, spacing)
+  local wide = library.astype(x, spacing.low.dtype)
+  local nearest = library.rint(library.divide(library.subtract(wide, spacing.low), spacing.step))
+  local function has_reached(number)
+    return library.greater_equal(x, library.astype(edges_at(spacing, number), x.dtype))
+  end
+  local after = library.add(nearest, 1)
+  local bin = library.where(has_reached(nearest), nearest, library.subtract(nearest, 1))
+  return library.astype(library.clip(library.where(has_reached(after), after, bin), 0, count - 1), "int32")
+end
+
+---@param x vgpu.Tensor
+---@param edges vgpu.Tensor
+---@param spacing? vgpu.Spacing
+---@return vgpu.Tensor bin from 0, of each value that is inside
+---@return vgpu.Tensor inside whether each value is in any bin; the last has both its edges
+function bins.locate(x, edges, spacing)
+  local count, dtype = #edges - 1, edges.dtype
+  edges, x = operands.promoted(edges, x)
+  local inside = library.greater_equal(x, index.read(edges, 1))
+  inside = library.logical_and(inside, library.less_equal(x, index.read(edges, -1)))
+  if spacing and count <= MOST_COMPUTED_BINS and x.dtype == dtype and spacing.low.device == x.device then
+    return computed_bins(x, count, spacing), inside
+  end
+  return library.subtract(sorting.search(slices.range(edges, 1, 2, count), x, true), 1), inside
 end
 
 return bins

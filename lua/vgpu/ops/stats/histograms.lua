@@ -4,11 +4,9 @@ local arguments = require "vgpu.core.arguments"
 local bins = require "vgpu.ops.stats.bins"
 local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
-local index = require "vgpu.core.index"
 local operands = require "vgpu.compose.operands"
 local registry = require "vgpu.names.registry"
 local slices = require "vgpu.compose.slices"
-local sorting = require "vgpu.compose.sorting"
 local values = require "vgpu.core.values"
 
 local library, show_shape = registry.library, arguments.show_shape
@@ -63,20 +61,22 @@ define(
 
 ---@param columns vgpu.Tensor[] each point's coordinates, in one vector for each axis
 ---@param edges vgpu.Tensor[]
+---@param spacings table<integer, vgpu.Spacing> of the axes whose edges are even
 ---@param weights? vgpu.Tensor
 ---@return vgpu.Tensor
-local function count_in_bins(columns, edges, weights)
-  local shape, places, inside = {}, 0, true
-  for d, column in ipairs(columns) do
-    local own, x = operands.promoted(edges[d], column)
+local function count_in_bins(columns, edges, spacings, weights)
+  local shape = {}
+  for d, own in ipairs(edges) do
     shape[d] = #own - 1
-    local position = sorting.search(slices.range(own, 1, 2, shape[d]), x, true)
-    places = library.add(library.multiply(places, shape[d]), library.subtract(position, 1))
-    inside = library.logical_and(inside, library.greater_equal(x, index.read(own, 1)))
-    inside = library.logical_and(inside, library.less_equal(x, index.read(own, -1))) -- the last bin has both its edges
   end
   local size = arguments.size(shape)
   if size > 2 ^ 40 then errors.raise("%s bins are too many", show_shape(shape)) end
+  local places, inside = bins.locate(columns[1], edges[1], spacings[1])
+  places = library.astype(places, size < 2 ^ 30 and "int32" or "int64")
+  for d = 2, #columns do
+    local bin, is_within = bins.locate(columns[d], edges[d], spacings[d])
+    places, inside = library.add(library.multiply(places, shape[d]), bin), library.logical_and(inside, is_within)
+  end
   return library.reshape(tally(library.where(inside, places, size), size, weights), shape)
 end
 
@@ -104,7 +104,7 @@ define(
   "The edges that histogram would use.",
   function(x, given, range, weights)
     x = values.tensor(x)
-    return bins.edges(flat_data(x), given, range, flat_weights(weights, x.shape) and true)
+    return (bins.edges(flat_data(x), given, range, flat_weights(weights, x.shape) and true))
   end
 )
 
@@ -114,8 +114,8 @@ define(
   function(x, given, range, density, weights)
     x, density = values.tensor(x), arguments.flag(density, "density")
     x, weights = flat_data(x), flat_weights(weights, x.shape)
-    local edges = bins.edges(x, given, range, weights and true)
-    local counts = count_in_bins({ x }, { edges }, weights)
+    local edges, spacing = bins.edges(x, given, range, weights and true)
+    local counts = count_in_bins({ x }, { edges }, { spacing }, weights)
     return density and densities(counts, { edges }) or counts, edges
   end
 )
@@ -145,18 +145,19 @@ local histogramdd = define(
       sample = sample.ndim == 1 and { sample } or library.matrix_transpose(sample)
     end
     if #sample < 1 or #sample > 16 then errors.raise("points must have 1 to 16 coordinates, not %d", #sample) end
-    local columns, edges = operands.list(sample), {}
+    local columns, edges, spacings = operands.list(sample), {}, {}
     local each = not is_one_count(given) and entries_by_axis(given, #columns, "bins")
     range = range and entries_by_axis(range, #columns, "range") or {}
     for d, column in ipairs(columns) do
       columns[d] = flat_data(operands.vector(column, "each coordinate"))
       if #column ~= #columns[1] then errors.raise("the coordinates have %d and %d points", #columns[1], #column) end
       if range[d] then columns[d] = library.astype(columns[d], dtypes.result("widest", column)) end
-      edges[d] = bins.edges(columns[d], each and each[d] or given, range[d], not rawequal(weights, nil))
+      edges[d], spacings[d] = bins.edges(columns[d], each and each[d] or given, range[d], not rawequal(weights, nil))
     end
     weights = flat_weights(weights, columns[1].shape)
     local dtype = dtypes.result("widest", weights or columns[1], unpack(columns))
-    local counts = library.astype(count_in_bins(columns, edges, weights and library.astype(weights, dtype)), dtype)
+    weights = weights and library.astype(weights, dtype)
+    local counts = library.astype(count_in_bins(columns, edges, spacings, weights), dtype)
     return arguments.flag(density, "density") and densities(counts, edges) or counts, edges
   end
 )
