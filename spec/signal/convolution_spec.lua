@@ -203,6 +203,7 @@ describe("pooling", function()
       derivatives.same(vg.max_pool2d(x, size), blocks:max { axis = { 4, 6 } })
       derivatives.same(vg.vmap(function(v) return vg.avg_pool2d(v, size) end)(x), blocks:mean { axis = { 4, 6 } })
       derivatives.check(function(v) return vg.max_pool2d(v, size, 1, 1):square() + vg.avg_pool2d(v, size, 1, 1) end, x)
+      derivatives.check(function(v) return vg.avg_pool2d(v, size, size, 1):square() end, x)
       local slopes = vg.grad(function(v) return vg.max_pool2d(v, size):sum() end)(vg.ones(1, size, size))
       assert.same({ 1, 1 }, { slopes[{ 1, 1, 1 }], slopes:sum():item() }) -- a tie goes to the first
     end

@@ -5,6 +5,7 @@ local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
 local index = require "vgpu.core.index"
 local registry = require "vgpu.names.registry"
+local slices = require "vgpu.compose.slices"
 local sliding = require "vgpu.ops.neural.sliding"
 local values = require "vgpu.core.values"
 
@@ -93,10 +94,22 @@ local function maxima(x, a)
   return library.moveaxis(library.take_along_axis(x, positions, -1), -1, a.axis)
 end
 
+---Windows that lie end to end are a reduction over a new axis, whose gradient is a broadcast.
+---@param x vgpu.Tensor with its padding
+---@param a vgpu.PoolAxis
+---@return vgpu.Tensor
+local function sums_of_blocks(x, a)
+  local shape = x.shape
+  shape[a.axis] = a.outputs
+  table.insert(shape, a.axis + 1, a.taps)
+  return library.sum(library.reshape(slices.range(x, a.axis, 1, a.outputs * a.taps), shape), a.axis + 1)
+end
+
 ---@param x vgpu.Tensor
 ---@param a vgpu.PoolAxis
 ---@return vgpu.Tensor
 local function sums(x, a)
+  if a.stride == a.taps then return sums_of_blocks(padded(x, a, 0), a) end
   if a.taps <= MOST_SLICES then return fold_slices(padded(x, a, 0), a, library.add) end
   local shape, is_last = x.shape, a.axis == x.ndim
   local width, images = shape[#shape], arguments.size { unpack(shape, 1, a.axis - 1) }
@@ -154,8 +167,9 @@ for rank, layout in ipairs { "{batch, channels, length}", "{batch, channels, h, 
       local with_padding = arguments.flag(count_include_pad, "count_include_pad", true)
       x = library.astype(x, dtypes.result("working", dtype))
       local given = { size = size, stride = stride, padding = padding, ceil_mode = ceil_mode }
-      for _, a in ipairs(pool_axes(x, rank, given)) do
-        x, count = sums(x, a), library.multiply(count, counts(x, a, with_padding))
+      local axes = pool_axes(x, rank, given)
+      for i = rank, 1, -1 do -- adding whole rows first leaves less for the short sums along them
+        x, count = sums(x, axes[i]), library.multiply(count, counts(x, axes[i], with_padding))
       end
       return library.astype(library.divide(x, count), dtype)
     end
