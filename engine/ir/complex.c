@@ -105,21 +105,41 @@ static pair best_by_address(const node *row, const selection *part, pair z, redu
   return (pair){re, by_address(row, part, worst_for(how), contenders(z, re, how), how)};
 }
 
+// Whether z's parts can be expected to lie in one row in memory already.
+static bool lies_in_order(const node *z) {
+  if (z->prim == PRIM_CONST) return layout_is_row_major(&z->data.layout, &z->type.shape);
+  if (z->prim == PRIM_RESHAPE) return lies_in_order(z->args[0]);
+  if (z->prim == PRIM_SLICE && z->type.shape.ndim == 1) return z->slice.step[0] == 1 && lies_in_order(z->args[0]);
+  return z->prim == PRIM_BITCAST || (z->prim != PRIM_COMPLEX && node_family(z) != FAMILY_VIEW);
+}
+
+// Setting or adding to runs of neighbours treats both parts alike, so it is one update of runs twice as long.
+static bool updates_whole_runs(const selection *part, const node *values, reducer how) {
+  int last = part->shape.ndim - 1;
+  return (how == REDUCE_SUM || how == REDUCE_LAST) && !part->offsets && last >= 0 && part->layout.strides[last] == 2 &&
+         lies_in_order(values);
+}
+
 static node *expand_update(const node *model, node *const *args) {
+  node *(*update)(node *, const selection *, node *, reducer) = model->window.in_place ? ir_update_in_place : ir_update;
   node *row = interleaved(args[0]);
   selection part = real_window(model, args);
-  pair values = parts_of(args[1]);
   reducer how = model->op;
   if (failed()) return NULL;
+  if (updates_whole_runs(&part, args[1], how)) {
+    part.shape.dims[part.shape.ndim - 1] *= 2;
+    part.layout.strides[part.shape.ndim - 1] = 1;
+    row = update(row, &part, ir_reshape(interleaved(args[1]), &part.shape), how);
+    return ir_bitcast(row, model->type.dtype, &model->type.shape);
+  }
+  pair values = parts_of(args[1]);
   if (how != REDUCE_SUM && how != REDUCE_LAST) {
     if (part.repeats && how == REDUCE_PROD) values = product_by_address(row, &part, values);
     if (part.repeats && how != REDUCE_PROD) values = best_by_address(row, &part, values, how);
     values = combine(how, read_pair(row, part), values);
     how = REDUCE_LAST;
   }
-  for (int i = 0; i < 2; i++, part.layout.offset++) {
-    row = (model->window.in_place ? ir_update_in_place : ir_update)(row, &part, i ? values.im : values.re, how);
-  }
+  for (int i = 0; i < 2; i++, part.layout.offset++) row = update(row, &part, i ? values.im : values.re, how);
   return ir_bitcast(row, model->type.dtype, &model->type.shape);
 }
 

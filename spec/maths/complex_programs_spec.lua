@@ -76,6 +76,20 @@ tensors.on_each_device("complex tensors", function(device)
     end
   end)
 
+  it("are joined and added to in whole runs, whatever their layout", function()
+    local re, im = vg.arange(12):reshape(3, 4):astype("float32"), -vg.arange(12):reshape(3, 4):astype("float32") ^ 2
+    for _, f in ipairs {
+      function(x) return vg.concatenate({ x, x[{ { 1, 3 }, { 2, 3 } }], x:flip() }, 2) end,
+      function(x) return vg.concatenate { x:ravel():roll(5), x.T:ravel() } end,
+      function(x) return x:at { { 2, 3 }, { 1, 3 } }:add(x:ravel()[{ { 1, 6 } }]:reshape(2, 3)) end,
+      function(x) return vg.stack({ x, x + x }, 3) end,
+    } do
+      local z, want = vg.eval(vg.complex(re, im)), vg.complex(f(re), f(im))
+      assert.is_true(f(z) == want)
+      assert.is_true(vg.jit(f)(z) == want)
+    end
+  end)
+
   it("live in Refs", function()
     for _, way in ipairs(ways) do
       local r = vg.ref(vg.zeros({ 3 }, dtype))
