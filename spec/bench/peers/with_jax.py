@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .with_numpy import column_sums, multiply_add, multiply_add_transposed, row_sums, stencil  # noqa: F401
+from .with_numpy import complex_product, half_integer_power, repeat_items  # noqa: F401
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_enable_x64", True)
@@ -97,6 +98,16 @@ def gather(x, positions):
 
 def scatter_add(totals, positions, values):
     return totals.at[positions].add(values)
+
+
+def histogram(x):
+    return jnp.histogram(x, 1000)[0].astype(jnp.float32)
+
+
+@jax.grad
+def pooling_gradient(images):
+    window = (1, 1, 2, 2)
+    return jnp.square(jax.lax.reduce_window(images, 0.0, jax.lax.add, window, window, "VALID") / 4).sum()
 
 
 def kmeans(points, centres):

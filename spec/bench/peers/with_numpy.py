@@ -87,6 +87,22 @@ def scatter_add(totals, positions, values):
     return totals
 
 
+def complex_product(a, b):
+    return a * b
+
+
+def half_integer_power(x):
+    return x**-1.5
+
+
+def histogram(x):
+    return np.histogram(x, 1000)[0].astype(np.float32)
+
+
+def repeat_items(x):
+    return x.repeat(4)
+
+
 def kmeans(points, centres):
     for _ in range(5):
         nearest = (np.square(centres).sum(1) - 2 * (points @ centres.T)).argmin(1)

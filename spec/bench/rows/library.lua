@@ -1,4 +1,4 @@
--- Library functions that are not elementwise.
+-- Library functions other than the plain elementwise ones.
 
 local vg = require "vgpu"
 
@@ -15,6 +15,11 @@ function works.chain(a, b, c) return vg.einsum("ij,jk,kl->il", a, b, c) end
 function works.conv2d(images, filters) return vg.conv2d(images, filters, { padding = 1 }) end
 function works.transposed_copy(x) return x.T:copy() end
 function works.gather(x, positions) return x[positions] end
+function works.complex_product(a, b) return a * b end
+function works.half_integer_power(x) return x ^ -1.5 end
+function works.histogram(x) return vg.histogram(x, 1000):astype("float32") end
+function works.repeat_items(x) return x:repeat_(4) end
+works.pooling_gradient = vg.grad(function(images) return vg.avg_pool2d(images, 2):square():sum() end)
 
 function works.scatter_add(totals, positions, values)
   local r = vg.ref(totals)
@@ -75,5 +80,12 @@ return {
     { name = "gather, 16K rows of 64", work = "gather", inputs = gathered(2 ^ 14, 50000, 64), peers = COMPILED },
     { name = "scatter-add, 1M into 64K", work = "scatter_add", inputs = scattered(MILLION, 2 ^ 16),
       peers = { "numpy", "jax", "numba_serial" } },
+    { name = "complex multiply, 1M", work = "complex_product",
+      inputs = function() return complex(MILLION)(), complex(MILLION)() end },
+    { name = "x ^ -1.5, 1M", work = "half_integer_power", inputs = { { MILLION } }, low = 0.1 },
+    { name = "histogram, 1M in 1,000 bins", work = "histogram", inputs = { { MILLION } }, dtype = "float64" },
+    { name = "repeat, 256K by 4", work = "repeat_items", inputs = { { 2 ^ 18 } } },
+    { name = "avg_pool2d gradient, 32x16x32x32", work = "pooling_gradient", inputs = { { 32, 16, 32, 32 } },
+      mode = "jit", peers = { "jax" } },
   },
 }
