@@ -7,11 +7,13 @@ local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
 local lookup = require "vgpu.names.lookup"
 local pairs = require "vgpu.core.pairs"
+local random_stream = require "vgpu.trace.random_stream"
 local registry = require "vgpu.names.registry"
 local tensor = require "vgpu.core.tensor"
 
 tensor.attach()
 engine.check(engine.C.vg_start())
+random_stream.start()
 
 local constants = {
   version = ffi.string(engine.C.vg_version()),

@@ -107,6 +107,19 @@ local RULES = {
   widest = C.VG_AS_WIDEST,
 }
 
+---@param typed any a vg_typed
+---@param given any an operand, or the name of a dtype
+---@return any value what `typed` now points to, which the caller must keep alive
+local function set_typed(typed, given)
+  if type(given) == "string" then
+    typed.dtype = dtypes.get(given).id
+    return nil
+  end
+  if not ffi.istype(engine.Value, given) then given = require("vgpu.core.values").operand(given) end
+  typed.value = given
+  return given
+end
+
 ---The dtype that a result would have, without computing one. Lua numbers are weak, as they are for any op.
 ---@param rule "common"|"float"|"working"|"complex"|"widest" see vg_dtype_rule in engine/api/values_binding.h
 ---@param ... vgpu.Operand|string operands, or the names of dtypes
@@ -115,12 +128,7 @@ function dtypes.result(rule, ...)
   local count, given = select("#", ...), { ... }
   local typed = Typed(count)
   for i = 1, count do
-    if type(given[i]) == "string" then
-      typed[i - 1].dtype = dtypes.get(given[i]).id
-    else
-      if not ffi.istype(engine.Value, given[i]) then given[i] = require("vgpu.core.values").operand(given[i]) end
-      typed[i - 1].value = given[i]
-    end
+    given[i] = set_typed(typed[i - 1], given[i])
   end
   engine.call(C.vg_result_dtype, answer, RULES[rule], typed, count)
   engine.keep(given)

@@ -1,6 +1,5 @@
 -- The state of the global random stream: a Ref of two uint64, the seed and the number of draws so far.
--- It is pinned, so that its contents outlive a compiled call that fails. It must be made while no trace is open,
--- and is, because tracing.lua, which opens every trace, requires this module.
+-- It is pinned, so that its contents outlive a compiled call that fails.
 
 local ffi = require "ffi"
 local engine = require "vgpu.core.engine"
@@ -23,10 +22,14 @@ local function as_state(words)
   return engine.make(C.vg_from_host, words, C.VG_UINT64, 1, ffi.new("int64_t[1]", 2), "cpu")
 end
 
-stream.state = engine.make(C.vg_ref, as_state(entropy() .. ("\0"):rep(8)), true)
-
 local contents = ffi.new("void *[1]")
-engine.call(C.vg_ref_data, contents, stream.state)
+
+---Makes `stream.state`, once. No trace may be open, or the Ref would belong to that trace.
+function stream.start()
+  if stream.state then return end
+  stream.state = engine.make(C.vg_ref, as_state(entropy() .. ("\0"):rep(8)), true)
+  engine.call(C.vg_ref_data, contents, stream.state)
+end
 
 ---Makes the stream usable after a failed call, which marks every Ref that it writes. No trace may be open.
 function stream.mend()
