@@ -14,7 +14,6 @@ local support = require "spec.support"
 
 support.setenv("VGPU_CACHE_DIR", support.scratch())
 support.setenv("VGPU_DEVICE", "cpu")
-support.setenv("VGPU_COMPILE", "wait")
 support.setenv("VGPU_COMPILE", "wait") -- so that no row is timed while its code is still being compiled
 
 local contenders = require "spec.bench.contenders"
