@@ -75,8 +75,6 @@ static bool pick_range(picker *p, const index_entry *e) {
   range_end first = {e->first, e->traced_first}, last = {e->last, e->traced_last};
   if (!resolve_range(&r, axis_size(p), first, last, e->step)) return false;
   p->overhangs |= r.shift != NULL;
-  p->repeats |= r.step == 0;
-  p->dynamic |= r.step == 0;
   add_pick(p,
            (pick){PICK_RANGE, r.start, r.count, r.step, r.shift ? ir_cast(r.shift, p->offset_type) : NULL, r.length});
   return !r.length || !failed();
@@ -432,9 +430,9 @@ node *array_index(node *x, const index_list *index) {
   picker p;
   if (!pick_all(&p, &part, index, offset_dtype(flat.dims[0] > node_size(x) ? flat.dims[0] : node_size(x)), false))
     return NULL;
-  if (!p.dynamic) return slice_by(x, &p);
+  if (!p.dynamic) return ir_widened(slice_by(x, &p));
   if (in_place) x = ir_constant(&(array){x->data.buffer, x->type.dtype, flat, {.strides = {1}}}, x->type.device);
-  return narrow(&part, &p) ? ir_gather(ir_padded(x), &part) : NULL;
+  return narrow(&part, &p) ? ir_widened(ir_gather(ir_padded(x), &part)) : NULL;
 }
 
 node *array_update(node *x, const index_list *index, node *values, reducer how) {

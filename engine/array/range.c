@@ -106,10 +106,6 @@ bool resolve_range(axis_range *range, int64_t size, range_end first, range_end l
   *range = (axis_range){count ? start.known - 1 : 0, count, count > 1 ? step : 1, NULL, NULL};
   if (count == 0 || !(start.traced || end.traced)) return true;
   range->length = traced_length(low, high, rises ? step : -step);
-  if (count == 1) { // an axis of size 1 would be taken for one that broadcasts
-    range->count = 2;
-    range->step = 0;
-  }
   if (start.traced) { // even an empty range starts within the axis
     node *within = with_integer(rises ? OP_minimum : OP_maximum, start.traced, end.known);
     node *shift = plus(within, -start.known);

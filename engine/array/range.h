@@ -2,7 +2,7 @@
 #pragma once
 #include "ir/node.h"
 
-// With traced ends, `start`, `count` and `step` are those of the largest window, which has no elements or at least two.
+// With traced ends, `start`, `count` and `step` are those of the largest window.
 typedef struct {
   int64_t start, count, step;
   node *shift;  // an int64 that adds to the start, if that is traced

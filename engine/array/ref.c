@@ -179,8 +179,8 @@ bool access_write(const ref_access *access, node *values, reducer how) {
 
 node *ref_get(node *ref, const index_list *index) {
   ref_access access;
-  return ref_open(&access, ref) && select_index(&access.part, index, offset_type(&access)) ? access_read(&access)
-                                                                                           : NULL;
+  if (!ref_open(&access, ref) || !select_index(&access.part, index, offset_type(&access))) return NULL;
+  return ir_widened(access_read(&access));
 }
 
 static bool open_for_writing(ref_access *access, node *ref, const index_list *index, node **values, node **mask) {
@@ -210,7 +210,7 @@ bool ref_store(node *ref, node *value, int effects) {
 node *ref_swap(node *ref, const index_list *index, node *values) {
   ref_access access;
   if (!open_for_writing(&access, ref, index, &values, NULL)) return NULL;
-  if (trace_current()) return record_write(PRIM_SWAP, &access, values);
+  if (trace_current()) return ir_widened(record_write(PRIM_SWAP, &access, values));
   node *old = access_read(&access);
   return old && access_write(&access, values, REDUCE_LAST) ? old : NULL;
 }

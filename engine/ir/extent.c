@@ -142,6 +142,13 @@ node *ir_limit_all(node *x, node *const *lengths) {
   return x;
 }
 
+node *ir_widened(node *x) {
+  if (!x || !x->extents) return x;
+  shape wide = x->type.shape;
+  for (int d = 0; d < wide.ndim; d++) wide.dims[d] += wide.dims[d] == 1 && node_extent(x, d);
+  return ir_broadcast(x, &wide);
+}
+
 node *ir_padded(node *x) {
   if (!x || !x->extents) return x;
   if (x->extents->padded) return x->extents->padded;

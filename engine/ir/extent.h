@@ -39,6 +39,9 @@ static inline node *need_fixed(node *x, const char *what) { return x && x->exten
 node *ir_limit(node *x, int axis, node *length);
 // The same for each axis that has a length. `lengths` may be NULL.
 node *ir_limit_all(node *x, node *const *lengths);
+// x with a size of 2 for each limited axis of size 1, which would be taken for one that broadcasts or can be dropped.
+// Every limited value that users get has been through this.
+node *ir_widened(node *x);
 // x with no limits, and anything at all in the elements that did not exist. It is made once, in x's own trace.
 node *ir_padded(node *x);
 

@@ -1,6 +1,8 @@
 // Builds the formulas of ir/powers.def out of nodes.
 #include "ir/power.h"
 
+#include "ir/extent.h"
+
 #include <math.h>
 
 bool exponent_is_known(const node *exponent, double *value) {
@@ -63,5 +65,5 @@ node *power_by_formula(node *base, const node *exponent) {
 #define POWER(plain, formula)                                                                                          \
   if (value == (plain)) result = formula;
 #include "ir/powers.def" // NOLINT(readability-duplicate-include)
-  return value == 0 ? ir_full(result, &base->type.shape, base->type.device) : result;
+  return value == 0 ? ir_limit_all(ir_full(result, &base->type.shape, base->type.device), node_extents(base)) : result;
 }

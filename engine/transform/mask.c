@@ -155,6 +155,7 @@ static node *mask_limited(const masker *m, const node *n) {
   node **args = replayed_args(&m->replay, n);
   if (!args) return NULL;
   if (n->prim == PRIM_LIMIT) return guarded(m, args[0], n, n->args[0]);
+  if (n->prim == PRIM_BROADCAST) return guarded(m, node_like(n, args), n, NULL); // see ir_widened
   if (n->prim == PRIM_CHECK) args[0] = filled(m, n->args[0], NULL, ir_passing_value(n));
   for (int i = 0; n->count > 1 && i < n->count; i++) args[i] = guarded(m, args[i], n, n->args[i]);
   return node_like(n, args);

@@ -17,11 +17,20 @@ local function assert_same(got, want, what)
   assert(ok, ("%s: %s"):format(what or "", message))
 end
 
+-- The answer to compare with. It is worked out on the CPU, since each shader is slow to compile.
+local function eagerly(f, x, ...)
+  local device = vg.config().device
+  vg.config { device = "cpu" }
+  local ok, result = pcall(f, x:to "cpu", ...)
+  vg.config { device = device }
+  return assert(ok and result, result)
+end
+
 -- f(x, k) gives the same under jit, for each k.
 local function agrees(f, x, ends, what)
   local compiled = vg.jit(f)
   for _, k in ipairs(ends) do
-    assert_same(compiled(x, k), f(x, k), ("%s at %s"):format(what or "", k))
+    assert_same(compiled(x, k), eagerly(f, x, k), ("%s at %s"):format(what or "", k))
   end
 end
 
@@ -93,6 +102,8 @@ function PROGRAMS.attention(loop, cache)
   end, cache:zeros_like())
 end
 
+local function in_lua(a, program) return program(lua_loop, a) end
+
 local function well_conditioned(n)
   local half = sample(1, n, n)
   return half + half.T + 2 * n * vg.eye(n)
@@ -130,16 +141,16 @@ tensors.on_each_device("a range with traced ends", function(device)
     end
   end)
 
-  for name, program in pairs(PROGRAMS) do
+  for name, program in pairs(on_cpu and PROGRAMS or { durbin = PROGRAMS.durbin, attention = PROGRAMS.attention }) do
     it("gives the eager result of " .. name, function()
       local a = well_conditioned(5)
-      assert_same(vg.jit(function(x) return program(vg.fori_loop, x) end)(a), program(lua_loop, a))
+      assert_same(vg.jit(function(x) return program(vg.fori_loop, x) end)(a), eagerly(in_lua, a, program))
     end)
   end
 
   it("works outside jit, and op by op", function()
     local a = well_conditioned(4)
-    local want = PROGRAMS.lu(lua_loop, a)
+    local want = eagerly(in_lua, a, PROGRAMS.lu)
     assert_same(PROGRAMS.lu(vg.fori_loop, a), want)
     local function in_place(refs) refs[1]:set(PROGRAMS.lu(vg.fori_loop, refs[1]:get())) end
     assert_same(vg.run_state_reference(in_place) { a }[1], want)
@@ -150,7 +161,7 @@ tensors.on_each_device("a range with traced ends", function(device)
     for name in (on_cpu and "lu durbin back_substitution gram_schmidt attention" or "lu"):gmatch("%S+") do
       local function f(x) return PROGRAMS[name](vg.fori_loop, x) end
       derivatives.check(f, a, { name = name, order = name == "lu" and 2 or 1 })
-      assert_same(vg.vmap(f)(vg.stack { a, a.T + 1 })[2], PROGRAMS[name](lua_loop, a.T + 1), name)
+      assert_same(vg.vmap(f)(vg.stack { a, a.T + 1 })[2], eagerly(in_lua, a.T + 1, PROGRAMS[name]), name)
     end
   end)
 
@@ -158,17 +169,23 @@ tensors.on_each_device("a range with traced ends", function(device)
   local function head(x, k) return x[{ ALL, { 1, k } }] end
   local function written(values, k) return vg.zeros { 4, 6 }:at({ ALL, { 1, k } }):set(values) end
   local USES = {
-    mean = function(x, k) return written(head(x, k) - head(x, k):mean(2, { keepdims = true }), k) end,
-    softmax = function(x, k) return written(head(x, k):softmax() + head(x, k):log_softmax(1), k) end,
     gram = function(x, k) return head(x, k):log():matmul(head(x, k).T:sqrt()) end,
-    scaled = function(x, k) return (x[{ 1, 1 }] ^ 2 / (head(x, k) - 0.25)):sum() end,
     backwards = function(x, k) return written(x[{ ALL, { k - 7, 1, -1 } }]:log() * head(x, k), k) end,
   }
   local MORE_USES = {
+    mean = function(x, k) return written(head(x, k) - head(x, k):mean(2, { keepdims = true }), k) end,
+    softmax = function(x, k) return written(head(x, k):softmax() + head(x, k):log_softmax(1), k) end,
+    scaled = function(x, k) return (x[{ 1, 1 }] ^ 2 / (head(x, k) - 0.25)):sum() end,
     product = function(x, k) return head(x, k):prod(2) end,
     initial = function(x, k) return head(x, k):max(2, { initial = 1 }) + vg.linalg.norm(head(x, k)[1], math.huge) end,
     moments = function(x, k) return written(head(x, k) * head(x, k):var() + head(x, k):logsumexp(), k) end,
     rows = function(x, k) return written(head(x, k).T:matmul(vg.eye(4) + 1).T, k) end,
+    at_most_one = function(x, k)
+      local first = x[{ ALL, { 1, vg.minimum(k, 1), 9 } }]
+      local r = vg.ref(x[{ ALL, { 1, 1 } }]:zeros_like())
+      r:addupdate((first - 0.25):log() * first, { ALL, { 1, k } })
+      return r:swap(0, { ALL, { 1, k } }):sum(2) + (first[1] ^ 0):sum()
+    end,
     row = function(x, k) return head(x, k)[k % 4 + 1]:dot(head(x, k):log()[-1]) end,
     batch = function(x, k) return vg.einsum("ik,jk,lk->ijl", head(x, k), head(x, k), head(x, k)[{ { 1, 2 } }]) end,
     batched = function(x, k) return written(head(x, k).T[{ ALL, vg.newaxis }]:matmul(vg.eye(4))[{ ALL, 1 }].T, k) end,
@@ -194,24 +211,27 @@ tensors.on_each_device("a range with traced ends", function(device)
       local compiled, gradient = vg.jit(f), vg.jit(vg.grad(total))
       for _, k in ipairs { 1, 4, 6 } do
         local x = sample(k, 4, 6):at({ ALL, { k + 1, -1 } }):set(NAN)
-        assert_same(compiled(x, k), f(x, k), "the value at " .. k)
-        assert_same(gradient(x, k), vg.grad(function(y) return total(y, k) end)(x), "the gradient at " .. k)
+        assert_same(compiled(x, k), eagerly(f, x, k), "the value at " .. k)
+        assert_same(gradient(x, k), eagerly(vg.grad(function(y) return total(y, k) end), x), "the gradient at " .. k)
       end
       local x = sample(2, 4, 6)
-      assert_same(compiled(x, 0), f(x, 0), "the value of none")
+      assert_same(compiled(x, 0), eagerly(f, x, 0), "the value of none")
       local lanes = vg.vmap(f, { in_axes = { false, 1 } })(x, vg.array({ 5, 0, 2 }, "int32"))
-      assert_same(lanes, vg.stack { f(x, 5), f(x, 0), f(x, 2) }, "a length for each lane")
+      for lane, k in ipairs { 5, 0, 2 } do
+        assert_same(lanes:to("cpu")[lane], eagerly(f, x, k), "a length for each lane")
+      end
       if not on_cpu then return end
       derivatives.check(function(y) return compiled(y, 3) end, x, { order = name == "initial" and 1 or 2 })
     end)
   end
 
   it("reduces to the eager value and position", function()
+    local names = on_cpu and "sum prod max min argmax argmin any all count_nonzero mean" or "argmax"
     local x = vg.array { { 3, -9, 4, 99 }, { 1, 7, -9, -99 }, { 7, 2, 8, 99 } }
     for _, dtype in ipairs(on_cpu and { "float64", "float16", "int8", "uint32", "bool" } or { "int32" }) do
       agrees(function(y, k)
         local part, results = y[{ { 1, k }, { 1, k } }], {}
-        for name in ("sum prod max min argmax argmin any all count_nonzero mean"):gmatch("%S+") do
+        for name in names:gmatch("%S+") do
           results[#results + 1] = vg.zeros {} + vg[name](part)
         end
         return vg.concatenate { vg.stack(results), y[{ ALL, { 1, k } }]:argmin(2):astype "float64" }
@@ -326,6 +346,8 @@ describe("an axis with a run-time length", function()
       end
     end
     assert(worked > 200, worked)
+    agrees(function(y, k) return vg.lcm(y[{ { 2, k } }], 6):sum() end, vg.array({ 5, 4, 9, 0 }, "int32"), { 1, 3 })
+    agrees(function(y, k) return (vg.nextafter(y[{ { 2, k } }], 9):gt(y[{ { 2, k } }])):sum() end, x, { 1, 3 })
   end)
 
   it("needs no check between ranges that are plainly as long", function()

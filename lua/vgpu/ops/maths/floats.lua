@@ -3,6 +3,7 @@
 local differentiable = require "vgpu.compose.differentiable"
 local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
+local lengths = require "vgpu.compose.lengths"
 local operands = require "vgpu.compose.operands"
 local pairs = require "vgpu.core.pairs"
 local registry = require "vgpu.names.registry"
@@ -64,7 +65,9 @@ define(
   "nextafter(a, b)",
   "The next float after a, in the direction of b.",
   elementwise(function(a, b)
-    return nudged(operands.real_pair(a, b))
+    a, b = operands.real_pair(a, b)
+    if not (lengths.vary(a) or lengths.vary(b)) then return nudged(a, b) end
+    return lengths.padded(function(pair) return nudged(pair[1], pair[2]) end, { a, b }, add(a, b))
   end)
 )
 

@@ -3,6 +3,7 @@
 local arguments = require "vgpu.core.arguments"
 local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
+local lengths = require "vgpu.compose.lengths"
 local operands = require "vgpu.compose.operands"
 local registry = require "vgpu.names.registry"
 local slices = require "vgpu.compose.slices"
@@ -23,6 +24,16 @@ local function magnitude(x)
   return library.astype(library.absolute(x), "uint" .. 8 * values.dtype(x).size)
 end
 
+---@param first vgpu.Tensor[] two, of one shape and unsigned dtype
+---@return vgpu.Tensor
+local function common_divisor(first)
+  return library.while_loop(function(pair)
+    return library.any(pair[2])
+  end, function(pair)
+    return { library.where(pair[2], pair[2], pair[1]), library.remainder(pair[1], pair[2]) } -- x % 0 is 0
+  end, first)[1]
+end
+
 ---@param a vgpu.Operand
 ---@param b vgpu.Operand
 ---@return vgpu.Tensor divisor
@@ -39,12 +50,7 @@ local function euclid(a, b)
     errors.raise("needs integers, but the operands promote to %s", dtype.name)
   end
   a, b = magnitude(library.where(true, a, b)), magnitude(library.where(false, a, b))
-  local last = library.while_loop(function(pair)
-    return library.any(pair[2])
-  end, function(pair)
-    return { library.where(pair[2], pair[2], pair[1]), library.remainder(pair[1], pair[2]) } -- x % 0 is 0
-  end, { a, b })
-  return last[1], a, b, dtype.name
+  return lengths.padded(common_divisor, { a, b }, a), a, b, dtype.name
 end
 
 define(
