@@ -150,6 +150,16 @@ T m_pow(T a, T b) {
   return a == 1.0 || b == 0.0 ? 1.0 : m_isnan(a) || m_isnan(b) ? NAN : power;
 }
 
+//: m_exp10
+T m_exp10(T x) { return m_pow(10.0, x); }
+
+//: m_logb
+T m_logb(T x) {
+  int exponent;
+  m_significand(x, exponent);
+  return x == 0.0 ? -INFINITY : m_isfinite(x) ? T(exponent) : m_abs(x);
+}
+
 //: m_sinh
 T m_sinh(T x) {
   T a = abs(x), e = m_expm1_moderate(min(a, 20.0));

@@ -11,8 +11,10 @@ typedef void (*maths_loop)(int count, void *out, const void *a, const void *b);
 
 // X(name): the functions that are too long to inline. A single value goes through the same loop as an array.
 #define M_UNARY_CALLS(X)                                                                                               \
-  X(cbrt) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc)
-#define M_BINARY_CALLS(X) X(power) X(atan2) X(hypot) X(fmod) X(remainder) X(floor_divide)
+  X(cbrt)                                                                                                              \
+  X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc) X(exp10)      \
+      X(logb) X(tgamma) X(lgamma) X(digamma)
+#define M_BINARY_CALLS(X) X(power) X(atan2) X(hypot) X(fmod) X(remainder) X(floor_divide) X(polygamma)
 
 // exp is inline as well, but its loop can skip the care that most arrays do not need.
 #define M_LOOPS(X) M_UNARY_CALLS(X) M_BINARY_CALLS(X) X(exp)
@@ -169,5 +171,12 @@ M_INLINE double m_multiply_add_double(double a, double b, double c) { return a *
 #define m_atanh(a) M_FLOAT(atanh, a)(a)
 #define m_erf(a) M_FLOAT(erf, a)(a)
 #define m_erfc(a) M_FLOAT(erfc, a)(a)
+#define m_exp10(a) M_FLOAT(exp10, a)(a)
+#define m_logb(a) M_FLOAT(logb, a)(a)
+#define m_tgamma(a) M_FLOAT(tgamma, a)(a)
+#define m_lgamma(a) M_FLOAT(lgamma, a)(a)
+#define m_digamma(a) M_FLOAT(digamma, a)(a)
+#define m_polygamma(a, b) M_FLOAT(polygamma, a)(a, b)
+#define m_fma(a, b, c) M_FLOAT(fma, a)(a, b, c)
 
 #endif

@@ -33,6 +33,7 @@ M_INLINE M_REAL M_NAME(sqrt)(M_REAL a) { return M_PICK(__builtin_sqrtf, __builti
 M_INLINE M_REAL M_NAME(floor)(M_REAL a) { return M_PICK(__builtin_floorf, __builtin_floor)(a); }
 M_INLINE M_REAL M_NAME(ceil)(M_REAL a) { return M_PICK(__builtin_ceilf, __builtin_ceil)(a); }
 M_INLINE M_REAL M_NAME(trunc)(M_REAL a) { return M_PICK(__builtin_truncf, __builtin_trunc)(a); }
+M_INLINE M_REAL M_NAME(fma)(M_REAL a, M_REAL b, M_REAL c) { return M_PICK(__builtin_fmaf, __builtin_fma)(a, b, c); }
 M_INLINE M_REAL M_NAME(rint)(M_REAL a) { return M_PICK(__builtin_rintf, __builtin_rint)(a); }
 M_INLINE M_REAL M_NAME(copysign)(M_REAL a, M_REAL b) { return M_PICK(__builtin_copysignf, __builtin_copysign)(a, b); }
 

@@ -3,6 +3,7 @@
 // Most call SLEEF's "cinz" functions, which use no FMA and give the same bits at every width. Those with FMA take about
 // a third less time, but have no counterpart for older CPUs.
 #include "cpu/loops.h"
+#include "cpu/maths_gamma.h"
 #include "cpu/maths_single.h"
 #include "cpu/maths_vector.h"
 

@@ -72,6 +72,30 @@ UNARY_CHECKED(acosh)
 BINARY(atan2, atan2, _u10, NULL)
 BINARY(hypot, hypot, _u05, NULL)
 
+// SLEEF misses some whole powers of 10, which pow rounds correctly.
+M_INLINE M_REAL M_NAME(exp10_finish)(M_REAL a, M_REAL b, M_REAL result) {
+  return (void)b, isnormal(result) && m_rint(a) != a ? result : (M_REAL)pow(10, (double)a);
+}
+UNARY(exp10, _u10, M_NAME(exp10_finish))
+
+// SLEEF's tgamma goes wrong as it nears underflow.
+M_INLINE M_REAL M_NAME(tgamma_finish)(M_REAL a, M_REAL b, M_REAL result) {
+  return (void)b, isfinite(result) && a > M_PICK(-30, -160) ? result : (M_REAL)tgamma((double)a);
+}
+UNARY(tgamma, _u10, M_NAME(tgamma_finish))
+
+// One element at a time, in double. SLEEF has an lgamma, but it is no faster, and loses digits near the negative zeros.
+#define ONE_BY_ONE(name, value)                                                                                        \
+  LOOP(name) {                                                                                                         \
+    const M_REAL *x = a, *y = b;                                                                                       \
+    (void)y;                                                                                                           \
+    for (int i = 0; i < count; i++) ((M_REAL *)out)[i] = (M_REAL)(value);                                              \
+  }
+ONE_BY_ONE(logb, logb((double)x[i]))
+ONE_BY_ONE(lgamma, lgamma_r(x[i], &(int){0})) // plain lgamma writes a sign to a global
+ONE_BY_ONE(digamma, polygamma(0, x[i]))
+ONE_BY_ONE(polygamma, polygamma(x[i], y[i]))
+
 // SLEEF's fmod is undefined for huge quotients.
 M_INLINE M_REAL M_NAME(fmod_finish)(M_REAL a, M_REAL b, M_REAL rest) {
   return m_abs(a) * (M_REAL)0x1p-60 < m_abs(b) ? rest : (M_REAL)fmod((double)a, (double)b);

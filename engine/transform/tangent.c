@@ -81,8 +81,9 @@ static node *magnitude_tangent(node *z, node *size, node *d) {
 // In a kernel, a value that a branch made constant still has a tangent, which is 0 only at run time.
 static bool may_be_steep(op_code op) {
   static const bool is_steep[OP_COUNT] = {
-      [OP_sqrt] = true,  [OP_rsqrt] = true, [OP_cbrt] = true, [OP_power] = true, [OP_log] = true,   [OP_log2] = true,
-      [OP_log10] = true, [OP_log1p] = true, [OP_asin] = true, [OP_acos] = true,  [OP_acosh] = true, [OP_atanh] = true};
+      [OP_sqrt] = true,  [OP_rsqrt] = true, [OP_cbrt] = true,   [OP_power] = true,  [OP_log] = true,
+      [OP_log2] = true,  [OP_log10] = true, [OP_log1p] = true,  [OP_asin] = true,   [OP_acos] = true,
+      [OP_acosh] = true, [OP_atanh] = true, [OP_tgamma] = true, [OP_lgamma] = true, [OP_digamma] = true};
   return is_steep[op] && trace_current() && trace_current()->strong_zeros;
 }
 

@@ -81,8 +81,8 @@ describe("the C maths library", function()
   end)
 
   it("counts as a fallback for a tensor on a GPU, where the result stays", function()
-    local delta, y = support.stats_delta(function() return vg.array({ 4 }, { device = "gl" }):tgamma() end)
-    assert.same({ 1, "gl", 6 }, { delta.fallbacks, y.device, y[1] })
+    local delta, y = support.stats_delta(function() return vg.array({ 0 }, { device = "gl" }):j0() end)
+    assert.same({ 1, "gl", 1 }, { delta.fallbacks, y.device, y[1] })
   end)
 end)
 

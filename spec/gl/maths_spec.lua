@@ -20,7 +20,11 @@ local SWEEP = 6000
 local ULP_LIMIT = 5
 -- A formula that calls only these rounds as IEEE 754 says, so both devices must give the same bits.
 local EXACT_CALLS =
-  " divide floor_divide fmod remainder sqrt floor ceil trunc rint abs negate copysign isnan isinf signbit "
+  " divide floor_divide fmod remainder sqrt floor ceil trunc rint abs negate copysign isnan isinf signbit logb "
+-- The prelude has no function for these, so a kernel that holds one goes to the CPU.
+local CPU_ONLY = { fma = true, polygamma = true }
+-- Those of which the CPU's own error is larger.
+local OWN_LIMITS = { tgamma = 8, lgamma = 8, digamma = 24 }
 
 local function read_op_table()
   local ops, source = {}, support.read_file(support.root .. "/engine/ir/ops.def")
@@ -29,9 +33,9 @@ local function read_op_table()
     op.floats = not formulas:find("^%s*NONE")
     op.integers = rule ~= "FLOAT"
     for call in formulas:gmatch("m_([%w_]+)") do
-      if not EXACT_CALLS:find(" " .. call .. " ", 1, true) then op.ulp = ULP_LIMIT end
+      if not EXACT_CALLS:find(" " .. call .. " ", 1, true) then op.ulp = OWN_LIMITS[name] or ULP_LIMIT end
     end
-    ops[#ops + 1] = op
+    if not CPU_ONLY[name] then ops[#ops + 1] = op end
   end
   assert(#ops > 70, "cannot read the op table")
   return ops
@@ -115,6 +119,8 @@ end
 -- Some composites are only as good as a term which they then cancel or magnify.
 local SCALES = {
   logaddexp = function(a, b) return math.min(math.abs(math.max(a, b)), 1) end,
+  lgamma = function(a) return a < 0 and math.max(1, math.log(-a) * 4) or 0 end,
+  digamma = function(a) return a < 0 and math.max(1, math.log(-a)) or 1 end,
   mish = function(a, _, format) return math.min(math.abs(a), 1000) * 2 ^ (1 - format.top) end,
 }
 
@@ -182,12 +188,23 @@ describe("maths on GL", function()
     end
   end)
 
+  it("leaves to the CPU, as one counted fallback, a kernel with an op that it lacks", function()
+    local x = vg.array({ 1, 2, 3 }, "float32")
+    for name in pairs(CPU_ONLY) do
+      local function f(v) return vg[name](unpack({ v, v + 1, v }, 1, name == "fma" and 3 or 2)) * 2 end
+      local delta, y = support.stats_delta(function() return vg.eval(f(x:to("gl"))) end)
+      assert.same({ 1, "gl", f(x):tolist() }, { delta.fallbacks, y.device, y:tolist() })
+    end
+  end)
+
   it("gives representable results exactly", function()
     local cases = {
       { "power", { 8, 100, 243, -343, 0.0625, 3, 1e10 }, { 2, 10, 3, -7, 4, 9, 10 }, { 3, 2, 5, 3, -2, 0.5, 10 } },
       { "hypot", { 5, 13, 5 * 2 ^ 100 }, { 3, 5, 3 * 2 ^ 100 }, { 4, -12, 4 * 2 ^ 100 } },
       { "cbrt", { 3, -10, 0.5 }, { 27, -1000, 0.125 } },
       { "exp2", { 1, 1024, 2 ^ -100 }, { 0, 10, -100 } },
+      { "exp10", { 1, 1000, 1e10 }, { 0, 3, 10 } },
+      { "tgamma", { 1, 1, 2, 6, 720 }, { 1, 2, 3, 4, 7 } },
       { "log2", { 0, 10, -100 }, { 1, 1024, 2 ^ -100 } },
       { "log10", { 0, 1, 2, 3, 9 }, { 1, 10, 100, 1000, 1e9 } },
       { "tanh", { 1, -1 }, { 20, -1e30 } },

@@ -11,6 +11,7 @@ local inf, nan = math.huge, vg.nan
 ffi.cdef [[
 double elementwise_spec_erf(double) __asm__("erf");
 double elementwise_spec_erfc(double) __asm__("erfc");
+double elementwise_spec_tgamma(double) __asm__("tgamma");
 ]]
 local erf, erfc = ffi.C.elementwise_spec_erf, ffi.C.elementwise_spec_erfc
 
@@ -18,11 +19,22 @@ local erf, erfc = ffi.C.elementwise_spec_erf, ffi.C.elementwise_spec_erfc
 local REAL = { -3.5, -2, -0.75, 0.25, 0.5, 1, 2.5, 3 }
 local SPECIAL = { -inf, -2, 0, 0.5, 3, inf, nan }
 local POSITIVE, UNIT, ABOVE_ONE = { 0.125, 0.75, 1, 2, 9.5 }, { -0.875, -0.25, 0, 0.5, 0.75 }, { 1, 1.5, 4, 100 }
+local OFF_POLES = { -9.25, -3.5, -0.75, 0.25, 1, 2.5, 7.75, 12 }
 local BITS, SHIFTS, TRUTHS = { -77, -1, 0, 5, 12, 1000 }, { 0, 1, 5, 13 }, { false, true }
 local DTYPES_OF = { [BITS] = { "int32", "int64" }, [SHIFTS] = { "int32", "int64" }, [TRUTHS] = { "bool" } }
 
 local function softplus(a) return log(1 + exp(a)) end
 local function sign(a) return a > 0 and 1 or a < 0 and -1 or a end
+
+local function gamma(a) return ffi.C.elementwise_spec_tgamma(a) end
+
+-- By its defining sum, of which the tail is an integral with two corrections.
+local function polygamma(order, x)
+  local s, far, total = order + 1, x + 1000, 0
+  for j = 999, 0, -1 do total = total + (x + j) ^ -s end
+  local tail = (order == 0 and -log(far) or far ^ -order / order) + far ^ -s / 2 + s * far ^ (-s - 1) / 12
+  return (-1) ^ s * gamma(s) * (total + tail)
+end
 
 -- name = { domain, the same op in Lua }
 local OPS = {
@@ -42,6 +54,8 @@ local OPS = {
   atan2 = { SPECIAL, function(a, b) return math.atan2(a, b) end },
   hypot = { REAL, function(a, b) return sqrt(a * a + b * b) end },
   logaddexp = { POSITIVE, function(a, b) return log(exp(a) + exp(b)) end },
+  fdim = { SPECIAL, function(a, b) return a <= b and 0 or a - b end },
+  fma = { SPECIAL, function(a, b, c) return a * b + c end },
   equal = { SPECIAL, function(a, b) return a == b end },
   not_equal = { SPECIAL, function(a, b) return a ~= b end },
   less = { SPECIAL, function(a, b) return a < b end },
@@ -78,11 +92,13 @@ local OPS = {
   cbrt = { SPECIAL, function(a) return sign(a) * abs(a) ^ (1 / 3) end },
   exp = { SPECIAL, exp },
   exp2 = { SPECIAL, function(a) return 2 ^ a end },
+  exp10 = { SPECIAL, function(a) return 10 ^ a end },
   expm1 = { SPECIAL, function(a) return exp(a) - 1 end },
   log = { SPECIAL, log },
   log2 = { SPECIAL, function(a) return log(a) / log(2) end },
   log10 = { SPECIAL, math.log10 },
   log1p = { SPECIAL, function(a) return log(1 + a) end },
+  logb = { REAL, function(a) return select(2, math.frexp(a)) - 1 end },
   sin = { SPECIAL, math.sin },
   cos = { SPECIAL, math.cos },
   tan = { SPECIAL, math.tan },
@@ -97,6 +113,10 @@ local OPS = {
   atanh = { UNIT, function(a) return log((1 + a) / (1 - a)) / 2 end },
   erf = { SPECIAL, function(a) return erf(a) end },
   erfc = { SPECIAL, function(a) return erfc(a) end },
+  tgamma = { OFF_POLES, gamma },
+  lgamma = { OFF_POLES, function(a) return log(abs(gamma(a))) end },
+  digamma = { OFF_POLES, function(a) return polygamma(0, a) end },
+  polygamma = { { 1, 2, 3, 6 }, polygamma },
   relu = { SPECIAL, function(a) return a < 0 and 0 or a end },
   leaky_relu = { REAL, function(a, b) return a > 0 and a or a * b end },
   sigmoid = { SPECIAL, function(a) return 1 / (1 + exp(-a)) end },
@@ -106,6 +126,8 @@ local OPS = {
   mish = { REAL, function(a) return a * math.tanh(softplus(a)) end },
   gelu = { REAL, function(a) return a / 2 * (1 + math.tanh(sqrt(2 / math.pi) * (a + 0.044715 * a ^ 3))) end },
 }
+
+local CPU_ONLY = { fma = true, polygamma = true }
 
 local arities = {}
 for name, arity in support.read_file("engine/ir/ops.def"):gmatch("\nOP%(([%w_]+), (%d)") do
@@ -153,12 +175,14 @@ end)
 
 tensors.on_each_device("an elementwise op", function(device)
   for name, line in pairs(OPS) do
-    it(name .. " agrees with Lua", function()
-      for _, dtype in ipairs(DTYPES_OF[line[1]] or { "float32", "float64" }) do
-        check_op(name, dtype, 1)
-        if device == "cpu" then check_op(name, dtype, math.ceil(4500 / (#line[1]) ^ arities[name])) end -- deferred
-      end
-    end)
+    if device == "cpu" or not CPU_ONLY[name] then
+      it(name .. " agrees with Lua", function()
+        for _, dtype in ipairs(DTYPES_OF[line[1]] or { "float32", "float64" }) do
+          check_op(name, dtype, 1)
+          if device == "cpu" then check_op(name, dtype, math.ceil(4500 / (#line[1]) ^ arities[name])) end -- deferred
+        end
+      end)
+    end
   end
 
   it("divides integers as Python does, and by zero to 0", function()

@@ -17,7 +17,7 @@ local UNARY = {
   log1p = { 1, 1 }, sqrt = { 0, 0 }, cbrt = { 1, 4 }, sin = { 1, 1 }, cos = { 1, 1 }, tan = { 1, 1 }, asin = { 1, 1 },
   acos = { 1, 1 }, atan = { 1, 1 }, sinh = { 1, 2 }, cosh = { 1, 2 }, tanh = { 2, 4 }, asinh = { 1, 2 },
   acosh = { 1, 2 }, atanh = { 1, 2 }, erf = { 2, 2 }, erfc = { 2, 5 }, floor = { 0, 0 }, ceil = { 0, 0 },
-  trunc = { 0, 0 }, rint = { 0, 0 },
+  trunc = { 0, 0 }, rint = { 0, 0 }, exp10 = { 1, 2 }, logb = { 0, 0 }, tgamma = { 1, 6 }, lgamma = { 0, 0 },
 }
 local BINARY = { pow = { 1, 1 }, atan2 = { 2, 2 }, hypot = { 1, 1 }, fmod = { 0, 0 }, copysign = { 0, 0 } }
 local FORMULA_EXPONENTS = { -3, -2.5, -2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 2.5, 3, 4 }
@@ -162,6 +162,9 @@ for column, dtype in ipairs { "float32", "float64" } do
       assert.same(whole:tolist(), vg.array(tens, dtype):log10():tolist())
       assert.same(tens, (10 ^ whole):tolist())
       assert.same(vg.array({ 1e-3, 1e-2, 1e-1 }, dtype):tolist(), (10 ^ vg.array({ -3, -2, -1 }, dtype)):tolist())
+      assert.same(tens, whole:exp10():tolist())
+      assert.equal(round_to(dtype, 1e-10), vg.array({ -10 }, dtype):exp10():item())
+      assert.same({ 1, 1, 2, 6, 24, 120, 720, 5040, 40320, 362880, 3628800 }, (whole + 1):tgamma():tolist())
     end)
 
     it("divides with a floor, as Python does", function()

@@ -29,6 +29,7 @@ local function on_floats(row)
   local function f(x)
     local operands = { unpack(vg.unstack(x), 1, row.arity) }
     if row.name == "where" then operands[1] = operands[1]:gt(0) end
+    if row.name == "polygamma" then operands[1] = 1 end
     return vg[row.name](unpack(operands))
   end
   local x = vg.array(OPERANDS)
@@ -43,6 +44,7 @@ local function at(x, ...) return x:at(vg.array { ... }) end
 -- Functions of a 3 x 4 matrix, under the name of the library function that they are about.
 local COMPOSITES = {
   round = function(x) return vg.round(x, 1) * x end,
+  nearbyint = function(x) return vg.nearbyint(x) * x end,
   astype = function(x) return x:astype("float64") * (x * 3):astype("int32") end,
   at = function(x) return at(x, 3, 1, 3):set(x:sin()) * at(x, 2, 2, 1):add(x * x) end,
   broadcast_to = function(x) return vg.broadcast_to(x[{ {}, { 2 } }], { 2, 3, 5 }) end,
@@ -128,11 +130,15 @@ local PATTERNS = {
   ["operands that broadcast"] = function(x) return x[1] / (x[{ {}, { 2 } }] + 3) - 2 ^ x end,
 }
 
+-- GL has no fma, and no polygamma, which is also the derivative of digamma.
+local CPU_ONLY = { fma = true, polygamma = true, digamma = true }
+
 tensors.on_each_device("derivatives", function(device)
   it("match finite differences for every op in the table", function()
     local checked = 0
     for _, row in ipairs(op_table()) do
-      local f, x = on_floats(row)
+      local f, x
+      if device == "cpu" or not CPU_ONLY[row.name] then f, x = on_floats(row) end
       if f then
         check(f, x, { name = row.name, order = 3 })
         checked = checked + 1

@@ -175,6 +175,7 @@
 ---@field diagflat fun(x: any, k?: any): (vgpu.Result, ...) # A square matrix with the flattened x on diagonal k (0).
 ---@field diagonal fun(x: any, offset?: any, axis1?: any, axis2?: any): (vgpu.Result, ...) # Diagonal offset (0) of the matrices on two axes (1 and 2), as the last axis.
 ---@field diff fun(x: any, n?: any, axis?: any, prepend?: any, append?: any): (vgpu.Result, ...) # The differences between neighbours along an axis (-1), taken n (1) times.
+---@field digamma fun(a: any): (vgpu.Result, ...) # The derivative of lgamma; NaN at its poles.
 ---@field digitize fun(x: any, bins: any, right?: any): (vgpu.Result, ...) # The bin of each element among rising or falling edges: 0 is before the first edge.
 ---@field dim fun(x: any): (vgpu.Result, ...) # The number of dimensions of a tensor or of nested lists.
 ---@field discard fun(...: any): (vgpu.Result, ...) # Says that traced values are meant to go unused.
@@ -429,6 +430,7 @@
 ---@field polyder fun(p: any, m?: any): (vgpu.Result, ...) # The derivative of order m (1) of a polynomial.
 ---@field polydiv fun(p: any, q: any): (vgpu.Result, ...) # The quotient and remainder of two polynomials.
 ---@field polyfit fun(x: any, y: any, deg: any, rcond?: any, full?: any, w?: any, cov?: any): (vgpu.Result, ...) # The polynomial nearest to the points in least squares; full adds lstsq's other results, and cov the covariance.
+---@field polygamma fun(a: any, b: any): (vgpu.Result, ...) # Derivative number a of digamma, at b; NaN unless a is a whole number from 0 to 30.
 ---@field polyint fun(p: any, m?: any, k?: any): (vgpu.Result, ...) # The integral of order m (1) of a polynomial, with the constants k (0), first to last.
 ---@field polymul fun(p: any, q: any): (vgpu.Result, ...) # The product of two polynomials.
 ---@field polysub fun(p: any, q: any): (vgpu.Result, ...) # The difference of two polynomials.

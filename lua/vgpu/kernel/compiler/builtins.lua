@@ -193,9 +193,7 @@ local function call_op(cx, entry, args)
     for i, x in ipairs(operands) do
       operands[i] = type(x) == "cdata" and tracing.input(x) or x
     end
-    local is_formula = entry.name == "lgamma" and traced[1]
-    local body = is_formula and require "vgpu.ops.maths.log_gamma" or entry.body
-    return { body(unpack(operands, 1, #args)) }
+    return { entry.body(unpack(operands, 1, #args)) }
   end)
   if not ok then cx:refuse("this call of vg.%s (%s)", entry.name, (tostring(program):gsub("^.-: .-: ", "", 1))) end
   ---@cast program vgpu.Program

@@ -87,6 +87,7 @@ alias("divide", "true_divide")
 alias("remainder", "mod")
 alias("power", "pow")
 alias("absolute", "abs")
+alias("tgamma", "gamma")
 alias("sigmoid", "logistic")
 alias("swish", "silu")
 alias("equal", "eq")
@@ -118,6 +119,22 @@ define(
     return library.multiply(library.multiply(x, 0.5), library.erfc(scaled))
   end
 )
+
+define("nearbyint(a)", "The nearest whole number, with halves going to the even one.", bodies.rint)
+
+---@param x vgpu.Operand
+---@return boolean
+local function is_float_tensor(x)
+  return not operands.is_weak(x) and is_inexact(x)
+end
+
+-- A product of integers is in the default float, whatever is added to it.
+define("fma(a, b, c)", "a * b + c, rounded once.", function(a, b, c)
+  if type(a) == "table" then a = values.tensor(a) end
+  if type(b) == "table" then b = values.tensor(b) end
+  if is_float_tensor(a) or is_float_tensor(b) then return bodies.fma(a, b, c) end
+  return bodies.fma(library.divide(a, 1), library.divide(b, 1), c)
+end)
 
 define("fabs(x)", "The magnitude of x, as a float.", function(x)
   return library.copysign(x, 1)

@@ -1,0 +1,102 @@
+// The gamma function, its logarithm and its logarithmic derivative. Within 8 of the origin, gamma(x + 1) = x gamma(x)
+// steps to a polynomial about 2. Further out there is Stirling's series, reflected by gamma(x) gamma(-x) =
+// -pi / (x sin(pi x)) for a negative x. All are free of loops.
+
+//: m_sin_pi
+// sin(pi r), for 0 <= r <= 1/2.
+T m_sin_pi(T r) { return m_sin_from(m_keep(min(r, 0.5 - r) * 3.141592653589793), r > 0.25 ? 1 : 0); }
+
+//: m_gamma_pole
+bool m_gamma_pole(T x) { return x <= 0.0 && m_rint(x) == x; }
+
+//: m_gamma_factors
+// The product of z + k, for the three k from `first` that are below `end`.
+T m_gamma_factors(T z, T first, T end) {
+  T second = first + 1.0, third = first + 2.0;
+  T pair = (first < end ? m_keep(z + first) : 1.0) * (second < end ? m_keep(z + second) : 1.0);
+  return m_keep(pair * (third < end ? m_keep(z + third) : 1.0));
+}
+
+//: m_gamma_steps
+// For |x| < 8: gamma(x) is e^logarithm times this if x >= 3/2, and otherwise divided by it.
+T m_gamma_steps(T x, out T logarithm) {
+  T whole = m_rint(x), z = m_keep(x - whole), first = min(whole, 2.0), end = max(whole, 2.0);
+  logarithm = m_keep(z * m_lgamma_series(z));
+  T near = m_gamma_factors(z, first, end) * m_gamma_factors(z, first + 3.0, end);
+  return m_keep(near * (m_gamma_factors(z, first + 6.0, end) * m_gamma_factors(z, first + 9.0, end)));
+}
+
+//: m_stirling
+// log(gamma(a)) - (a - 1/2) log(a) + a - log(2 pi) / 2, for a >= 8. Term k has B(2k) / (2k (2k - 1)), with B the
+// Bernoulli numbers.
+T m_stirling(T a) {
+  T inverse = 1.0 / a, w = inverse * inverse, p = 0.0;
+  if (WIDE) {
+    p = (0.17964437236883057 * w - 0.029550653594771242) * w + 0.00641025641025641;
+    p = ((p * w - 0.0019175269175269176) * w + 0.0008417508417508417) * w - 0.0005952380952380953;
+  }
+  return inverse * (((p * w + 0.0007936507936507937) * w - 0.002777777777777778) * w + 0.08333333333333333);
+}
+
+//: m_reflection
+// |x sin(pi x)| / pi
+T m_reflection(T x) { return m_keep(abs(x) * m_sin_pi(abs(m_keep(x - m_rint(x)))) * 0.3183098861837907); }
+
+//: m_lgamma
+T m_lgamma(T x) {
+  T a = abs(x), about_two, steps = m_gamma_steps(x, about_two);
+  bool near = a < 8.0;
+  PAIR logarithm = m_log_pair(near ? steps : a);
+  T far = m_keep((a - 0.5) * m_keep(m_keep(logarithm.x - 1.0) + logarithm.y));
+  far += m_keep(0.4189385332046728 + m_stirling(a));
+  if (x < 0.0) far = -m_keep(far + m_log(m_reflection(x)));
+  if (x < 1.5) logarithm = -logarithm;
+  T usual = near ? m_keep(about_two + logarithm.x) + logarithm.y : far;
+  return m_isnan(x) ? x : m_isinf(x) || m_gamma_pole(x) ? INFINITY : x == 1.0 || x == 2.0 ? 0.0 : usual;
+}
+
+//: m_pair_plus
+PAIR m_pair_plus(PAIR a, T b) {
+  PAIR sum = abs(a.x) >= abs(b) ? m_sum(a.x, b) : m_sum(b, a.x);
+  return PAIR(sum.x, m_keep(sum.y + a.y));
+}
+
+//: m_tgamma_far
+// |gamma(x)| for |x| >= 8. Its logarithm is carried as a pair, since e^y magnifies an error in y by y.
+T m_tgamma_far(T x) {
+  T a = min(abs(x), 200.0), power = m_keep(a - 0.5);
+  PAIR logarithm = m_log_pair(a), reflection = x < 0.0 ? m_log_pair(m_reflection(x)) : PAIR(0.0, 0.0);
+  PAIR total = m_product(logarithm.x, power);
+  total.y = m_keep(total.y + logarithm.y * power + reflection.y);
+  total = m_pair_plus(m_pair_plus(total, -a), reflection.x);
+  total = m_pair_plus(total, m_keep(0.9189385332046728 + m_stirling(a)));
+  return m_exp_pair(x < 0.0 ? -total : total);
+}
+
+//: m_tgamma
+T m_tgamma(T x) {
+  T logarithm, steps = m_gamma_steps(x, logarithm), about_two = m_exp(logarithm);
+  T near = x >= 1.5 ? about_two * steps : m_divide(about_two, steps);
+  T half_floor = m_floor(x) * 0.5;
+  T far = m_copysign(m_tgamma_far(x), x < 0.0 && m_rint(half_floor) != half_floor ? -1.0 : 1.0);
+  return m_isnan(x) ? x : x == 0.0 ? m_copysign(INFINITY, x) : m_gamma_pole(x) ? NAN : abs(x) < 8.0 ? near : far;
+}
+
+//: m_inverses
+// 1 / a + 1 / (a + 1)
+T m_inverses(T a) { return m_keep(m_divide(1.0, a) + 1.0 / m_keep(a + 1.0)); }
+
+//: m_digamma
+// The asymptotic series at a + 10, less the steps up to there. Term k has B(2k) / 2k. A negative x is reflected.
+T m_digamma(T x) {
+  T a = x < 0.0 ? m_keep(1.0 - x) : x, far = m_keep(a + 10.0), inverse = 1.0 / far, w = inverse * inverse, p = 0.0;
+  if (WIDE) {
+    p = ((0.08333333333333333 * w - 0.021092796092796094) * w + 0.007575757575757576) * w - 0.004166666666666667;
+  }
+  p = ((p * w + 0.003968253968253968) * w - 0.008333333333333333) * w + 0.08333333333333333;
+  T steps = m_keep(inverse * (0.5 + inverse * p) + m_inverses(m_keep(a + 8.0)) + m_inverses(m_keep(a + 6.0)));
+  steps = m_keep(m_keep(steps + m_inverses(m_keep(a + 4.0))) + m_inverses(m_keep(a + 2.0)));
+  T value = m_keep(m_keep(m_log(far) - steps) - m_inverses(a)), r = m_keep(x - m_rint(x));
+  T cotangent = m_divide(m_sin_pi(m_keep(0.5 - abs(r))), m_copysign(m_sin_pi(abs(r)), r));
+  return m_isnan(x) || m_gamma_pole(x) ? NAN : m_isinf(x) ? x : x < 0.0 ? value - 3.141592653589793 * cotangent : value;
+}
