@@ -39,6 +39,12 @@ program *program_optimise(const program *traced) {
   p = then(p, mask_ranges);
   p = then(p, simplify);
   if (!is_all_plain(traced)) p = then(p, simplify); // expanding leaves dead and repeated work
+  p = tidily(p, split_carries);
+  p = tidily(p, accumulate_in_place);
   p = tidily(p, compute_in_integers);
+  p = tidily(p, hoist_invariants);
+  p = tidily(p, check_before_loops);
+  p = tidily(p, compute_turns_in_blocks);
+  p = tidily(p, read_after_writes);
   return p;
 }

@@ -7,8 +7,7 @@
 #include "optimise/affine.h"
 #include "transform/replay.h"
 
-program *split_complex_carries(const program *p);
-program *split_small_carries(const program *p);
+program *split_carries(const program *p);
 program *compute_in_integers(const program *p);
 program *hoist_invariants(const program *p);
 program *check_before_loops(const program *p);
@@ -41,6 +40,8 @@ node **rewrite_rest(rewriter *r);
 // Makes the loop that `inner` has entered, from `args`, whose count and carries it overwrites. Returns the results.
 node **rewrite_loop(rewriter *inner, node **args);
 
+// Whether a pass may put one more branch or loop around each loop.
+static inline bool has_room_to_nest(const program *p) { return 2 * p->levels + 4 < MAX_TRACE_DEPTH; }
 // Whether only its count can end it.
 static inline bool loop_is_counted(const node *loop) {
   const program *body = loop->control.bodies[0];
@@ -48,3 +49,6 @@ static inline bool loop_is_counted(const node *loop) {
 }
 // Whether it is an op that takes many times as long as an addition.
 bool is_slow_op(const node *n);
+// Whether it has an axis of a run-time length, or a window that only such a length keeps in bounds. It cannot be
+// captured or carried.
+static inline bool is_ragged(const node *n) { return n->extents || node_overhangs(n); }
