@@ -18,8 +18,9 @@
 // Up to here, float64 sums, products, quotients and remainders of whole numbers are exact.
 #define EXACT_FLOAT (INT64_C(1) << 52)
 
-// How many nodes one question may look at. Past that, values are taken as atoms.
-enum { FUEL = 512 };
+// How many nodes one question may look at; past that, values are taken as atoms. Each level of recursion holds a
+// DEPOSIT until it returns, which bounds the stack.
+enum { FUEL = 1024, DEPOSIT = 15 };
 
 static const interval ANYTHING = {INT64_MIN, INT64_MAX};
 
@@ -177,7 +178,7 @@ static bool index_form(affine *form, const nest *where, int *fuel) {
 
 static bool input_form(affine *form, const nest *where, const node *n, int *fuel) {
   const node *control = where ? where->control : NULL;
-  if (!control) return false;
+  if (!control || !n->owner) return false;
   int input = 0;
   while (n->owner->inputs.items[input] != n) input++;
   const node *outside = control->args[input + control_first_input(control)];
@@ -335,9 +336,10 @@ static bool find_form(affine *form, const nest *where, const node *n, int *fuel)
     return known != &NOT_WHOLE;
   }
   interval room = exact_range(t);
-  if (--*fuel > 0 && derive_form(form, where, n, fuel)) {
-    if (t == VG_INT64 || (!form->wraps && interval_within(form->range, room.low, room.high))) return true;
-  }
+  *fuel -= 1 + DEPOSIT;
+  bool derived = *fuel > 0 && derive_form(form, where, n, fuel);
+  *fuel += DEPOSIT;
+  if (derived && (t == VG_INT64 || (!form->wraps && interval_within(form->range, room.low, room.high)))) return true;
   bool is_argument = n->prim == PRIM_INPUT && where && !where->control;
   return t != VG_FLOAT64 && t != VG_UINT64 && as_atom(form, where, n, room, !is_argument);
 }

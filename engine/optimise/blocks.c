@@ -159,7 +159,7 @@ static node **run_block(const rewriter *r, const node *n, const blocking *b, nod
   args[0] = ir_binary(OP_add, start, loop.index);
   rewriter inner;
   bool entered = rewrite_enter(&inner, r, n, 0, args);
-  for (int i = 0; entered && i < body->nodes.count; i++) {
+  for (int i = 0; entered && tables && i < body->nodes.count; i++) {
     if (!b->of[i].tabled) continue;
     const node *value = body->nodes.items[i];
     selection row = selection_whole(&value->type.shape);

@@ -1,5 +1,5 @@
-// Carries that are better kept in parts. Each becomes several carries, which are put together again at the top of the
-// body and after the loop; the body takes them apart at once, so simplification leaves only the parts.
+// Carries that are better kept in parts. Each becomes several carries. The whole is put together again at the top of
+// the body and after the loop, and dies there unless something needs more than its parts.
 //
 // A complex carry that every turn makes from two parts is carried as those, and is never interleaved inside the loop.
 // A small carry of counters, such as the random stream's state, is carried as single values, whose steps later passes
@@ -73,15 +73,16 @@ static bool *choose_carries(const node *loop);
 static void keep_counters(const program *body, bool *chosen) {
   int *carry_of = scratch(int, body->nodes.count); // from 1
   const bool *inner = NULL;
-  for (int i = 1; carry_of && i < body->arity; i++) {
+  if (!carry_of) return;
+  for (int i = 1; i < body->arity; i++) {
     if (chosen[i - 1] && !is_complex(body->inputs.items[i]->type.dtype)) carry_of[body->inputs.items[i]->index] = i;
   }
   for (int i = 0; i < body->nodes.count && !failed(); i++) {
     const node *n = body->nodes.items[i];
     if (n->prim == PRIM_LOOP) inner = choose_carries(n);
     bool is_carried = n->prim == PRIM_RESULT && n->args[0]->prim == PRIM_LOOP;
-    const node *before = is_carried ? n->args[0]->args[1 + n->position] : counts_element(n) ? n->args[0] : NULL;
-    if (before && before->owner) carry_of[i] = carry_of[before->index];
+    const node *before = is_carried ? n->args[0]->args[1 + n->position] : counts_element(n) ? n->args[0] : n;
+    if (before->owner) carry_of[i] = carry_of[before->index];
     for (int k = 0; k < n->count; k++) {
       int carry = n->args[k]->owner ? carry_of[n->args[k]->index] : 0;
       bool goes_inside = n->prim == PRIM_LOOP && k >= 1 && k <= control_results(n) && inner && inner[k - 1];
@@ -107,7 +108,7 @@ static bool *choose_carries(const node *loop) {
     chosen[i] = stays_on_cpu(loop, i) && (is_complex(next->type.dtype) ? is_made_of_parts(next) : is_small);
     any_small |= is_small;
   }
-  if (any_small) keep_counters(body, chosen);
+  if (chosen && any_small) keep_counters(body, chosen);
   for (int i = 0; chosen && i < body->outputs.count; i++) any |= chosen[i];
   return any && !failed() ? chosen : NULL;
 }
