@@ -5,6 +5,7 @@
 #include "array/ops.h"
 #include "base/hash.h"
 #include "ir/extent.h"
+#include "optimise/pipeline.h"
 #include "run/evaluate.h"
 #include "transform/passes.h"
 #include "transform/replay.h"
@@ -113,6 +114,11 @@ vg_status vg_call(vg_value *const *outs, vg_program *p, const vg_value *const *a
 
 vg_status vg_interpret(vg_value *const *outs, vg_program *p, const vg_value *const *args, int count) {
   return call_with(invoke_op_by_op, outs, p, args, count);
+}
+
+vg_status vg_optimise(vg_program **out, const vg_program *p) {
+  int scope = call_begin();
+  return return_program(scope, out, program_optimise(p));
 }
 
 vg_status vg_discharge(vg_program **out, const vg_program *p, const bool *chosen) {

@@ -39,6 +39,8 @@ VG_API vg_status vg_interpret(vg_value *const *outs, vg_program *program, const 
 // Makes values of the chosen Ref inputs (all, for NULL); their final values follow the outputs.
 // Like those of every transform, the result's inputs include what were captures.
 VG_API vg_status vg_discharge(vg_program **out, const vg_program *program, const bool *chosen);
+// The pure program that a call would plan and run. It is for reading, and not to be called or transformed.
+VG_API vg_status vg_optimise(vg_program **out, const vg_program *program);
 // Sets a whole Ref to the final value that a discharged program gave for it. `effects` are the program's on that Ref:
 // if it only added, so does this, as far as vmap is concerned.
 VG_API vg_status vg_ref_store(const vg_value *ref, const vg_value *value, int effects);

@@ -43,6 +43,8 @@ struct affine {
 
 // False if `n` is not a whole number.
 bool affine_of(affine *form, const nest *where, const node *n);
+// sum += scale * more, with its range found afresh. False if the result has no room.
+bool affine_add(affine *sum, const affine *more, int64_t scale);
 // The whole of int64 if nothing is known.
 interval interval_of(const nest *where, const node *n);
 static inline bool interval_within(interval x, int64_t low, int64_t high) { return x.low >= low && x.high <= high; }

@@ -46,5 +46,5 @@ program *program_optimise(const program *traced) {
   p = tidily(p, check_before_loops);
   p = tidily(p, compute_turns_in_blocks);
   p = tidily(p, read_after_writes);
-  return p;
+  return then(p, mark_independent_loops);
 }

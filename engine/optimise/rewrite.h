@@ -14,6 +14,8 @@ program *check_before_loops(const program *p);
 program *compute_turns_in_blocks(const program *p);
 program *accumulate_in_place(const program *p);
 program *read_after_writes(const program *p);
+// Sets `control.independent` in `p` itself, which was just simplified and so shares no body with another program.
+program *mark_independent_loops(const program *p);
 
 typedef struct rewriter rewriter;
 // Sets what `n` becomes, or returns false to have it kept. Inputs are offered too.

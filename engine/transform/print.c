@@ -120,6 +120,7 @@ static bool has_window(const node *n) { return node_writes(n) || n->prim == PRIM
 
 static const char *name_of(const node *n) {
   if (n->prim == PRIM_APPLY) return ops[n->op].name;
+  if (n->prim == PRIM_LOOP && n->control.independent) return "independent loop";
   if (n->prim == PRIM_PART) return n->op == PART_REAL ? "real" : "imag";
   if (n->prim == PRIM_REDUCE) return reducer_names[n->op];
   if (n->prim == PRIM_ROUTINE) return n->call.routine->name;
