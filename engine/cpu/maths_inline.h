@@ -37,6 +37,28 @@ M_INLINE M_REAL M_NAME(fma)(M_REAL a, M_REAL b, M_REAL c) { return M_PICK(__buil
 M_INLINE M_REAL M_NAME(rint)(M_REAL a) { return M_PICK(__builtin_rintf, __builtin_rint)(a); }
 M_INLINE M_REAL M_NAME(copysign)(M_REAL a, M_REAL b) { return M_PICK(__builtin_copysignf, __builtin_copysign)(a, b); }
 
+#if M_PICK(1, 0)
+M_INLINE float m_finite_hypot_float(float a, float b) { return (float)__builtin_sqrt((double)a * a + (double)b * b); }
+#else
+// A power of two brings the larger operand near 1. Both are then cut at the same bit, so that their heads' squares add
+// exactly and the whole sum is rounded only once.
+M_INLINE double m_finite_hypot_double(double a, double b) {
+  double larger = m_abs_double(a) > m_abs_double(b) ? a : b;
+  double size = m_real_double(m_bits_double(larger) & m_bits_double(M_INFINITY));
+  size = size > 0x1p-1022 ? size : 0x1p-1022;
+  size = size < 0x1p1022 ? size : 0x1p1022;
+  double shrink = m_real_double(2 * m_bits_double(1) - m_bits_double(size)), x = a * shrink, y = b * shrink;
+  double x_head = (x + 0x1.8p28) - 0x1.8p28, y_head = (y + 0x1.8p28) - 0x1.8p28;
+  double rest = (x - x_head) * (x + x_head) + (y - y_head) * (y + y_head);
+  return __builtin_sqrt((x_head * x_head + y_head * y_head) + rest) * size;
+}
+#endif
+
+M_INLINE M_REAL M_NAME(hypot)(M_REAL a, M_REAL b) {
+  M_REAL length = M_NAME(finite_hypot)(a, b);
+  return (M_NAME(abs)(a) == M_INFINITY) | (M_NAME(abs)(b) == M_INFINITY) ? M_INFINITY : length;
+}
+
 // Clamps to a negative limit in one instruction, by comparing bit patterns. A NaN may be lost.
 M_INLINE M_REAL M_NAME(at_least)(M_REAL a, M_REAL limit) {
   M_BITS bits = M_NAME(bits)(a), bottom = M_NAME(bits)(limit);

@@ -25,6 +25,11 @@ M_INLINE void M_NAME(map_vector)(int lanes, M_REAL *out, const M_REAL *a, const 
 
 M_INLINE void M_NAME(map)(int count, M_REAL *out, const M_REAL *a, const M_REAL *b, M_NAME(vector_function) f,
                           M_NAME(finisher) finish) {
+  if (count == 1) { // spread in a register: a vector read of values just stored one by one would stall
+    VECTOR result = f(*a - (VECTOR){0}, *b - (VECTOR){0});
+    *out = finish ? finish(*a, *b, *(M_REAL *)&result) : *(M_REAL *)&result;
+    return;
+  }
   for (; count >= LANES; count -= LANES, out += LANES, a += LANES, b += LANES)
     M_NAME(map_vector)(LANES, out, a, b, f, finish);
   if (count == 0) return;
@@ -70,7 +75,6 @@ UNARY_CHECKED(cosh)
 UNARY_CHECKED(asinh)
 UNARY_CHECKED(acosh)
 BINARY(atan2, atan2, _u10, NULL)
-BINARY(hypot, hypot, _u05, NULL)
 
 // SLEEF misses some whole powers of 10, which pow rounds correctly.
 M_INLINE M_REAL M_NAME(exp10_finish)(M_REAL a, M_REAL b, M_REAL result) {

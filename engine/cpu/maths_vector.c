@@ -1,7 +1,8 @@
 // Chooses among the builds of maths_level.c.
 #include "cpu/maths_vector.h"
 
-// A single value gains nothing from wider vectors.
+#include "cpu/simd.h"
+
 const maths_table *maths_library = &maths_baseline;
 
 static const maths_table *const tables[] = {
@@ -11,6 +12,9 @@ static const maths_table *const tables[] = {
     &maths_avx512,
 #endif
 };
+
+// Generated code often passes a single value, which gains from AVX2's instructions but loses on wider vectors.
+__attribute__((constructor)) static void choose_maths_library(void) { maths_library = tables[simd->level > 0]; }
 
 maths_loop maths_vector_loop(op_code op, dtype t, int level) {
   if (!is_float(t)) return NULL;

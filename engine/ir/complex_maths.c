@@ -44,14 +44,7 @@ static pair from_one(pair z) { return (pair){one_minus(z.re), F(negative, z.im)}
 static node *larger_part(pair z) { return F2(maximum, F(absolute, z.re), F(absolute, z.im)); }
 static node *has_nan(pair z) { return either(F(isnan, z.re), F(isnan, z.im)); }
 static node *is_origin(pair z) { return both(is_zero(z.re), is_zero(z.im)); }
-
-// Many times quicker than hypot, and within two units in the last place of it.
-static node *magnitude(pair z) {
-  node *major = larger_part(z), *minor = F2(minimum, F(absolute, z.re), F(absolute, z.im));
-  node *slope = over(minor, unless(is_zero(major), 1, major));
-  node *size = times(major, F(sqrt, WITH(add, F(square, slope), 1)));
-  return unless(either(F(isinf, z.re), F(isinf, z.im)), INFINITY, size);
-}
+static node *magnitude(pair z) { return F2(hypot, z.re, z.im); }
 
 // ---- Arithmetic ----
 

@@ -152,10 +152,27 @@ for column, dtype in ipairs { "float32", "float64" } do
       end
     end)
 
+    it("gives a single value the result that it has in an array", function()
+      local x = vg.array(edges(), dtype)
+      local y = x:roll(7)
+      for _, names in ipairs { UNARY, BINARY } do
+        for name in pairs(names) do
+          local function f(a, b) return names == BINARY and vg[name](a, b) or vg[name](a) end
+          for i, want in ipairs(f(x, y):tolist()) do
+            assert.equal(0, ulps_apart(dtype, f(x[{ { i, i } }], y[{ { i, i } }]):item(), want), name)
+          end
+        end
+      end
+    end)
+
     it("is exact where the answer is", function()
       for n = -100, 100, 4 do
         assert.equal(n, vg.array({ 2 ^ n }, dtype):log2():item())
         assert.equal(2 ^ n, vg.array({ n }, dtype):exp2():item())
+      end
+      for _, size in ipairs { 2 ^ FORMATS[dtype].lowest_exponent, 1, 2 ^ (FORMATS[dtype].highest_exponent - 22) } do
+        local a, b = vg.array({ 3, -2000000 }, dtype) * size, vg.array({ -4, 2100000 }, dtype) * size
+        assert.same({ 5 * size, 2900000 * size }, vg.hypot(a, b):tolist())
       end
       local whole = vg.arange(11):astype(dtype)
       local tens = { 1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10 }
