@@ -20,6 +20,7 @@ end
 
 ---@class vgpu.Spacing how even edges were made, before they were rounded to their dtype
 ---@field low vgpu.Tensor
+---@field high vgpu.Tensor
 ---@field step vgpu.Tensor
 
 ---@param spacing vgpu.Spacing
@@ -35,7 +36,7 @@ end
 ---@return vgpu.Tensor
 ---@return vgpu.Spacing
 local function even_edges(count, low, high)
-  local spacing = { low = low, step = library.divide(library.subtract(high, low), count) }
+  local spacing = { low = low, high = high, step = library.divide(library.subtract(high, low), count) }
   local starts = edges_at(spacing, library.arange(0, count, 1, low.dtype, low.device))
   return library.concatenate { starts, library.reshape(high, { 1 }) }, spacing
 end
@@ -180,7 +181,7 @@ local function computed_bins(x, count, spacing)
   end
   local after = library.add(nearest, 1)
   local bin = library.where(has_reached(nearest), nearest, library.subtract(nearest, 1))
-  return library.astype(library.clip(library.where(has_reached(after), after, bin), 0, count - 1), "int32")
+  return library.clip(library.astype(library.where(has_reached(after), after, bin), "int32"), 0, count - 1)
 end
 
 ---@param x vgpu.Tensor
@@ -191,12 +192,16 @@ end
 function bins.locate(x, edges, spacing)
   local count, dtype = #edges - 1, edges.dtype
   edges, x = operands.promoted(edges, x)
-  local inside = library.greater_equal(x, index.read(edges, 1))
-  inside = library.logical_and(inside, library.less_equal(x, index.read(edges, -1)))
+  local bin, first, last
   if spacing and count <= MOST_COMPUTED_BINS and x.dtype == dtype and spacing.low.device == x.device then
-    return computed_bins(x, count, spacing), inside
+    -- Nothing here reads the edges, so under jit two histograms of the same values share all of it.
+    bin, first, last =
+      computed_bins(x, count, spacing), library.astype(spacing.low, dtype), library.astype(spacing.high, dtype)
+  else
+    bin = library.subtract(sorting.search(slices.range(edges, 1, 2, count), x, true), 1)
+    first, last = index.read(edges, 1), index.read(edges, -1)
   end
-  return library.subtract(sorting.search(slices.range(edges, 1, 2, count), x, true), 1), inside
+  return bin, library.logical_and(library.greater_equal(x, first), library.less_equal(x, last))
 end
 
 return bins
