@@ -10,10 +10,11 @@
 typedef void (*maths_loop)(int count, void *out, const void *a, const void *b);
 
 // X(name): the functions that are too long to inline. A single value goes through the same loop as an array.
+// clang-format off
 #define M_UNARY_CALLS(X)                                                                                               \
-  X(cbrt)                                                                                                              \
-  X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc) X(exp10)      \
-      X(logb) X(tgamma) X(lgamma) X(digamma)
+  X(cbrt) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc)       \
+  X(exp10) X(logb) X(tgamma) X(lgamma) X(digamma)
+// clang-format on
 #define M_BINARY_CALLS(X) X(power) X(atan2) X(fmod) X(remainder) X(floor_divide) X(polygamma)
 
 // exp is inline as well, but its loop can skip the care that most arrays do not need.
