@@ -296,21 +296,33 @@ static bool linear_form(affine *form, op_code op, const affine *args, int *fuel)
   return combine(form, NULL, &args[varying], args[!varying].constant, fuel);
 }
 
-static bool apply_form(affine *form, const nest *where, const node *n, int *fuel) {
-  affine args[3] = {0};
-  for (int i = 0; i < n->count; i++) {
-    if (!find_form(&args[i], where, n->args[i], fuel)) return false;
+op_code whole_op(const node *n, node *const **operands) {
+  const node *x = n->args[0];
+  for (int casts = 0; casts < 4 && x->prim == PRIM_CAST && x->args[0]->type.dtype == VG_FLOAT64; casts++) {
+    if (x->type.dtype == VG_FLOAT64) x = x->args[0];
   }
-  if (linear_form(form, n->op, args, fuel)) return true;
-  int chosen = chosen_operand(n->op, args, fuel);
+  bool divides = n->op == OP_floor && x->prim == PRIM_APPLY && x->op == OP_divide;
+  *operands = divides ? x->args : n->args;
+  return divides ? OP_floor_divide : n->op;
+}
+
+static bool apply_form(affine *form, const nest *where, const node *n, int *fuel) {
+  node *const *operands;
+  op_code op = whole_op(n, &operands);
+  affine args[3] = {0};
+  for (int i = 0; i < ops[op].arity; i++) {
+    if (!find_form(&args[i], where, operands[i], fuel)) return false;
+  }
+  if (linear_form(form, op, args, fuel)) return true;
+  int chosen = chosen_operand(op, args, fuel);
   bool others_fail = false;
-  for (int i = 0; i < n->count; i++) others_fail |= i != chosen && may_fail(&args[i]);
+  for (int i = 0; i < ops[op].arity; i++) others_fail |= i != chosen && may_fail(&args[i]);
   if (chosen >= 0 && !others_fail) {
     *form = args[chosen];
     return true;
   }
   interval range;
-  if (!op_range(&range, n->op, args, fuel)) return false;
+  if (!op_range(&range, op, args, fuel)) return false;
   return range.low == range.high && !others_fail ? as_constant(form, range.low)
                                                  : as_atom(form, where, n, range, others_fail);
 }

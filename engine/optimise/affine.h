@@ -53,6 +53,10 @@ static inline bool affine_is_atom(const affine *form, const node *n) {
   return form->count == 1 && form->terms[0].atom == n;
 }
 
+// An APPLY as an op on whole numbers, and its operands. That is the op itself, except that the floor of a quotient,
+// which is how Lua divides whole numbers, is a floor_divide.
+op_code whole_op(const node *n, node *const **operands);
+
 // Whether each turn adds one constant to a loop's 0-d carry, numbered from 0.
 bool carry_step(const node *loop, int carry, int64_t *step);
 

@@ -1,15 +1,15 @@
 // Loop-invariant work is done once, before the loop.
 //
-// A node is invariant if it depends only on the body's captures and cannot fail, so that it is harmless even if the
-// loop takes no turns. Of those that a turn uses, the ones worth keeping in memory are hoisted with all that they need.
-// The rest, such as views and cheap formulas on large values, stay where they fuse for free. One round lifts work out
-// of one loop, and rounds go on while there is any.
+// A node is invariant if it depends only on captures and on elements that no turn writes, and cannot fail, so that it
+// is harmless even if the loop takes no turns. Of those that a turn uses, the ones worth keeping in memory are hoisted
+// with all that they need. The rest, such as views and cheap formulas on large values, stay where they fuse for free.
+// One round lifts work out of one loop, and rounds go on while there is any.
 #include "optimise/rewrite.h"
 
 #include "base/settings.h"
 #include "ir/routine.h"
 
-enum { SMALL = 16, FITS_CACHE = 1 << 14, MOST_BYTES_KEPT = 64 << 20 };
+enum { SMALL = 16, MOST_WRITES = 8, FITS_CACHE = 1 << 14, MOST_BYTES_KEPT = 64 << 20 };
 
 typedef struct {
   bool invariant;
@@ -32,7 +32,23 @@ static int64_t size_before_broadcast(const node *n) {
   return node_size(n);
 }
 
-static void find_invariants(const node *loop, verdict *all) {
+// Whether it is a small read of a carry, at addresses that no turn writes to.
+static bool reads_unwritten(const nest *inside, const node *n) {
+  const node *loop = inside->control;
+  const program *body = loop->control.bodies[0];
+  if (n->prim != PRIM_GATHER || n->args[0]->prim != PRIM_INPUT || node_size(n) > SMALL) return false;
+  int input = 1;
+  while (input < body->arity && body->inputs.items[input] != n->args[0]) input++;
+  if (input == body->arity || loop->args[input]->type.device != n->args[0]->type.device) return false;
+  const node *next = body->outputs.items[input - 1];
+  for (int writes = 0; writes < MOST_WRITES && next->prim == PRIM_UPDATE; writes++, next = next->args[0]) {
+    if (!windows_are_disjoint(inside, n, next)) return false;
+  }
+  return next == n->args[0];
+}
+
+static void find_invariants(const nest *inside, verdict *all) {
+  const node *loop = inside->control;
   const program *body = loop->control.bodies[0];
   for (int i = body->arity; i < body->inputs.count; i++) {
     all[body->inputs.items[i]->index] = (verdict){true, .source_size = size_before_broadcast(loop->args[i])};
@@ -41,10 +57,10 @@ static void find_invariants(const node *loop, verdict *all) {
     const node *n = body->nodes.items[i];
     if (!can_move(n)) continue;
     all[i].invariant = true;
-    for (int k = 0; k < n->count; k++) {
+    for (int k = n->count - 1; k >= 0 && all[i].invariant; k--) {
       if (!n->args[k]->owner) continue;
       const verdict *arg = &all[n->args[k]->index];
-      all[i].invariant &= arg->invariant;
+      all[i].invariant = arg->invariant || (k == 0 && reads_unwritten(inside, n));
       if (arg->source_size > all[i].source_size) all[i].source_size = arg->source_size;
     }
   }
@@ -75,11 +91,11 @@ static void note_use(verdict *arg, const node *user, const verdict *v, int posit
 }
 
 // A verdict for each node of the body, or NULL if nothing is to be hoisted.
-static const verdict *choose_hoisted(const node *loop) {
+static const verdict *choose_hoisted(const nest *where, const node *loop) {
   const program *body = loop->control.bodies[0];
   verdict *all = scratch(verdict, body->nodes.count);
   if (!all) return NULL;
-  find_invariants(loop, all);
+  find_invariants(&(nest){loop, where, NULL}, all);
   for (int i = 0; i < body->outputs.count; i++) {
     const node *next = body->outputs.items[i];
     if (next->owner) all[next->index].inside = all[next->index].written = true;
@@ -103,7 +119,7 @@ static const verdict *choose_hoisted(const node *loop) {
 }
 
 static bool rewrite_invariants(rewriter *r, node *n) {
-  const verdict *all = n->prim == PRIM_LOOP ? choose_hoisted(n) : NULL;
+  const verdict *all = n->prim == PRIM_LOOP ? choose_hoisted(&r->nest, n) : NULL;
   if (!all) return false;
   const program *body = n->control.bodies[0];
   node **args = replayed_args(&r->replay, n);
@@ -118,15 +134,25 @@ static bool rewrite_invariants(rewriter *r, node *n) {
   return true;
 }
 
-static bool has_invariants(const node *loop) { return choose_hoisted(loop); }
+static bool has_invariants(const program *p, const nest *where) {
+  bool any = false;
+  for (int i = 0; !any && p->levels > 0 && i < p->nodes.count; i++) {
+    const node *n = p->nodes.items[i];
+    any = n->prim == PRIM_LOOP && choose_hoisted(where, n);
+    for (int b = 0; !any && node_has_bodies(n) && b < n->control.count; b++)
+      any = has_invariants(n->control.bodies[b], &(nest){n, where, NULL});
+  }
+  return any;
+}
 
 program *hoist_invariants(const program *p) {
   program *latest = program_retain((program *)p);
-  for (int round = 0; latest && round < p->levels; round++) {
-    program *next = rewrite_if_any_loop(latest, has_invariants, rewrite_invariants);
+  for (int round = 0; latest && round < p->levels && has_invariants(latest, &(nest){0}); round++) {
+    program *next = rewrite_program(latest, rewrite_invariants);
     program_release(latest);
-    if (next == latest) break;
     latest = next;
   }
-  return latest;
+  if (!failed()) return latest;
+  program_release(latest);
+  return NULL;
 }

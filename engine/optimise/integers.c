@@ -39,11 +39,12 @@ static node *as_integer(const rewriter *r, const node *n) {
 }
 
 static node *apply_to_integers(const rewriter *r, const node *n) {
-  node *args[3] = {0};
-  for (int i = 0; i < n->count; i++) {
-    args[i] = n->op == OP_where && i == 0 ? replayed(&r->replay, n->args[0]) : as_integer(r, n->args[i]);
+  node *const *operands, *args[3] = {0};
+  op_code op = whole_op(n, &operands);
+  for (int i = 0; i < ops[op].arity; i++) {
+    args[i] = op == OP_where && i == 0 ? replayed(&r->replay, operands[0]) : as_integer(r, operands[i]);
   }
-  return ir_apply(n->op, args[0], args[1], args[2]);
+  return ir_apply(op, args[0], args[1], args[2]);
 }
 
 static void note_twin(rewriter *r, const node *n, node *twin) {

@@ -22,6 +22,7 @@ local function expression(random, names, depth)
     function() return inner() - inner() + k end,
     function() return inner() * inner() % SIZE + 1 end,
     function() return vg.floor_divide(inner(), k) + 1 end,
+    function() return vg.floor(inner() / k) + 1 end,
     function() return vg.minimum(inner(), random.pick { SIZE, SIZE + 1 }) end,
     function() return vg.maximum(inner(), inner()) end,
     function() return vg.abs(inner()) + 1 end,
@@ -39,7 +40,8 @@ local function nest(seed, depth, outer, refs)
   vg.discard(first, last)
   vg.discard(vg.fori_loop(first, last, function(i, counter)
     local own, names = support.random(seed + 1000), { i, i, i, counter, unpack(outer) }
-    refs[1]:addupdate(i + 0.5, expression(own, names, own.integer(0, 2)))
+    local read = own.integer(1, 2) == 1 and refs[1][expression(own, outer, own.integer(0, 1))] or 0
+    refs[1]:addupdate(read / 2 + i, expression(own, names, own.integer(0, 2)))
     local number = expression(own, names, 2):astype("float64")
     refs[2]:set(refs[2]:get() * 0.75 + number + vg.copysign(0.25, number))
     if depth > 1 then nest(seed * 3 + 1, depth - 1, { i, unpack(outer) }, refs) end
