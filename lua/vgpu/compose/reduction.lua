@@ -48,7 +48,7 @@ end
 
 ---A max or a min that is no error over a run-time length of 0, where it is the worst value of its dtype.
 ---@param how integer
----@param x vgpu.Tensor
+---@param x vgpu.Operand
 ---@param axis any
 ---@param flags integer
 ---@return vgpu.Tensor

@@ -45,7 +45,7 @@ local function set_traced_ends(entry, first, last)
   for i = 0, 1 do
     local given = select(i + 1, first, last)
     if is_traced(given) then
-      ffi.copy(ffi.cast("void *", ends + i), given, ffi.sizeof(given))
+      ffi.copy(ffi.cast("void *", ends + i), given, ffi.sizeof(given) --[[@as integer]])
     else
       C.vg_number(ends + i, arguments.number(given, "a range"))
     end
