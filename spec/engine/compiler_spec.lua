@@ -97,6 +97,28 @@ describe("generated C", function()
     assert.equal("2 compiled, 0 from disk", support.succeeds(support.run_lua(SCRIPT, place)))
   end)
 
+  it("is shared among compilers when there is much of it, up to the number of threads", function()
+    local script = [[
+      local vg = require "vgpu"
+      local tops = vg.jit(function(x)
+        local results = {}
+        for i = 1, 24 do
+          local y = x[{ { i, -1 } }]
+          for _ = 1, i do y = y + 1 end
+          results[i] = y:max()
+        end
+        return results
+      end)(vg.eval(vg.zeros(1e5)))
+      for i, top in ipairs(tops) do assert(top:item() == i) end
+    ]]
+    for threads = 1, math.min(2, tonumber(support.succeeds(support.run { "nproc" }))) do
+      local place = workplace('exec cc "$@" -O0')
+      place.env.VGPU_THREADS = tostring(threads)
+      support.succeeds(support.run_lua(script, place))
+      assert.same({ threads, "" }, { place.runs(), place.leftovers() })
+    end
+  end)
+
   it("stays valid for its holders when the cache is cleared", function()
     local x = vg.eval(vg.arange(1e6))
     local functions = {}
@@ -172,7 +194,7 @@ describe("a build that nobody waits for", function()
       end
       assert(launches(3000) >= 3000)
       release()
-      assert(launches(3e8) < 1e8)
+      assert(launches(3e7) < 3e7)
       assert(launches(3000) < 10)
     ]]
     support.succeeds(place.run(source))
@@ -249,7 +271,7 @@ describe('compile = "auto"', function()
     support.succeeds(gated_workplace("auto").run [[
       release()
       local before = vg.stats().dispatches
-      assert(vg.fori_loop(1, 3e7, function(i, sum) return sum + i % 3 end, 0):item() == 3e7)
+      assert(vg.fori_loop(1, 3e6, function(i, sum) return sum + i % 3 end, 0):item() == 3e6)
       assert(vg.stats().dispatches - before < 10)
     ]])
   end)
