@@ -6,10 +6,9 @@
 #include "optimise/rewrite.h"
 
 #include "base/settings.h"
-#include "transform/passes.h"
 
 // Costs are in additions. A value is tabled if the longest chain that leads to it is DEAR.
-enum { SLOW_OP = 16, DEAR = 16, WORTH_A_TABLE = 48, MOST_TABLES = 16, WIDEST = 16 };
+enum { SLOW_OP = 16, DEAR = 16, WORTH_A_TABLE = 48, WIDEST = 16 };
 // Turns to a block. What is computed past the end is wasted, so it is short where the end is not known.
 enum { LONG_BLOCK = 256, SHORT_BLOCK = 32, SHORTEST_BLOCK = 8, MOST_ELEMENTS = 1024 };
 
@@ -21,14 +20,16 @@ typedef struct {
 } verdict;
 
 typedef struct {
-  verdict *of; // by node
-  int tables;
+  verdict *of;    // by node
   int64_t length; // of a block
 } blocking;
 
 static bool can_batch(const node *n) {
   bool is_plain_work = n->prim != PRIM_CHECK && (node_family(n) == FAMILY_POINTWISE || node_family(n) == FAMILY_VIEW);
   bool is_assembly = n->prim == PRIM_UPDATE && !node_offsets(n);
+  if (n->prim == PRIM_PART ||
+      (n->prim == PRIM_BITCAST && dtype_size(n->type.dtype) != dtype_size(n->args[0]->type.dtype)))
+    return false;
   return (is_plain_work || is_assembly) && n->type.device == DEVICE_CPU && is_plain(n->type.dtype) && !is_ragged(n) &&
          node_size(n) >= 1 && node_size(n) <= WIDEST && n->type.shape.ndim < MAX_DIMS - 1;
 }
@@ -48,6 +49,7 @@ static void find_early_work(const program *body, verdict *all) {
     for (int k = 0; k < n->count; k++) {
       verdict arg = n->args[k]->owner ? all[n->args[k]->index] : (verdict){.ahead = true};
       all[i].ahead &= arg.ahead;
+      all[i].ahead &= !(arg.varies && k == 0 && n->prim == PRIM_GATHER && node_offsets(n));
       all[i].varies |= arg.varies;
       if (arg.varies && arg.chain > all[i].chain) all[i].chain = arg.chain;
     }
@@ -78,7 +80,7 @@ static int64_t block_length(const node *loop, int64_t widest) {
 
 static bool choose_tables(blocking *b, const node *loop) {
   const program *body = loop->control.bodies[0];
-  *b = (blocking){scratch(verdict, body->nodes.count), 0, 0};
+  *b = (blocking){scratch(verdict, body->nodes.count), 0};
   if (!b->of || loop->args[0]->type.device != DEVICE_CPU) return false;
   find_early_work(body, b->of);
   for (int i = 0; i < body->outputs.count; i++) {
@@ -86,6 +88,7 @@ static bool choose_tables(blocking *b, const node *loop) {
   }
   double saved = 0, left = 0;
   int64_t widest = 1;
+  bool any = false;
   for (int i = body->nodes.count - 1; i >= 0; i--) {
     const node *n = body->nodes.items[i];
     verdict *v = &b->of[i];
@@ -93,8 +96,8 @@ static bool choose_tables(blocking *b, const node *loop) {
     v->inside |= !v->ahead;
     v->tabled = v->ahead && v->varies && v->inside && v->chain >= DEAR;
     v->outside |= v->tabled;
-    b->tables += v->tabled;
     *(v->inside && !v->tabled ? &left : &saved) += work_of(n);
+    any |= v->tabled;
     if (v->outside && v->varies && node_size(n) > widest) widest = node_size(n);
     for (int k = 0; k < n->count; k++) {
       if (!n->args[k]->owner) continue;
@@ -102,42 +105,67 @@ static bool choose_tables(blocking *b, const node *loop) {
       b->of[n->args[k]->index].outside |= v->outside;
     }
   }
-  if (b->tables == 0 || b->tables > MOST_TABLES || saved < WORTH_A_TABLE || saved < left / 4) return false;
+  if (!any || saved < WORTH_A_TABLE || saved < left / 4) return false;
   return (b->length = block_length(loop, widest)) > 0;
 }
 
-// (index, captures...) -> the tabled values, for one turn.
-static program *early_work(const blocking *b, const program *body) {
-  node *outputs[MOST_TABLES];
-  replay r;
-  if (!replay_begin(&r, body, NULL) || !trace_begin(TRACE_FUNCTION)) return NULL;
-  for (int i = 0; i < body->inputs.count; i++) {
-    const node *input = body->inputs.items[i];
-    if (b->of[input->index].outside) r.values[input->index] = trace_input(&input->type);
-  }
-  for (int i = 0, count = 0; i < body->nodes.count && !failed(); i++) {
-    if (b->of[i].outside) replay_unchanged(&r, body->nodes.items[i]);
-    if (b->of[i].tabled) outputs[count++] = r.values[i];
-  }
-  return trace_end(b->tables, outputs);
+static shape with_turns(shape s, int64_t length) {
+  s.dims[s.ndim++] = length;
+  return s;
 }
 
-// `args` are the loop's, with the indices of a block's turns in place of its count.
-static node **fill_tables(const blocking *b, const program *body, node *const *args) {
-  node **inputs = scratch(node *, body->inputs.count);
-  bool *mapped = scratch(bool, body->inputs.count + b->tables + 1);
-  program *one = failed() ? NULL : early_work(b, body);
-  if (!one) return NULL;
-  for (int i = 0, count = 0; i < body->inputs.count; i++) {
-    if (b->of[body->inputs.items[i]->index].outside) inputs[count++] = args[i];
+// The same part of each turn's value, in a table.
+static selection part_of_table(selection part, int64_t length) {
+  part.layout.offset *= length;
+  for (int d = 0; d < part.shape.ndim; d++) part.layout.strides[d] *= length;
+  return part;
+}
+
+static node *for_each_turn(const blocking *b, const replay *r, node *n) {
+  if (n->owner && b->of[n->index].varies) return replayed(r, n);
+  shape column = with_turns(n->type.shape, 1), table = with_turns(n->type.shape, b->length);
+  return ir_broadcast(ir_reshape(replayed(r, n), &column), &table);
+}
+
+static node *batch_window(const blocking *b, const replay *r, const node *n) {
+  selection part = selection_of(n);
+  if (!part.offsets) part = part_of_table(part, b->length);
+  part.layout.strides[part.shape.ndim] = !part.offsets;
+  part.shape = with_turns(part.shape, b->length);
+  if (n->prim == PRIM_UPDATE) {
+    node *target = for_each_turn(b, r, n->args[0]);
+    return ir_update(target, &part, for_each_turn(b, r, n->args[1]), n->op);
   }
-  mapped[0] = true;
-  for (int i = 0; i < b->tables; i++) mapped[one->inputs.count + i] = true;
-  program *many = program_vmap(one, mapped, b->length);
-  node **tables = many ? program_inline(many, inputs) : NULL;
-  program_release(one);
-  program_release(many);
-  return tables;
+  if (part.offsets) part.offsets = ir_broadcast(replayed(r, part.offsets), &part.shape);
+  return failed() ? NULL : ir_gather(replayed(r, n->args[0]), &part);
+}
+
+// Unlike vmap, this puts the new axis last: kernels vectorise along that, and a key's own axis has only two elements.
+static node *batch(const blocking *b, const replay *r, const node *n) {
+  if (n->prim == PRIM_GATHER || n->prim == PRIM_UPDATE) return batch_window(b, r, n);
+  node model = *n, *args[3] = {0};
+  int last = n->type.shape.ndim;
+  model.type = (value_type){n->type.dtype, .shape = with_turns(n->type.shape, b->length)};
+  if (n->prim == PRIM_PERMUTE) model.order[last] = last;
+  if (n->prim == PRIM_SLICE) model.slice.start[last] = 0;
+  if (n->prim == PRIM_SLICE) model.slice.step[last] = 1;
+  for (int i = 0; i < n->count; i++) args[i] = for_each_turn(b, r, n->args[i]);
+  bool only_weakness = n->prim == PRIM_CAST && n->args[0]->type.dtype == n->type.dtype &&
+                       (n->type.weak || n->args[0]->type.weak); // a true copy would have the table stored
+  return only_weakness ? args[0] : node_like(&model, args);
+}
+
+// `args` are the loop's, with the indices of a block's turns in place of its count. Returns the tables, by node.
+static node **fill_tables(const blocking *b, const program *body, node *const *args) {
+  replay r;
+  if (!replay_begin(&r, body, args)) return NULL;
+  for (int i = 0; i < body->nodes.count && !failed(); i++) {
+    const node *n = body->nodes.items[i];
+    if (!b->of[i].outside || n->prim == PRIM_INPUT) continue;
+    if (b->of[i].varies) r.values[i] = batch(b, &r, n);
+    if (!b->of[i].varies) replay_unchanged(&r, n);
+  }
+  return r.values;
 }
 
 static node *integer(int64_t value) { return ir_integer(VG_INT64, value); }
@@ -161,10 +189,9 @@ static node **run_block(const rewriter *r, const node *n, const blocking *b, nod
   bool entered = rewrite_enter(&inner, r, n, 0, args);
   for (int i = 0; entered && tables && i < body->nodes.count; i++) {
     if (!b->of[i].tabled) continue;
-    const node *value = body->nodes.items[i];
-    selection row = selection_whole(&value->type.shape);
-    row.offsets = node_size(value) == 1 ? loop.index : ir_binary(OP_multiply, loop.index, integer(node_size(value)));
-    inner.replay.values[i] = row.offsets ? ir_gather(*tables++, &row) : NULL;
+    selection own = part_of_table(selection_whole(&body->nodes.items[i]->type.shape), b->length);
+    own.offsets = loop.index;
+    inner.replay.values[i] = ir_gather(tables[i], &own);
   }
   node **outputs = entered ? rewrite_rest(&inner) : NULL;
   for (int i = 0; outputs && i < body->outputs.count; i++) loop_next(&loop, outputs[i]);

@@ -122,6 +122,17 @@ describe("work on the index alone", function()
     end
   end)
 
+  it("has the same bits through small tensors and their views", function()
+    optimised.agrees(function(refs)
+      local x = refs[1]:get()
+      vg.fori_loop(1, 19, function(i)
+        local square = vg.stack { (x[i] * i):sin(), x[i + 1]:exp(), x[1] }[{ { 3, 1, -2 } }]
+        local bits = (square.T:cos() + x[{ vg.array { 2, 5 } + i % 3 }]):view("int64")
+        refs[2]:set(refs[2]:get() / 2 + square:tanh()[i % 2 + 1] + bits % 7 + square:sin():view("int32")[{ 1, 2 }])
+      end)
+    end, { noise(1, 20, 2), vg.zeros(2, 2) })
+  end)
+
   it("is done in blocks for keys folded from the index", function()
     local source = [[
       print(growth("cpu_calls", function(key)
