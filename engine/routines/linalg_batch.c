@@ -17,7 +17,7 @@
 // A workspace may be seven times its matrix, or a few dozen times a row, and LAPACK counts it in an int.
 enum { WORKSPACE_ELEMENTS = 1 << 28, WORKSPACE_COLUMNS = 1 << 24, WORKSPACE_RESULT = 1 << 30 };
 // Work is counted in multiplications.
-enum { CALL_WORK = 1 << 10, TASK_WORK = 1 << 17, TILE = 16 };
+enum { CALL_WORK = 1 << 10, TASK_WORK = 1 << 17, TILE = 16, SLOW_WITHOUT_LAPACK = 256 };
 
 void *take(problem *p, int64_t count, int size) {
   __typeof__(*p->blocks) *block = &p->blocks[p->taken++];
@@ -125,7 +125,8 @@ bool linalg_describe(const method *how, value_type *result, node *const *args, c
   }
   problem p;
   int batch = measure(&p, how, a->dtype, &a->shape, b, given);
-  if (batch < 0 || !lapack_open()) return false;
+  if (batch < 0 || (!(how->needs & ELIMINATES) && !lapack_require())) return false;
+  if (p.n > SLOW_WITHOUT_LAPACK) lapack_warn_if_absent();
   result->dtype = a->dtype;
   result->shape = b ? *b : a->shape;
   if (!how->result_size) return true;
@@ -186,6 +187,7 @@ static bool report(verdict found, int64_t item, const shape *batch) {
       [NO_CONVERGENCE] = "defeats LAPACK: the iteration did not converge",
   };
   if (found == NO_MEMORY) return fail(VG_NO_MEMORY, "out of memory for LAPACK's workspace");
+  if (found == NO_LAPACK) return lapack_require();
   const char *subject = found == NOT_FINITE ? "input" : "matrix";
   if (batch->ndim == 0) return refuse("the %s %s", subject, complaints[found]);
   shape place = *batch;

@@ -17,6 +17,7 @@ typedef enum {
   OUT_OF_RANGE,
   NO_CONVERGENCE,
   NO_MEMORY,
+  NO_LAPACK,
   VERDICT_COUNT
 } verdict;
 
@@ -38,7 +39,8 @@ typedef struct {
 } problem;
 
 // What a method needs: square matrices; a workspace, whose size must fit LAPACK's integers as well.
-enum { NEEDS_SQUARE = 1, NEEDS_WORKSPACE = 2 };
+// One that ELIMINATES can do without LAPACK: see linalg_elimination.h.
+enum { NEEDS_SQUARE = 1, NEEDS_WORKSPACE = 2, ELIMINATES = 4 };
 
 typedef struct {
   int arity, needs;

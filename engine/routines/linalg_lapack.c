@@ -2,6 +2,7 @@
 #include "routines/linalg_lapack.h"
 
 #include "base/error.h"
+#include "base/notice.h"
 #include "cpu/blas.h"
 
 #include <float.h>
@@ -20,6 +21,7 @@ typedef void (*fortran)(word, word, word, word, word, word, word, word, word, wo
 const char WORKSPACE[] = "";
 
 static fortran functions[LAPACK_FUNCTION_COUNT][2][2]; // by whether it is complex, then whether it is double
+static const blas_library *library;
 static const char *trouble;
 
 static void find_functions(void) {
@@ -28,7 +30,7 @@ static void find_functions(void) {
       LAPACK_FUNCTIONS(X)
 #undef X
   };
-  const optional_library *library = blas_library(&trouble);
+  library = blas_with_lapack(&trouble);
   if (!library) return;
   trouble = NULL;
   for (int f = 0; f < LAPACK_FUNCTION_COUNT; f++) {
@@ -36,15 +38,25 @@ static void find_functions(void) {
       char name[16];
       snprintf(name, sizeof name, "%c%s_", "sdcz"[kind], names[f][kind / 2]);
       fortran *function = &functions[f][kind / 2][kind % 2];
-      if (!(*function = library_symbol(library, name))) trouble = "the BLAS library has no LAPACK in it";
+      if (!(*function = library_symbol(&library->file, name))) trouble = "the library lacks some of its functions";
     }
   }
 }
 
-bool lapack_open(void) {
+bool lapack_is_present(void) {
   static pthread_once_t tried = PTHREAD_ONCE_INIT;
   pthread_once(&tried, find_functions);
-  return !trouble || refuse("needs the LAPACK in OpenBLAS, from the package libopenblas0-pthread (%s)", trouble);
+  return !trouble;
+}
+
+bool lapack_require(void) {
+  return lapack_is_present() ||
+         refuse("needs LAPACK, from the package libopenblas0-pthread or liblapack3 (%s)", trouble);
+}
+
+void lapack_warn_if_absent(void) {
+  static atomic_bool warned;
+  if (!lapack_is_present()) warn_once(&warned, "linalg has no LAPACK (%s), so large systems are slow", trouble);
 }
 
 static int invoke(fortran f, const void *const *args, int count, void *work, int work_count) {
@@ -60,7 +72,9 @@ static int invoke(fortran f, const void *const *args, int count, void *work, int
   }
   w[used++] = (word)&info;
   while (used < MOST_WORDS) w[used++] = 1;
+  int team_size = blas_enter(library);
   f(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12], w[13], w[14], w[15], w[16], w[17]);
+  blas_leave(library, team_size);
   return info;
 }
 

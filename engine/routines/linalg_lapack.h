@@ -1,4 +1,4 @@
-// Calls the LAPACK in the BLAS library, in whichever of its four element types a problem has.
+// Calls LAPACK, in whichever of its four element types a problem has.
 //
 // LAPACK prints when an argument is out of range, and may loop for ever on a NaN: callers rule out both.
 #pragma once
@@ -26,8 +26,10 @@ typedef enum {
       LAPACK_FUNCTION_COUNT
 } lapack_function;
 
-// False, with an error that names the package, if there is no LAPACK.
-bool lapack_open(void);
+// Each opens the library, the first time. The second fails with an error that names the package.
+bool lapack_is_present(void);
+bool lapack_require(void);
+void lapack_warn_if_absent(void);
 
 // Stands for the pair of arguments `work, lwork`, which are taken from the problem's scratch.
 extern const char WORKSPACE[];

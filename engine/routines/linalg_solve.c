@@ -1,14 +1,24 @@
 // Methods by elimination: LU and Cholesky factors, solutions, determinants and adjugates.
 #include "ir/build.h"
+#include "routines/linalg_elimination.h"
 #include "routines/linalg_lapack.h"
-#include "routines/linalg_small.h"
 
 #include <float.h>
 #include <math.h>
 #include <string.h>
 
 // The option of `solve`. Without TRIANGULAR its third operand is the result of `lu`.
-enum { ADJOINT = 1, TRIANGULAR = 2, LOWER = 4, UNIT_DIAGONAL = 8, ALLOW_NON_FINITE = 16, ALLOW_SINGULAR = 32 };
+// The rest are those of linalg_elimination.h.
+enum { TRIANGULAR = 2, ALLOW_NON_FINITE = 16, ALLOW_SINGULAR = 32 };
+enum { SMALL_SIDE = 8 };
+
+// Calling LAPACK for a small real matrix would cost more than the arithmetic.
+static bool uses_lapack(const problem *p) { return (p->is_complex || p->n > SMALL_SIDE) && lapack_is_present(); }
+
+// With many columns it is faster even then.
+static bool substitutes_by_lapack(const problem *p, int columns) {
+  return columns > SMALL_SIDE ? lapack_is_present() : uses_lapack(p);
+}
 
 static int64_t square(const problem *p) { return (int64_t)p->n * p->n; }
 static int64_t square_size(const problem *p) { return square(p) * p->parts; }
@@ -34,10 +44,10 @@ static verdict factor(problem *p, char *lu, int *swaps) {
   if (!all_finite(p, p->args[0], square(p))) return NOT_FINITE;
   if (p->n == 0) return DONE;
   to_columns(p, lu, p->n, p->args[0], p->n, p->n);
-  if (is_small(p)) {
-    factor_small(p, lu, swaps);
-  } else {
+  if (uses_lapack(p)) {
     lapack(p, GETRF, &p->n, &p->n, lu, &p->n, swaps);
+  } else {
+    eliminate(p, lu, swaps);
   }
   if (!all_finite(p, lu, square(p))) return OUT_OF_RANGE;
   for (int64_t j = 1; j < p->n; j++) {
@@ -62,19 +72,28 @@ static verdict lu(problem *p) {
   for (int i = 0; found == DONE && i < p->n; i++) put_element(p, p->out, square(p) + i, swaps[i]);
   return found;
 }
-LINALG_ROUTINE(lu, 1, NEEDS_SQUARE, lu_size, lu, .name = "linalg.lu");
+LINALG_ROUTINE(lu, 1, NEEDS_SQUARE | ELIMINATES, lu_size, lu, .name = "linalg.lu");
 
-static void substitute(problem *p, const char *factors, const int *swaps, char *x, int columns, const char *form) {
-  if (is_small(p) && columns <= SMALL_SIDE && *form == 'N') {
-    substitute_small(p, factors, swaps, x, columns);
+static void substitute(problem *p, const char *factors, const int *swaps, char *x, int columns, bool adjoint) {
+  if (substitutes_by_lapack(p, columns)) {
+    lapack(p, GETRS, adjoint ? "C" : "N", &p->n, &columns, factors, &p->n, swaps, x, &p->n);
   } else {
-    lapack(p, GETRS, form, &p->n, &columns, factors, &p->n, swaps, x, &p->n);
+    substitute_factors(p, factors, swaps, x, columns, adjoint);
+  }
+}
+
+static void solve_triangle(problem *p, const char *triangle, char *x) {
+  if (substitutes_by_lapack(p, p->columns)) {
+    lapack(p, TRTRS, p->option & LOWER ? "L" : "U", p->option & ADJOINT ? "C" : "N",
+           p->option & UNIT_DIAGONAL ? "U" : "N", &p->n, &p->columns, triangle, &p->n, x, &p->n);
+  } else {
+    substitute_triangle(p, triangle, x, p->columns, (int)p->option);
   }
 }
 
 static verdict solve(problem *p) {
   bool is_triangular = p->option & TRIANGULAR;
-  const char *factors = p->args[is_triangular ? 0 : 2], *form = p->option & ADJOINT ? "C" : "N";
+  const char *factors = p->args[is_triangular ? 0 : 2];
   if (is_triangular && !all_finite(p, factors, square(p))) return NOT_FINITE;
   if (!(p->option & ALLOW_NON_FINITE) && !all_finite(p, p->args[1], (int64_t)p->n * p->columns)) return NOT_FINITE;
   if (!(p->option & (UNIT_DIAGONAL | ALLOW_SINGULAR)) && has_zero_pivot(p, factors)) return SINGULAR;
@@ -84,15 +103,15 @@ static verdict solve(problem *p) {
   to_columns(p, x, p->n, p->args[1], p->n, p->columns);
   if (is_triangular) {
     to_columns(p, spare, p->n, factors, p->n, p->n);
-    const char *side = p->option & LOWER ? "L" : "U", *diagonal = p->option & UNIT_DIAGONAL ? "U" : "N";
-    if (lapack(p, TRTRS, side, form, diagonal, &p->n, &p->columns, spare, &p->n, x, &p->n)) return SINGULAR;
+    if (!(p->option & UNIT_DIAGONAL) && has_zero_pivot(p, spare)) return SINGULAR;
+    solve_triangle(p, spare, x);
   } else {
     int *swaps = spare;
     for (int i = 0; i < p->n; i++) {
       double row = get_real(p, factors, (square(p) + i) * p->parts); // zero, where a branch never made the factors
       swaps[i] = row > i && row <= p->n ? (int)row : i + 1;
     }
-    substitute(p, factors, swaps, x, p->columns, form);
+    substitute(p, factors, swaps, x, p->columns, p->option & ADJOINT);
   }
   to_rows(p, p->out, x, p->n, p->n, p->columns);
   return p->option & ALLOW_NON_FINITE || all_finite(p, x, (int64_t)p->n * p->columns) ? DONE : OUT_OF_RANGE;
@@ -153,7 +172,7 @@ static node *solve_lanes(const node *n, node *const *args, const bool *batched) 
   node *x = ir_routine(n->call.routine, (node *[]){args[0], ir_reshape(b, &wide), args[2]}, n->call.settings);
   return x ? ir_permute(ir_reshape(x, &b->type.shape), outward) : NULL;
 }
-LINALG_ROUTINE(solve, 3, NEEDS_SQUARE, NULL, solve, .name = "linalg.solve", .tangent = solve_tangent,
+LINALG_ROUTINE(solve, 3, NEEDS_SQUARE | ELIMINATES, NULL, solve, .name = "linalg.solve", .tangent = solve_tangent,
                .cotangent = solve_cotangent, .batch_sharing = solve_lanes);
 
 // A product that cannot overflow on the way: fraction * 2^exponent.
@@ -203,7 +222,7 @@ static verdict det(problem *p) {
   }
   return DONE;
 }
-LINALG_ROUTINE(det, 1, NEEDS_SQUARE, det_size, det, .name = "linalg.det");
+LINALG_ROUTINE(det, 1, NEEDS_SQUARE | ELIMINATES, det_size, det, .name = "linalg.det");
 
 // Complete pivoting lifts the pivots that vanish to the level of rounding. The adjugate is continuous, so the
 // determinant times the inverse of that neighbour is as good as its own.
@@ -235,9 +254,10 @@ static verdict adjugate(problem *p) {
   set_identity(p, inverse, p->n);
   scaled d = determinant(p, factors, swaps);
   if (d.fraction == 0) {
+    if (!lapack_is_present()) return NO_LAPACK;
     d = invert_neighbour(p, inverse, factors, swaps, swaps + p->n);
   } else {
-    substitute(p, factors, swaps, inverse, p->n, "N");
+    substitute(p, factors, swaps, inverse, p->n, false);
   }
   for (int64_t i = 0; i < square(p); i++) {
     int exponent = d.exponent;
@@ -247,7 +267,7 @@ static verdict adjugate(problem *p) {
   to_rows(p, p->out, inverse, p->n, p->n, p->n);
   return DONE;
 }
-LINALG_ROUTINE(adjugate, 1, NEEDS_SQUARE, square_size, adjugate, .name = "linalg.adjugate");
+LINALG_ROUTINE(adjugate, 1, NEEDS_SQUARE | ELIMINATES, square_size, adjugate, .name = "linalg.adjugate");
 
 // The lower factor, from the lower triangle. To LAPACK they are the upper ones of the conjugate.
 static verdict cholesky(problem *p) {

@@ -321,17 +321,6 @@ describe("linear algebra refuses", function()
     raises(function() linalg.svd(huge(100000, 2)) end, "too large", "2^30")
   end)
 
-  it("to work without LAPACK, and names the package", function()
-    local script = [[
-      local vg = require "vgpu"
-      assert(vg.linalg.norm { 3, 4 }:item() == 5)
-      print(select(2, pcall(vg.linalg.inv, vg.eye(2))))
-    ]]
-    for _, name in ipairs { "none", "libm.so.6" } do
-      assert.matches("libopenblas0%-pthread", support.succeeds(support.run_lua(script, { env = { VGPU_BLAS = name } })))
-    end
-  end)
-
   it("extreme numbers, or copes with them, without a word from LAPACK", function()
     local result = support.run_lua([[
       local vg = require "vgpu"
