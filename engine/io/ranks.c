@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/library.h"
 #include "base/memory.h"
+#include "base/notice.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -133,26 +134,64 @@ static bool open_library(void) {
   const char *problem = library_open(&library);
   if (!problem) return true;
   return fail(VG_DEVICE_ERROR,
-              "mpirun started this process, but Open MPI's library cannot be used (%.200s): "
+              "this process is part of an MPI job, but Open MPI's library cannot be used (%.200s): "
               "install it (Debian: openmpi-bin), or name it in VGPU_MPI",
               problem);
 }
 
-static bool join_mpi(void) {
+static long number_in(const char *variable) {
+  const char *value = getenv(variable);
+  return value ? strtol(value, NULL, 10) : 0;
+}
+
+// The variable by which a launcher other than mpirun shows that this process is one of several, or NULL.
+// A batch script has SLURM_NTASKS too, though it runs only once.
+static const char *sign_of_others(void) {
+  static const struct {
+    const char *variable;
+    long alone;
+  } signs[] = {{"SLURM_STEP_NUM_TASKS", 1}, {"PMI_SIZE", 1}, {"SLURM_PROCID", 0}, {"PMIX_RANK", 0}, {"PMI_RANK", 0}};
+  for (size_t i = 0; i < sizeof signs / sizeof *signs; i++) {
+    if (number_in(signs[i].variable) > signs[i].alone) return signs[i].variable;
+  }
+  return NULL;
+}
+
+static bool cannot_join(const char *sign) {
+  return refuse("this process is one of several (%s=%.20s), but was not started by Open MPI's mpirun, nor by a PMIx "
+                "launcher that it can reach: use mpirun or srun --mpi=pmix, or set VGPU_MPI=none to run each alone",
+                sign, getenv(sign));
+}
+
+// A program that a rank starts is no rank, though it inherits the launcher's variables.
+static void disown_children(void) {
+  const char *job = getenv("PMIX_NAMESPACE");
+  unsetenv("OMPI_COMM_WORLD_SIZE");
+  if (job) setenv("VGPU_JOINED", job, true);
+}
+
+static bool is_child_of_rank(void) {
+  const char *job = getenv("PMIX_NAMESPACE"), *joined = getenv("VGPU_JOINED");
+  return job && joined && strcmp(job, joined) == 0;
+}
+
+// Open MPI makes a group of one when it cannot reach its launcher, which is an error if there is a `sign` of others.
+static bool join_mpi(const char *sign) {
   int running = 0, rank = 0, size = 0;
   if (!open_library() || !succeeded(mpi.Initialized(&running))) return false;
   if (!running && !succeeded(mpi.Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &(int){0}))) return false;
   group.started_mpi |= !running;
   if (!succeeded(mpi.Comm_dup(mpi.the_comm_world, &group.handle)) ||
       !succeeded(mpi.Comm_set_errhandler(group.handle, mpi.the_errors_return)) ||
-      !succeeded(mpi.Comm_rank(group.handle, &rank)) || !succeeded(mpi.Comm_size(group.handle, &size)) ||
-      !(group.statements = mem_new(statement, size))) {
+      !succeeded(mpi.Comm_rank(group.handle, &rank)) || !succeeded(mpi.Comm_size(group.handle, &size))) {
     return false;
   }
+  if (size == 1 && sign) return cannot_join(sign);
+  if (!(group.statements = mem_new(statement, size))) return false;
   group.rank = rank;
   group.size = size;
   group.process = getpid();
-  unsetenv("OMPI_COMM_WORLD_SIZE"); // a program that this one starts is no rank
+  disown_children();
   return on_exit(leave, NULL) == 0 || out_of_memory(sizeof(void *));
 }
 
@@ -174,18 +213,37 @@ EXIT_HANDLER(join_before_leaving) {
   int running = 0;
   if (status != 0 || group.size > 0 || !is_whole_rank()) return;
   fflush(NULL);
-  if (open_library() && mpi.Initialized(&running) == 0 && !running) join_mpi();
+  if (open_library() && mpi.Initialized(&running) == 0 && !running) join_mpi(NULL);
 }
 
 __attribute__((constructor)) static void watch_for_exit(void) {
   if (getenv("OMPI_COMM_WORLD_SIZE") && is_wanted()) on_exit(join_before_leaving, NULL);
 }
 
+// The variable has the protocol's version at its end.
+static bool has_pmix_server(void) {
+  for (char **entry = environ; *entry; entry++) {
+    if (strncmp(*entry, "PMIX_SERVER_URI", strlen("PMIX_SERVER_URI")) == 0) return true;
+  }
+  return false;
+}
+
 static bool join(void) {
-  if (getenv("OMPI_COMM_WORLD_SIZE") && is_wanted()) return join_mpi();
-  const char *others = getenv("PMI_SIZE");
-  if (others && strtol(others, NULL, 10) > 1 && is_wanted()) {
-    return refuse("this process is one of %.20s, but was not started by Open MPI's mpirun", others);
+  static atomic_bool warned;
+  if (is_wanted() && getenv("OMPI_COMM_WORLD_SIZE")) return join_mpi(NULL);
+  if (is_wanted() && !is_child_of_rank()) {
+    const char *sign = sign_of_others();
+    bool is_lone_task = !sign && number_in("SLURM_STEP_NUM_TASKS") == 1;
+    if (getenv("PMIX_RANK") && !is_lone_task) {
+      return has_pmix_server() ? join_mpi(sign) : cannot_join(sign ? sign : "PMIX_RANK");
+    }
+    if (sign) return cannot_join(sign);
+    if (!is_lone_task && number_in("SLURM_NTASKS") > 1) {
+      warn_once(&warned,
+                "Slurm gave this job %ld tasks, but vg.dist has only this process: start it with mpirun or "
+                "srun --mpi=pmix, or set VGPU_MPI=none",
+                number_in("SLURM_NTASKS"));
+    }
   }
   group.size = 1;
   return true;

@@ -1,4 +1,4 @@
-// The group of processes that Open MPI's mpirun started together, or this process alone. Ranks start at 0.
+// The group of processes that mpirun or a PMIx launcher started together, or this process alone. Ranks start at 0.
 // Every rank must make the same calls in the same order. False means that the error is set.
 #pragma once
 #include "base/dtype.h"

@@ -37,6 +37,20 @@ describe("a group of one", function()
     assert.matches("not started by Open MPI", support.run_lua(source, { env = { PMI_SIZE = "2" } }).stderr)
     assert.equal("1\n", succeeds(support.run_lua(source, { env = { OMPI_COMM_WORLD_SIZE = "2", VGPU_MPI = "none" } })))
   end)
+
+  it("is refused under Slurm and PMIx, but for a task that is alone", function()
+    local function size(env) return support.run_lua('print(require("vgpu").dist.size())', { env = env }) end
+    for _, env in ipairs { { SLURM_STEP_NUM_TASKS = "4" }, { SLURM_PROCID = "1" }, { PMIX_RANK = "0" } } do
+      assert.matches(next(env) .. ".*srun %-%-mpi=pmix.*VGPU_MPI=none", size(env).stderr)
+    end
+    for _, env in ipairs { { SLURM_STEP_NUM_TASKS = "1", SLURM_NTASKS = "4", PMIX_RANK = "0" },
+      { SLURM_STEP_NUM_TASKS = "4", VGPU_MPI = "none" } } do
+      assert.same({ status = 0, stdout = "1\n", stderr = "" }, size(env))
+    end
+    local batch_script = size { SLURM_NTASKS = "4", SLURM_PROCID = "0" }
+    assert.equal("1\n", succeeds(batch_script))
+    assert.matches("warning: Slurm gave this job 4 tasks", batch_script.stderr)
+  end)
 end)
 
 describe("under mpirun", function()
@@ -61,6 +75,13 @@ describe("under mpirun", function()
     assert(result.status ~= 0 and result.status ~= TIMED_OUT, "the job's status was " .. result.status)
     assert(result.stderr:find(words, 1, true), result.stderr)
   end
+
+  it("ranks that have only PMIx to go by, as under srun, join the job, and their children do not", function()
+    local source = [[print(vg.dist.all_sum(vg.dist.rank()),
+      io.popen("luajit -e 'print(require\"vgpu\".dist.size())'"):read())]]
+    local program = "env -u OMPI_COMM_WORLD_SIZE -u OMPI_COMM_WORLD_RANK SLURM_STEP_NUM_TASKS=2 luajit"
+    assert.equal("3\t1\n3\t1\n", succeeds(run(2, source, program)))
+  end)
 
   it("two ranks train to the same losses as one", function()
     local alone = succeeds(support.run { "lua/bin/vgpu", "examples/data_parallel.lua" })
