@@ -1,6 +1,8 @@
 -- What each bytecode instruction that does not jump does to a frame's slots, and what each test finds.
 
 local arithmetic = require "vgpu.kernel.compiler.arithmetic"
+local bit = require "bit"
+local builtins = require "vgpu.kernel.compiler.builtins"
 local bytecode = require "vgpu.kernel.compiler.bytecode"
 local constants = require "vgpu.kernel.compiler.constants"
 local pairs = require "vgpu.core.pairs"
@@ -90,6 +92,23 @@ for prefix, op in pairs(OPERATORS) do
   values[prefix .. "NV"] = function(cx, i, slots)
     return arithmetic.binary(cx, op, number_at(cx, i.c), slots[i.b] or NIL)
   end
+end
+
+-- The bit operators of newer LuaJITs are the functions of `bit`.
+local BIT_OPERATORS = { BAND = "band", BOR = "bor", BXOR = "bxor", BSHL = "lshift", BSHR = "rshift", BSAR = "arshift" }
+
+local function call_bit(cx, name, ...)
+  return assert(builtins.call(cx, static(bit[name], "bit." .. name), { ... }))[1]
+end
+
+for op, name in pairs(BIT_OPERATORS) do
+  values[op] = function(cx, i, slots)
+    return call_bit(cx, name, slots[i.b] or NIL, slots[i.c] or NIL)
+  end
+end
+
+function values.BNOT(cx, i, slots)
+  return call_bit(cx, "bnot", slots[i.d] or NIL)
 end
 
 function values.UGET(cx, i)
