@@ -44,14 +44,21 @@ vg_status vg_save_npy(const char *path, const vg_value *x) {
   return call_end(scope);
 }
 
-vg_status vg_load_text(vg_value *out, const char **names, const char *path, const vg_text_options *options) {
+vg_status vg_load_table(vg_value *out, const char **names, const char *path, const vg_text_options *options,
+                        const char *const *missing, int missing_count, const int64_t *skipped, int skipped_count,
+                        int64_t footer_lines) {
   static _Thread_local text header;
   int scope = call_begin();
   text_free(&header);
   array contents;
-  bool ok = check_dtype(options->dtype) && table_load(&contents, &header, path, options);
+  table_options all = {*options, missing, skipped, missing_count, skipped_count, footer_lines};
+  bool ok = check_dtype(options->dtype) && table_load(&contents, &header, path, &all);
   *names = ok ? header.chars : NULL;
   return call_return(scope, out, ok ? loaded(&contents) : NULL);
+}
+
+vg_status vg_load_text(vg_value *out, const char **names, const char *path, const vg_text_options *options) {
+  return vg_load_table(out, names, path, options, NULL, 0, NULL, 0, 0);
 }
 
 vg_status vg_write_file(const char *path, const void *bytes, size_t count) {
@@ -60,11 +67,19 @@ vg_status vg_write_file(const char *path, const void *bytes, size_t count) {
   return error_status();
 }
 
-vg_status vg_load_image(vg_value *out, const char *path, vg_dtype t, int64_t max_bytes) {
+static vg_status load_image(vg_value *out, const char *path, vg_dtype t, bool was_chosen, int64_t max_bytes) {
   int scope = call_begin();
   array contents;
-  return call_return(scope, out,
-                     check_dtype(t) && image_load(&contents, path, t, max_bytes) ? loaded(&contents) : NULL);
+  bool ok = check_dtype(t) && image_load(&contents, path, t, was_chosen, max_bytes);
+  return call_return(scope, out, ok ? loaded(&contents) : NULL);
+}
+
+vg_status vg_load_image(vg_value *out, const char *path, vg_dtype t, int64_t max_bytes) {
+  return load_image(out, path, t, true, max_bytes);
+}
+
+vg_status vg_load_usual_image(vg_value *out, const char *path, int64_t max_bytes) {
+  return load_image(out, path, VG_UINT8, false, max_bytes);
 }
 
 vg_status vg_encode_image(vg_value *out, const vg_value *x, int quality) {

@@ -5,6 +5,13 @@
 // Replaces a file with these bytes, all at once or not at all.
 VG_API vg_status vg_write_file(const char *path, const void *bytes, size_t count);
 
+// Like vg_load_text, with more spellings of a missing value, and lines to pass over: by number, and at the end.
+VG_API vg_status vg_load_table(vg_value *out, const char **names, const char *path, const vg_text_options *options,
+                               const char *const *missing, int missing_count, const int64_t *skipped, int skipped_count,
+                               int64_t footer_lines);
+// Like vg_load_image for uint8, but with a warning if the file has more bits.
+VG_API vg_status vg_load_usual_image(vg_value *out, const char *path, int64_t max_bytes);
+
 // `count` elements, or all if it is negative: bytes from `offset` on or, with a separator, numbers in text.
 VG_API vg_status vg_load_raw(vg_value *out, const char *path, vg_dtype dtype, int64_t count, int64_t offset,
                              const char *separator);

@@ -13,7 +13,8 @@ static char *duplicate(const char *string) {
 }
 
 bool archive_add(archive *into, const char *name, const char *note, const array *a) {
-  if (into->count == MOST_ENTRIES) return refuse("an archive may have at most %d entries", MOST_ENTRIES);
+  if (into->count == MOST_ENTRIES)
+    return refuse("an archive may have at most %d entries: use several files", MOST_ENTRIES);
   if (!list_reserve(into->entries, into->capacity, into->count + 1)) return false;
   archive_entry *e = &into->entries[into->count++];
   *e = (archive_entry){.name = duplicate(name), .note = note ? duplicate(note) : NULL};
@@ -39,6 +40,14 @@ bool archive_wants(const archive_request *request, const char *name) {
     if (strcmp(request->names[i], name) == 0) return true;
   }
   return !request->names;
+}
+
+void archive_advise_names(void) {
+  if (error_status() != VG_FILE_ERROR) return;
+  char cause[640];
+  snprintf(cause, sizeof cause, "%s", error_message());
+  error_clear();
+  fail(VG_FILE_ERROR, "%s; to read the other arrays, list them in names = {...}", cause);
 }
 
 name_text show_name(const char *name) {

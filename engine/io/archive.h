@@ -27,6 +27,8 @@ typedef struct {
   int64_t most_bytes; // see check_expansion
 } archive_request;
 bool archive_wants(const archive_request *request, const char *name);
+// Adds to the error about one of several entries that the others can be read without it.
+void archive_advise_names(void);
 
 // A name from a file, cut short and with no control characters: show_name(name).chars
 typedef struct {

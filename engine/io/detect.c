@@ -2,51 +2,26 @@
 
 #include "base/memory.h"
 #include "io/files.h"
+#include "io/passed_rows.h"
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-// The sample is the first SAMPLE_ROWS rows, or fewer when they are long.
-enum { SAMPLE_ROWS = 1000, SAMPLE_BYTES = 128 << 10, FEWEST_SAMPLE_ROWS = 8 };
 
 typedef struct {
   row_reader *rows;
   table_format *format;
-  position top;
-  int usual_count;       // of cells in a row of values, padding included
-  position header, data; // header.at is NULL if there is none
+  int usual_count; // of cells in a row of values, padding included
 } survey;
-
-// How many cells there are of each kind.
-typedef struct {
-  int values, texts;
-} census;
-
-static void count_cell(census *c, span cell) {
-  cell_kind kind = cell_classify(cell);
-  c->values += kind == CELL_NUMBER || kind == CELL_MISSING;
-  c->texts += kind == CELL_TEXT;
-}
-
-static census count_row(const row_reader *r) {
-  census c = {0};
-  for (int i = 0; i < r->filled; i++) count_cell(&c, r->cells[i]);
-  return c;
-}
 
 static census count_kept(const row_reader *r, const table_format *f) {
   census c = {0};
   for (int i = 0; i < f->kept_count; i++) {
-    if (f->kept[i] < r->count) count_cell(&c, r->cells[f->kept[i]]);
+    if (f->kept[i] < r->count) census_add(&c, r, r->cells[f->kept[i]]);
   }
   return c;
-}
-
-static bool next_in_sample(row_reader *r, position top, int taken) {
-  if (!taken) r->next = top;
-  return taken < SAMPLE_ROWS && (taken < FEWEST_SAMPLE_ROWS || r->next.at - top.at < SAMPLE_BYTES) && rows_next(r);
 }
 
 static bool is_comma(const char *delimiter) { return delimiter && strcmp(delimiter, ",") == 0; }
@@ -61,8 +36,8 @@ typedef struct {
 static candidate elect_count(row_reader *r, position top, int fewest) {
   candidate seen[SAMPLE_ROWS], best = {0};
   int seen_count = 0;
-  for (int taken = 0; next_in_sample(r, top, taken); taken++) {
-    census c = count_row(r);
+  for (int taken = 0; rows_sample(r, top, taken); taken++) {
+    census c = row_census(r);
     if (!c.values || r->count < fewest) continue;
     int i = 0;
     while (i < seen_count && seen[i].count != r->count) i++;
@@ -75,11 +50,12 @@ static candidate elect_count(row_reader *r, position top, int fewest) {
 
 // One column counts as comma-separated. Otherwise "1,2" above a short row "3" would be read as 1.2 and 3.
 static int elect_delimiter(row_reader *r, position top, char mark) {
-  static const char *const delimiters[] = {"\t", ";", ",", "|", NULL};
+  static const char *const delimiters[] = {"\t", ";", ", ", ",", "|", NULL};
   const char *winner = NULL, *of_one_column = mark == ',' ? ";" : ",";
   candidate best = {0};
   for (size_t i = 0; i < sizeof delimiters / sizeof *delimiters; i++) {
     r->delimiter = delimiters[i];
+    if (r->delimiter && r->delimiter[1] && mark != ',') continue; // only beside decimal commas does the space matter
     candidate c = elect_count(r, top, r->delimiter && *r->delimiter == *of_one_column ? 1 : 2);
     // "1 234" is two columns, though it is also one number with a space for thousands.
     bool splits_thousands = !r->delimiter && best.count == 1 && c.votes == best.votes;
@@ -95,7 +71,7 @@ static int elect_delimiter(row_reader *r, position top, char mark) {
 static int filled_width(const survey *s) {
   row_reader *r = s->rows;
   int width = 0;
-  for (r->next = s->top; width < s->usual_count && rows_next(r);) {
+  for (r->next = s->format->top; width < s->usual_count && rows_next(r);) {
     if (r->count == s->usual_count && r->filled > width) width = r->filled;
   }
   return width;
@@ -128,8 +104,8 @@ typedef enum {
 } row_kind;
 
 static row_kind classify_row(const row_reader *r, const table_format *f) {
-  census all = count_row(r), kept = count_kept(r, f);
-  if (all.texts && r->start.at + strspn(r->start.at, "-=_+|*,; \t") >= r->cells[r->count - 1].end) return ROW_RULE;
+  census all = row_census(r), kept = count_kept(r, f);
+  if (row_is_rule(r)) return ROW_RULE;
   if (!row_fits(r, f->width)) return !all.texts ? ROW_SUSPECT : all.values > all.texts ? ROW_MIXED : ROW_TITLE;
   if (!kept.texts && (kept.values || !all.texts)) return ROW_VALUES;
   if (!all.values && r->filled == 1 && f->width > 1) return ROW_CAPTION;
@@ -148,8 +124,8 @@ static bool is_prose(const row_reader *r) {
 
 // Settings such as "rate,100" may come before a header, but a longer row with values, or one led by a value, is data.
 static bool is_flawed_data(const row_reader *r, const table_format *f) {
-  if (is_prose(r) || !row_fits(r, f->width) || !count_row(r).values) return false;
-  return r->filled > 2 || cell_classify(r->cells[0]) == CELL_NUMBER;
+  if (is_prose(r) || !row_fits(r, f->width) || !row_census(r).values) return false;
+  return r->filled > 2 || rows_classify(r, r->cells[0]) == CELL_NUMBER;
 }
 
 // Such as "5%", "about 3" and "#VALUE!", but not "co2".
@@ -169,19 +145,19 @@ static bool all_resemble_numbers(const row_reader *r) {
 
 static void note_row(survey *s, doubts *d, row_kind kind) {
   const row_reader *r = s->rows;
-  if (kind == ROW_HEADER && s->header.at && all_resemble_numbers(r)) kind = ROW_SUSPECT;
+  if (kind == ROW_HEADER && s->format->header.at && all_resemble_numbers(r)) kind = ROW_SUSPECT;
   if (r->start.line == d->units_line && kind == ROW_HEADER) return;
   if (kind == ROW_HEADER) {
-    s->header = r->start;
+    s->format->header = r->start;
     *d = (doubts){.units_line =
-                      r->count > 1 && count_row(r).texts == s->format->width && !is_prose(r) ? r->next.line : 0};
+                      r->count > 1 && row_census(r).texts == s->format->width && !is_prose(r) ? r->next.line : 0};
     return;
   }
   // Split at blanks, prose often has the table's width by chance; it is no header if more prose follows.
-  if (!r->delimiter && kind == ROW_TITLE && !count_row(r).values) s->header = (position){0};
-  if (!d->suspect.at && (kind == ROW_SUSPECT || (s->header.at && r->delimiter))) d->suspect = r->start;
+  if (!r->delimiter && kind == ROW_TITLE && !row_census(r).values) s->format->header = (position){0};
+  if (!d->suspect.at && (kind == ROW_SUSPECT || (s->format->header.at && r->delimiter))) d->suspect = r->start;
   if (!d->caption.at && kind == ROW_CAPTION) d->caption = r->start;
-  d->mixed = kind == ROW_MIXED || s->header.at ? r->start : (position){0};
+  d->mixed = kind == ROW_MIXED || s->format->header.at ? r->start : (position){0};
 }
 
 // The header is the last row of names, bar units, above the first row of values. Returns the row above the data.
@@ -189,19 +165,19 @@ static position find_data(survey *s) {
   row_reader *r = s->rows;
   doubts d = {0};
   position above = {0};
-  for (r->next = s->top; !s->data.at && rows_next(r);) {
+  for (r->next = s->format->top; !s->format->data.at && rows_next(r);) {
     row_kind kind = classify_row(r, s->format);
     if (kind == ROW_VALUES || is_flawed_data(r, s->format)) {
       // Where the first column holds labels, a label alone is a row of empty cells.
-      if (!d.suspect.at && cell_classify(r->cells[0]) == CELL_TEXT) d.suspect = d.caption;
-      s->data = r->start;
+      if (!d.suspect.at && rows_classify(r, r->cells[0]) == CELL_TEXT) d.suspect = d.caption;
+      s->format->data = r->start;
     } else if (kind != ROW_RULE) {
       note_row(s, &d, kind);
       above = r->start;
     }
   }
   if (!d.suspect.at && !d.mixed.at) return above;
-  s->data = d.suspect.at ? d.suspect : d.mixed;
+  s->format->data = d.suspect.at ? d.suspect : d.mixed;
   return (position){0};
 }
 
@@ -209,7 +185,7 @@ static position find_data(survey *s) {
 static bool could_be_one_column(const survey *s) {
   row_reader *r = s->rows;
   if (!is_comma(r->delimiter) || s->usual_count != 2) return false;
-  for (int taken = 0; next_in_sample(r, s->data, taken); taken++) {
+  for (int taken = 0; rows_sample(r, s->format->data, taken); taken++) {
     number ignored;
     span line = {r->cells[0].start, r->cells[r->count - 1].end};
     if (memchr(line.start, '.', (size_t)(line.end - line.start))) return false;
@@ -221,10 +197,10 @@ static bool could_be_one_column(const survey *s) {
 // A row of text that touches the data, yet is not its header, may show that the data was split wrongly.
 static bool check_title(const survey *s, position above, const vg_text_options *options) {
   row_reader *r = s->rows;
-  if (!above.at || s->header.at || !r->delimiter || above.line + 1 != s->data.line) return true;
+  if (!above.at || s->format->header.at || !r->delimiter || above.line + 1 != s->format->data.line) return true;
   r->next = above;
   if (!rows_next(r)) return false;
-  if (r->filled > 1 && !count_row(r).values) {
+  if (r->filled > 1 && !row_census(r).values) {
     return bad_file(r->path,
                     "line %" PRId64 " ('%s') has %d names, but the rows below have %d columns; "
                     "to pass over it, give skiprows = %" PRId64,
@@ -234,27 +210,29 @@ static bool check_title(const survey *s, position above, const vg_text_options *
   return bad_file(r->path,
                   "line %" PRId64 ": '%s' could be two columns, or one with a decimal comma; "
                   "give delimiter = \",\" or decimal = \",\"",
-                  s->data.line, show_line(s->data).chars);
+                  s->format->data.line, show_line(s->format->data).chars);
 }
 
 // "count" above "12 000" is a name and thousands, or else a title and two columns.
 static bool check_spaced_thousands(const survey *s, position above, const vg_text_options *options) {
   row_reader *r = s->rows;
-  if (r->delimiter || options->delimiter || s->header.at || !above.at || above.line + 1 != s->data.line) return true;
-  for (int taken = 0; next_in_sample(r, s->data, taken); taken++) {
+  if (r->delimiter || options->delimiter || s->format->header.at || !above.at || above.line + 1 != s->format->data.line)
+    return true;
+  for (int taken = 0; rows_sample(r, s->format->data, taken); taken++) {
     if (cell_classify((span){r->cells[0].start, r->cells[r->count - 1].end}) == CELL_TEXT) return true;
   }
   return bad_file(r->path,
                   "line %" PRId64 ": '%s' could be several columns, or one with spaces between thousands; "
                   "give delimiter = \" \" or delimiter = \";\"",
-                  s->data.line, show_line(s->data).chars);
+                  s->format->data.line, show_line(s->format->data).chars);
 }
 
 // pandas heads unnamed columns with their numbers, after an empty cell above the rows' numbers.
 static bool check_numbered_header(const survey *s, const vg_text_options *options) {
   row_reader *r = s->rows;
-  r->next = s->data;
-  if (s->header.at || options->delimiter || strncmp(s->data.at, ",0,1", strlen(",0,1")) != 0 || !rows_next(r))
+  r->next = s->format->data;
+  if (s->format->header.at || options->delimiter || strncmp(s->format->data.at, ",0,1", strlen(",0,1")) != 0 ||
+      !rows_next(r))
     return true;
   for (int i = 1; i < r->count; i++) {
     char *end;
@@ -263,7 +241,7 @@ static bool check_numbered_header(const survey *s, const vg_text_options *option
   return bad_file(r->path,
                   "line %" PRId64 " ('%s') could be a header or data; give skiprows = %" PRId64
                   " to pass over it, or delimiter = \",\" to read it",
-                  s->data.line, show_line(s->data).chars, s->data.line);
+                  s->format->data.line, show_line(s->format->data).chars, s->format->data.line);
 }
 
 static bool is_header(const survey *s, position p) {
@@ -290,9 +268,9 @@ static bool is_aligned_header(const survey *s, position p) {
 
 // NumPy's savetxt writes the header as a comment.
 static bool is_commented_header(const survey *s) {
-  position p = s->top;
-  while (p.line + 1 < s->data.line) p = next_line(p);
-  if (p.line == s->data.line || *p.at != '#' || s->format->width == 1) return false;
+  position p = s->format->top;
+  while (p.line + 1 < s->format->data.line) p = next_line(p);
+  if (p.line == s->format->data.line || *p.at != '#' || s->format->width == 1) return false;
   p.at++;
   return is_header(s, p);
 }
@@ -304,14 +282,24 @@ static span without_guard(span name) {
   return strchr("=+-@", *rest.start) || cell_classify(rest) != CELL_TEXT ? rest : name;
 }
 
+// savetxt also guards each part of a name that a spreadsheet would split off, if it expected another delimiter.
+static void add_name(text *names, span name) {
+  name = without_guard(name);
+  for (const char *at = name.start + 1; at + 1 < name.end; at++) {
+    if (*at != '\'' || !strchr(",;|\t\r\n", at[-1]) || !strchr("=+-@", at[1 + strspn(at + 1, " \"")])) continue;
+    cell_text(names, (span){name.start, at});
+    name.start = at + 1;
+  }
+  cell_text(names, name);
+  text_add_bytes(names, "", 1);
+}
+
 static void take_names(const survey *s, position above, text *names) {
   table_format *f = s->format;
-  f->has_header =
-      s->header.at ? is_header(s, s->header) : (above.at && is_aligned_header(s, above)) || is_commented_header(s);
-  for (int i = 0; f->has_header && i < f->kept_count; i++) {
-    cell_text(names, without_guard(s->rows->cells[f->kept[i]]));
-    text_add_bytes(names, "", 1);
-  }
+  f->has_header = s->format->header.at ? is_header(s, s->format->header)
+                                       : (above.at && is_aligned_header(s, above)) || is_commented_header(s);
+  if (f->has_header && !f->header.at && above.line == s->rows->start.line) f->header = above;
+  for (int i = 0; f->has_header && i < f->kept_count; i++) add_name(names, s->rows->cells[f->kept[i]]);
 }
 
 // ---- The decimal mark ----
@@ -332,11 +320,11 @@ static bool find_mark(const survey *s) {
   row_reader *r = s->rows;
   table_format *f = s->format;
   f->mark = '.';
-  if (!strchr(s->data.at, is_comma(r->delimiter) ? '"' : ',')) return true;
+  if (!strchr(s->format->data.at, is_comma(r->delimiter) ? '"' : ',')) return true;
   span doubtful = {0};
   int64_t doubtful_line = 0;
   bool has_points = false, either;
-  for (r->next = s->data; rows_next(r);) {
+  for (r->next = s->format->data; rows_next(r);) {
     for (int i = 0; i < f->kept_count && row_fits(r, f->width); i++) {
       span cell = r->cells[f->kept[i]];
       if (!holds(cell, ',') && !holds(cell, '.')) continue;
@@ -357,35 +345,93 @@ static bool find_mark(const survey *s) {
                   doubtful_line, show_text(doubtful).chars);
 }
 
-static bool no_numbers(const survey *s) {
+// "400,25, 1,5" is four columns, or two with decimal commas.
+static bool has_paired_commas(const survey *s) {
   row_reader *r = s->rows;
-  r->next = s->top;
-  if (!rows_next(r)) return bad_file(r->path, "it has no rows%s", s->top.line > 1 ? " after those skipped" : "");
-  if (r->next.at[0]) rows_next(r); // a header would tell the user little
-  position shown = r->filled ? r->start : s->top;
-  return bad_file(r->path, "found no numbers: line %" PRId64 " is '%s'; check the delimiter and usecols", shown.line,
-                  show_line(shown).chars);
+  for (int taken = 0; rows_sample(r, s->format->data, taken); taken++) {
+    if (r->filled < 4 || r->filled % 2) return false;
+    for (int i = 1; i < r->filled; i += 2) {
+      span pair = {r->cells[i - 1].start, r->cells[i].end};
+      number ignored;
+      if (holds(pair, '.') || number_parse(&ignored, pair, ',') != CELL_NUMBER) return false;
+      if (i > 1 && pair.start[-1] != ' ') return false;
+    }
+  }
+  return true;
 }
 
-bool detect_format(table_format *format, text *names, row_reader *r, const vg_text_options *options) {
+static void doubt_commas(const survey *s, const vg_text_options *options) {
+  table_format *f = s->format;
+  if (options->delimiter || !is_comma(s->rows->delimiter) || options->decimal == '.' || f->width == 1) return;
+  if (options->decimal ? strchr(f->data.at, '"') != NULL : !has_paired_commas(s)) return;
+  snprintf(f->doubt, sizeof f->doubt,
+           "line %" PRId64
+           " ('%s') was split at every comma; if some mark decimals, %s; if not, give delimiter = \",\"",
+           f->data.line, show_line(f->data).chars,
+           options->decimal ? "save the table with another delimiter" : "give decimal = \",\"");
+}
+
+// ---- Where the table lies ----
+
+static bool is_blank_line(position p) { return strchr("\r\n", p.at[strspn(p.at, " \t")]); }
+
+int64_t footer_from(const table_format *format, position row) {
+  int64_t last = row.line;
+  for (position p = row; *p.at; p = next_line(p)) last = format->footer_lines || !is_blank_line(p) ? p.line : last;
+  return format->footer_lines + last - row.line + 1;
+}
+
+bool check_preamble(const table_format *format, const char *path) {
+  position p = format->top;
+  for (; *p.at; p = next_line(p)) {
+    size_t length = strspn(p.at, "0123456789.,;|+-eE \t");
+    if (strchr("\r\n", p.at[length]) && strcspn(p.at, "0123456789\r\n") < length) break;
+  }
+  if (!*p.at || (p.line - format->top.line < SAMPLE_ROWS && p.at - format->top.at < SAMPLE_BYTES)) return true;
+  return bad_file(path,
+                  "found no table in its first %d rows or %d KiB, which is the limit; if it starts with the numbers at "
+                  "line %" PRId64 " ('%s'), give skiprows = %" PRId64 ", or less to keep a header",
+                  SAMPLE_ROWS, SAMPLE_BYTES >> 10, p.line, show_line(p).chars, p.line - 1);
+}
+
+static bool no_numbers(const survey *s) {
+  row_reader *r = s->rows;
+  if (!check_preamble(s->format, r->path)) return false;
+  r->next = s->format->top;
+  if (!rows_next(r))
+    return bad_file(r->path, "it has no rows%s", s->format->top.line > 1 ? " after those skipped" : "");
+  if (r->next.at[0]) rows_next(r); // a header would tell the user little
+  position shown = r->filled ? r->start : s->format->top;
+  return bad_file(
+      r->path,
+      "found no numbers: line %" PRId64
+      " is '%s'; check the delimiter, usecols and na_values, and give skiprows if over %d lines of titles come first",
+      shown.line, show_line(shown).chars, SAMPLE_ROWS);
+}
+
+bool detect_format(table_format *format, text *names, row_reader *r, const table_options *all) {
+  const vg_text_options *options = &all->basic;
   if (strncmp(r->next.at, "sep=", strlen("sep=")) == 0) r->next = next_line(r->next); // a hint for Excel
-  survey s = {.rows = r, .format = format, .top = r->next};
+  survey s = {.rows = r, .format = format};
+  format->top = r->next;
   if (options->delimiter) {
     r->delimiter = strcmp(options->delimiter, " ") == 0 ? NULL : options->delimiter;
-    s.usual_count = elect_count(r, s.top, 1).count;
+    s.usual_count = elect_count(r, format->top, 1).count;
   } else {
-    s.usual_count = elect_delimiter(r, s.top, options->decimal);
+    s.usual_count = elect_delimiter(r, format->top, options->decimal);
   }
   if (!s.usual_count) return no_numbers(&s);
   format->width = filled_width(&s);
   if (!choose_columns(format, options, r->path)) return false;
   position above = find_data(&s);
-  if (!s.data.at) return no_numbers(&s);
+  if (!format->data.at) return no_numbers(&s);
   if (!check_title(&s, above, options) || !check_numbered_header(&s, options)) return false;
   if (!check_spaced_thousands(&s, above, options)) return false;
   take_names(&s, above, names);
   format->mark = options->decimal;
   if (!format->mark && !find_mark(&s)) return false;
-  r->next = s.data;
+  doubt_commas(&s, options);
+  if (!check_rows_above(format, r, all)) return false;
+  r->next = format->data;
   return !failed();
 }

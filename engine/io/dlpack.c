@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { DL_CPU = 1, DL_CUDA_HOST = 3, DL_ROCM_HOST = 11, DL_MAJOR = 1, DL_READ_ONLY = 1 };
+enum { DL_CPU = 1, DL_CUDA_HOST = 3, DL_ROCM_HOST = 11, DL_CUDA_MANAGED = 13, DL_MAJOR = 1, DL_READ_ONLY = 1 };
 enum { WIDEST_NUMBER = 8 };
 
 // ---- Giving ----
@@ -41,7 +41,7 @@ void *dlpack_export(const array *a, bool versioned) {
   g->array = *a;
   buffer_retain(a->buffer);
   g->holders = 2;
-  vg_dlpack_tensor tensor = {.data = data,
+  vg_dlpack_tensor tensor = {.data = shape_size(&a->shape) ? data : NULL,
                              .device = {DL_CPU, 0},
                              .ndim = a->shape.ndim,
                              .dtype = {(uint8_t)dtype_dlpack_code(a->dtype), (uint8_t)(8 * dtype_size(a->dtype)), 1},
@@ -89,7 +89,7 @@ static bool take_strides(offer *o, const int64_t *strides) {
 
 static bool examine(offer *o, const vg_dlpack_tensor *from) {
   int device = from->device.device_type;
-  if (device != DL_CPU && device != DL_CUDA_HOST && device != DL_ROCM_HOST) {
+  if (device != DL_CPU && device != DL_CUDA_HOST && device != DL_ROCM_HOST && device != DL_CUDA_MANAGED) {
     return refuse("its memory is on DLPack's device type %d, which the CPU cannot read: move it there first", device);
   }
   if (from->ndim > 0 && !from->shape) return refuse("its shape is NULL");

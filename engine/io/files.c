@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/notice.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,6 +21,15 @@ bool bad_file(const char *path, const char *format, ...) {
   vsnprintf(cause, sizeof cause, format, args);
   va_end(args);
   return fail(VG_FILE_ERROR, "%.*s: %s", SHOWN_PATH, path, cause);
+}
+
+void warn_about(const char *path, const char *format, ...) {
+  char cause[640];
+  va_list args;
+  va_start(args, format);
+  vsnprintf(cause, sizeof cause, format, args);
+  va_end(args);
+  warn_once(&(atomic_bool){false}, "%.*s: %s", SHOWN_PATH, path, cause);
 }
 
 bool cannot(const char *action, const char *path) {

@@ -7,6 +7,9 @@ bool bad_file(const char *path, const char *format, ...) PRINTF_LIKE(2);
 // Fails with "cannot ACTION PATH: " and errno's meaning.
 bool cannot(const char *action, const char *path);
 
+// Warns with "PATH: ...", each time.
+void warn_about(const char *path, const char *format, ...) PRINTF_LIKE(2);
+
 // Says what a file that starts with these bytes is ("a zip archive ..."), or NULL if it is no format that we know.
 const char *recognise_format(const char *start, size_t count);
 

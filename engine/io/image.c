@@ -4,8 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { LONGEST_PNG_SIDE = 1000000, LONGEST_JPEG_SIDE = 65500 }; // the libraries' own limits
-
 bool image_allocate(image_reader *r, double least_file_size) {
   image *i = &r->image;
   if (!check_expansion(&r->in, (double)image_row_bytes(i) * i->height, r->most_bytes)) return false;
@@ -29,12 +27,16 @@ static bool check_depth(dtype t) {
   return t == VG_UINT8 || t == VG_UINT16 || refuse("an image is uint8 or uint16, not %s", dtype_name(t));
 }
 
-bool image_load(array *out, const char *path, dtype t, int64_t most_bytes) {
+bool image_load(array *out, const char *path, dtype t, bool was_chosen, int64_t most_bytes) {
   image_reader r = {.most_bytes = most_bytes, .image = {.dtype = t}};
   if (!check_depth(t) || !input_open(&r.in, path)) return false;
   bool loaded = read_image(&r);
   input_close(&r.in);
   if (!loaded) array_release(&r.result);
+  if (loaded && r.dropped_bits && !was_chosen) {
+    warn_about(path,
+               "its 16-bit samples were scaled to 8 bits; give dtype = \"uint16\" to keep them all, or \"uint8\"");
+  }
   *out = r.result;
   return loaded;
 }
@@ -45,7 +47,8 @@ static bool check_shape(const shape *s, int longest_side) {
                   show_shape(s).chars);
   }
   return (s->dims[0] <= longest_side && s->dims[1] <= longest_side) ||
-         refuse("the shape %s is too large for this format: the limit is %d a side", show_shape(s).chars, longest_side);
+         refuse("the shape %s is too large for this format: the limit is %d a side, so split it into tiles",
+                show_shape(s).chars, longest_side);
 }
 
 bool image_encode(byte_list *out, const array *x, int quality) {

@@ -4,12 +4,15 @@
 #include "io/files.h"
 #include "io/source.h"
 
-// `t` is uint8 or uint16. For `most_bytes`, see check_expansion.
-bool image_load(array *out, const char *path, dtype t, int64_t most_bytes);
+// `t` is uint8 or uint16. Unless the user chose it, dropping bits earns a warning. For `most_bytes`, see
+// check_expansion.
+bool image_load(array *out, const char *path, dtype t, bool was_chosen, int64_t most_bytes);
 // Appends the bytes of a JPEG of that quality, from 1 to 100, or of a PNG if it is 0.
 bool image_encode(byte_list *out, const array *x, int quality);
 
 // ---- For the formats ----
+
+enum { LONGEST_PNG_SIDE = 1000000, LONGEST_JPEG_SIDE = 65500 }; // the libraries' own limits
 
 typedef struct {
   int width, height, channels;
@@ -22,6 +25,7 @@ typedef struct {
   int64_t most_bytes;
   image image;
   array result;
+  bool dropped_bits;
 } image_reader;
 
 static inline size_t image_row_bytes(const image *i) { return (size_t)i->width * i->channels * dtype_size(i->dtype); }

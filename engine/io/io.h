@@ -5,8 +5,17 @@
 
 bool npy_load(array *out, const char *path);
 bool npy_save(const char *path, const array *x);
+
+// The public options cannot grow, since programs are compiled with their size.
+typedef struct {
+  vg_text_options basic;
+  const char *const *missing; // more spellings of a missing value
+  const int64_t *skipped;     // lines to pass over, counted from 1
+  int missing_count, skipped_count;
+  int64_t footer_lines;
+} table_options;
 // Appends the header's names to `names`, each followed by a zero byte; nothing if there is no header.
-bool table_load(array *out, text *names, const char *path, const vg_text_options *options);
+bool table_load(array *out, text *names, const char *path, const table_options *options);
 
 typedef struct {
   const char *format, *delimiter, *newline, *header, *footer;

@@ -2,6 +2,10 @@
 #include "base/library.h"
 #include "base/memory.h"
 #include "io/image.h"
+#include "io/jpeg_markers.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 #define FUNCTIONS(X)                                                                                                   \
   X(void *, tjInitDecompress, void)                                                                                    \
@@ -32,7 +36,18 @@ static bool damaged(const image_reader *r, void *codec) {
                   lib.tjGetErrorStr2(codec));
 }
 
-static bool decode(image_reader *r, void *codec, const uint8_t *bytes, size_t size) {
+// libjpeg reports the bytes that a scan leaves unread, which are padding or else a sign of damage.
+static bool stopped_at_padding(const char *complaint, const jpeg_outline *outline) {
+  const char *start = "Corrupt JPEG data: ";
+  if (!outline->is_whole || strncmp(complaint, start, strlen(start)) != 0) return false;
+  char *rest;
+  unsigned long count = strtoul(complaint + strlen(start), &rest, 10);
+  return strstr(rest, " extraneous bytes before marker ") == rest && count <= outline->padding;
+}
+
+static bool decode(image_reader *r, void *codec, uint8_t *bytes, size_t size) {
+  jpeg_outline outline = jpeg_tidy(bytes, size);
+  size = outline.size;
   image *i = &r->image;
   int sampling, colours = 0;
   if (lib.tjDecompressHeader3(codec, bytes, size, &i->width, &i->height, &sampling, &colours) || i->width < 1) {
@@ -41,8 +56,20 @@ static bool decode(image_reader *r, void *codec, const uint8_t *bytes, size_t si
   if (colours > COLOURS_GREY) return bad_file(r->in.path, "it is a CMYK JPEG; convert it to RGB first");
   i->channels = colours == COLOURS_GREY ? 1 : 3;
   if (!image_allocate(r, ((double)i->width * i->height - PIXELS_TAKEN_ON_TRUST) / MOST_PIXELS_PER_BYTE)) return false;
-  int format = i->channels == 1 ? PIXELS_GREY : PIXELS_RGB, flags = ACCURATE | STOP_ON_WARNING | LIMIT_SCANS;
-  return !lib.tjDecompress2(codec, bytes, size, i->pixels, i->width, 0, i->height, format, flags) || damaged(r, codec);
+  int format = i->channels == 1 ? PIXELS_GREY : PIXELS_RGB, flags = ACCURATE | LIMIT_SCANS;
+  if (!lib.tjDecompress2(codec, bytes, size, i->pixels, i->width, 0, i->height, format, flags | STOP_ON_WARNING)) {
+    return true;
+  }
+  if (!stopped_at_padding(lib.tjGetErrorStr2(codec), &outline)) return damaged(r, codec);
+  // TurboJPEG keeps only its first warning, but the message of an error replaces it.
+  if (lib.tjDecompress2(codec, bytes, size, i->pixels, i->width, 0, i->height, format, flags) &&
+      !stopped_at_padding(lib.tjGetErrorStr2(codec), &outline)) {
+    return damaged(r, codec);
+  }
+  if (!strstr(lib.tjGetErrorStr2(codec), "marker 0xd9")) {
+    warn_about(r->in.path, "the JPEG has padding among its pixels, so any damage after that would go unnoticed");
+  }
+  return true;
 }
 
 bool jpeg_load(image_reader *r) {

@@ -6,6 +6,7 @@
 #include "io/npy.h"
 #include "io/output.h"
 #include "io/zip.h"
+#include "io/zip_count.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -59,8 +60,13 @@ static bool check_entry(const reader *r) {
                   show_name(a->name).chars, a->size, a->packed_size);
 }
 
+static bool too_many(const input *in) {
+  return bad_file(in->path, "it has too many entries: the limit is %d, so save the arrays in several files",
+                  MOST_ENTRIES);
+}
+
 static bool check_directory(reader *r, int64_t count) {
-  if (count > MOST_ENTRIES) return bad_file(r->in->path, "it has too many entries: the limit is %d", MOST_ENTRIES);
+  if (count > MOST_ENTRIES) return too_many(r->in);
   double size = 0, packed_size = 0;
   for (int64_t i = 0; i < count && !failed(); i++) {
     if (!take_entry(r, i) || !check_entry(r)) continue;
@@ -120,11 +126,14 @@ static zip *open_to_read(const input *in) {
 
 bool npz_load(archive *out, const input *in, const archive_request *request) {
   reader r = {.in = in, .request = request};
-  if (!library_require(&library) || !(r.zip = open_to_read(in))) return false;
+  if (zip_has_more_entries(in, MOST_ENTRIES)) return too_many(in);
+  if (failed() || !library_require(&library) || !(r.zip = open_to_read(in))) return false;
   int64_t count = lib.zip_get_num_entries(r.zip, 0);
   check_directory(&r, count);
   for (int64_t i = 0; i < count && !failed(); i++) {
-    if (take_entry(&r, i)) read_entry(out, &r);
+    if (!take_entry(&r, i)) continue;
+    read_entry(out, &r);
+    if (failed() && count > 1) archive_advise_names();
   }
   lib.zip_discard(r.zip);
   text_free(&r.name);

@@ -13,6 +13,10 @@
 
 static inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
+bool same_text(span a, span b) {
+  return a.end - a.start == b.end - b.start && memcmp(a.start, b.start, (size_t)(a.end - a.start)) == 0;
+}
+
 static bool take(span *s, const char *token) {
   size_t length = strlen(token);
   if ((size_t)(s->end - s->start) < length || memcmp(s->start, token, length) != 0) return false;
@@ -100,15 +104,24 @@ static bool parse_hexadecimal(number *n, span s) {
 // `words` has a space after each word.
 static bool is_one_of(span s, const char *words) {
   for (const char *end; (end = strchr(words, ' ')); words = end + 1) {
-    if (end - words == s.end - s.start && memcmp(words, s.start, (size_t)(end - words)) == 0) return true;
+    if (same_text((span){words, end}, s)) return true;
   }
   return false;
+}
+
+// Microsoft's C library wrote 1.#INF and -1.#IND, and filled them out to the format's width, as in 1.#INF00e+000.
+static cell_kind parse_windows_word(number *n, span s) {
+  n->infinite = take(&s, "INF");
+  if (!n->infinite && !take(&s, "IND") && !take(&s, "QNAN") && !take(&s, "SNAN")) return CELL_TEXT;
+  while (s.start < s.end && strchr("0eE+", *s.start)) s.start++;
+  return s.start < s.end ? CELL_TEXT : n->infinite ? CELL_NUMBER : CELL_MISSING;
 }
 
 // Case matters: a column headed "Na" is sodium. A dash is left as text, since accounts use it for zero.
 static cell_kind parse_word(number *n, span cell, span unsigned_part) {
   *n = (number){.negative = n->negative};
-  if (is_one_of(unsigned_part, "nan NaN NAN Nan ")) return CELL_MISSING;
+  if (take(&unsigned_part, "1.#") || take(&unsigned_part, "1,#")) return parse_windows_word(n, unsigned_part);
+  if (is_one_of(unsigned_part, "nan NaN NAN Nan nan(ind) nan(snan) ")) return CELL_MISSING;
   if (is_one_of(cell, "NA na N/A n/a N.A. n.a. #N/A #NV <NA> null NULL Null None none nil \\N ? . ")) {
     return CELL_MISSING;
   }
@@ -197,7 +210,7 @@ static double magnitude(const number *n) {
   return round_by_estimate(&value, n->leading, power) ? value : strtod(without_marks(n).chars, NULL);
 }
 
-static double number_to_double(const number *n) { return n->negative ? -magnitude(n) : magnitude(n); }
+double number_to_double(const number *n) { return n->negative ? -magnitude(n) : magnitude(n); }
 
 // Rounding twice goes wrong only when the first lands halfway between two floats.
 static float number_to_float(const number *n) {

@@ -7,6 +7,8 @@ typedef struct {
   const char *start, *end;
 } span;
 
+bool same_text(span a, span b);
+
 typedef enum { CELL_EMPTY, CELL_MISSING, CELL_NUMBER, CELL_TEXT } cell_kind;
 
 // The value is `leading` times ten to the power `scale + dropped`, and a little more if it is inexact.
@@ -25,6 +27,7 @@ cell_kind cell_classify(span cell);
 // Whether text that starts with '#' is a spreadsheet's error value, such as #N/A, rather than a comment.
 bool starts_with_error_value(const char *text);
 
+double number_to_double(const number *n);
 // Whether text can stand for elements of this dtype. Sets an error if not.
 bool number_check_dtype(dtype t);
 // Writes one element: floats correctly rounded, and NaN for a missing value. False if an integer or bool dtype cannot

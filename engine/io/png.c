@@ -21,9 +21,11 @@ typedef void transfer(png *, uint8_t *, size_t);
   X(void, png_set_read_fn, png *, void *context, transfer *)                                                           \
   X(void, png_set_write_fn, png *, void *context, transfer *, void (*flush)(png *))                                    \
   X(void, png_set_keep_unknown_chunks, png *, int keep, const uint8_t *names, int count)                               \
+  X(void, png_set_user_limits, png *, uint32_t width, uint32_t height)                                                 \
   X(void, png_read_info, png *, png_info *)                                                                            \
   X(uint32_t, png_get_image_width, png *, png_info *)                                                                  \
   X(uint32_t, png_get_image_height, png *, png_info *)                                                                 \
+  X(uint8_t, png_get_bit_depth, png *, png_info *)                                                                     \
   X(uint8_t, png_get_channels, png *, png_info *)                                                                      \
   X(size_t, png_get_rowbytes, png *, png_info *)                                                                       \
   X(void, png_set_expand, png *)                                                                                       \
@@ -88,9 +90,16 @@ static bool decode(session *s) {
   image *i = &s->reader->image;
   lib.png_set_read_fn(p, s, on_transfer);
   lib.png_set_keep_unknown_chunks(p, NEVER_KEEP, NULL, ALL_BUT_PIXELS); // compressed text could be a bomb too
+  lib.png_set_user_limits(p, INT32_MAX, INT32_MAX);                     // libpng's own refusal would not say why
   lib.png_read_info(p, s->info);
   i->width = (int)lib.png_get_image_width(p, s->info);
   i->height = (int)lib.png_get_image_height(p, s->info);
+  if (i->width > LONGEST_PNG_SIDE || i->height > LONGEST_PNG_SIDE) {
+    return bad_file(s->reader->in.path,
+                    "it is too large: it has %d x %d pixels, and the limit is %d a side, so split it into tiles",
+                    i->width, i->height, LONGEST_PNG_SIDE);
+  }
+  s->reader->dropped_bits = lib.png_get_bit_depth(p, s->info) > 8 * dtype_size(i->dtype);
   double stored_bytes = (double)lib.png_get_rowbytes(p, s->info) * i->height;
   lib.png_set_expand(p);
   (i->dtype == VG_UINT8 ? lib.png_set_scale_16 : lib.png_set_expand_16)(p);

@@ -77,7 +77,7 @@ bool raw_load_text(array *out, const char *path, dtype t, int64_t count, const c
   span trimmed = {separator + strspn(separator, SPACES), separator + strlen(separator)};
   while (trimmed.end > trimmed.start && strchr(SPACES, trimmed.end[-1])) trimmed.end--;
   byte_list source = {0}, values = {0};
-  bool loaded = number_check_dtype(t) && source_read(&source, path) &&
+  bool loaded = number_check_dtype(t) && source_read(&source, path, false) &&
                 read_items(&values, &source, trimmed, t, count, path) &&
                 bytes_to_array(out, &values, t, 1, (int64_t[]){(int64_t)values.count / dtype_size(t)});
   bytes_free(&source);

@@ -71,7 +71,8 @@ static json *read_header(reader *r) {
   if (r->data_start > in->size) {
     bad_file(in->path, "the file is truncated: it ends within its header, which claims %" PRIu64 " bytes", length);
   } else if (length > LONGEST_HEADER) {
-    bad_file(in->path, "its header takes %" PRIu64 " bytes; the limit is %d MiB", length, LONGEST_HEADER >> 20);
+    bad_file(in->path, "its header takes %" PRIu64 " bytes; the limit is %d MiB, so save the arrays in several files",
+             length, LONGEST_HEADER >> 20);
   }
   char *text = failed() ? NULL : mem_alloc(length);
   json *header = NULL;
@@ -137,8 +138,10 @@ static bool check_places(reader *r) {
 
 static bool check_type(const reader *r, part *p) {
   if (!dtype_by_code(&p->dtype, p->code, CODE_SAFETENSORS)) {
-    return bad_file(r->in->path, "'%s' has the dtype %s, which is not supported", show_name(p->name).chars,
-                    show_name(p->code).chars);
+    bad_file(r->in->path, "'%s' has the dtype %s, which is not supported", show_name(p->name).chars,
+             show_name(p->code).chars);
+    if (r->count > 1) archive_advise_names();
+    return false;
   }
   size_t ndim = lib.json_array_size(p->sizes);
   if (ndim > MAX_DIMS) {

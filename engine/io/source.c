@@ -100,10 +100,21 @@ static bool is_ascii(const byte_list *text) {
   return !(seen & 0x8080808080808080U);
 }
 
+// Text that is padded with zero bytes neither starts with one nor has other control characters.
+static bool is_binary(const char *start, size_t count) {
+  if (!memchr(start, 0, count)) return false;
+  for (size_t i = 0; i < count; i++) {
+    if ((uint8_t)start[i] < ' ' && !strchr("\t\n\v\f\r\x1a\x1b", start[i])) return true;
+  }
+  return !*start;
+}
+
+static bool holds_zeros(const char *path) { return bad_file(path, "not a text file: it holds zero bytes"); }
+
 static bool is_text(const char *start, size_t count, const char *path) {
   const char *format = recognise_format(start, count);
   if (format) return bad_file(path, "not a text file: it is %s", format);
-  return !memchr(start, 0, count) || bad_file(path, "not a text file: it holds zero bytes");
+  return !is_binary(start, count) || holds_zeros(path);
 }
 
 // A file that was saved twice may start with two byte order marks.
@@ -135,7 +146,8 @@ static bool decode(byte_list *text, const char *path) {
 static bool within_limits(size_t text_size, size_t file_size, bool gzipped, const char *path) {
   size_t most = memory_limit() / 4;
   if (text_size > most) {
-    return bad_file(path, "it is too large: the limit is %zu MiB of text, a quarter of the memory", most >> 20);
+    return bad_file(path, "it is too large: the limit is %zu MiB of text, a quarter of the memory, so split it",
+                    most >> 20);
   }
   if (!gzipped || text_size <= FREE_EXPANSION || text_size / MOST_EXPANSION <= file_size) return true;
   return bad_file(path, "it expands to over %d MiB and %d times its size, which is the limit; gunzip it first",
@@ -168,7 +180,7 @@ static bool read_stream(byte_list *out, gzFile stream, size_t file_size, const c
   return !failed();
 }
 
-bool source_read(byte_list *out, const char *path) {
+bool source_read(byte_list *out, const char *path, bool may_be_padded) {
   int file = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
   if (file < 0) return cannot("open", path);
   struct stat about;
@@ -180,5 +192,5 @@ bool source_read(byte_list *out, const char *path) {
   }
   bool whole = read_stream(out, stream, file_size, path);
   gzclose_r(stream);
-  return whole && decode(out, path);
+  return whole && decode(out, path) && (may_be_padded || !memchr(out->start, 0, out->count) || holds_zeros(path));
 }

@@ -15,5 +15,6 @@ void bytes_free(byte_list *list);
 // A copy of the bytes, which must fill the shape.
 bool bytes_to_array(array *out, const byte_list *list, dtype t, int ndim, const int64_t *dims);
 
-// The text has no byte order mark and no zero byte, bar one that follows it. Free `out` even on failure.
-bool source_read(byte_list *out, const char *path);
+// The text has no byte order mark, and a zero byte follows it. Only if it `may_be_padded` can it hold others.
+// Free `out` even on failure.
+bool source_read(byte_list *out, const char *path, bool may_be_padded);

@@ -64,9 +64,13 @@ static void fuzz_table(sample s) {
   options.skip_rows = s.options >> 4 & 1;
   options.decimal = "\0.,"[s.options >> 6];
   if (s.options & 32) options.columns = columns, options.column_count = COUNT(columns);
+  static const char *const missing[] = {"-", "-9"};
+  static const int64_t skipped[] = {3};
+  table_options all = {.basic = options};
+  if (options.skip_rows) all = (table_options){options, missing, skipped, COUNT(missing), COUNT(skipped), 1};
   array a = {0};
   text names = {0};
-  check_result(table_load(&a, &names, path, &options), &a);
+  check_result(table_load(&a, &names, path, &all), &a);
   text_free(&names);
 }
 

@@ -44,6 +44,22 @@ end
 
 local function address(pointer) return tonumber(ffi.cast("uintptr_t", pointer)) end
 
+describe("DLPack's header", function()
+  it("gives an empty tensor no data", function()
+    local pointer = vg.zeros(0, 3):to_dlpack()
+    assert.equal(0, address(pointer.dl_tensor.data))
+    check(vg.from_dlpack(pointer), "float64", { 0, 3 }, {})
+  end)
+
+  it("lets the CPU read pinned and managed memory", function()
+    for _, device in ipairs { 3, 11, 13 } do
+      local managed = offer(ffi.new("int32_t[2]", 4, 5), "int32", { 2 })
+      managed.t.device = device
+      check(vg.from_dlpack(managed), "int32", { 2 }, { 4, 5 })
+    end
+  end)
+end)
+
 describe("x:to_dlpack", function()
   it("describes x's own memory, for every dtype", function()
     for dtype, codes in pairs(TYPES) do

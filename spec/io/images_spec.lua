@@ -37,7 +37,11 @@ describe("PNG", function()
   end)
 
   it("has 16 bits scaled to 8, unless uint16 is asked for", function()
-    assert.same({ { 1, 255 } }, read({ 2, 1, 16, GREY }, { "\1\2\255\254" }))
+    local warning, scaled = formats.warnings(read, { 2, 1, 16, GREY }, { "\1\2\255\254" })
+    assert.same({ { 1, 255 } }, scaled)
+    assert.matches('x.png.*16%-bit.*dtype = "uint16"', warning)
+    assert.equal("", (formats.warnings(vg.imread, PNG, "uint8")))
+    assert.equal("", (formats.warnings(read, { 1, 1, 8, GREY }, { "\1" })))
     assert.same({ { 258, 65534 } }, read({ 2, 1, 16, GREY }, { "\1\2\255\254" }, "uint16"))
     assert.same({ { 257 } }, read({ 1, 1, 8, GREY }, { "\1" }, "uint16"))
     raises(function() vg.imread(PNG, "float32") end, "uint8 or uint16")
@@ -72,6 +76,7 @@ describe("PNG", function()
   it("is refused before allocating when it claims too many pixels", function()
     formats.refuses_at_once(function() read({ 100000, 100000, 8, RGBA }, { "" }) end, "x.png", "too large")
     formats.refuses_at_once(function() read({ 15000, 15000, 8, GREY }, { "" }) end, "cannot hold 15000 x 15000")
+    formats.refuses_at_once(function() read({ 1000001, 1, 1, GREY }, { "" }) end, "1000001 x 1", "1000000 a", "tiles")
     vg.imwrite(PNG, vg.zeros(10, 10))
     raises(function() vg.imread(PNG, { max_bytes = 99 }) end, "max_bytes")
   end)
@@ -95,6 +100,33 @@ describe("JPEG", function()
       vg.imwrite(JPEG, x, { quality = 20 })
       assert.is_true(#support.read_file(JPEG) < #bytes)
     end
+  end)
+
+  it("is read in spite of padding and a broken profile, which hide no damage", function()
+    vg.imwrite(JPEG, ramps)
+    local clean, want = support.read_file(JPEG), vg.imread(JPEG):tolist()
+    local function load(bytes) return vg.imread(support.write_file(JPEG, bytes)):tolist() end
+    local function ending(bytes, padding) return bytes:sub(1, -3) .. padding .. "\255\217" end
+    local spaced = clean:gsub("\255\219", "\0junk%0", 1):gsub("\255\218", "\0\0%0", 1)
+    local profile = "\255\216\255\226\0\18ICC_PROFILE\0\1\2..\255\255" .. clean:sub(3)
+    for _, bytes in ipairs { spaced, profile, clean .. "\0more", ending(spaced, ("\0"):rep(99)),
+      ending(clean, ("U"):rep(40) .. "\255") } do
+      assert.same({ "", want }, { formats.warnings(load, bytes) })
+    end
+    raises(function() load(ending(spaced:sub(1, -60), "")) end, "damaged")
+    raises(function() load(spaced:sub(1, -3)) end, "truncated")
+    raises(function() load(ending(clean, ("left over"):rep(9) .. "\0\0")) end, "extraneous")
+  end)
+
+  it("is read with a warning when it has padding before a restart", function()
+    vg.imwrite(JPEG, ramps[{ { 1, 8 }, { 1, 8 }, 1 }])
+    local block = vg.imread(JPEG)
+    local head, scan, pixels = support.read_file(JPEG):match("^(.*)(\255\218%z\8......)(.*)\255\217$")
+    head = head:gsub("(\255\192...)....", "%1\0\16\0\8") .. "\255\221\0\4\0\1" .. scan
+    support.write_file(JPEG, head .. pixels .. ("\0"):rep(30) .. "\255\208" .. pixels .. "\255\217")
+    local warning, x = formats.warnings(vg.imread, JPEG)
+    assert.matches("padding", warning)
+    assert.same(vg.concatenate({ block, block }):tolist(), x:tolist())
   end)
 
   it("refuses what it cannot hold", function()

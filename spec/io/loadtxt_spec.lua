@@ -1,4 +1,5 @@
 local ffi = require "ffi"
+local formats = require "spec.support.formats"
 local support = require "spec.support"
 local vg = require "vgpu"
 
@@ -6,7 +7,13 @@ ffi.cdef "double strtod(const char *text, char **rest); float strtof(const char 
 
 local folder = support.scratch()
 local function write(text) return support.write_file(folder .. "/table.csv", text) end
-local function load(text, options) return vg.loadtxt(write(text), options or {}) end
+local warning -- of the latest load
+local function load(text, options)
+  local x, names
+  warning, x, names = formats.warnings(vg.loadtxt, write(text), options or {})
+  return x, names
+end
+
 local function gzipped(text) return support.succeeds(support.run({ "gzip" }, { stdin = text })) end
 
 -- NaN comes back as "nan", so that tables compare.
@@ -19,7 +26,16 @@ local function rows(text, options)
   return list, names
 end
 
-local function reads(text, values, names, options) assert.same({ values, names }, { rows(text, options) }) end
+local function reads(text, values, names, options)
+  assert.same({ values, names }, { rows(text, options) })
+  assert.equal("", warning)
+end
+
+local function warns(text, values, names, options, ...)
+  assert.same({ values, names }, { rows(text, options) })
+  for _, words in ipairs { ... } do assert.truthy(warning:find(words, 1, true), words .. " is not in: " .. warning) end
+end
+
 local function refused(text, options, ...) support.raises(function() load(text, options) end, ...) end
 
 describe("vg.loadtxt", function()
@@ -54,7 +70,10 @@ describe("vg.loadtxt", function()
     ["UTF-16BE without a mark"] = CLEAN:gsub(".", "\0%0"),
     ["UTF-32"] = "\255\254\0\0" .. CLEAN:gsub(".", "%0\0\0\0"),
     ["title rows"] = "sep=,\nResults, March\nRun 7,,\nrate,100\n2024\n\n" .. CLEAN,
-    ["a row of units"] = CLEAN:gsub("\n", "\ns,m/s,-\n", 1),
+    ["a closing line"] = ">>>>>Begin Data<<<<<\n" .. with(" ") .. ">>>>>End Spectral Data<<<<<\r\n\0",
+    ["a padded closing line"] = CLEAN .. "[EndOfFile],,\n\n",
+    ["a closing rule"] = CLEAN .. "----------\n",
+    ["zero bytes in its titles"] = "Serial: A1\0\0\0\n\0\0\n" .. CLEAN:gsub("count", "%0\0") .. "\0\0",
     ["comments"] = "# 1,2,3\ntime,speed,count\n0.5,1234.25,3 # first, of two\n  # 7,8,9\n-1.5,1e-3,12000#last\n#end",
     ["a commented header"] = "# made by savetxt\n# " .. with(" "),
     ["blank rows"] = "\n" .. CLEAN:gsub("\n", "\n \n,,\n"),
@@ -79,7 +98,7 @@ describe("vg.loadtxt", function()
     reads("7", { { 7 } })
     reads("1,2,3", { { 1, 2, 3 } })
     reads("1,5\n2,6\n", { { 1, 5 }, { 2, 6 } })
-    reads("sep=,\nTitle\nco2\n1\n2\n", { { 1 }, { 2 } }, { "co2" })
+    reads("sep=,\nTitle\n\nco2\n1\n2\n", { { 1 }, { 2 } }, { "co2" })
     reads("My results,,\n1,2,3\n", { { 1, 2, 3 } })
     reads("Two words\nand then some more\n1 2\n", { { 1, 2 } })
   end)
@@ -158,6 +177,93 @@ describe("vg.loadtxt", function()
     for _, bad in ipairs { "5%", "about 3", "#VALUE!", "５" } do refused("x\n" .. bad .. "\n1\n", {}, "line 2", bad) end
     refused("1,2\n3\n4,5\n", {}, "line 2")
     refused('"a\nb",c\n1,2\n\n3,oops\n', {}, "line 5, column 2")
+  end)
+
+  it("reads the infinities and NaNs that Windows programs write", function()
+    reads("1.#INF,-1.#INF00e+000,-1.#IND,1.#QNAN0,-nan(ind)\n", { { 1 / 0, -1 / 0, "nan", "nan", "nan" } })
+    reads("0,5;-1,#INF\n", { { 0.5, -1 / 0 } })
+    refused("1,2\n3,1.#J\n4,5\n", {}, "'1.#J'")
+  end)
+
+  it("takes other spellings of a missing value", function()
+    local text = "#ERR,-999.0,-\n-,2,-9990\n"
+    reads(text, { { "nan", "nan", "nan" }, { "nan", 2, -9990 } }, nil, { na_values = { "-", "#ERR", -999 } })
+    reads("a;b\n-99,90;1,5\n", { { "nan", 1.5 } }, { "a", "b" }, { na_values = -99.9 })
+    refused("1,-9\n", { na_values = "-9", dtype = "int32" }, "missing value")
+    refused("1\n", { na_values = { true } }, "na_values")
+  end)
+
+  it("passes over the lines that it is told to", function()
+    for _, ending in ipairs { "\n", "\r\n", "\r", "\r\r\n" } do
+      local text = ("a,b\n1,2\n3,4\n5,6\n\n7,8\n \n\n"):gsub("\n", ending)
+      reads(text, { { 1, 2 }, { 3, 4 } }, { "a", "b" }, { skip_footer = 3 })
+      reads(text, { { 3, 4 } }, { "a", "b" }, { skip_footer = 1, skip_lines = { 4, 2, 99 } })
+    end
+    refused("1,2\n", { skip_footer = 2 ^ 50 }, "no rows")
+    refused("1,2\n", { skip_footer = -1 }, "skip_footer")
+    refused("1,2\n", { skip_lines = { 0 } }, "start at 1")
+  end)
+
+  -- Each case is a text and its options, the line in doubt, and for each piece of advice the table that it leads to.
+  local nan, KEPT = "nan", { usecols = { 2, 3 } }
+  local DOUBTS = {
+    { "n,a,b\nA,<LOD,<LOD\nB,1,2\n", KEPT, 2, na_values = { { nan, nan }, { 1, 2 } }, skip_lines = { { 1, 2 } } },
+    { "n a b\nA ND ND\nB 1 2\n", KEPT, 2, na_values = { { nan, nan }, { 1, 2 } }, skiprows = { { 1, 2 } } },
+    { "n,a,b\nA,x,y\nB,x,y\nC,1,2\n", KEPT, 3, na_values = { { nan, nan }, { nan, nan }, { 1, 2 } } },
+    { "A,<1,<2\nB,1,2\n", KEPT, 1, na_values = { { nan, nan }, { 1, 2 } }, skiprows = { { 1, 2 } } },
+    { "d,q\n1/9,Ice\n1/10,5\n", { usecols = 2 }, 2, na_values = { { nan }, { 5 } }, skip_lines = { { 5 } } },
+    { "a,b\n-,-\n1,2\n", {}, 2, na_values = { { nan, nan }, { 1, 2 } }, skip_lines = { { 1, 2 } } },
+    { "a,b\n1,2\n3,ND\n5,6\n", {}, 3, na_values = { { 1, 2 }, { 3, nan }, { 5, 6 } },
+      skip_lines = { { 1, 2 }, { 5, 6 } } },
+    { "nm,1,2\n400,5,6\n", KEPT, 1, na_values = { { 1, 2 }, { 5, 6 } }, skiprows = { { 5, 6 } } },
+    { "x,y,z\n7,8,9\na,b\n1,2\n3,4\n", {}, 2, skiprows = { { 1, 2 }, { 3, 4 } } },
+    { "A,1\nB,1,2\nC,3,4\n", KEPT, 1, skiprows = { { 1, 2 }, { 3, 4 } } },
+    { "1,2\n3,4\n\nMean,2\n\nby Ann\n\n", {}, 4, skip_footer = { { 1, 2 }, { 3, 4 } } },
+    { "1,2\n3,4\nMean,2\nby Ann\n", { skip_footer = 1 }, 3, skip_footer = { { 1, 2 }, { 3, 4 } } },
+    { "1,2\n3,4\nStopped early\n", {}, 3, skip_footer = { { 1, 2 }, { 3, 4 } } },
+    { "A,1,2\nTotal,1,2\n", KEPT, 2, skip_footer = { { 1, 2 } }, max_rows = { { 1, 2 }, { 1, 2 } } },
+    { "A,1,2\nB,3,4\nC\n", KEPT, 3, skip_footer = { { 1, 2 }, { 3, 4 } } },
+    { ("A title\n"):rep(1001) .. "a,b\n1,2\n", {}, 1003, skiprows = { { 1, 2 } } },
+    { ("Title line 7\n"):rep(1001) .. "1 2 3\n", {}, 1002, skiprows = { { 1, 2, 3 } } },
+  }
+  it("names a line that is in doubt, and options that settle it", function()
+    for _, case in ipairs(DOUBTS) do
+      local ok, result = pcall(load, case[1], case[2])
+      local message = ok and warning or result
+      assert.truthy(message:find("line " .. case[3] .. "%D"), case[1]:sub(-40) .. message)
+      for _, option in ipairs { "na_values", "skip_lines", "skiprows", "skip_footer", "max_rows" } do
+        if case[option] then
+          local advice = message:match(option .. " = (%b{})") or message:match(option .. " = (%d+)")
+          local options = { usecols = case[2].usecols, [option] = loadstring("return " .. assert(advice, message))() }
+          assert.same({ case[option], "" }, { (rows(case[1], options)), warning })
+        end
+      end
+    end
+  end)
+
+  it("keeps the names above a row of units, and warns until it is told of that row", function()
+    local text = CLEAN:gsub("\n", "\ns,m/s,-\n", 1)
+    warns(text, VALUES, NAMES, {}, "line 2", "skip_lines = {2}")
+    reads(text, VALUES, NAMES, { skip_lines = 2 })
+  end)
+
+  it("tells decimal commas from the commas between cells, or says that it cannot", function()
+    reads("400,25, 1,5\n401, 2,25\n", { { 400.25, 1.5 }, { 401, 2.25 } }, nil, { decimal = "," })
+    warns("400,25, 1,5\n", { { 400, 25, 1, 5 } }, nil, {}, 'decimal = ","', 'delimiter = ","')
+    warns("400,25,1,5\n", { { 400, 25, 1, 5 } }, nil, { decimal = "," }, "every comma")
+  end)
+
+  it("refuses zero bytes among the values, and a closing line that closes nothing", function()
+    refused("a,b\n1,2\n3,4\0\0\0\n5,6\n", {}, "line 3", "zero bytes")
+    refused("1,2\n3,4\0\0", {}, "line 2", "zero bytes")
+    refused("1,2\n>>>End<<<\n3,4\n", {}, "line 2", "skip_lines = {2}")
+  end)
+
+  it("keeps little more memory than the values take, however many lines are comments", function()
+    local before = support.live_bytes()
+    local x = load(("1,2\n# a long comment\n"):rep(1000))
+    assert.same({ { 1000, 2 }, 3000 }, { x.shape, x:sum():item() })
+    assert.is_true(support.live_bytes() - before < 18100)
   end)
 
   it("reads integers exactly, and refuses what the dtype cannot hold", function()

@@ -54,6 +54,19 @@ describe("vg.savetxt", function()
     end
   end)
 
+  it("guards formulas after every delimiter", function()
+    for _, delimiter in ipairs { ",", ";", "\t", "|", " ", "::" } do
+      local header = table.concat({ "a", "=A1", "-2", "@x" }, delimiter)
+      local want = table.concat({ "a", "'=A1", "-2", "'@x\n1\n" }, delimiter)
+      assert.equal(want, text({ 1 }, { fmt = "%d", header = header, comments = "", delimiter = delimiter }))
+    end
+    assert.equal("# T = 5 - x\n1\n", text({ 1 }, { fmt = "%d", header = "T = 5 - x" }))
+    local names = { "a;=A1;b", "c|@x" }
+    local written = text({ { 1, 1 } }, { fmt = "%d", names = names, delimiter = "," })
+    assert.equal([["a;'=A1;b","c|'@x"]] .. "\n1,1\n", written)
+    assert.same(names, select(2, vg.loadtxt(PATH)))
+  end)
+
   it("keeps a header as text", function()
     assert.equal("# %s%n,'=A1\n# 5\n1\n", text({ 1 }, { fmt = "%d", header = "%s%n,=A1\r5" }))
     assert.equal("'@x,-1\n1\n", text({ 1 }, { fmt = "%d", header = "@x,-1", comments = "" }))

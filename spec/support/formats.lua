@@ -83,6 +83,16 @@ function formats.noise(random, dtype, shape)
   return vg.frombuffer(bytes, { dtype = dtype, shape = shape })
 end
 
+--- The warnings that `action` prints, and then its results.
+function formats.warnings(action, ...)
+  local stderr, heard = io.stderr, {}
+  rawset(io, "stderr", { write = function(_, ...) heard[#heard + 1] = table.concat { ... } end })
+  local results = { pcall(action, ...) }
+  rawset(io, "stderr", stderr)
+  if not results[1] then error(results[2], 0) end
+  return table.concat(heard), unpack(results, 2)
+end
+
 --- Asserts that `read` raises an error with these words, and allocates no tensor of any size worth noting.
 function formats.refuses_at_once(read, ...)
   local peak = vg.stats().peak_bytes

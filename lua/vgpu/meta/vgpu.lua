@@ -334,7 +334,7 @@
 ---@field linspace fun(start: any, stop: any, num?: any, endpoint?: any, retstep?: any, dtype?: any, device?: any, axis?: any): (vgpu.Result, ...) # num (50) evenly spaced numbers from start to stop, and with retstep their spacing too.
 ---@field list_ops fun(): (vgpu.Result, ...) # Every name, as {group = {names}}.
 ---@field load fun(path: any, names?: any, metadata?: any, max_bytes?: any): (vgpu.Result, ...) # The tensor in a .npy file, or a table of those in a .npz or .safetensors file.
----@field loadtxt fun(path: any, delimiter?: any, skiprows?: any, usecols?: any, dtype?: any, decimal?: any, max_rows?: any, unpack?: any, comments?: any): (vgpu.Result, ...) # The table of numbers in a text file, gzipped or not, and its column names if it has a header.
+---@field loadtxt fun(path: any, delimiter?: any, skiprows?: any, usecols?: any, dtype?: any, decimal?: any, max_rows?: any, unpack?: any, comments?: any, na_values?: any, skip_footer?: any, skip_lines?: any): (vgpu.Result, ...) # The table of numbers in a text file, gzipped or not, and its column names if it has a header.
 ---@field log fun(a: any): (vgpu.Result, ...) # The natural logarithm.
 ---@field log10 fun(a: any): (vgpu.Result, ...) # The logarithm to base 10.
 ---@field log1p fun(a: any): (vgpu.Result, ...) # log(1 + a), accurate near 0.

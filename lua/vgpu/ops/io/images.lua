@@ -43,7 +43,8 @@ define(
   "imread(path, dtype?, max_bytes?)",
   "The pixels of a PNG or JPEG file, as uint8 {height, width} or {height, width, channels}.",
   function(path, dtype, max_bytes)
-    return engine.make(C.vg_load_image, paths.check(path), dtypes.get(dtype or "uint8").id, paths.limit(max_bytes))
+    if not dtype then return engine.make(C.vg_load_usual_image, paths.check(path), paths.limit(max_bytes)) end
+    return engine.make(C.vg_load_image, paths.check(path), dtypes.get(dtype).id, paths.limit(max_bytes))
   end
 )
 

@@ -24,10 +24,27 @@ local function split_names(packed, count)
   return names
 end
 
+---@param na_values any a string or a number, or a list of them
+---@return ffi.cdata* spellings
+---@return integer count
+local function spellings_for_c(na_values)
+  if type(na_values) ~= "table" then na_values = { na_values } end
+  local list = {}
+  for i = 1, arguments.length(na_values) do
+    local value = na_values[i]
+    if type(value) ~= "number" and type(value) ~= "string" then
+      errors.expected("strings or numbers for na_values", value)
+    end
+    list[i] = type(value) == "number" and ("%.17g"):format(value):gsub(",", ".") or arguments.text(value, "na_values")
+  end
+  return engine.anchor(ffi.new("const char *[?]", #list, list), list), #list
+end
+
 define(
-  "loadtxt(path, delimiter?, skiprows?, usecols?, dtype?, decimal?, max_rows?, unpack?, comments?)",
+  "loadtxt(path, delimiter?, skiprows?, usecols?, dtype?, decimal?, max_rows?, unpack?, comments?, na_values?, "
+    .. "skip_footer?, skip_lines?)",
   "The table of numbers in a text file, gzipped or not, and its column names if it has a header.",
-  function(path, delimiter, skiprows, usecols, dtype, decimal, max_rows, by_columns, comments)
+  function(path, delimiter, skiprows, usecols, dtype, decimal, max_rows, by_columns, comments, na_values, footer, lines)
     arguments.choice(comments, "comments", { "#" })
     ---@type any, any
     local options, names = ffi.new("vg_text_options"), ffi.new("const char *[1]")
@@ -43,7 +60,10 @@ define(
     options.columns, options.column_count = columns, count
     options.dtype = dtypes.get(dtype or "float64").id
     engine.anchor(options, { delimiter, columns })
-    local x = engine.make(C.vg_load_text, names, paths.check(path), options)
+    local missing, missing_count = spellings_for_c(na_values)
+    local line_count, skipped = arguments.to_c(arguments.integers(lines or {}, "a line"))
+    path, footer = paths.check(path), arguments.count(footer or 0, "skip_footer")
+    local x = engine.make(C.vg_load_table, names, path, options, missing, missing_count, skipped, line_count, footer)
     local header = names[0] ~= nil and split_names(names[0], x.shape[2])
     if arguments.flag(by_columns, "unpack") then x = library.transpose(x) end
     if header then return x, header end
@@ -65,19 +85,40 @@ local function is_formula(cell)
   return cell:find('^[%s"]*[=+%-@]') ~= nil and not tonumber(cell)
 end
 
----A header or footer. An apostrophe keeps a spreadsheet from running any cell of it as a formula.
+---Puts an apostrophe before each cell that a spreadsheet would run as a formula, whichever delimiter it expects.
+---@param text string
+---@return string
+local function guard_cells(text)
+  return (text:gsub("[^,;|\t\r\n]+", function(cell)
+    return is_formula(cell) and "'" .. cell
+  end))
+end
+
+---The same for a delimiter of the user's own. A sign with nothing after it, as in "T = 5", is no formula.
+---@param text string
+---@param delimiter string
+---@return string
+local function guard_after(text, delimiter)
+  if delimiter == "" then return text end
+  return (text:gsub(delimiter:gsub("%p", "%%%0") .. "()", function(start)
+    local stop = text:find(delimiter, start, true)
+    local cell = text:sub(start, stop and stop - 1 or -1):match("^[^,;|\t\n]*")
+    return #cell > 1 and is_formula(cell) and delimiter .. "'"
+  end))
+end
+
+---A header or footer.
 ---@param remark string
 ---@param comments string
+---@param delimiter string
 ---@param newline string
 ---@return string
-local function as_comment(remark, comments, newline)
+local function as_comment(remark, comments, delimiter, newline)
   if remark == "" then return "" end
   remark = comments .. remark:gsub("\r\n?", "\n"):gsub("\n", function()
     return "\n" .. comments
   end)
-  return remark:gsub("[^,;\t\n]+", function(cell)
-    return is_formula(cell) and "'" .. cell
-  end) .. newline
+  return guard_after(guard_cells(remark), delimiter) .. newline
 end
 
 ---@param names any
@@ -91,6 +132,7 @@ local function row_of_names(names, count, delimiter)
   for i = 1, count do
     local name = arguments.text(names[i], "a name")
     if name ~= "" and (is_formula(name) or C.vg_reads_as_value(name)) then name = "'" .. name end
+    name = name:gsub("[,;|\t\r\n].*", guard_cells)
     local needs_quotes = name == "" or name:find('[%s",;|#]') or name:find(delimiter, 1, true)
     cells[i] = needs_quotes and '"' .. name:gsub('"', '""') .. '"' or name
   end
@@ -147,8 +189,8 @@ define(
     if x.ndim ~= 2 then errors.raise("expected 1 or 2 dimensions, got the shape %s", arguments.show_shape(x.shape)) end
     delimiter, newline = text_or(delimiter, "the delimiter", " "), text_or(newline, "newline", "\n")
     comments = text_or(comments, "comments", "# ")
-    header = as_comment(text_or(header, "the header", ""), comments, newline)
-    footer = as_comment(text_or(footer, "the footer", ""), comments, newline)
+    header = as_comment(text_or(header, "the header", ""), comments, delimiter, newline)
+    footer = as_comment(text_or(footer, "the footer", ""), comments, delimiter, newline)
     if names then header = header .. row_of_names(names, x.shape[2], delimiter) .. newline end
     write_table(path, x, fmt or "%.18e", delimiter, newline, header, footer)
   end
