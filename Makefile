@@ -5,7 +5,7 @@
 # make lint      runs the linters; `make format` lays out the C code
 # make reference rewrites docs/reference.md and the editor definitions
 # make install   copies the module, the command and the C library under PREFIX; `make rock` packs the latest commit
-# docs/guide/building.md has the rest: test-asan, test-tsan, fuzz and cross.
+# docs/guide/building.md has the rest: test-asan, test-tsan, test-luajit, fuzz, cross and musl.
 # Those, demo, test, bench and lint first install the Debian packages that they lack.
 
 BUILD ?= build

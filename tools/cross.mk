@@ -1,4 +1,5 @@
 # `make cross` compiles and links the engine for aarch64, to prove that it can be: CFLAGS is -O0, and nothing is run.
+# `make musl` only checks its syntax, against that C library.
 
 ARM = $(BUILD)/aarch64
 ARM_LIBRARIES = $(abspath $(ARM))/root/usr/lib/aarch64-linux-gnu
@@ -20,4 +21,11 @@ cross: $(ARM)/libraries.ok
 	  LDFLAGS='-L$(ARM_LIBRARIES) -Wl,--no-undefined'
 	@readelf -h $(ARM)/vgpu/libvgpu.so | grep AArch64
 
-.PHONY: cross
+# musl's compiler sees no headers but its own, so it gets links to zlib's.
+musl: $(GENERATED)
+	@$(PACKAGES) install build cross
+	@mkdir -p $(BUILD)/musl
+	@ln -sf $$(echo '#include <zlib.h>' | $(CC) $(CPPFLAGS) -M -x c - | grep -oE '[^ ]*/z(lib|conf)\.h') $(BUILD)/musl
+	@musl-gcc $(ENGINE_FLAGS) -Werror -I$(BUILD)/musl -fsyntax-only $(SOURCES)
+
+.PHONY: cross musl

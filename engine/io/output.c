@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum { ALL_READ_AND_WRITE = 0666 };
+
 enum { GATHERED_BYTES = 256 << 10 };
 
 static char *last_part(char *path) {
@@ -56,7 +58,7 @@ static bool open_beside(output *o, const struct stat *old) {
   snprintf(folder, sizeof folder, "%.*s.", (int)(last_part(o->target) - o->target), o->target);
   o->folder = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
   if (o->folder < 0) return false;
-  o->file = create_temporary(o->folder, ".vgpu-saving-", old ? S_IRUSR | S_IWUSR : DEFFILEMODE, o->partial);
+  o->file = create_temporary(o->folder, ".vgpu-saving-", old ? S_IRUSR | S_IWUSR : ALL_READ_AND_WRITE, o->partial);
   if (o->file >= 0 && old) inherit_permissions(o->file, old);
   return o->file >= 0;
 }

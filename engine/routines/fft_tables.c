@@ -47,7 +47,8 @@ static void put(const fft_table *t, int64_t at, double real, double imaginary) {
 // exp(-2 pi i k / n), for k >= 0. Whole quarter turns come off exactly, which leaves at most an eighth of one.
 static void put_root(const fft_table *t, int64_t at, int64_t k, int64_t n) {
   int64_t quarters = (8 * k + n) / (2 * n);
-  double angle = (double)((long double)(4 * k - quarters * n) / n * M_PI_2l), c = cos(angle), s = sin(angle);
+  static const long double HALF_PI = 1.570796326794896619231321691639751442L;
+  double angle = (double)((long double)(4 * k - quarters * n) / n * HALF_PI), c = cos(angle), s = sin(angle);
   const double turning[] = {c, -s, -c, s, c};
   put(t, at, turning[quarters % 4], turning[quarters % 4 + 1]);
 }
