@@ -29,7 +29,8 @@ void warn_about(const char *path, const char *format, ...) {
   va_start(args, format);
   vsnprintf(cause, sizeof cause, format, args);
   va_end(args);
-  warn_once(&(atomic_bool){false}, "%.*s: %s", SHOWN_PATH, path, cause);
+  atomic_bool given = false;
+  warn_once(&given, "%.*s: %s", SHOWN_PATH, path, cause);
 }
 
 bool cannot(const char *action, const char *path) {
