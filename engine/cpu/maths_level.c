@@ -1,7 +1,7 @@
 // The table of array loops for one instruction set. This file is built once for each.
 //
-// Most call SLEEF's "cinz" functions, which use no FMA and give the same bits at every width. Those with FMA take about
-// a third less time, but have no counterpart for older CPUs.
+// Most call SLEEF, in the family that gives the same bits at every width. Up to its version 3 that is "cinz", which
+// uses no FMA. Later versions have only the plain names, which all use FMA, and emulate it for CPUs that lack it.
 #include "cpu/loops.h"
 #include "cpu/maths_gamma.h"
 #include "cpu/maths_single.h"
@@ -9,23 +9,29 @@
 
 #include <math.h>
 
+#ifdef SLEEF_IS_ALL_FMA
+#define SLEEF_NAME(name, lanes, accuracy, with_fma, without) Sleef_##name##lanes##accuracy##with_fma
+#else
+#define SLEEF_NAME(name, lanes, accuracy, with_fma, without) Sleef_cinz_##name##lanes##accuracy##without
+#endif
+#define SLEEF_FOR(name, accuracy, floats, doubles, ...)                                                                \
+  M_PICK(SLEEF_NAME(name, floats, accuracy, __VA_ARGS__), SLEEF_NAME(name, doubles, accuracy, __VA_ARGS__))
+
 // SLEEF's name for a function of the given accuracy (such as _u10, for 1.0 ULP), on this level's vectors.
 #if defined(__AVX512F__)
-#define SLEEF(name, accuracy)                                                                                          \
-  M_PICK(Sleef_cinz_##name##f16##accuracy##avx512fnofma, Sleef_cinz_##name##d8##accuracy##avx512fnofma)
+#define SLEEF(name, accuracy) SLEEF_FOR(name, accuracy, f16, d8, avx512f, avx512fnofma)
 #define LANES M_PICK(16, 8)
-#elif defined(__AVX__)
-#define SLEEF(name, accuracy) M_PICK(Sleef_cinz_##name##f8##accuracy##avx, Sleef_cinz_##name##d4##accuracy##avx)
+#elif defined(__AVX2__)
+#define SLEEF(name, accuracy) SLEEF_FOR(name, accuracy, f8, d4, avx2, avx)
 #define LANES M_PICK(8, 4)
 #elif defined(__SSE2__)
-#define SLEEF(name, accuracy) M_PICK(Sleef_cinz_##name##f4##accuracy##sse2, Sleef_cinz_##name##d2##accuracy##sse2)
+#define SLEEF(name, accuracy) SLEEF_FOR(name, accuracy, f4, d2, sse2, sse2)
 #define LANES M_PICK(4, 2)
 #elif defined(__aarch64__)
-#define SLEEF(name, accuracy)                                                                                          \
-  M_PICK(Sleef_cinz_##name##f4##accuracy##advsimdnofma, Sleef_cinz_##name##d2##accuracy##advsimdnofma)
+#define SLEEF(name, accuracy) SLEEF_FOR(name, accuracy, f4, d2, advsimd, advsimdnofma)
 #define LANES M_PICK(4, 2)
 #else
-#define SLEEF(name, accuracy) M_PICK(Sleef_cinz_##name##f1##accuracy##purec, Sleef_cinz_##name##d1##accuracy##purec)
+#define SLEEF(name, accuracy) SLEEF_FOR(name, accuracy, f1, d1, purecfma, purec)
 #define LANES 1
 #endif
 
