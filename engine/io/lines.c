@@ -51,3 +51,19 @@ bool blank_lines(byte_list *source, const int64_t *lines, int count) {
   mem_free(sorted);
   return true;
 }
+
+static inline uint8_t is_break(char c) { return (c == '\n') | (c == '\r'); }
+static inline uint8_t ends_line(const char *at) { return (is_break(at[0]) ^ 1) & is_break(at[1]); }
+
+// In strips of a fixed length, which compilers vectorise.
+int64_t count_lines(const char *start, size_t size) {
+  enum { STRIP = 128 };
+  int64_t count = size && !is_break(start[size - 1]);
+  for (; size >= STRIP; size -= STRIP, start += STRIP) {
+    uint8_t in_strip = 0;
+    for (int i = 0; i < STRIP; i++) in_strip += ends_line(start + i);
+    count += in_strip;
+  }
+  for (size_t i = 0; i < size; i++) count += ends_line(start + i);
+  return count;
+}

@@ -8,3 +8,6 @@ void cut_footer(byte_list *source, int64_t lines);
 const char *blank_zeros(byte_list *source);
 // The text must hold no zero bytes. Lines are counted from 1.
 bool blank_lines(byte_list *source, const int64_t *lines, int count);
+
+// How many lines are not empty, in text that a zero byte follows.
+int64_t count_lines(const char *start, size_t size);

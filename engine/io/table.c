@@ -191,11 +191,10 @@ static inline bool read_row(table *t, char *into, size_t size) {
 
 // Each row takes a line that is not empty, and a byte for each column; the last may lack one, or be the one at fault.
 static int64_t most_rows(const table *t) {
-  int64_t count = 0, wanted = t->options->basic.most_rows;
-  for (position p = t->format.data; *p.at && (wanted <= 0 || count < wanted); p = next_line(p)) {
-    count += *p.at != '\n' && *p.at != '\r';
-  }
-  int64_t by_size = (int64_t)strlen(t->format.data.at) / t->format.width + 2;
+  size_t size = strlen(t->format.data.at);
+  int64_t count = count_lines(t->format.data.at, size), wanted = t->options->basic.most_rows;
+  if (wanted > 0 && wanted < count) count = wanted;
+  int64_t by_size = (int64_t)size / t->format.width + 2;
   return count < by_size ? count : by_size;
 }
 
