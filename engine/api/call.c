@@ -42,7 +42,9 @@ node *unwrap_any(const vg_value *x) {
   if (x->_kind == VG_NUMBER) return ir_weak(x->_number);
   if (x->_kind == VG_BOOLEAN) return ir_number(VG_BOOL, x->_number);
   node *n = x->_node;
-  if (!n) return refuse("this value was freed, and cannot be used again");
+  if (!n)
+    return refuse(
+        "this value was freed, by free, donation or the end of a vg.scope: vg.keep spares a value from scopes");
   n->consumed |= n->owner != NULL;
   if (!node_is_stale(n)) return n;
   return refuse(

@@ -1,6 +1,7 @@
 // Entry points for the state of the whole process: options, devices, counters and the cache.
 #include "api/call.h"
 
+#include "base/memory.h"
 #include "base/notice.h"
 #include "base/settings.h"
 #include "base/stack.h"
@@ -150,6 +151,7 @@ vg_status vg_stat(int64_t *value, const char *name) {
 }
 
 const vg_gauges *vg_watch_gauges(void) { return &gauges; }
+bool vg_has_room(double bytes) { return bytes <= (double)memory_limit() && memory_has_room((size_t)bytes); }
 const char *vg_next_notice(void) { return notice_next(); }
 
 void vg_clear(bool disk_cache_too) {

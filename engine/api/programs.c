@@ -49,9 +49,12 @@ vg_status vg_trace_end(vg_program **out, const vg_value *const *outputs, int cou
   return return_program(scope, out, program_verified(trace_finish(count, unwrap_all(outputs, count, unwrap_output))));
 }
 
-void vg_trace_abandon(void) {
-  if (trace_current()) trace_abandon();
+void vg_trace_unwind(int depth) {
+  while (trace_current() && trace_current()->depth > depth) trace_abandon();
 }
+
+vg_program *vg_trace_current(void) { return trace_current(); }
+void vg_trace_switch(vg_program *open) { trace_switch(open); }
 
 bool vg_was_used(const vg_value *x) { return !x->_node || ((const node *)x->_node)->consumed; }
 
@@ -69,8 +72,23 @@ double vg_type_key(const vg_value *x) {
 
 void vg_program_release(vg_program *p) { program_release(p); }
 
+static double bytes_of(const node *n) { return (double)node_size(n) * dtype_size(n->type.dtype); }
+
+static double largest_value(const program *p) {
+  double largest = 0;
+  for (int i = 0; i < p->nodes.count; i++) {
+    const node *n = p->nodes.items[i];
+    largest = fmax(largest, bytes_of(n));
+    for (int b = 0; node_has_bodies(n) && b < n->control.count; b++)
+      largest = fmax(largest, largest_value(n->control.bodies[b]));
+  }
+  return largest;
+}
+
 void vg_describe_program(vg_program_info *out, const vg_program *p) {
-  *out = (vg_program_info){p->inputs.count, p->captures.count, p->outputs.count};
+  double appetite = 2 * largest_value(p);
+  for (int i = 0; i < p->outputs.count; i++) appetite += bytes_of(p->outputs.items[i]);
+  *out = (vg_program_info){p->inputs.count, p->captures.count, p->outputs.count, invoke_is_repeatable(p), appetite};
 }
 
 int vg_program_effects(const vg_program *p, int input) {
@@ -110,6 +128,29 @@ static vg_status call_with(node **(*run)(program *, node **), vg_value *const *o
 
 vg_status vg_call(vg_value *const *outs, vg_program *p, const vg_value *const *args, int count) {
   return call_with(invoke, outs, p, args, count);
+}
+
+// A call that was refused before it ran has taken nothing, and frees nothing.
+static void release_donated(vg_value *const *args, int count, const bool *donated) {
+  bool has_run = !failed();
+  for (int i = 0; i < count; i++) {
+    const node *n = args[i]->_node;
+    has_run |= n && n->prim == PRIM_CONST && !n->data.buffer;
+  }
+  for (int i = 0; has_run && i < count; i++) {
+    if (donated[i] && args[i]->_kind != VG_REF) vg_release(args[i]);
+  }
+}
+
+vg_status vg_call_donating(vg_value *const *outs, vg_program *p, vg_value *const *args, int count,
+                           const bool *donated) {
+  int scope = call_begin();
+  if (count != p->arity) refuse("the program takes %d argument(s), but got %d", p->arity, count);
+  node **nodes = failed() ? NULL : unwrap_all((const vg_value *const *)args, count, unwrap_any);
+  if (nodes) nodes = program_arguments(p, nodes, p->captures.items);
+  call_return_all(scope, outs, nodes ? invoke_donating(p, nodes, donated) : NULL, p->outputs.count);
+  release_donated(args, count, donated);
+  return error_status();
 }
 
 vg_status vg_interpret(vg_value *const *outs, vg_program *p, const vg_value *const *args, int count) {

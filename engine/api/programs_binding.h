@@ -9,6 +9,8 @@
 
 typedef struct {
   int inputs, captures, outputs; // the inputs include the captures
+  bool repeatable;               // whether a call that fails has changed nothing
+  double appetite;               // roughly how many bytes a call allocates
 } vg_program_info;
 
 // A `body` is a branch or a loop's body: work in it is recorded even if it involves nothing traced.
@@ -17,7 +19,11 @@ VG_API vg_status vg_trace_begin(bool body);
 VG_API vg_status vg_trace_input(vg_value *out, const vg_value *like, int64_t axis, bool real);
 // Closes the innermost trace, whether or not it succeeds.
 VG_API vg_status vg_trace_end(vg_program **out, const vg_value *const *outputs, int count);
-VG_API void vg_trace_abandon(void);
+// Gives up the innermost traces, until no more than `depth` are open.
+VG_API void vg_trace_unwind(int depth);
+// The innermost open trace, or NULL. Switching to NULL sets the open traces aside, until a switch back.
+VG_API vg_program *vg_trace_current(void);
+VG_API void vg_trace_switch(vg_program *open);
 // Whether a traced value has been passed to anything.
 VG_API bool vg_was_used(const vg_value *x);
 // A number that stands for all that a trace knows of a value. 0 for one that is not usable.
@@ -34,6 +40,9 @@ VG_API vg_status vg_program_text(const char **out, const vg_program *program);
 // Compiles and runs a program or, inside a trace, records it. The captures may be left out of `args`.
 // A run that fails midway spoils the Refs it writes, until they are set whole.
 VG_API vg_status vg_call(vg_value *const *outs, vg_program *program, const vg_value *const *args, int count);
+// Outside a trace: the same, and then releases each tensor that is flagged, whose buffer the run may have reused.
+VG_API vg_status vg_call_donating(vg_value *const *outs, vg_program *program, vg_value *const *args, int count,
+                                  const bool *donated);
 // Runs it op by op, with no optimisation.
 VG_API vg_status vg_interpret(vg_value *const *outs, vg_program *program, const vg_value *const *args, int count);
 // Makes values of the chosen Ref inputs (all, for NULL); their final values follow the outputs.

@@ -2,11 +2,17 @@
 #include "api/call.h"
 
 #include "array/ref.h"
+#include "array/stream.h"
 #include "ir/program.h"
 
 vg_status vg_ref(vg_value *out, const vg_value *x, bool pin) {
   int scope = call_begin();
   return call_return(scope, out, ref_new(unwrap_any(x), pin));
+}
+
+vg_status vg_random_stream(vg_value *out) {
+  int scope = call_begin();
+  return call_return(scope, out, stream_new());
 }
 
 vg_status vg_ref_view(vg_value *out, const vg_value *ref, int count, const vg_index_entry *index) {

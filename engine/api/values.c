@@ -31,6 +31,11 @@ vg_status vg_share(vg_value *out, const vg_value *x) {
   return call_end(scope);
 }
 
+void vg_copy_handle(vg_value *out, const vg_value *x) {
+  *out = *x;
+  if (x->_node) node_retain(x->_node);
+}
+
 void vg_release(vg_value *x) {
   node_release(x->_node);
   *x = (vg_value){0};

@@ -27,6 +27,11 @@ typedef struct {
 
 VG_API vg_status vg_detail(vg_details *out, const vg_value *x);
 
+// Like vg_share, but for any handle: a copy of one that is not usable is not usable either.
+VG_API void vg_copy_handle(vg_value *out, const vg_value *x);
+// The state of a new random stream, as a Ref: see array/stream.h.
+VG_API vg_status vg_random_stream(vg_value *out);
+
 // What vg_result_dtype does after promotion.
 typedef enum {
   VG_AS_COMMON,  // nothing: the dtype of a + b
@@ -67,4 +72,6 @@ VG_API vg_status vg_limit_like(vg_value *out, const vg_value *x, const vg_value 
 // The declarations of vgpu.h and the bindings' headers, without the preprocessor's lines.
 VG_API const char *vg_declarations(void);
 VG_API const vg_gauges *vg_watch_gauges(void);
+// Whether the system would now give this much more memory.
+VG_API bool vg_has_room(double bytes);
 VG_API void vg_cache_usage(int64_t *entries, int64_t *bytes);

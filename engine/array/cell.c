@@ -2,6 +2,7 @@
 // the next write copy it.
 #include "array/cell.h"
 
+#include "array/stream.h"
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/stats.h"
@@ -44,7 +45,7 @@ node *cell_new(node *value, bool pin) {
   node *cell = node_new(PRIM_CELL, &type, 0, NULL);
   if (!cell) return NULL;
   array contents = node_array(value);
-  cell->data.spoiled = false;
+  cell->data.spoiled = cell->data.random.is_stream = false;
   install(cell, &contents);
   if (pin && (!stop_sharing(cell) || !buffer_host_to_write(cell->data.buffer))) return NULL;
   if (pin) buffer_pin(cell->data.buffer);
@@ -57,6 +58,7 @@ bool cell_check_intact(const node *cell) {
 }
 
 array cell_contents(const node *cell) {
+  if (is_stream(cell)) stream_notice_fork((node *)cell);
   if (is_pinned(cell)) buffer_drop_remote(cell->data.buffer); // the host may have written since it was uploaded
   return node_array(cell);
 }
@@ -80,7 +82,7 @@ node *cell_freeze(node *cell) {
 static char *single_element(const node *cell, dtype t, const selection *part) {
   const buffer *b = cell->data.buffer;
   if (part->offsets || part->shape.ndim > 0 || t != cell->type.dtype || cell->type.device != DEVICE_CPU) return NULL;
-  if (!is_plain(t) || cell->data.spoiled || !b->host || b->remote) return NULL;
+  if (!is_plain(t) || cell->data.spoiled || is_stream(cell) || !b->host || b->remote) return NULL;
   return (char *)b->host + (cell->data.layout.offset + part->layout.offset) * dtype_size(t);
 }
 
@@ -98,6 +100,7 @@ node *cell_read(const node *cell, dtype t, const selection *part) {
 }
 
 void cell_lend(node *cell) {
+  if (is_stream(cell)) stream_save(cell);
   cell->data.spoiled = true;
   if (!is_pinned(cell)) cell->data.buffer = NULL;
 }
@@ -105,6 +108,7 @@ void cell_lend(node *cell) {
 // Only a pinned cell still has its buffer, which the pin kept alive.
 void cell_end_loan(node *cell) {
   if (cell->data.buffer) buffer_retain(cell->data.buffer);
+  if (is_stream(cell) && failed()) stream_restore(cell);
 }
 
 bool cell_replace(node *cell, const array *value) {

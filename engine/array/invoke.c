@@ -4,6 +4,7 @@
 #include "array/interpret.h"
 #include "array/promote.h"
 #include "array/ref.h"
+#include "array/stream.h"
 #include "base/settings.h"
 #include "ir/extent.h"
 #include "run/compile.h"
@@ -50,8 +51,10 @@ static bool check_arguments(const program *p, node **args) {
   return roots;
 }
 
+typedef node **(*runner)(program *p, node **args, const bool *donated);
+
 // A view goes in as a Ref of its own, which is written back afterwards.
-static node **invoke_with_views(program *p, node **args, node **(*run)(program *, node **)) {
+static node **invoke_with_views(program *p, node **args, const bool *donated, runner run) {
   static const index_list everything;
   node **views = scratch(node *, p->inputs.count);
   if (!views || !check_arguments(p, args)) return NULL;
@@ -60,7 +63,7 @@ static node **invoke_with_views(program *p, node **args, node **(*run)(program *
     views[i] = args[i];
     if (!(args[i] = ref_new(ref_get(views[i], &everything), false))) return NULL;
   }
-  node **outputs = run(p, args);
+  node **outputs = run(p, args, donated);
   for (int i = 0; outputs && i < p->inputs.count; i++) {
     if (!views[i] || !is_written(p->inputs.items[i])) continue;
     if (!ref_store(views[i], ref_freeze(args[i]), p->inputs.items[i]->effects)) return NULL;
@@ -93,8 +96,9 @@ static node **take_results(const program *p, node *const *args, array *results) 
   for (int i = 0; i < p->inputs.count; i++) {
     if (args[i]->type.is_ref) leave_pinned(&results[count++], args[i]);
   }
-  for (int i = 0, final = p->outputs.count; i < p->inputs.count && !failed(); final += args[i++]->type.is_ref) {
-    if (is_written(p->inputs.items[i])) cell_replace(args[i], &results[final]);
+  for (int i = 0, final = p->outputs.count; i < p->inputs.count; final += args[i++]->type.is_ref) {
+    if (is_written(p->inputs.items[i]) && !failed()) cell_replace(args[i], &results[final]);
+    if (is_stream(args[i]) && args[i]->data.spoiled) stream_restore(args[i]);
   }
   for (int i = 0; i < p->outputs.count && !failed(); i++) {
     const value_type *type = &p->outputs.items[i]->type;
@@ -105,7 +109,14 @@ static node **take_results(const program *p, node *const *args, array *results) 
   return failed() ? NULL : outputs;
 }
 
-static node **run_compiled(program *p, node **args) {
+// The run then has the only reference to the buffer, unless a view shares it.
+static void take_buffer(node *donated) {
+  if (donated->prim != PRIM_CONST || donated->references > 1) return;
+  buffer_release(donated->data.buffer);
+  donated->data.buffer = NULL;
+}
+
+static node **run_compiled(program *p, node **args, const bool *donated) {
   int most = p->inputs.count + p->outputs.count;
   array *values = scratch(array, most);
   if (!values || !evaluate_all(p->inputs.count, args)) return NULL;
@@ -120,6 +131,9 @@ static node **run_compiled(program *p, node **args) {
     } else {
       buffer_retain(values[i].buffer);
     }
+  }
+  for (int i = 0; donated && i < p->arity; i++) {
+    if (donated[i]) take_buffer(args[i]);
   }
   bool ran = executable_run(code, values);
   for (int i = 0; i < p->inputs.count; i++) {
@@ -139,15 +153,32 @@ static node **with_constants_computed(node **results, int count) {
   return found <= FEW || evaluate_all(found, constants) ? results : NULL;
 }
 
-static node **record(program *p, node **args) {
+static node **record(program *p, node **args, const bool *donated) {
+  (void)donated;
   for (int i = 0; i < p->inputs.count; i++) {
     if (!args[i]->type.is_ref) args[i] = ir_move(args[i], p->inputs.items[i]->type.device);
   }
   return with_constants_computed(program_inline(p, args), p->outputs.count);
 }
 
-node **invoke(program *p, node **args) { return invoke_with_views(p, args, trace_current() ? record : run_compiled); }
+static node **run_op_by_op(program *p, node **args, const bool *donated) {
+  (void)donated;
+  return interpret(p, args);
+}
+
+node **invoke_donating(program *p, node **args, const bool *donated) {
+  return invoke_with_views(p, args, donated, trace_current() ? record : run_compiled);
+}
+
+node **invoke(program *p, node **args) { return invoke_donating(p, args, NULL); }
 
 node **invoke_op_by_op(program *p, node **args) {
-  return invoke_with_views(p, args, trace_current() ? record : interpret);
+  return invoke_with_views(p, args, NULL, trace_current() ? record : run_op_by_op);
+}
+
+bool invoke_is_repeatable(const program *p) {
+  for (int i = 0; i < p->inputs.count; i++) {
+    if (is_written(p->inputs.items[i]) && (i < p->arity || !is_stream(p->captures.items[i - p->arity]))) return false;
+  }
+  return true;
 }

@@ -8,3 +8,8 @@
 node **invoke(program *p, node **args);
 // Outside a trace, runs it one node at a time, as it was recorded.
 node **invoke_op_by_op(program *p, node **args);
+// Like invoke, with a flag for each declared input. A flagged tensor that has one holder gives the run its buffer, and
+// is left with none, even if the run fails: that holder must then let it go.
+node **invoke_donating(program *p, node **args, const bool *donated);
+// Whether a call that fails has changed nothing.
+bool invoke_is_repeatable(const program *p);

@@ -2,11 +2,11 @@
 #pragma once
 #include "vgpu.h"
 
-// Figures that a host with a garbage collector can poll without a call.
+// Figures that a host with a garbage collector can poll without a call. They are ints, which LuaJIT need not box.
 typedef struct {
-  int64_t live_bytes; // tensor memory in use, on every device
-  int64_t notices;    // lines waiting for vg_next_notice
-  int64_t defaults;   // stands for the default dtype and device, on which what is traced depends
+  int held_kib; // roughly, the memory behind all handles: tensors on every device, and nodes, programs and plans
+  int notices;  // lines waiting for vg_next_notice
+  int defaults; // stands for the default dtype and device, on which what is traced depends
 } vg_gauges;
 
 typedef struct vg_program vg_program;

@@ -2,6 +2,7 @@
 #include "base/memory.h"
 
 #include "base/lock.h"
+#include "base/stats.h"
 
 #include <malloc.h>
 #include <pthread.h>
@@ -79,6 +80,7 @@ enum { SMALL_UP_TO = 16 << 10, SMALL_CLASSES = 14 * STEPS, SMALL_BYTES_KEPT = 32
 typedef struct {
   free_block *first[SMALL_CLASSES];
   size_t bytes;
+  int64_t uncounted; // bytes in use that the gauge does not show yet
   bool is_registered;
 } small_cache;
 
@@ -90,15 +92,21 @@ static void empty_small_cache(void *memory) {
   for (int c = 0; c < SMALL_CLASSES; c++) {
     for (free_block *block; (block = cache->first[c]); free(block)) cache->first[c] = block->next;
   }
-  *cache = (small_cache){0};
+  *cache = (small_cache){.uncounted = gauge_held(cache->uncounted)};
 }
 
 __attribute__((constructor)) static void prepare_small_caches(void) {
   pthread_key_create(&on_thread_exit, empty_small_cache);
 }
 
-static void *take_small(int class, size_t size) {
-  small_cache *cache = &own;
+// In batches, which spares most calls an atomic operation, and the host a look at its collector.
+static void count_held(small_cache *cache, int64_t change) {
+  enum { BATCH = 256 << 10 };
+  cache->uncounted += change;
+  if (cache->uncounted > BATCH || cache->uncounted < -BATCH) cache->uncounted = gauge_held(cache->uncounted);
+}
+
+static void *take_small(small_cache *cache, int class, size_t size) {
   free_block *block = cache->first[class];
   if (!block) return NULL;
   cache->first[class] = block->next;
@@ -108,8 +116,7 @@ static void *take_small(int class, size_t size) {
 }
 
 // A full cache is emptied, or sizes that are no longer in use would keep out the ones that are.
-static void keep_small(free_block *block, int class, size_t size) {
-  small_cache *cache = &own;
+static void keep_small(small_cache *cache, free_block *block, int class, size_t size) {
   block->next = cache->first[class];
   cache->first[class] = block;
   cache->bytes += size;
@@ -132,6 +139,13 @@ void block_trim(void) {
   unlock(LOCK_BLOCKS);
 }
 
+// A small request is not worth two system calls.
+bool memory_has_room(size_t bytes) {
+  if (bytes < CACHE_FLOOR / 8) return true;
+  void *probe = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return probe != MAP_FAILED && munmap(probe, bytes) == 0;
+}
+
 static void *exact_alloc(size_t bytes) {
   void *block;
   return posix_memalign(&block, ALIGNMENT, bytes) ? out_of_memory(bytes) : block;
@@ -143,12 +157,10 @@ static void exact_free(void *block, size_t bytes) {
   free(block);
 }
 
-void *block_alloc(size_t bytes) {
-  if (bytes > SMALL_UP_TO && bytes > memory_limit()) return out_of_memory(bytes);
-  if (ALLOCATES_EXACTLY) return exact_alloc(bytes);
+static void *cached_alloc(small_cache *cache, size_t bytes) {
   size_t size = bytes;
   int class = size_class(&size);
-  void *block = size <= SMALL_UP_TO ? take_small(class, size) : take_large(class);
+  void *block = size <= SMALL_UP_TO ? take_small(cache, class, size) : take_large(class);
   if (!block) block = system_alloc(size);
   if (!block) {
     block_trim();
@@ -157,15 +169,25 @@ void *block_alloc(size_t bytes) {
   return block ? block : out_of_memory(bytes);
 }
 
+void *block_alloc(size_t bytes) {
+  if (bytes > SMALL_UP_TO && bytes > memory_limit()) return out_of_memory(bytes);
+  small_cache *cache = &own;
+  void *block = ALLOCATES_EXACTLY ? exact_alloc(bytes) : cached_alloc(cache, bytes);
+  if (block) count_held(cache, (int64_t)bytes);
+  return block;
+}
+
 void block_free(void *block, size_t bytes) {
   if (!block) return;
+  small_cache *cache = &own;
+  count_held(cache, -(int64_t)bytes);
   if (ALLOCATES_EXACTLY) {
     exact_free(block, bytes);
     return;
   }
   int class = size_class(&bytes);
   if (bytes <= SMALL_UP_TO) {
-    keep_small(block, class, bytes);
+    keep_small(cache, block, class, bytes);
     return;
   }
   // A loop over large tensors needs a few of them cached, whatever their size.

@@ -27,7 +27,7 @@ buffer *buffer_borrow(const void *host, size_t bytes) {
   if (!b) return NULL;
   b->borrowed = true;
   b->host = (void *)host;
-  if (!is_inline(bytes)) stat_live_bytes((int64_t)bytes);
+  if (!is_inline(bytes)) stat_foreign_bytes((int64_t)bytes);
   return b;
 }
 
@@ -54,7 +54,7 @@ void buffer_unpin(buffer *b) {
 void buffer_drop_host(buffer *b) {
   if (b->host && !is_inline(b->bytes)) {
     if (!b->borrowed) block_free(b->host, b->bytes);
-    stat_live_bytes(-(int64_t)b->bytes);
+    (b->borrowed ? stat_foreign_bytes : stat_live_bytes)(-(int64_t)b->bytes);
   }
   b->host = NULL;
   b->borrowed = false;

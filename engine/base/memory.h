@@ -28,6 +28,8 @@ void block_free(void *block, size_t bytes);
 // Returns the cached blocks to the system.
 void block_trim(void);
 
+// Whether the system would now give this much more.
+bool memory_has_room(size_t bytes);
 // The machine's memory: no single block may be larger.
 size_t memory_limit(void);
 void *out_of_memory(size_t bytes);

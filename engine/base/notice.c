@@ -20,7 +20,7 @@ typedef struct notice {
 static notice *oldest, *newest;
 
 static void push(const char *prefix, const char *format, va_list args) {
-  notice *n = gauge_read(&gauges.notices) < MOST_WAITING ? malloc(sizeof *n) : NULL;
+  notice *n = __atomic_load_n(&gauges.notices, __ATOMIC_RELAXED) < MOST_WAITING ? malloc(sizeof *n) : NULL;
   if (!n) return;
   n->next = NULL;
   size_t used = (size_t)snprintf(n->line, sizeof n->line, "%s", prefix);
@@ -28,7 +28,7 @@ static void push(const char *prefix, const char *format, va_list args) {
   lock(LOCK_NOTICES);
   *(oldest ? &newest->next : &oldest) = n;
   newest = n;
-  gauge_add(&gauges.notices, 1);
+  __atomic_add_fetch(&gauges.notices, 1, __ATOMIC_RELAXED);
   unlock(LOCK_NOTICES);
 }
 
@@ -54,7 +54,7 @@ const char *notice_next(void) {
   notice *n = oldest;
   if (n) {
     oldest = n->next;
-    gauge_add(&gauges.notices, -1);
+    __atomic_sub_fetch(&gauges.notices, 1, __ATOMIC_RELAXED);
   }
   unlock(LOCK_NOTICES);
   if (!n) return NULL;

@@ -9,6 +9,7 @@
 #define STATS(X)                                                                                                       \
   X(compiles)                                                                                                          \
   X(cache_hits)                                                                                                        \
+  X(live_bytes)                                                                                                        \
   X(disk_hits) X(kernels) X(cpu_calls) X(gpu_calls) X(fallbacks) X(uploads) X(downloads) X(bytes_copied) X(peak_bytes)
 
 typedef struct {
@@ -24,6 +25,9 @@ static inline int64_t gauge_add(int64_t *gauge, int64_t n) { return __atomic_add
 static inline int64_t gauge_read(const int64_t *gauge) { return __atomic_load_n(gauge, __ATOMIC_RELAXED); }
 #define stat_add(name, n) ((void)gauge_add(&stats.name, n))
 
-// Records tensor memory taken (or, when negative, given back) on any device.
+// Records tensor memory taken or, when negative, given back: in blocks, which count themselves as held; or elsewhere.
 void stat_live_bytes(int64_t change);
+void stat_foreign_bytes(int64_t change);
+// Moves the gauge `held_kib` by the whole KiB in `bytes`, and returns the bytes left over.
+int64_t gauge_held(int64_t bytes);
 bool stat_by_name(const char *name, int64_t *value);

@@ -53,7 +53,7 @@ static bool wait_for(remote *r) {
 
 static void release(remote *r) {
   copy *c = (copy *)r;
-  stat_live_bytes(-c->bytes);
+  stat_foreign_bytes(-c->bytes);
   if (gpu_lock(c->gpu)) {
     verdict_clear(&c->verdict);
     storage_give_back(c->gpu, c->storage);
@@ -73,7 +73,7 @@ bool copy_create(gpu *g, buffer *b) {
     return false;
   }
   *c = (copy){.remote.calls = &calls, .gpu = g, .storage = s, .bytes = (int64_t)b->bytes};
-  stat_live_bytes(c->bytes);
+  stat_foreign_bytes(c->bytes);
   b->remote = &c->remote;
   return true;
 }

@@ -114,6 +114,10 @@ struct node {
       buffer *buffer;
       layout layout;
       bool spoiled; // a CELL that a compiled call failed in the middle of writing
+      struct {      // of a CELL: see array/stream.h
+        bool is_stream;
+        uint64_t entropy, forks, before_call[2];
+      } random;
     } data;
     // An element's address in the row-major elements of the first argument is its address under `layout` plus its
     // offset. Offsets are int32 or int64, in bounds, and either 0-d or of the window's shape.

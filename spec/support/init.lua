@@ -167,9 +167,8 @@ function support.stats_delta(action)
   return difference(vg.stats(), before), result
 end
 
---- The tensor memory that is still reachable. LuaJIT's compiled code can hold a closure, and its tensors, for a while.
+--- The tensor memory that is still reachable.
 function support.live_bytes()
-  jit.flush()
   collectgarbage()
   collectgarbage()
   return require("vgpu").stats().live_bytes

@@ -148,7 +148,8 @@ local function peak_bytes()
 end
 
 -- All but eval return what the user's own function did.
-local GIVES_ITS_ARGUMENT = { eval = true, custom_jvp = true, custom_vjp = true, tree_map = true }
+local GIVES_ITS_ARGUMENT =
+  { eval = true, custom_jvp = true, custom_vjp = true, tree_map = true, keep = true, scope = true }
 
 local function is_among(result, given, count)
   for i = 1, vg.is_tensor(result) and count or 0 do

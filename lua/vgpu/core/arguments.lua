@@ -3,6 +3,7 @@
 local ffi = require "ffi"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
+local host = require "vgpu.core.host"
 local pairs = require "vgpu.core.pairs"
 
 local arguments = {}
@@ -45,7 +46,7 @@ function arguments.number(value, what)
   if value.ndim > 0 then
     errors.raise("expected a number for %s, got a tensor of shape %s", what, arguments.show_shape(value.shape))
   end
-  return arguments.number(require("vgpu.core.values").item(value), what)
+  return arguments.number(host.modules["vgpu.core.values"].item(value), what)
 end
 
 ---@param value any
@@ -70,7 +71,7 @@ end
 ---@param what string
 ---@return integer[]
 function arguments.integers(value, what)
-  if ffi.istype(engine.Value, value) and value.ndim == 1 then value = require("vgpu.core.values").tolist(value) end
+  if ffi.istype(engine.Value, value) and value.ndim == 1 then value = host.modules["vgpu.core.values"].tolist(value) end
   if type(value) ~= "table" then return { arguments.integer(value, what) } end
   local list = {}
   for i = 1, arguments.length(value) do

@@ -3,6 +3,7 @@
 local ffi = require "ffi"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
+local host = require "vgpu.core.host"
 
 local C = engine.C
 
@@ -115,7 +116,7 @@ local function set_typed(typed, given)
     typed.dtype = dtypes.get(given).id
     return nil
   end
-  if not ffi.istype(engine.Value, given) then given = require("vgpu.core.values").operand(given) end
+  if not ffi.istype(engine.Value, given) then given = host.modules["vgpu.core.values"].operand(given) end
   typed.value = given
   return given
 end

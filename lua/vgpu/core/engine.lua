@@ -1,6 +1,7 @@
--- Loads the C engine and calls it: statuses become errors, and tensor memory paces the collector.
+-- Loads the C engine and calls it: statuses become errors, and each call is followed by housekeeping.
 
 local ffi = require "ffi"
+local collector = require "vgpu.core.collector"
 local errors = require "vgpu.core.errors"
 
 local path, searched = package.searchpath("vgpu.libvgpu", package.cpath)
@@ -31,30 +32,14 @@ local Value = ffi.typeof("vg_value")
 local gauges = C.vg_watch_gauges()
 local engine = { C = C, Value = Value, gauges = gauges }
 
--- The collector sees a handle's few bytes and not the tensor behind it, so it is run whenever the garbage could have
--- grown by a budget. A cycle costs time in proportion to the Lua heap, and so the budget grows with that.
--- It is small so that results reuse memory that is still in the CPU's cache.
-local SMALLEST_BUDGET, BYTES_PER_HEAP_KB, BYTES_PER_NODE = 12 * 2 ^ 20, 4096, 512
--- The budget counts from the fewest bytes that have been live since the last cycle, since others free tensors too.
-local budget, baseline = SMALLEST_BUDGET, 0
-
--- Stepping to the end of a cycle takes a third less time than a full collection. But a cycle that was already under way
--- misses the latest garbage, so it is enough only if it gets back to the baseline.
-local function collect()
-  repeat
-    local is_done = collectgarbage("step", 2 ^ 20)
-  until is_done
-  if tonumber(gauges.live_bytes) > baseline + SMALLEST_BUDGET / 16 then collectgarbage() end
-  baseline = assert(tonumber(gauges.live_bytes))
-  budget = SMALLEST_BUDGET + collectgarbage("count") * BYTES_PER_HEAP_KB
-end
-
 local function print_notices()
-  for _ = 1, tonumber(gauges.notices) do
+  for _ = 1, gauges.notices do
     local line = C.vg_next_notice()
     if line ~= nil then io.stderr:write("vgpu: ", ffi.string(line), "\n") end
   end
 end
+
+local held_kib = 0
 
 ---Raises unless the status is VG_OK, and does the housekeeping that follows every call.
 ---@param status integer
@@ -64,11 +49,11 @@ local function check(status)
     print_notices()
     errors.raise("%s", message)
   end
-  budget = budget - BYTES_PER_NODE
   if gauges.notices > 0 then print_notices() end
-  local live = tonumber(gauges.live_bytes) --[[@as number]]
-  baseline = math.min(baseline, live)
-  if live > baseline + budget then collect() end
+  if gauges.held_kib ~= held_kib then
+    held_kib = gauges.held_kib
+    collector.pace(gauges)
+  end
 end
 engine.check = check
 
@@ -78,21 +63,45 @@ engine.check = check
 local function call(f, ...)
   local status = f(...)
   if status == C.VG_NO_MEMORY then
-    collectgarbage()
+    collector.collect()
     status = f(...)
   end
   check(status)
 end
 engine.call = call
 
----The same, for a function whose first argument receives a value.
+---Set while a vg.scope is open, and told of each new handle.
+---@type fun(handle: vgpu.Tensor)?
+engine.on_handle = nil
+
+---An empty handle, for the engine to put a result in.
+---@return vgpu.Tensor
+local function handle()
+  local out = Value()
+  if engine.on_handle then engine.on_handle(out) end
+  return out
+end
+engine.handle = handle
+
+---Like `call`, for a function whose first argument receives a value.
 ---@param f function
 ---@param ... any
 ---@return vgpu.Tensor
 function engine.make(f, ...)
-  local out = Value()
+  local out = handle()
   call(f, out, ...)
   return out
+end
+
+---For what the library keeps past a call: a handle of its own, which no scope or user frees. Anything else is itself.
+---@generic T
+---@param value T
+---@return T
+function engine.own(value)
+  if not ffi.istype(Value, value) then return value end
+  local copy = Value()
+  C.vg_copy_handle(copy, value)
+  return copy
 end
 
 -- What a C array points to is kept here, or the collector could free it before the call.

@@ -4,6 +4,7 @@ local ffi = require "ffi"
 local arguments = require "vgpu.core.arguments"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
+local host = require "vgpu.core.host"
 local values = require "vgpu.core.values"
 
 local C = engine.C
@@ -138,7 +139,7 @@ end
 ---@return vgpu.Tensor
 function index.stored(stored, target)
   if type(stored) ~= "table" and not arguments.is_wide_integer(stored) then return values.operand(stored) end
-  return require("vgpu.core.lists").to_tensor(stored, values.dtype(target).name, target.device)
+  return host.modules["vgpu.core.lists"].to_tensor(stored, values.dtype(target).name, target.device)
 end
 
 ---@param ref vgpu.Tensor

@@ -5,6 +5,7 @@ local arguments = require "vgpu.core.arguments"
 local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
+local host = require "vgpu.core.host"
 local values = require "vgpu.core.values"
 
 local C = engine.C
@@ -133,7 +134,7 @@ local to_tensor
 ---@param device? string
 ---@return vgpu.Tensor
 local function stack_items(list, depth, dtype, device)
-  local library = require("vgpu.names.registry").library
+  local library = host.modules["vgpu.names.registry"].library
   local items, model = {}, nil
   for i, item in ipairs(list) do
     if values.is_handle(item) and not values.describe(item).weak then model = model or item end

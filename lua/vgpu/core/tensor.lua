@@ -4,6 +4,7 @@ local ffi = require "ffi"
 local arguments = require "vgpu.core.arguments"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
+local host = require "vgpu.core.host"
 local index = require "vgpu.core.index"
 local lookup = require "vgpu.names.lookup"
 local pairs = require "vgpu.core.pairs"
@@ -13,9 +14,14 @@ local values = require "vgpu.core.values"
 local C, library, calls = engine.C, registry.library, registry.calls
 local describe, present = values.describe, values.present
 
+-- Makes a metamethod one of the library's public functions.
 local function named(name, f)
-  errors.names[f] = name
-  return f
+  local function public(a, b, c)
+    if host.outside_trace and host.in_finaliser() then return host.outside_trace(public, a, b, c) end
+    return (f(a, b, c))
+  end
+  errors.names[public] = name
+  return public
 end
 
 ---@type table<string, fun(x: vgpu.Tensor): any>
@@ -36,9 +42,9 @@ local properties = {
   device = function(x)
     return ffi.string(describe(x).device)
   end,
-  T = function(x)
-    return library.transpose(x)
-  end,
+  T = named("T", function(x)
+    return (library.transpose(x))
+  end),
   mT = named("mT", function(x)
     return (library.matrix_transpose(x))
   end),
@@ -83,9 +89,9 @@ function meta.__ipairs(x)
 end
 meta.__pairs = meta.__ipairs
 
-function meta.__tostring(x)
-  return (require("vgpu.core.format").show(x))
-end
+meta.__tostring = named("tostring", function(x)
+  return (host.modules["vgpu.core.format"].show(x))
+end)
 
 meta.__concat = named("..", function(a, b)
   for _, side in ipairs { type(a), type(b) } do

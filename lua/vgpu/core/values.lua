@@ -5,6 +5,8 @@ local arguments = require "vgpu.core.arguments"
 local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
+local host = require "vgpu.core.host"
+local pairs = require "vgpu.core.pairs"
 
 local C, Value = engine.C, engine.Value
 local istype = ffi.istype
@@ -45,6 +47,23 @@ function values.is_tensor(value)
   return istype(Value, value) and value._kind ~= C.VG_REF
 end
 
+---Walks with a list of its own, since tables may be deep or contain themselves.
+---@param root table
+---@return vgpu.Tensor[] handles those in it, at any depth
+function values.find_handles(root)
+  local handles, seen, pending = {}, {}, { root }
+  while #pending > 0 do
+    for _, item in pairs(table.remove(pending)) do
+      if is_handle(item) then
+        handles[#handles + 1] = item
+      elseif type(item) == "table" and not seen[item] then
+        seen[item], pending[#pending + 1] = true, item
+      end
+    end
+  end
+  return handles
+end
+
 ---Whether it is complex cdata, such as 1i.
 ---@param value any
 ---@return boolean
@@ -68,12 +87,12 @@ local function operand(value)
     return value --[[@as vgpu.Tensor]]
   end
   if kind == "boolean" then return plain(C.vg_boolean, value) end
-  if kind == "table" then return require("vgpu.core.lists").to_tensor(value) end
+  if kind == "table" then return host.modules["vgpu.core.lists"].to_tensor(value) end
   if values.is_complex_number(value) then
     ---@cast value any
     return engine.make(C.vg_complex_number, value.re, value.im)
   end
-  if kind == "cdata" then return require("vgpu.core.lists").to_tensor(value, nil, "cpu") end
+  if kind == "cdata" then return host.modules["vgpu.core.lists"].to_tensor(value, nil, "cpu") end
   return errors.expected("a tensor, a number or a list", value)
 end
 values.operand = operand
@@ -85,7 +104,7 @@ function values.tensor(value)
   if istype(Value, value) then
     return value --[[@as vgpu.Tensor]]
   end
-  return require("vgpu.core.lists").to_tensor(value)
+  return host.modules["vgpu.core.lists"].to_tensor(value)
 end
 
 ---@param x vgpu.Operand
@@ -203,7 +222,7 @@ end
 function values.host_data(x, plain_nans)
   local address = ffi.new("const void *[1]")
   local keeper = engine.make(C.vg_host_data, address, operand(x), plain_nans)
-  return engine.anchor(ffi.cast("const " .. values.dtype(keeper).c_type .. " *", address[0]), keeper)
+  return engine.anchor(ffi.cast("const " .. values.dtype(keeper).c_type .. " *", address[0]), engine.own(keeper))
 end
 
 local function read_row(data, first, count, is_wide)

@@ -159,7 +159,7 @@ function Snapshot:upvalue(f, index)
     local all = {}
     for i = 1, debug.getinfo(f, "u").nups do
       local name, value = debug.getupvalue(f, i)
-      all[i] = { value = value, name = name ~= "" and name or nil }
+      all[i] = { value = engine.own(value), name = name ~= "" and name or nil }
     end
     self.upvalues[f] = all
   end
@@ -171,7 +171,7 @@ end
 ---@return any
 function Snapshot:field(owner, key)
   self.fields[owner] = self.fields[owner] or {}
-  self.fields[owner][key] = self.fields[owner][key] or { value = owner[key] }
+  self.fields[owner][key] = self.fields[owner][key] or { value = engine.own(owner[key]) }
   return self.fields[owner][key].value
 end
 

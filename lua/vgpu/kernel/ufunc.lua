@@ -3,6 +3,7 @@
 local arguments = require "vgpu.core.arguments"
 local compile = require "vgpu.trace.jit"
 local declaration = require "vgpu.kernel.declaration"
+local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
 local interpreter = require "vgpu.kernel.compiler.interpreter"
 local kernel = require "vgpu.kernel"
@@ -190,7 +191,7 @@ methods.with = registry.transformed("with", function(self, changes)
   if not signature.is_keywords(changes) then errors.expected("a table of parameters and constants by name", changes) end
   for name, given in pairs(changes) do
     local parameter = d.parameters[position_of(d, name, {}) - first_parameter(d) + 1]
-    local value = kernel.operand(given, "'" .. name .. "'")
+    local value = engine.own(kernel.operand(given, "'" .. name .. "'"))
     if parameter then
       parameter[2] = value
       if type(given) == "boolean" then parameter[2] = given end

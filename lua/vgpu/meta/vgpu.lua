@@ -131,7 +131,7 @@
 ---@field concat fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1; false flattens them).
 ---@field concatenate fun(tensors: any, axis?: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along an axis (1; false flattens them).
 ---@field cond fun(pred: any, if_true: any, if_false: any, ...: any): (vgpu.Result, ...) # One of two functions' results, on the other arguments.
----@field config fun(device?: any, dtype?: any, threads?: any, cache_dir?: any, gpu_threshold?: any, software_gpu?: any, compile?: any): (vgpu.Result, ...) # Changes the given settings, and returns them all.
+---@field config fun(device?: any, dtype?: any, threads?: any, cache_dir?: any, gpu_threshold?: any, software_gpu?: any, compile?: any, collect?: any): (vgpu.Result, ...) # Changes the given settings, and returns them all.
 ---@field conj fun(z: any): (vgpu.Result, ...) # The complex conjugate.
 ---@field conjugate fun(z: any): (vgpu.Result, ...) # The complex conjugate.
 ---@field contiguous fun(x: any): (vgpu.Result, ...) # The same value, in row-major memory of its own.
@@ -315,10 +315,11 @@
 ---@field j1 fun(a: any): (vgpu.Result, ...) # The Bessel function of the first kind, of order 1.
 ---@field jacfwd fun(f: any, argnums?: any, holomorphic?: any): (vgpu.Result, ...) # The Jacobian of f, a column at a time: best for few inputs.
 ---@field jacrev fun(f: any, argnums?: any, holomorphic?: any): (vgpu.Result, ...) # The Jacobian of f, a row at a time: best for few outputs.
----@field jit fun(f: any, static?: any): (vgpu.Result, ...) # f, traced once for each signature and compiled; static lists arguments to leave untraced.
+---@field jit fun(f: any, static?: any, donate?: any): (vgpu.Result, ...) # f, traced once for each signature and compiled; static lists arguments to leave untraced, and donate those to free.
 ---@field jn fun(n: any, a: any): (vgpu.Result, ...) # The Bessel function of the first kind, of the whole order n.
 ---@field jvp fun(f: any, primals: any, tangents: any): (vgpu.Result, ...) # f's result at a list of arguments, and its derivative along a list of tangents.
 ---@field kaiser fun(m: any, beta: any, dtype?: any, device?: any): (vgpu.Result, ...) # The Kaiser window of m points, which beta narrows.
+---@field keep fun(...: any): (vgpu.Result, ...) # Spares tensors, Refs or tables of them from every scope, and returns them.
 ---@field kron fun(a: any, b: any): (vgpu.Result, ...) # The Kronecker product: a copy of b, scaled, in the place of each element of a.
 ---@field kthvalue fun(x: any, k: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The kth smallest element along an axis (-1), and its position.
 ---@field lcm fun(a: any, b: any): (vgpu.Result, ...) # The least common multiple of integers.
@@ -484,6 +485,7 @@
 ---@field savez_compressed fun(path: any, ...: any): (vgpu.Result, ...) # Writes tensors to a .npz file as savez does, deflated.
 ---@field scan fun(f: any, init: any, xs: any, length?: any, reverse?: any): (vgpu.Result, ...) # The final carry and the stacked ys, where carry, y = f(carry, x) for each x of xs.
 ---@field scatter fun(x: any, y?: any, style?: any, label?: any, color?: any, grid?: any, xlim?: any, ylim?: any, xscale?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws a marker at each point (x, y).
+---@field scope fun(f: any, ...: any): (vgpu.Result, ...) # Calls f, and then frees the tensors and Refs made inside, except its results and those given to keep.
 ---@field searchsorted fun(sorted: any, values: any, side?: any, sorter?: any): (vgpu.Result, ...) # Where each value would go in a sorted vector: before its equals, or after them if side is 'right'.
 ---@field select fun(conditions: any, choices: any, default?: any): (vgpu.Result, ...) # For each element, that of the first choice whose condition is true, or else default (0).
 ---@field selu fun(x: any): (vgpu.Result, ...) # elu, scaled to keep a mean of 0 and a variance of 1.

@@ -2,6 +2,7 @@
 
 local directory = require "vgpu.names.directory"
 local errors = require "vgpu.core.errors"
+local host = require "vgpu.core.host"
 local pairs = require "vgpu.core.pairs"
 local signature = require "vgpu.names.signature"
 local values = require "vgpu.core.values"
@@ -57,7 +58,7 @@ local function load_home(name)
   if name:find(" ", 1, true) then return end
   local word = " " .. name .. " "
   for _, listing in ipairs(directory) do
-    if listing[2]:find(word, 1, true) then return require(listing[1]) end
+    if listing[2]:find(word, 1, true) then return host.modules[listing[1]] end
   end
 end
 
@@ -77,7 +78,7 @@ end
 ---@return table<string, vgpu.Entry> entries by every name that finds one
 function registry.everything()
   for _, listing in ipairs(directory) do
-    require(listing[1])
+    assert(host.modules[listing[1]])
   end
   local entries = {}
   for _, names in ipairs { builtins, aliases, registry.registered } do
@@ -102,24 +103,35 @@ local function pass(...)
 end
 
 -- It is the wrapper's frame that gives errors their name and the user's line, so it makes no tail call to the body.
+-- The calls that wait for the body each leave a stack slot unwritten, where the collector would find the previous
+-- call's result and keep it: the empty block clears those.
 local function wrap(entry)
   local name, body, parsed, calls = entry.name, entry.body, signature.parse(entry.signature), registry.calls
   local plain_count = parsed.spread and parsed.spread - 1 or parsed.required
   return function(...)
+    if host.outside_trace and host.in_finaliser() then return host.outside_trace(entry.public, ...) end
     calls[name] = (calls[name] or 0) + 1
+    do local _, _, _, _ end -- luacheck: no unused
     if parsed.variadic or select("#", ...) <= plain_count then return pass(present_all(body(...))) end
     return pass(present_all(body(signature.bind(parsed, ...))))
   end
 end
+
+local wrap_transformed = host.unpinned(function(body)
+  local function public(...)
+    if host.outside_trace and host.in_finaliser() then return host.outside_trace(public, ...) end
+    do local _, _, _, _ end -- luacheck: no unused
+    return pass(present_all(body(...)))
+  end
+  return public
+end)
 
 ---What a transform returns: a function whose errors carry the name, and whose results are as users get them.
 ---@param name string
 ---@param body function
 ---@return function
 function registry.transformed(name, body)
-  local function public(...)
-    return pass(present_all(body(...)))
-  end
+  local public = wrap_transformed(body)
   errors.names[public] = name
   return public
 end

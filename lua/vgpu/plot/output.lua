@@ -2,6 +2,7 @@
 
 local arguments = require "vgpu.core.arguments"
 local errors = require "vgpu.core.errors"
+local host = require "vgpu.core.host"
 local layout = require "vgpu.plot.layout"
 local library = require("vgpu.names.registry").library
 local paths = require "vgpu.ops.io.paths"
@@ -51,7 +52,7 @@ local function pixels(options)
     pixel = 1,
     line = 16,
     gap = 8,
-    measure = require("vgpu.plot.font").measure,
+    measure = host.modules["vgpu.plot.font"].measure,
     depth = 24,
   }
 end
@@ -74,7 +75,7 @@ function output.show(figure, options)
     figure[label] = text.clean(options[label], "the " .. label)
   end
   if not arguments.flag(options.grid, "grid", true) then figure.grid = "" end
-  local picture = require(kind.renderer)(layout.arrange(figure, medium))
+  local picture = host.modules[kind.renderer](layout.arrange(figure, medium))
   if not path then
     io.stdout:write(picture)
   elseif kind == KINDS.png then

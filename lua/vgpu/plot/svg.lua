@@ -1,6 +1,7 @@
 -- Writes a scene as an SVG document.
 
 local colours = require "vgpu.plot.colours"
+local host = require "vgpu.core.host"
 local layout = require "vgpu.plot.layout"
 local marker_strokes = require "vgpu.plot.markers"
 local values = require "vgpu.core.values"
@@ -99,7 +100,7 @@ function element.boxes(shape)
 end
 
 function element.image(shape)
-  local area, data = shape.area, base64(require("vgpu.ops.io.images").encode(shape.pixels))
+  local area, data = shape.area, base64(host.modules["vgpu.ops.io.images"].encode(shape.pixels))
   local form = '<image x="%d" y="%d" width="%d" height="%d" xlink:href="data:image/png;base64,%s"/>'
   return form:format(area.left, area.top, area.right - area.left, area.bottom - area.top, data)
 end

@@ -4,6 +4,7 @@
 -- so finding a program builds no key.
 
 local engine = require "vgpu.core.engine"
+local host = require "vgpu.core.host"
 local registry = require "vgpu.names.registry"
 local tracing = require "vgpu.trace.tracing"
 local trees = require "vgpu.trace.trees"
@@ -63,47 +64,89 @@ local function trace(f, static, ...)
   return { program = program, results = results, order = order, is_flat = is_flat, calls = 0 }, is_reusable
 end
 
+---What is known of one signature.
+---@class vgpu.JitEntry
+---@field program vgpu.Program
+---@field results vgpu.Structure
+---@field order? integer how deep its custom rules were traced, if it has any
+---@field is_flat boolean whether its arguments and results are all leaves
+---@field calls integer
+---@field shortcut? function see vgpu.trace.shortcut, which sets the next two as well
+---@field keys? number[]
+---@field defaults? integer
+
+---@class vgpu.Jitted
+---@field f function
+---@field static table<integer, boolean> the positions of the arguments that are not traced
+---@field donated? table<integer, boolean> and of those whose handles a call frees
+---@field signatures table
+---@field count integer
+---@field general function
+---@field latest? vgpu.JitEntry
+
+---@param jitted vgpu.Jitted
+---@param leaves any[] gets the arguments' leaves
+---@param given? boolean[] gets whether each of those is donated
+---@param ... any
+---@return vgpu.JitEntry
+local function find(jitted, leaves, given, ...)
+  local place = step(jitted.signatures, gauges.defaults)
+  for i = 1, select("#", ...) do
+    place = descend(place, (select(i, ...)), leaves, jitted.static[i], 1)
+    while given and #given < #leaves do
+      given[#given + 1] = jitted.donated[i] or false
+    end
+  end
+  local entry = place[ENTRY]
+  if entry and not entry.order then return entry end
+  tracing.custom_calls = tracing.custom_calls + (entry and 1 or 0)
+  if entry and entry.order >= tracing.order then return entry end
+  jitted.count = jitted.count + 1
+  if jitted.count >= MOST_SIGNATURES then
+    jitted.signatures, jitted.count = {}, 0
+  end
+  local is_reusable
+  entry, is_reusable = trace(jitted.f, jitted.static, ...)
+  place[ENTRY] = is_reusable and entry or nil
+  return entry
+end
+
+---@param given boolean[]
+---@return function run for tracing.call
+local function donating(given)
+  local flags = tracing.flags(given, #given)
+  return function(outs, program, ins, count)
+    return (C.vg_call_donating(outs, program, ins, count, flags))
+  end
+end
+
+---@param jitted vgpu.Jitted
+---@param ... any
+local function general(jitted, ...)
+  local leaves, given = {}, jitted.donated and tracing.depth == 0 and {} or nil
+  local entry = find(jitted, leaves, given, ...)
+  entry.calls = entry.calls + 1
+  if entry.calls == HOT_CALLS and entry.is_flat and not jitted.donated then
+    host.modules["vgpu.trace.shortcut"](entry, leaves)
+  end
+  jitted.latest = entry.shortcut and entry or nil
+  local results = tracing.call(entry.program, leaves, given and donating(given))
+  return trees.results(entry.results, results)
+end
+
+local caller_of = host.unpinned(function(jitted)
+  return function(...)
+    return (jitted.latest and jitted.latest.shortcut or general)(jitted, ...)
+  end
+end)
+
 ---@param f function
----@param static table<integer, boolean> the positions of the arguments that are not traced
+---@param static table<integer, boolean>
+---@param donated? table<integer, boolean>
 ---@return function
-local function compile(f, static)
-  local signatures, count = {}, 0
-
-  local function find(leaves, ...)
-    local place = step(signatures, tonumber(gauges.defaults))
-    for i = 1, select("#", ...) do
-      place = descend(place, (select(i, ...)), leaves, static[i], 1)
-    end
-    local entry = place[ENTRY]
-    if entry and not entry.order then return entry end
-    tracing.custom_calls = tracing.custom_calls + (entry and 1 or 0)
-    if entry and entry.order >= tracing.order then return entry end
-    count = count + 1
-    if count == MOST_SIGNATURES then
-      signatures, count = {}, 0
-    end
-    local is_reusable
-    entry, is_reusable = trace(f, static, ...)
-    place[ENTRY] = is_reusable and entry or nil
-    return entry
-  end
-
-  local first_try
-  local function call(...)
-    local leaves = {}
-    local entry = find(leaves, ...)
-    entry.calls = entry.calls + 1
-    if entry.calls == HOT_CALLS and entry.is_flat then
-      entry.shortcut = require "vgpu.trace.shortcut"(entry.program, leaves, call)
-    end
-    first_try = entry.shortcut or call
-    return trees.results(entry.results, tracing.call(entry.program, leaves))
-  end
-  first_try = call
-
-  return registry.transformed("jit", function(...)
-    return first_try(...)
-  end)
+local function compile(f, static, donated)
+  local jitted = { f = f, static = static, donated = donated, signatures = {}, count = 0, general = general }
+  return registry.transformed("jit", caller_of(jitted))
 end
 
 return compile

@@ -1,13 +1,14 @@
 -- Records Lua functions as programs, and calls programs.
 
 local ffi = require "ffi"
+local collector = require "vgpu.core.collector"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
-local stream = require "vgpu.trace.random_stream"
+local host = require "vgpu.core.host"
 local trees = require "vgpu.trace.trees"
 local values = require "vgpu.core.values"
 
-local C, Value, operand = engine.C, engine.Value, values.operand
+local C, handle, operand = engine.C, engine.handle, values.operand
 ---@type any
 local Pointers = ffi.typeof("vg_value *[?]")
 
@@ -27,6 +28,8 @@ tracing.custom_calls = 0
 ---@field inputs integer the captures included
 ---@field captures integer
 ---@field outputs integer
+---@field is_repeatable boolean whether a call that fails has changed nothing
+---@field appetite number roughly how many bytes a call allocates
 ---@field argument_pointers any
 ---@field result_pointers any
 
@@ -42,6 +45,8 @@ function tracing.adopt(address)
     inputs = info.inputs,
     captures = info.captures,
     outputs = info.outputs,
+    is_repeatable = info.repeatable,
+    appetite = info.appetite,
     argument_pointers = Pointers(info.inputs),
     result_pointers = Pointers(info.outputs),
   }
@@ -53,8 +58,10 @@ end
 ---@return vgpu.Program
 function tracing.make_program(f, ...)
   local address = ffi.new("vg_program *[1]")
-  engine.check(f(address, ...))
-  return tracing.adopt(address[0])
+  local status = f(address, ...)
+  local program = status == 0 and tracing.adopt(address[0])
+  engine.check(status)
+  return program --[[@as vgpu.Program]]
 end
 
 ---@param list any[]
@@ -75,7 +82,7 @@ end
 function tracing.make_all(count, f, ...)
   local results = {}
   for i = 1, count do
-    results[i] = Value()
+    results[i] = handle()
   end
   engine.check(f(engine.pointers(results), ...))
   return results
@@ -105,14 +112,41 @@ end
 
 -- Traces must nest strictly, so a traced function may not yield. Calling it from inside gsub makes that an error.
 local function call_without_yielding(f)
-  local ok, result
+  local result
   string.gsub(" ", " ", function()
-    ok, result = pcall(f)
+    result = f()
   end)
-  if not ok and type(result) == "string" and result:find("attempt to yield") then
+  return result
+end
+
+-- Runs `work`, and then puts back what is known of the open traces, however it ends.
+local function with_traces_restored(work, restore_engine)
+  local predicates, order, depth, outside = values.predicates, tracing.order, tracing.depth, host.outside_trace
+  local ok, result = host.protect(work, function()
+    restore_engine(depth)
+    values.predicates, tracing.order, tracing.depth, host.outside_trace = predicates, order, depth, outside
+  end)
+  if ok then return result end
+  if type(result) == "string" and result:find("attempt to yield") then
     result = errors.find_caller() .. "vgpu: a coroutine cannot yield while one of its functions is being traced"
   end
-  return ok, result
+  error(result, 0)
+end
+
+local function pack(...)
+  return { n = select("#", ...), ... }
+end
+
+local function outside_trace(f, ...)
+  local args, open = pack(...), C.vg_trace_current()
+  local results = with_traces_restored(function()
+    values.predicates, tracing.order, tracing.depth, host.outside_trace = nil, 0, 0, nil
+    C.vg_trace_switch(nil)
+    return pack(f(unpack(args, 1, args.n)))
+  end, function()
+    C.vg_trace_switch(open)
+  end)
+  return unpack(results, 1, results.n)
 end
 
 ---Runs `f` in a new trace. It declares the inputs, and returns the outputs, or nothing to give the trace up.
@@ -121,22 +155,15 @@ end
 ---@param order? integer
 ---@return vgpu.Program?
 function tracing.record(is_body, f, order)
-  engine.check(C.vg_trace_begin(is_body))
-  local outer_predicates, outer_order, predicates = values.predicates, tracing.order, {}
-  values.predicates, tracing.order, tracing.depth = predicates, order or outer_order, tracing.depth + 1
-  local count = 0
-  local ok, outputs = call_without_yielding(function()
-    local list = f()
-    count = list and #list or 0
-    return list and tracing.pointers(list)
-  end)
-  values.predicates, tracing.order, tracing.depth = outer_predicates, outer_order, tracing.depth - 1
-  if not ok or not outputs then
-    C.vg_trace_abandon()
-    return not ok and error(outputs, 0) or nil
-  end
-  local program = tracing.make_program(C.vg_trace_end, outputs, count)
-  check_predicates(predicates)
+  local predicates = {}
+  local program = with_traces_restored(function()
+    values.predicates, tracing.order, tracing.depth = predicates, order or tracing.order, tracing.depth + 1
+    if tracing.depth == 1 and not host.in_finaliser() then host.outside_trace = outside_trace end
+    engine.check(C.vg_trace_begin(is_body))
+    local outputs = call_without_yielding(f)
+    return outputs and tracing.make_program(C.vg_trace_end, tracing.pointers(outputs), #outputs)
+  end, C.vg_trace_unwind)
+  if program then check_predicates(predicates) end
   return program
 end
 
@@ -145,7 +172,7 @@ end
 ---@param axis? integer one to leave out
 ---@return vgpu.Tensor
 function tracing.input(like, real, axis)
-  local input = Value()
+  local input = handle()
   engine.check(C.vg_trace_input(input, operand(like), axis or 0, real or false))
   return input
 end
@@ -199,14 +226,40 @@ local printout_tag = ffi.new("int64_t[1]")
 ---Shows what a program printed, and raises if it failed.
 ---@param status integer
 function tracing.finish_call(status)
-  if C.vg_peek_printout(printout_tag) >= 0 then require("vgpu.trace.printing").flush(status) end
-  if status ~= 0 and tracing.depth == 0 then stream.mend() end
+  if C.vg_peek_printout(printout_tag) >= 0 then host.modules["vgpu.trace.printing"].flush(status) end
   engine.check(status)
+end
+
+---Garbage must not make a call fail. Before one that cannot be repeated, this collects if memory looks short.
+---@param program vgpu.Program
+function tracing.make_room(program)
+  if not C.vg_has_room(program.appetite) then collector.collect() end
+end
+
+---After one that can, this collects if that may help.
+---@param status integer
+---@return boolean should_repeat
+function tracing.made_room(status)
+  if status ~= C.VG_NO_MEMORY or tracing.depth > 0 or C.vg_peek_printout(printout_tag) >= 0 then return false end
+  collector.collect()
+  return true
+end
+
+-- The pointers are the program's, so nothing may allocate between here and the call: a finaliser could use them too.
+local function launch(program, args, results, run)
+  local ins, outs = program.argument_pointers, program.result_pointers
+  for i = 1, #args do
+    ins[i - 1] = args[i]
+  end
+  for i = 1, #results do
+    outs[i - 1] = results[i]
+  end
+  return (run(outs, program.handle, ins, #args))
 end
 
 ---@param program vgpu.Program
 ---@param args any[] its captures may be left out; numbers in the list are replaced by the engine's
----@param run? function vg_interpret, in place of vg_call
+---@param run? function in place of vg_call
 ---@return vgpu.Tensor[]
 function tracing.call(program, args, run)
   local count, results = #args, {}
@@ -215,16 +268,12 @@ function tracing.call(program, args, run)
     args[i] = operand(args[i])
   end
   for i = 1, program.outputs do
-    results[i] = Value()
+    results[i] = handle()
   end
-  local ins, outs = program.argument_pointers, program.result_pointers
-  for i = 1, count do
-    ins[i - 1] = args[i]
-  end
-  for i = 1, program.outputs do
-    outs[i - 1] = results[i]
-  end
-  local status = (run or C.vg_call)(outs, program.handle, ins, count)
+  local is_repeatable = program.is_repeatable and not run
+  if not is_repeatable then tracing.make_room(program) end
+  local status = launch(program, args, results, run or C.vg_call)
+  if is_repeatable and tracing.made_room(status) then status = launch(program, args, results, C.vg_call) end
   engine.keep(args, program)
   tracing.finish_call(status)
   return results

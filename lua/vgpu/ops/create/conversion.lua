@@ -5,7 +5,6 @@ local arguments = require "vgpu.core.arguments"
 local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
-local pairs = require "vgpu.core.pairs"
 local registry = require "vgpu.names.registry"
 local values = require "vgpu.core.values"
 
@@ -39,7 +38,7 @@ define("data(x)", "A pointer to the row-major elements, which keeps them alive; 
   if not values.is_ref(x) then return values.host_data(x, false) end
   local address = ffi.new("void *[1]")
   engine.call(C.vg_ref_data, address, x)
-  return engine.anchor(ffi.cast(values.dtype(x).c_type .. " *", address[0]), engine.make(C.vg_share, x))
+  return engine.anchor(ffi.cast(values.dtype(x).c_type .. " *", address[0]), engine.own(x))
 end)
 
 define("tobytes(x)", "The row-major elements, as a string.", function(x)
@@ -59,26 +58,11 @@ end)
 define("is_tensor(value)", "Whether the value is a tensor.", values.is_tensor)
 define("is_ref(value)", "Whether the value is a Ref.", values.is_ref)
 
--- Walks with a list of its own, since tables may be deep or contain themselves.
-local function find_handles(pending)
-  local handles, seen = {}, {}
-  while #pending > 0 do
-    for _, item in pairs(table.remove(pending)) do
-      if values.is_handle(item) then
-        handles[#handles + 1] = item
-      elseif type(item) == "table" and not seen[item] then
-        seen[item], pending[#pending + 1] = true, item
-      end
-    end
-  end
-  return handles
-end
-
 define("eval(...)", "Computes tensors, Refs or tables of them, waits for the device, and returns them.", function(...)
   if select("#", ...) == 1 and values.is_handle(...) then
     values.computed(..., true)
   else
-    local handles = find_handles { { ... } }
+    local handles = values.find_handles { ... }
     engine.call(C.vg_evaluate, engine.pointers(handles), #handles, true)
   end
   return ...

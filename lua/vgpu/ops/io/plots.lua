@@ -1,5 +1,6 @@
 -- Pictures of data, in the terminal or in a file. The modules that draw them load on first use.
 
+local host = require "vgpu.core.host"
 local registry = require "vgpu.names.registry"
 
 local define = registry.definer("plots", "cpu")
@@ -21,7 +22,7 @@ local function define_chart(start, keywords, summary, make_figure)
       position = position + 1
       given[name] = select(position, ...)
     end
-    require("vgpu.plot.output").show(make_figure(given), given)
+    host.modules["vgpu.plot.output"].show(make_figure(given), given)
   end)
 end
 
@@ -34,7 +35,7 @@ local function points_with(default_style)
     if rawequal(y, nil) then
       x, y = nil, x
     end
-    return (require("vgpu.plot.lines")(x, y, given, default_style))
+    return (host.modules["vgpu.plot.lines"](x, y, given, default_style))
   end
 end
 
@@ -52,7 +53,7 @@ define_chart(
   SERIES .. AXES,
   "Draws the histogram of all of x, or of each vector in a list.",
   function(given)
-    return (require("vgpu.plot.bars").histogram(given.x, given))
+    return (host.modules["vgpu.plot.bars"].histogram(given.x, given))
   end
 )
 
@@ -61,12 +62,12 @@ define_chart(
   SERIES .. "baseline ylim yscale ",
   "Draws upright bars for each name.",
   function(given)
-    return (require("vgpu.plot.bars").chart(given.names, given.values, given, false))
+    return (host.modules["vgpu.plot.bars"].chart(given.names, given.values, given, false))
   end
 )
 
 define_chart("barh(names, values", SERIES .. "baseline xlim xscale ", "Draws level bars for each name.", function(given)
-  return (require("vgpu.plot.bars").chart(given.names, given.values, given, true))
+  return (host.modules["vgpu.plot.bars"].chart(given.names, given.values, given, true))
 end)
 
 define_chart(
@@ -74,6 +75,6 @@ define_chart(
   "cmap vmin vmax norm colorbar origin extent aspect ",
   "Draws a matrix through a colour map, or an image {h, w, c} in its own colours.",
   function(given)
-    return (require("vgpu.plot.image")(given.x, given))
+    return (host.modules["vgpu.plot.image"](given.x, given))
   end
 )

@@ -21,7 +21,7 @@ local SIGNATURES = { "(a)", "(a, b)", "(a, b, c)" }
 ---@param c? vgpu.Tensor
 ---@return vgpu.Tensor|number
 local function apply(op, a, b, c)
-  local out = engine.Value()
+  local out = engine.handle()
   local status = C.vg_apply(out, op, a, b, c)
   if status == 0 then
     engine.check(status)

@@ -2,6 +2,7 @@
 
 local ffi = require "ffi"
 local arguments = require "vgpu.core.arguments"
+local collector = require "vgpu.core.collector"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
 local lookup = require "vgpu.names.lookup"
@@ -18,7 +19,7 @@ local NEVER = 2 ^ 62
 
 ---@return table<string, any>
 local function current_options()
-  local options = {}
+  local options = { collect = collector.is_automatic }
   for _, name in ipairs(OPTION_NAMES) do
     local text, kind = engine.option(name), OPTION_TYPES[name]
     if kind == "boolean" then
@@ -47,17 +48,18 @@ local function set_options(...)
     local value = select(i, ...)
     if not rawequal(value, nil) then engine.check(C.vg_set_option(name, option_text(name, value))) end
   end
+  collector.is_automatic = arguments.flag(select(#OPTION_NAMES + 1, ...), "collect", collector.is_automatic)
 end
 
 define(
-  "config(" .. table.concat(OPTION_NAMES, "?, ") .. "?)",
+  "config(" .. table.concat(OPTION_NAMES, "?, ") .. "?, collect?)",
   "Changes the given settings, and returns them all.",
   function(...)
     local before = current_options()
-    local ok, problem = pcall(set_options, unpack({ ... }, 1, #OPTION_NAMES))
+    local ok, problem = pcall(set_options, unpack({ ... }, 1, #OPTION_NAMES + 1))
     if ok then return current_options() end
-    for name, value in pairs(before) do
-      C.vg_set_option(name, option_text(name, value))
+    for _, name in ipairs(OPTION_NAMES) do
+      C.vg_set_option(name, option_text(name, before[name]))
     end
     error(problem, 0)
   end

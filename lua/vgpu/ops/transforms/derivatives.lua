@@ -200,6 +200,11 @@ define("vjp(f, ...)", "f's result, and a function from its cotangent to one for 
     return outputs
   end, s.chosen)
   local result, residuals = tangents.as_one_tree(s.results), part(all, s.program.outputs + 1)
+  for _, list in ipairs { residuals, s.args, s.outputs } do
+    for i, value in ipairs(list) do
+      list[i] = engine.own(value)
+    end
+  end
   local pullback = transformed("pullback", function(...)
     if select("#", ...) == 0 then errors.raise("needs a cotangent for the result") end
     local given = select("#", ...) > 1 and { ... } or ...

@@ -4,6 +4,8 @@ local ffi = require "ffi"
 local arguments = require "vgpu.core.arguments"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
+local host = require "vgpu.core.host"
+local pairs = require "vgpu.core.pairs"
 local registry = require "vgpu.names.registry"
 local tracing = require "vgpu.trace.tracing"
 local trees = require "vgpu.trace.trees"
@@ -17,16 +19,24 @@ local SPARE_ORDERS = 2
 local MOST_RESULTS = tracing.MOST_VALUES
 local EFFECTS = { { C.VG_READS, "read" }, { C.VG_WRITES, "write" }, { C.VG_ACCUMULATES, "accum" } }
 
+local function position_set(positions, what)
+  local set = {}
+  for _, position in ipairs(arguments.integers(positions or {}, ("a %s position"):format(what))) do
+    if position < 1 then errors.raise("argument positions start at 1, but %s has %d", what, position) end
+    set[position] = true
+  end
+  return set
+end
+
 define(
-  "jit(f, static?)",
-  "f, traced once for each signature and compiled; static lists arguments to leave untraced.",
-  function(f, static)
-    local is_static = {}
-    for _, position in ipairs(arguments.integers(static or {}, "a static position")) do
-      if position < 1 then errors.raise("argument positions start at 1, but static has %d", position) end
-      is_static[position] = true
+  "jit(f, static?, donate?)",
+  "f, traced once for each signature and compiled; static lists arguments to leave untraced, and donate those to free.",
+  function(f, static, donate)
+    local is_static, is_donated = position_set(static, "static"), donate and position_set(donate, "donate")
+    for position in pairs(is_donated or {}) do
+      if is_static[position] then errors.raise("argument %d cannot be both static and donated", position) end
     end
-    return require "vgpu.trace.jit"(arguments.callable(f, "f"), is_static)
+    return host.modules["vgpu.trace.jit"](arguments.callable(f, "f"), is_static, is_donated)
   end
 )
 
@@ -60,8 +70,9 @@ local function publish(program, defaults)
       if bit.band(effects, effect[1]) ~= 0 then table.insert(public.effects, { kind = effect[2], input = input }) end
     end
   end
-  for _, captured in ipairs(defaults) do
-    if values.is_ref(captured) then table.insert(public.captured, engine.make(C.vg_share, captured)) end
+  for i, captured in ipairs(defaults) do
+    defaults[i] = engine.own(captured)
+    if values.is_ref(captured) then table.insert(public.captured, engine.own(captured)) end
   end
   public.pure, behind[public] = #public.effects == 0, { program = program, defaults = defaults }
   return public
@@ -167,7 +178,7 @@ define(
   "debug_print(format, ...)",
   "Prints a line, with %s, %g or {} for each value, even from compiled code.",
   function(text, ...)
-    require("vgpu.trace.printing").print(arguments.text(text, "the format"), ...)
+    host.modules["vgpu.trace.printing"].print(arguments.text(text, "the format"), ...)
   end
 )
 
