@@ -49,24 +49,47 @@ static node *branch_number(node *x, int count) {
   return ir_check(x, VG_INT32, &(range_check){.low = 1, .high = count, .origin = 1, .purpose = CHECK_CLASS});
 }
 
+static node **trace_branch(const program *given, const value_type *types) {
+  node **outputs = inline_with_captures(given, NULL);
+  for (int i = 0; outputs && i < given->outputs.count; i++)
+    outputs[i] = fit_result(outputs[i], &types[i], "every branch must return the same dtypes and shapes", i + 1);
+  return outputs;
+}
+
+// Under vmap, lanes that chose another group pass through this one too, and must choose something in range.
+static node *within_group(node *chosen, int first, int count) {
+  node *own = ir_with_number(OP_subtract, chosen, first);
+  return ir_with_number(OP_minimum, ir_with_number(OP_maximum, own, 0), count - 1);
+}
+
+// Every body of a COND takes all the others' captures, and under grad returns all their residuals. So that this does
+// not go as the square of their number, many branches make a tree of CONDs.
+static node **trace_switch_tree(node *chosen, program *const *given, int count, const value_type *types) {
+  enum { MOST_BODIES = 8 };
+  int share = 1, body_count = 0;
+  while (share * (int64_t)MOST_BODIES < count) share *= MOST_BODIES;
+  program *bodies[MOST_BODIES] = {0};
+  for (int first = 0; first < count && !failed() && trace_begin(TRACE_BODY); first += share) {
+    int own = count - first < share ? count - first : share;
+    node **outputs = own == 1 ? trace_branch(given[first], types)
+                              : trace_switch_tree(within_group(chosen, first, own), given + first, own, types);
+    bodies[body_count++] = trace_finish(given[0]->outputs.count, outputs);
+  }
+  return all_results(ir_cond(share > 1 ? ir_with_number(OP_floor_divide, chosen, share) : chosen, body_count, bodies));
+}
+
 vg_status vg_switch(vg_value *const *outs, const vg_value *branch, vg_program *const *given, int count) {
   int scope = call_begin();
-  program **bodies = count > 0 ? scratch(program *, count) : refuse("needs at least one branch");
-  for (int b = 0; bodies && b < count; b++) {
+  if (count < 1) refuse("needs at least one branch");
+  for (int b = 0; b < count; b++) {
     if (given[b]->arity || given[b]->outputs.count != given[0]->outputs.count) refuse("the branches do not match");
   }
-  if (!bodies || failed() || !check_tracing()) return call_end(scope);
+  if (failed() || !check_tracing()) return call_end(scope);
   node *chosen = branch_number(single(unwrap_operand(branch), "what chooses the branch"), count);
   int results = given[0]->outputs.count;
-  for (int b = 0; b < count && !failed() && trace_begin(TRACE_BODY); b++) {
-    node **outputs = inline_with_captures(given[b], NULL);
-    for (int i = 0; outputs && i < results; i++) {
-      value_type type = joint_output(given, count, i);
-      outputs[i] = fit_result(outputs[i], &type, "every branch must return the same dtypes and shapes", i + 1);
-    }
-    bodies[b] = trace_finish(results, outputs);
-  }
-  return call_return_all(scope, outs, all_results(ir_cond(chosen, count, bodies)), results);
+  value_type *types = scratch(value_type, results);
+  for (int i = 0; types && i < results; i++) types[i] = joint_output(given, count, i);
+  return call_return_all(scope, outs, types ? trace_switch_tree(chosen, given, count, types) : NULL, results);
 }
 
 static node *whole_number(node *x) {

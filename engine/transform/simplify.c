@@ -10,65 +10,91 @@
 
 #include <string.h>
 
+// Liveness spreads by a work list across all the bodies at once, so each node is visited once, however a loop's carries
+// call for one another.
 typedef struct liveness {
   bool *live;                // by node
   bool **wanted;             // for a node with bodies, by result
   struct liveness ***bodies; // for a COND or LOOP, by body
+  struct liveness *outer;    // of a body: that of the program around it,
+  const node *control;       // the node there that runs it,
+  int *arguments;            // and, by node, which argument of that feeds each input
 } liveness;
 
-static liveness *find_live(const program *p, const bool *outputs);
+typedef struct visit {
+  liveness *within;
+  const node *node;
+  struct visit *next;
+} visit;
 
-static void mark_live(liveness *l, const node *n) {
-  if (n->owner) l->live[n->index] = true;
+static void mark_live(visit **pending, liveness *l, const node *n) {
+  visit *v = n->owner && !l->live[n->index] ? scratch(visit, 1) : NULL;
+  if (!v) return;
+  l->live[n->index] = true;
+  *v = (visit){l, n, *pending};
+  *pending = v;
 }
 
-// A carry is wanted if a later turn needs it, which may in turn call for others.
-static liveness *find_live_in_loop(const program *body, bool *wanted) {
-  wanted[0] = true;
-  for (;;) {
-    liveness *inner = find_live(body, wanted);
-    bool grew = false;
-    for (int i = 0; inner && i < body->outputs.count; i++) {
-      grew |= !wanted[i] && inner->live[body->inputs.items[1 + i]->index];
-      wanted[i] |= inner->live[body->inputs.items[1 + i]->index];
-    }
-    if (!grew) return inner;
+static liveness *begin_liveness(visit **pending, const program *p) {
+  int count = p->nodes.count;
+  liveness *l = scratch(liveness, 1);
+  if (l) *l = (liveness){.live = scratch(bool, count), scratch(bool *, count), scratch(liveness **, count)};
+  for (int i = 0; l && i < count && !failed(); i++) {
+    const node *n = p->nodes.items[i];
+    if (node_has_bodies(n)) l->wanted[i] = scratch(bool, control_results(n));
+    if (node_must_run(n)) mark_live(pending, l, n);
   }
+  return failed() ? NULL : l;
 }
 
-static void mark_control(liveness *l, const node *n) {
+static bool is_branch_or_loop(const node *n) { return n->prim == PRIM_COND || n->prim == PRIM_LOOP; }
+
+static bool enter_bodies(visit **pending, liveness *l, const node *n) {
+  if (l->bodies[n->index]) return true;
   liveness **inner = l->bodies[n->index] = scratch(liveness *, n->control.count);
-  bool *wanted = l->wanted[n->index];
-  mark_live(l, n->args[0]);
-  for (int b = 0; b < n->control.count && !failed(); b++) {
+  for (int b = 0; inner && b < n->control.count; b++) {
     const program *body = n->control.bodies[b];
-    inner[b] = n->prim == PRIM_LOOP ? find_live_in_loop(body, wanted) : find_live(body, wanted);
-    for (int i = 1; inner[b] && i < n->count; i++) {
-      bool is_carried = n->prim == PRIM_LOOP && i < body->arity && wanted[i - 1];
-      if (is_carried || inner[b]->live[body->inputs.items[i - control_first_input(n)]->index]) mark_live(l, n->args[i]);
-    }
+    if (!(inner[b] = begin_liveness(pending, body))) return false;
+    inner[b]->outer = l;
+    inner[b]->control = n;
+    int *arguments = inner[b]->arguments = scratch(int, body->nodes.count);
+    for (int i = 0; arguments && i < body->inputs.count; i++)
+      arguments[body->inputs.items[i]->index] = control_first_input(n) + i;
   }
+  return !failed();
+}
+
+static void want_result(visit **pending, liveness *l, const node *n, int position) {
+  l->wanted[n->index][position] = true;
+  if (!is_branch_or_loop(n) || !enter_bodies(pending, l, n)) return;
+  for (int b = 0; b < n->control.count; b++)
+    mark_live(pending, l->bodies[n->index][b], n->control.bodies[b]->outputs.items[position]);
+  if (n->prim == PRIM_LOOP) mark_live(pending, l, n->args[1 + position]);
+}
+
+static void mark_sources(visit **pending, liveness *l, const node *n) {
+  if (n->prim == PRIM_INPUT && l->outer) {
+    int argument = l->arguments[n->index];
+    bool is_carry = l->control->prim == PRIM_LOOP && argument > 0 && argument <= control_results(l->control);
+    if (is_carry) want_result(pending, l->outer, l->control, argument - 1);
+    mark_live(pending, l->outer, l->control->args[argument]);
+  }
+  if (n->prim == PRIM_RESULT) want_result(pending, l, n->args[0], n->position);
+  if (n->prim == PRIM_LOOP) want_result(pending, l, n, 0);
+  if (n->prim == PRIM_COND) enter_bodies(pending, l, n);
+  for (int k = 0; k < (is_branch_or_loop(n) ? 1 : n->count); k++) mark_live(pending, l, n->args[k]);
 }
 
 static liveness *find_live(const program *p, const bool *outputs) {
-  int count = p->nodes.count;
-  liveness *l = scratch(liveness, 1);
-  if (l) *l = (liveness){scratch(bool, count), scratch(bool *, count), scratch(liveness **, count)};
-  for (int i = 0; i < count && !failed(); i++) {
-    if (node_has_bodies(p->nodes.items[i])) l->wanted[i] = scratch(bool, control_results(p->nodes.items[i]));
+  visit *pending = NULL;
+  liveness *l = begin_liveness(&pending, p);
+  for (int i = 0; l && i < p->outputs.count; i++) {
+    if (!outputs || outputs[i]) mark_live(&pending, l, p->outputs.items[i]);
   }
-  for (int i = 0; i < p->outputs.count && !failed(); i++) {
-    if (!outputs || outputs[i]) mark_live(l, p->outputs.items[i]);
-  }
-  for (int i = count - 1; i >= 0 && !failed(); i--) {
-    const node *n = p->nodes.items[i];
-    if (!(l->live[i] |= node_must_run(n))) continue;
-    if (n->prim == PRIM_RESULT) l->wanted[n->args[0]->index][n->position] = true;
-    if (n->prim == PRIM_COND || n->prim == PRIM_LOOP) {
-      mark_control(l, n);
-    } else {
-      for (int k = 0; k < n->count; k++) mark_live(l, n->args[k]);
-    }
+  while (pending && !failed()) {
+    const visit *v = pending;
+    pending = v->next;
+    mark_sources(&pending, v->within, v->node);
   }
   return failed() ? NULL : l;
 }
@@ -227,7 +253,7 @@ static void simplify_node(simplifier *s, node *n) {
   if (!args) return;
   // A gather needs the whole of its source in memory, which a loop should not fill on every turn.
   if (n->prim == PRIM_GATHER && s->for_running && !(args[0] = trace_hoist(args[0]))) return;
-  if (n->prim == PRIM_COND || n->prim == PRIM_LOOP) {
+  if (is_branch_or_loop(n)) {
     r->results[n->index] = (n->prim == PRIM_COND ? simplify_cond : simplify_loop)(s, n, args);
   } else if (n->prim == PRIM_CUSTOM && s->for_running) {
     const program *call = n->control.bodies[0];

@@ -170,8 +170,8 @@ describe("the collector", function()
   end)
 
   it("is run before a compiled call gives up on an allocation", function()
-    assert.equal("1 2 true 3 false", output_of [[
-      local ffi = require "ffi"
+    local script = support.write_file(support.scratch() .. "/script.lua", [[
+      local ffi, vg = require "ffi", require "vgpu"
       ffi.cdef "int setrlimit(int, const uint64_t *);"
       vg.config { threads = 1, collect = false }
       local total, size = vg.ref(vg.zeros(1)), 2 ^ 23
@@ -198,5 +198,7 @@ describe("the collector", function()
       collectgarbage "stop"
       pure(1)
       io.write(" ", total[1], " ", tostring(collectgarbage "isrunning"))]])
+    local command = "ulimit -v 4000000 && exec luajit " .. support.quote(script) -- a limit keeps sanitizers away
+    assert.equal("1 2 true 3 false", support.succeeds(support.run(command)))
   end)
 end)

@@ -45,8 +45,29 @@ local function standard_normal(key, part, shape, dtype)
   return radius * library.cos(2 * math.pi * fractions(key, part + 1, shape, dtype))
 end
 
+local BLOCK = 2 ^ 18
+
+---A large draw on the CPU, a block at a time, so that the words behind it are never all in memory at once.
+---@param key vgpu.Tensor
+---@param shape integer[]
+---@param dtype string
+---@param draw fun(shape: integer[]): vgpu.Tensor
+---@return vgpu.Tensor
+local function in_blocks(key, shape, dtype, draw)
+  local size = threefry.draw_size(shape)
+  if size < 4 * BLOCK or key.device ~= "cpu" then return draw(shape) end
+  local flat = library.fori_loop(0, math.ceil(size / BLOCK) - 1, function(block, drawn)
+    local first = library.minimum(block * BLOCK, size - BLOCK) -- the last block overlaps the one before
+    return library.at(drawn, index.window(first + 1, BLOCK, 1)):set(draw { BLOCK, first = first })
+  end, library.zeros({ size }, dtype, "cpu"))
+  return library.reshape(flat, shape)
+end
+
 function distributions.normal(key, shape, dtype, loc, scale)
-  return astype(loc, dtype) + astype(scale, dtype) * standard_normal(key, 0, shape, dtype)
+  local standard = in_blocks(key, shape, dtype, function(part)
+    return standard_normal(key, 0, part, dtype)
+  end)
+  return astype(loc, dtype) + astype(scale, dtype) * standard
 end
 
 function distributions.exponential(key, shape, dtype, scale)

@@ -39,12 +39,20 @@ local function encrypt(key, a, b)
 end
 
 ---@param shape integer[]
----@param device string
----@return vgpu.Tensor counters 0, 1, 2, ... in row-major order
-function threefry.counters(shape, device)
+---@return integer size
+function threefry.draw_size(shape)
   local size = arguments.size(shape)
   if size > MOST_WORDS then errors.raise("one draw can have at most 2^32 - 1 elements, not %.0f", size) end
-  return library.reshape(engine.make(engine.C.vg_count_up, size, engine.C.VG_UINT32, device), shape)
+  return size
+end
+
+---@param shape integer[]|{first: vgpu.Tensor} with `first`, it is a block of a larger draw
+---@param device string
+---@return vgpu.Tensor counters 0, 1, 2, ... in row-major order, or as many from `first`
+function threefry.counters(shape, device)
+  local counters = engine.make(engine.C.vg_count_up, threefry.draw_size(shape), engine.C.VG_UINT32, device)
+  if shape.first then counters = counters + astype(shape.first, "uint32") end
+  return library.reshape(counters, { unpack(shape) })
 end
 
 -- The cipher all but fills a kernel, so its results are copied: fused with more work it would be cut in the middle,
