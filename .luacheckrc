@@ -7,3 +7,5 @@ files["lua/vgpu/meta"] = { max_line_length = false }
 files["lua/vgpu/names/directory.lua"] = { max_line_length = false }
 files["spec"] = { std = "+busted" }
 files["lua/vgpu"] = { not_globals = { "pairs" } } -- see lua/vgpu/core/pairs.lua
+files["examples/love"] = { globals = { "love" } }
+files["examples/openresty"] = { globals = { "ngx" } }

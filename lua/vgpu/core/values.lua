@@ -218,11 +218,12 @@ end
 
 ---@param x vgpu.Operand
 ---@param plain_nans boolean whether LuaJIT is to read the elements: it mistakes some NaNs for other types
----@return any pointer to the row-major elements, which stay alive as long as it does
+---@return any pointer to the row-major elements, which stay alive as long as it does, or until the scope ends
+---@return vgpu.Tensor keeper the handle that holds them
 function values.host_data(x, plain_nans)
   local address = ffi.new("const void *[1]")
   local keeper = engine.make(C.vg_host_data, address, operand(x), plain_nans)
-  return engine.anchor(ffi.cast("const " .. values.dtype(keeper).c_type .. " *", address[0]), engine.own(keeper))
+  return engine.anchor(ffi.cast("const " .. values.dtype(keeper).c_type .. " *", address[0]), keeper), keeper
 end
 
 local function read_row(data, first, count, is_wide)

@@ -35,7 +35,10 @@ define("item(x)", "The only element, as a Lua number or boolean.", values.item)
 define("tolist(x)", "The elements, as nested Lua lists.", values.tolist)
 
 define("data(x)", "A pointer to the row-major elements, which keeps them alive; writable for a pinned Ref.", function(x)
-  if not values.is_ref(x) then return values.host_data(x, false) end
+  if not values.is_ref(x) then
+    local pointer, keeper = values.host_data(x, false)
+    return engine.anchor(pointer, engine.own(keeper))
+  end
   local address = ffi.new("void *[1]")
   engine.call(C.vg_ref_data, address, x)
   return engine.anchor(ffi.cast(values.dtype(x).c_type .. " *", address[0]), engine.own(x))
