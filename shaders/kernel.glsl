@@ -62,14 +62,15 @@ shared uvec4 totals[GROUP];
   }
 
 //: fold
-// A long row takes two dispatches of one program: the first leaves a total for each part, and the second merges them.
+// A long row takes two dispatches of one program: the first leaves totals for each part, and the second merges them.
 layout(std430, binding = PARTIALS_BINDING) buffer partials_block { uvec4 partials[]; };
-#define MERGE_PARTIALS(total, merge) \
+#define MERGE_PARTIALS(total, which, merge) \
   for (int i = MERGE_FIRST + lane; live && i < MERGE_END; i += lanes) { \
-    total = merge(total, partials[row * PARTIAL_PITCH + i]); \
+    total = merge(total, partials[(row * PARTIAL_PITCH + i) * REDUCTIONS + which]); \
   }
-#define SAVE_PARTIAL(total) \
-  if (live && lane == 0 && PARTIAL_OUT >= 0) partials[row * PARTIAL_PITCH + PARTIAL_OUT + part] = total
+#define SAVE_PARTIAL(total, which) \
+  if (live && lane == 0 && PARTIAL_OUT >= 0) \
+    partials[(row * PARTIAL_PITCH + PARTIAL_OUT + part) * REDUCTIONS + which] = total
 
 //: check
 // The table that engine/gl/checks.c reads: for each slot, 1 + the dtype of a value that failed, then its bits.

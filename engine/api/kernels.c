@@ -69,7 +69,7 @@ static const fused *lower_sample(arena *memory, program *p) {
     places[i] = (place){i, .dtype = like->type.dtype, .shape = map.type.shape, .layout.strides = {!is_table(like)}};
     if (i < map.count) args[i] = &places[i];
   }
-  return lower_map(memory, &map, args, &places[map.count]);
+  return lower_map(memory, &map, args, &places[map.count], false);
 }
 
 vg_status vg_map_source(const char **out, vg_program *p, bool for_gl) {
@@ -78,7 +78,7 @@ vg_status vg_map_source(const char **out, vg_program *p, bool for_gl) {
   arena memory = {0};
   text_free(&source);
   const fused *f = lower_sample(&memory, p);
-  if (f) device_kernel_source(for_gl ? DEVICE_GL : DEVICE_CPU, &source, &f->kernel);
+  if (f) device_kernel_source(for_gl ? DEVICE_GL : DEVICE_CPU, &source, &f->launch);
   arena_free(&memory);
   *out = failed() ? NULL : text_string(&source);
   return call_end(scope);

@@ -70,6 +70,8 @@ double vg_type_key(const vg_value *x) {
   return (double)(key >> 12) + 1;
 }
 
+void vg_allow_fastmath(vg_program *p) { p->fastmath = true; }
+
 void vg_program_release(vg_program *p) { program_release(p); }
 
 static double bytes_of(const node *n) { return (double)node_size(n) * dtype_size(n->type.dtype); }

@@ -29,6 +29,8 @@ VG_API bool vg_was_used(const vg_value *x);
 // A number that stands for all that a trace knows of a value. 0 for one that is not usable.
 VG_API double vg_type_key(const vg_value *x);
 
+// Call before the program first runs.
+VG_API void vg_allow_fastmath(vg_program *program);
 VG_API void vg_program_release(vg_program *program);
 VG_API void vg_describe_program(vg_program_info *out, const vg_program *program);
 // Inputs and captures count from 1. The effects are a set of vg_effect bits, or -1 for an input that is not a Ref.

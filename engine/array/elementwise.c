@@ -47,7 +47,7 @@ static bool apply_at_once(op_code op, node *const *args, node **result) {
 }
 
 static node *emit(op_code op, node *a, node *b, node *c) {
-  enum { COST_OF_A_FUNCTION = 8 };
+  enum { WORK_OF_A_FUNCTION = 8 };
   node *args[3] = {a, b, c}, *result;
   if (!a) return NULL;
   if (apply_at_once(op, args, &result)) return result;
@@ -57,7 +57,7 @@ static node *emit(op_code op, node *a, node *b, node *c) {
     if (node_size(args[i]) > node_size(args[largest])) largest = i;
   }
   bool is_function = (ops[op].rule == RULE_FLOAT && op != OP_divide) || op == OP_power;
-  double work = (double)node_size(args[largest]) * (is_function ? COST_OF_A_FUNCTION : 1);
+  double work = (double)node_size(args[largest]) * (is_function ? WORK_OF_A_FUNCTION : 1);
   args[largest] = place_for_work(args[largest], args[arity - 1]->type.dtype, work);
   return ir_apply(op, args[0], args[1], args[2]);
 }

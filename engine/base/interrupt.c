@@ -20,8 +20,9 @@ signal_handler interrupt_handler(signal_handler next) {
 
 const bool *interrupt_flag(void) { return &requested; }
 
-bool interrupt_check(void) {
-  if (!__atomic_load_n(&requested, __ATOMIC_RELAXED)) return true;
+bool interrupt_check(void) { return !__atomic_load_n(&requested, __ATOMIC_RELAXED) || interrupt_report(); }
+
+bool interrupt_report(void) {
   __atomic_store_n(&requested, false, __ATOMIC_RELAXED);
   return refuse("interrupted!");
 }

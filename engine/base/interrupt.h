@@ -8,5 +8,7 @@ typedef void (*signal_handler)(int);
 signal_handler interrupt_handler(signal_handler next);
 // For loops that cannot call: it is true from a signal until the next interrupt_check.
 const bool *interrupt_flag(void);
+// Fails in any case, for work that saw the flag and stopped. Several threads may have.
+bool interrupt_report(void);
 // Fails, once, after a signal.
 bool interrupt_check(void);

@@ -215,6 +215,11 @@ void box_copy(const box *b, int size, void *to, const int64_t *to_strides, const
   copy_walks(size, to, from, walks, rank);
 }
 
+void transpose_elements(int size, void *to, int64_t to_stride, const void *from, int64_t from_stride, int rows,
+                        int columns) {
+  copy_walks(size, to, from, (walk[]){{columns, 1, from_stride}, {rows, to_stride, 1}}, 2);
+}
+
 void box_addresses(const box *b, int64_t *addresses, int64_t first, const int64_t *strides) {
   addresses[0] = first;
   for (int d = b->rank - 1; d >= 0; d--) {

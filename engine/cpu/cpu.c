@@ -5,18 +5,32 @@
 #include "cpu/box.h"
 #include "cpu/compiler.h"
 #include "cpu/cumulate.h"
+#include "cpu/kernel_code.h"
 #include "cpu/launch.h"
-#include "cpu/looping.h"
+#include "cpu/loop.h"
 #include "cpu/matmul.h"
-#include "cpu/scatter.h"
+#include "cpu/prepare.h"
 #include "cpu/simd.h"
 
 #include <stdio.h>
 
 static outcome run_kernel(int device, const launch *l) {
   (void)device;
-  return (l->kernel->looping ? looping_launch : cpu_launch)(l) ? RAN : FAILED;
+  return cpu_launch(l) ? RAN : FAILED;
 }
+
+static outcome scatter(int device, const array *target, const array *offsets, const array *values, reducer how) {
+  const instruction code[] = {{K_LOAD, .dtype = offsets->dtype},
+                              {K_LOAD, .dtype = values->dtype, .slot = 1},
+                              {K_SCATTER, how, target->dtype, .slot = 2, .args = {0, 1}}};
+  kernel k = kernel_describe(code, sizeof code / sizeof *code);
+  operand operands[] = {operand_of(offsets), operand_of(values), operand_of(target)};
+  launch l = {.kernel = &k, .space = target->shape, .operands = operands};
+  launch_normalise(&l, 0);
+  return run_kernel(device, &l);
+}
+
+static void kernel_source(text *out, const launch *l) { kernel_code_release(kernel_code_new(l, out)); }
 
 static outcome run_routine(int device, const routine_work *work, const array *result, const array *args) {
   (void)device;
@@ -29,6 +43,7 @@ static outcome upload(int device, buffer *b) {
 }
 
 static void clear(void) {
+  kernel_code_forget_all();
   native_clear();
   block_trim();
 }
@@ -50,14 +65,17 @@ const backend cpu_backend = {
     .count = count_devices,
     .open = open_device,
     .hardware_likely = hardware_likely,
+    .prepare = cpu_prepare,
+    .release = cpu_release,
+    .run_loop = cpu_run_loop,
     .run_kernel = run_kernel,
     .matmul = cpu_matmul,
     .cumulate = cpu_cumulate,
-    .scatter = cpu_scatter,
+    .scatter = scatter,
     .run_routine = run_routine,
     .upload = upload,
     .clear = clear,
-    .kernel_source = looping_source,
+    .kernel_source = kernel_source,
 };
 
 // The library's loops know nothing of uniform inputs, so a scalar is repeated to the length of a piece.

@@ -42,51 +42,6 @@ static inline __attribute__((always_inline, unused)) unsigned long long whole_bi
   return (high.bits << 32) + (low.bits - shift.bits);
 }
 
-// A reduction keeps BLOCK lanes, whatever the width of the CPU's vectors, so it works in the same order on all of them.
-// Unrolled early, the short loops over lanes would never become vectors.
-#define EACH_LANE_BELOW(count) _Pragma("GCC unroll 1") for (int lane = 0; lane < (count); lane++)
-#define HALVE_LANES(JOIN)                                                                                              \
-  EACH_LANE_BELOW(16) { JOIN(16); }                                                                                    \
-  EACH_LANE_BELOW(8) { JOIN(8); }                                                                                      \
-  EACH_LANE_BELOW(4) { JOIN(4); }                                                                                      \
-  EACH_LANE_BELOW(2) { JOIN(2); }                                                                                      \
-  EACH_LANE_BELOW(1) { JOIN(1); }
-
-// For each of at least BLOCK elements, runs the statements and TAKEs the `value` that they declare. In the last block,
-// `identity` stands in for the elements that come again.
-#define FEED_LANES(count, TAKE, value, identity, ...)                                                                  \
-  long start = 0;                                                                                                      \
-  for (; start + BLOCK <= (count); start += BLOCK) {                                                                   \
-    for (long lane = 0; lane < BLOCK; lane++) {                                                                        \
-      __VA_ARGS__ TAKE(value);                                                                                         \
-    }                                                                                                                  \
-  }                                                                                                                    \
-  if (start < (count)) {                                                                                               \
-    int repeated = (int)start + BLOCK - (count);                                                                       \
-    start -= repeated;                                                                                                 \
-    for (int lane = 0; lane < BLOCK; lane++) {                                                                         \
-      __VA_ARGS__ TAKE(lane < repeated ? (__typeof__(value))(identity) : (value));                                     \
-    }                                                                                                                  \
-  }
-
-// Reduces `count` values with the function `join`. The variable `result` starts as its identity.
-#define REDUCE_ELEMENTS(count, result, value, ...)                                                                     \
-  if ((count) < BLOCK) {                                                                                               \
-    for (long start = 0, lane = 0; start < (count); start++) {                                                         \
-      __VA_ARGS__ result = join(result, value);                                                                        \
-    }                                                                                                                  \
-  } else {                                                                                                             \
-    __typeof__(result) lanes[BLOCK];                                                                                   \
-    for (int lane = 0; lane < BLOCK; lane++) lanes[lane] = result;                                                     \
-    FEED_LANES(count, TAKE_INTO_LANE, value, result, __VA_ARGS__)                                                      \
-    HALVE_LANES(JOIN_LANES)                                                                                            \
-    (result) = lanes[0];                                                                                               \
-  }
-#define TAKE_INTO_LANE(value) lanes[lane] = join(lanes[lane], value)
-#define JOIN_LANES(half) TAKE_INTO_LANE(lanes[lane + (half)])
-
-static inline __attribute__((unused)) double add_doubles(double a, double b) { return a + b; }
-
 // The T of ir/ops.def. Whoever uses a formula names its type `element`.
 #define T(x) ((element)(x))
 

@@ -15,18 +15,27 @@ typedef struct {
   check_loop check[DTYPE_COUNT];
 } element_loops;
 
-// The running totals of `rows` rows take TOTAL_BYTES each. Their layout depends on `rows`.
-enum { TOTAL_BYTES = 16 };
+// The running totals of some rows. Beside each value may go 8 more bytes: a sum's error, or a position.
+typedef struct {
+  void *values, *extras;
+} row_totals;
+
 // Takes in `length` more values of each row, of which the first is at `position` in its row.
-typedef void (*fold_loop)(int rows, void *totals, const void *values, int length, int64_t position);
+typedef void (*fold_loop)(int rows, row_totals t, const void *values, int length, int64_t pitch, int64_t position);
 
 typedef struct {
-  void (*start)(int rows, void *totals);
-  fold_loop along;  // one row's values are adjacent
+  int total_size; // of one of the totals' values
+  void (*start)(int rows, row_totals t);
+  // One row's values are adjacent, and the next row's are `pitch` later. The first takes them as one segment.
+  fold_loop in_lanes, in_turn;
   fold_loop across; // the rows' values at one position are adjacent
-  void (*merge)(int rows, void *totals, const void *later);
-  void (*finish)(int rows, void *out, const void *totals);
+  void (*merge)(int rows, row_totals t, row_totals later);
+  void (*finish)(int rows, void *out, row_totals t);
 } reducer_loops;
+
+static inline row_totals totals_from_row(const reducer_loops *loops, row_totals t, int64_t row) {
+  return (row_totals){(char *)t.values + row * loops->total_size, (int64_t *)t.extras + row};
+}
 
 typedef struct {
   reducer_loops of[REDUCE_LAST][DTYPE_COUNT];

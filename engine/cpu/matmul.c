@@ -4,9 +4,12 @@
 #include "base/memory.h"
 #include "base/pool.h"
 #include "cpu/blas.h"
+#include "cpu/launch.h"
 #include "cpu/simd.h"
+#include "ir/product.h"
 
 #include <sched.h>
+#include <string.h>
 
 // Work is counted in multiplications.
 enum {
@@ -45,26 +48,6 @@ static void stack_rows(job *j) {
   }
 }
 
-// A row times a matrix is that matrix, transposed, times a column.
-static void transpose_row_product(job *j) {
-  product p = j->first;
-  j->first = (product){.a = p.b,
-                       .b = p.a,
-                       .out = p.out,
-                       .m = p.n,
-                       .n = 1,
-                       .k = p.k,
-                       .a_row = p.b_column,
-                       .a_column = p.b_row,
-                       .b_row = p.a_column,
-                       .out_row = 1};
-  for (int d = 0; d < j->batch.ndim; d++) {
-    int64_t stride = j->a_strides[d];
-    j->a_strides[d] = j->b_strides[d];
-    j->b_strides[d] = stride;
-  }
-}
-
 static bool describe(job *j, const array *out, const array *a, const array *b) {
   int row = out->shape.ndim - 2, column = row + 1;
   product *p = &j->first;
@@ -84,7 +67,6 @@ static bool describe(job *j, const array *out, const array *a, const array *b) {
     j->b_strides[d] = b->layout.strides[d];
   }
   stack_rows(j);
-  if (p->m == 1 && p->n > 1) transpose_row_product(j);
   return true;
 }
 
@@ -175,18 +157,12 @@ static const product_kernels *own_kernels(dtype t) {
   return matmul_baseline[t];
 }
 
-static bool run(job *j, dtype t) {
+static bool run(job *j, dtype t, bool is_tiny) {
   const product *p = &j->first;
   const product_kernels *own = own_kernels(t);
   double work = (double)p->m * (double)p->n * (double)p->k;
   product_kernel library = work >= BLAS_WORK && p->n > NARROW_COLUMNS ? blas_kernel(t, p) : NULL;
-  if (library) {
-    j->kernel = library;
-  } else if (p->n == 1) {
-    j->kernel = p->k < 8 && p->a_row != 1 ? own->tiny : own->column;
-  } else {
-    j->kernel = work <= TINY_WORK ? own->tiny : own->blocked;
-  }
+  j->kernel = library ? library : is_tiny || work <= TINY_WORK ? tiny_products[t] : own->blocked;
   int64_t tasks = pieces(shape_size(&j->batch), j->group) * pieces_per_product(j);
   int64_t threads = least(least(settings.threads, tasks), library ? BLAS_MAX_THREADS : MAX_THREADS);
   if (!(j->scratch = block_alloc(threads * SCRATCH_BYTES))) return false;
@@ -201,16 +177,60 @@ static bool run_in_slices(job *j, const array *out) {
   void *result = j->first.out, *parts = block_alloc(bytes);
   if (!parts) return false;
   j->first.out = parts;
-  bool ran = run(j, out->dtype);
+  bool ran = run(j, out->dtype, false);
   if (ran) own_kernels(out->dtype)->add_parts(result, parts, shape_size(&out->shape), slices);
   block_free(parts, bytes);
   return ran;
 }
 
+// A matrix and a vector make a kernel like any other, over the space {..., m, n, k}.
+static bool multiply_thin(const array *out, const array *a, const array *b) {
+  dtype t = out->dtype;
+  int n = out->shape.ndim - 1, m = n - 1, k = n + 1;
+  const instruction code[] = {{K_LOAD, .dtype = t},
+                              {K_LOAD, .dtype = t, .slot = 1},
+                              {K_APPLY, OP_multiply, t, .args = {0, 1}},
+                              {K_REDUCE, product_reducer(t, a->shape.dims[n]), t, true, .args = {2}},
+                              {K_STORE, 0, t, true, .slot = 2, .args = {3}}};
+  kernel fold = kernel_describe(code, sizeof code / sizeof *code);
+  operand sides[] = {operand_of(a), operand_of(b), operand_of(out)};
+  launch l = {&fold, out->shape, .operands = sides};
+  l.space.dims[l.space.ndim++] = a->shape.dims[n];
+  sides[0].layout.strides[k] = a->layout.strides[n];
+  sides[1].layout.strides[k] = b->layout.strides[m];
+  sides[0].layout.strides[n] = sides[1].layout.strides[m] = sides[2].layout.strides[k] = 0;
+  launch_normalise(&l, 1U << k);
+  return cpu_launch(&l);
+}
+
+static bool multiply(const array *out, const array *a, const array *b) {
+  int64_t terms = a->shape.dims[a->shape.ndim - 1];
+  bool is_tiny = product_is_tiny(&out->shape, terms), has_room = out->shape.ndim < MAX_DIMS;
+  if (!is_tiny && product_is_thin(&out->shape) && terms > 1 && has_room) return multiply_thin(out, a, b);
+  job j;
+  if (!describe(&j, out, a, b)) return false;
+  cut(&j);
+  return j.terms < j.first.k ? run_in_slices(&j, out) : run(&j, out->dtype, is_tiny);
+}
+
+// Run-time lengths may leave gaps in the result, or no terms at all.
+static bool multiply_apart(const array *out, const array *a, const array *b) {
+  array packed;
+  bool ok = array_new(&packed, out->dtype, &out->shape) && array_host(&packed);
+  if (ok && shape_size(&a->shape) == 0) memset(array_host(&packed), 0, array_bytes(&packed));
+  ok = ok && (shape_size(&a->shape) == 0 || multiply(&packed, a, b));
+  const instruction code[] = {{K_LOAD, .dtype = out->dtype}, {K_STORE, .dtype = out->dtype, .slot = 1}};
+  kernel copy = kernel_describe(code, 2);
+  launch l = {&copy, out->shape, .operands = (operand[]){operand_of(&packed), operand_of(out)}};
+  launch_normalise(&l, 0);
+  ok = ok && cpu_launch(&l);
+  array_release(&packed);
+  return ok;
+}
+
 outcome cpu_matmul(int device, const array *out, const array *a, const array *b) {
   (void)device;
-  job j;
-  if (!describe(&j, out, a, b)) return FAILED;
-  cut(&j);
-  return (j.terms < j.first.k ? run_in_slices(&j, out) : run(&j, out->dtype)) ? RAN : FAILED;
+  if (shape_size(&out->shape) == 0) return RAN;
+  bool is_whole = array_is_row_major(out) && shape_size(&a->shape) > 0;
+  return (is_whole ? multiply : multiply_apart)(out, a, b) ? RAN : FAILED;
 }

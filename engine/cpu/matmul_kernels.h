@@ -35,13 +35,13 @@ enum { SCRATCH_BYTES = BLOCK_DEPTH * (BLOCK_ROWS * sizeof(double) + LINE_PADDING
 typedef void (*product_kernel)(const product *p, void *scratch);
 
 typedef struct {
-  product_kernel tiny;   // plain loops, with nothing to set up
-  product_kernel column; // for n = 1, with a contiguous `out`
   product_kernel blocked;
   // out[i] = the sum of parts[i], parts[i + size], ..., with `count` terms
   void (*add_parts)(void *out, const void *parts, int64_t size, int64_t count);
 } product_kernels;
 
+// Plain loops, with nothing to set up, by dtype.
+extern const product_kernel tiny_products[DTYPE_COUNT];
 // By dtype, for each build of matmul_level.c.
 extern const product_kernels *const matmul_baseline[DTYPE_COUNT], *const matmul_avx2[DTYPE_COUNT],
                                                                       *const matmul_avx512[DTYPE_COUNT];

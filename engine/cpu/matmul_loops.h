@@ -7,114 +7,6 @@
 
 typedef ELEMENT VECTOR __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
 
-// `width` columns of the result, from column `first`.
-INLINE void NAME(tiny_columns)(const product *p, int64_t first, int width) {
-  const ELEMENT *a = p->a, *b = (const ELEMENT *)p->b + first * p->b_column;
-  for (int64_t i = 0; i < p->m; i++) {
-    ELEMENT sums[4] = {0}, *out = (ELEMENT *)p->out + i * p->out_row + first;
-    for (int64_t t = 0; t < p->k; t++) {
-      for (int j = 0; j < width; j++) sums[j] += a[i * p->a_row + t * p->a_column] * b[t * p->b_row + j * p->b_column];
-    }
-    for (int j = 0; j < width; j++) out[j] = sums[j];
-  }
-}
-
-static void NAME(tiny)(const product *p, void *scratch) {
-  (void)scratch;
-  int64_t j = 0;
-  for (; j + 4 <= p->n; j += 4) NAME(tiny_columns)(p, j, 4);
-  if (p->n - j == 3) NAME(tiny_columns)(p, j, 3);
-  if (p->n - j == 2) NAME(tiny_columns)(p, j, 2);
-  if (p->n - j == 1) NAME(tiny_columns)(p, j, 1);
-}
-
-static WIDE NAME(dot)(int64_t k, const ELEMENT *a, int64_t a_step, const ELEMENT *b, int64_t b_step) {
-  WIDE total = 0;
-  int64_t t = 0;
-  while (a_step == 1 && b_step == 1 && t + LANES <= k) {
-    VECTOR sums[4] = {{0}};
-    int64_t end = least(k, t + LANES * BLOCK_DEPTH);
-    for (; t + 4 * LANES <= end; t += 4 * LANES) {
-      for (int v = 0; v < 4; v++) sums[v] += ((const VECTOR *)(a + t))[v] * ((const VECTOR *)(b + t))[v];
-    }
-    for (; t + LANES <= end; t += LANES) sums[0] += *(const VECTOR *)(a + t) * *(const VECTOR *)(b + t);
-    VECTOR sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    for (int lane = 0; lane < LANES / 2; lane++) total += sum[lane] + sum[lane + LANES / 2];
-  }
-  for (; t < k; t++) total += (WIDE)a[t * a_step] * b[t * b_step];
-  return total;
-}
-
-// Adds `count` contiguous columns of `a`, each times its element of b, to `sums`.
-INLINE void NAME(add_columns)(const product *p, ELEMENT *restrict sums, int64_t rows, const ELEMENT *a,
-                              const ELEMENT *b, int count) {
-  for (int64_t i = 0; i < rows; i++) {
-    for (int t = 0; t < count; t++) sums[i] += a[i + t * p->a_column] * b[t * p->b_row];
-  }
-}
-
-// For a column-major `a`. The scratch holds a strip of partial sums.
-static void NAME(sum_of_columns)(const product *p, ELEMENT *sums) {
-  enum { STRIP = 2048 };
-  for (int64_t first = 0; first < p->m; first += STRIP) {
-    int64_t rows = least(STRIP, p->m - first);
-    const ELEMENT *a = (const ELEMENT *)p->a + first, *b = p->b;
-    ELEMENT *out = (ELEMENT *)p->out + first;
-    memset(out, 0, rows * sizeof *out);
-    for (int64_t t = 0; t < p->k;) {
-      int64_t end = least(p->k, t + BLOCK_DEPTH);
-      memset(sums, 0, rows * sizeof *sums);
-      for (; t + 4 <= end; t += 4) NAME(add_columns)(p, sums, rows, a + t * p->a_column, b + t * p->b_row, 4);
-      for (; t < end; t++) NAME(add_columns)(p, sums, rows, a + t * p->a_column, b + t * p->b_row, 1);
-      for (int64_t i = 0; i < rows; i++) out[i] += sums[i];
-    }
-  }
-}
-
-INLINE ELEMENT NAME(add_lanes)(VECTOR sums) {
-  typedef ELEMENT part __attribute__((vector_size(16)));
-  union {
-    VECTOR whole;
-    part parts[VECTOR_BYTES / 16];
-  } cut = {sums};
-  part sum = cut.parts[0];
-  EACH_BELOW(i, VECTOR_BYTES / 16 - 1) sum += cut.parts[i + 1];
-  ELEMENT total = sum[0] + sum[1];
-  for (size_t i = 2; i < 16 / sizeof total; i += 2) total += sum[i] + sum[i + 1];
-  return total;
-}
-
-// Four short rows. They share the loads of b, and their sums overlap in time.
-static void NAME(four_dots)(const product *p, int64_t row) {
-  const ELEMENT *a = (const ELEMENT *)p->a + row * p->a_row, *b = p->b;
-  VECTOR sums[4] = {{0}};
-  int64_t whole = p->k - p->k % LANES;
-  for (int64_t t = 0; t < whole; t += LANES) {
-    EACH_BELOW(i, 4) sums[i] += *(const VECTOR *)(a + i * p->a_row + t) * *(const VECTOR *)(b + t);
-  }
-  EACH_BELOW(i, 4) {
-    ELEMENT total = NAME(add_lanes)(sums[i]);
-    for (int64_t t = whole; t < p->k; t++) total += a[i * p->a_row + t] * b[t];
-    ((ELEMENT *)p->out)[row + i] = total;
-  }
-}
-
-static void NAME(column)(const product *p, void *scratch) {
-  if (p->a_row == 1 && p->a_column != 1 && p->m >= LANES) {
-    NAME(sum_of_columns)(p, scratch);
-    return;
-  }
-  // The last four may go over some again, so that a row's sum does not depend on its place.
-  if (p->a_column == 1 && p->b_row == 1 && p->m >= 4 && p->k <= LANES * BLOCK_DEPTH / 4) {
-    for (int64_t i = 0; i < p->m; i += 4) NAME(four_dots)(p, least(i, p->m - 4));
-    return;
-  }
-  for (int64_t i = 0; i < p->m; i++) {
-    ((ELEMENT *)p->out)[i] =
-        (ELEMENT)NAME(dot)(p->k, (const ELEMENT *)p->a + i * p->a_row, p->a_column, p->b, p->b_row);
-  }
-}
-
 // Points `a` at a compact copy, made in the order in which it lies, so that its lines do not evict each other.
 static void NAME(pack_block)(product *p, ELEMENT *restrict copy) {
   bool by_rows = llabs(p->a_column) <= llabs(p->a_row);
@@ -238,6 +130,6 @@ static void NAME(add_parts)(void *out, const void *parts, int64_t size, int64_t 
   }
 }
 
-static const product_kernels NAME(kernels) = {NAME(tiny), NAME(column), NAME(blocked), NAME(add_parts)};
+static const product_kernels NAME(kernels) = {NAME(blocked), NAME(add_parts)};
 
 #undef ELEMENT

@@ -14,8 +14,9 @@ $(LEVELLED:%=$(BUILD)/objects/cpu/%.$1.o): $(BUILD)/objects/cpu/%.$1.o: engine/c
 endef
 $(if $(filter x86_64%,$(shell $(CC) -dumpmachine 2>/dev/null)),$(foreach level,avx2 avx512,$(eval $(call level_rules,$(level)))))
 
-$(patsubst %,$(BUILD)/objects/cpu/%.o,$(LEVELLED) box cumulate scatter): override CFLAGS += $(VECTORISE)
+$(patsubst %,$(BUILD)/objects/cpu/%.o,$(LEVELLED) box cumulate matmul_tiny scatter): override CFLAGS += $(VECTORISE)
 
+PRELUDE_HEADERS = engine/base/half.h engine/cpu/element.h engine/cpu/combine.h engine/cpu/frame.h
 GENERATED += $(BUILD)/generated/cpu_prelude.h
-$(BUILD)/generated/cpu_prelude.h: $(MATHS_PRELUDE) engine/base/half.h engine/cpu/element.h tools/embed.lua
-	$(LUAJIT) tools/embed.lua $@ $(MATHS_PRELUDE) engine/base/half.h engine/cpu/element.h
+$(BUILD)/generated/cpu_prelude.h: $(MATHS_PRELUDE) $(PRELUDE_HEADERS) tools/embed.lua
+	$(LUAJIT) tools/embed.lua $@ $(MATHS_PRELUDE) $(PRELUDE_HEADERS)

@@ -1,5 +1,6 @@
-// Updates at computed positions on the CPU; see device/backend.h.
+// The precompiled loops of K_SCATTER.
 #pragma once
-#include "device/backend.h"
+#include "ir/op.h"
 
-outcome cpu_scatter(int device, const array *target, const array *offsets, const array *values, reducer how);
+// Combines each value, in turn, into the element of `target` at its address.
+void scatter_elements(reducer how, dtype t, void *target, const int64_t *addresses, const void *values, int count);

@@ -1,6 +1,9 @@
 #include "cpu/schedule.h"
 
-enum { CACHE_LINE = 64, COST_OF_FLOAT_FUNCTION = 6, COST_OF_COPY = 3 };
+enum { CACHE_LINE = 64, NONE = -1 };
+
+static size_t in_lines(size_t bytes) { return (bytes + CACHE_LINE - 1) & -(size_t)CACHE_LINE; }
+static bool has_several_tiles(const schedule *s, int d) { return s->tiling.extents[d] < s->launch->space.dims[d]; }
 
 static const box *box_of(const schedule *s, const instruction *i) {
   return i->per_row ? &s->first.rows : &s->first.points;
@@ -21,7 +24,7 @@ static bool stays_put(const schedule *s, const instruction *i) {
 // Whether every tile's box is a prefix of the first one's: only its slowest axis is ever cut short.
 static bool keeps_form(const schedule *s, const box *b) {
   for (int d = 1; d < b->rank; d++) {
-    if (s->tiling.counts[b->axes[d]] > 1) return false;
+    if (has_several_tiles(s, b->axes[d])) return false;
   }
   return true;
 }
@@ -36,30 +39,37 @@ static bool is_packed(const schedule *s, const instruction *i) {
 }
 
 static bool same_in_every_tile(const schedule *s, const instruction *i) {
+  bool several = false;
   for (int d = 0; d < s->launch->space.ndim; d++) {
-    if (s->tiling.counts[d] > 1 && strides_of(s, i)[d]) return false;
+    if (has_several_tiles(s, d) && strides_of(s, i)[d]) return false;
+    several |= has_several_tiles(s, d);
   }
-  return keeps_form(s, box_of(s, i));
+  return several && !s->rows_are_empty && keeps_form(s, box_of(s, i));
 }
 
-// Whether an instruction from `first` on, of the kind `code`, uses the same buffer as `i`.
-static bool shares_buffer(const launch *l, const instruction *i, instruction_code code, int first) {
-  const buffer *b = l->operands[i->slot].buffer;
-  for (int at = first; at < l->kernel->length; at++) {
-    const instruction *other = &l->kernel->code[at];
-    if (other->code == code && l->operands[other->slot].buffer == b) return true;
+// Whether an instruction from `first` on, of the kind `code`, touches the same elements as `i`.
+static bool shares_elements(const schedule *s, const instruction *i, instruction_code code, int first) {
+  const kernel *k = s->launch->kernel;
+  for (int at = first; s->launch->in_place && at < k->length; at++) {
+    if (k->code[at].code == code && s->addresses[k->code[at].slot] == s->addresses[i->slot]) return true;
   }
   return false;
 }
 
 static bool is_uniform(const schedule *s, const instruction *i) {
   switch (i->code) {
-  case K_SCALAR: return true;
+  case K_SCALAR:
+  case K_LITERAL: return true;
   case K_LOAD:
   case K_INDEX: return stays_put(s, i);
   case K_GATHER: return s->places[i->args[0]].uniform && stays_put(s, i);
   case K_SPREAD: return s->first.rows.count == 1;
-  case K_REDUCE: return false;
+  case K_REDUCE:
+  case K_VARIABLE:
+  case K_ASSIGN:
+  case K_LOOP:
+  case K_REPEAT:
+  case K_SCATTER: return false;
   default: break;
   }
   for (int k = instruction_arity(i) - 1; k >= 0; k--) {
@@ -73,7 +83,7 @@ static bool gathers_runs(const schedule *s, const instruction *i) {
   if (i->code != K_GATHER || b->rank != 2) return false;
   const instruction *offsets = &s->launch->kernel->code[i->args[0]];
   return offsets->code == K_LOAD && strides_of(s, offsets)[b->axes[1]] == 0 && strides_of(s, i)[b->axes[1]] == 1 &&
-         !shares_buffer(s->launch, offsets, K_STORE, 0);
+         !shares_elements(s, offsets, K_STORE, 0);
 }
 
 static bool only_places_runs(const schedule *s, int load) {
@@ -97,33 +107,31 @@ static void house_in_operand(schedule *s, int value, int owner) {
 }
 
 // A buffer that is also stored is always copied out, and never written before its last load.
-static void choose_home(schedule *s, const staging *stages, int index) {
+static void choose_home(schedule *s, int index) {
   const launch *l = s->launch;
   const instruction *i = &l->kernel->code[index];
   placement *place = &s->places[index];
-  bool fused = stages && stages->fused[index];
-  *place = (placement){.home = HOME_REGISTER, .uniform = !fused && is_uniform(s, i), .last_use = -1};
-  s->masks[index] = place->uniform ? 0 : -1;
-  if (fused) {
-    if (!stages->escapes[index]) place->home = HOME_NONE;
-  } else if (i->code == K_SCALAR) {
+  *place = (placement){.home = HOME_REGISTER, .uniform = is_uniform(s, i), .last_use = NONE};
+  if (i->code == K_SCATTER || i->code >= K_ASSIGN) {
+    place->home = HOME_NONE;
+  } else if (i->code == K_SCALAR || i->code == K_LITERAL) {
     place->home = HOME_PINNED;
   } else if (i->code == K_GATHER) {
     place->by_runs = !place->uniform && gathers_runs(s, i);
   } else if (i->code == K_LOAD) {
-    bool is_copied = copies_runs(l) && !shares_buffer(l, i, K_STORE, index);
-    if (!place->uniform && (is_copied || only_places_runs(s, index))) {
+    bool is_copied = copies_runs(l) && !shares_elements(s, i, K_STORE, index);
+    if (!place->uniform && (is_copied || (!l->kernel->looping && only_places_runs(s, index)))) {
       place->home = HOME_NONE;
-    } else if (!place->uniform && is_packed(s, i) && !shares_buffer(l, i, K_STORE, index)) {
+    } else if (!place->uniform && is_packed(s, i) && !shares_elements(s, i, K_STORE, index)) {
       house_in_operand(s, index, index);
-    } else if (s->tiling.bands * s->tiling.band_length > 1 && same_in_every_tile(s, i)) {
+    } else if (same_in_every_tile(s, i)) {
       place->home = HOME_PINNED;
     }
   } else if (i->code == K_STORE) {
     const placement *value = &s->places[i->args[0]];
     place->home = HOME_NONE;
     if (value->home == HOME_REGISTER && !value->uniform && is_packed(s, i) &&
-        !shares_buffer(l, i, K_LOAD, i->args[0])) {
+        !shares_elements(s, i, K_LOAD, i->args[0])) {
       house_in_operand(s, i->args[0], index);
     }
   }
@@ -136,141 +144,118 @@ static bool needs_step(const schedule *s, int index) {
   return s->places[index].home != HOME_PINNED && !(i->code == K_LOAD && place->home == HOME_NONE);
 }
 
-// Returns the cost.
-static int choose_loop(step *next, const kernel *k) {
-  const instruction *i = &k->code[next->index];
+static tile_step *add_step(schedule *s, int index) {
+  const kernel *k = s->launch->kernel;
+  const instruction *i = &k->code[index];
+  tile_step *next = &s->steps[s->step_count];
+  *next = (tile_step){.index = (uint16_t)index};
+  for (int a = instruction_arity(i) - 1; a >= 0; a--) {
+    next->uniform |= s->places[i->args[a]].uniform << a;
+    s->places[i->args[a]].last_use = s->step_count;
+  }
   if (i->code == K_APPLY) {
     next->loop = simd->elements->apply[i->op][operand_dtype(k, i)];
     next->library = library_loop(i->op, operand_dtype(k, i));
-    return next->library || is_long_formula(i) ? COST_OF_FLOAT_FUNCTION : 1;
+  } else if (i->code == K_CAST || i->code == K_BITCAST) {
+    next->loop = simd->elements->cast[i->code == K_CAST ? operand_dtype(k, i) : i->dtype][i->dtype];
   }
-  if (i->code == K_REDUCE && i->op == REDUCE_SUM && i->dtype == VG_FLOAT32) return 0; // it keeps up with a load
-  if (i->code != K_CAST && i->code != K_BITCAST) return COST_OF_COPY;
-  next->loop = simd->elements->cast[i->code == K_CAST ? operand_dtype(k, i) : i->dtype][i->dtype];
-  return 1;
-}
-
-// `stage` is 0 unless the instruction is part of a fused loop. `head` is the step that does the work of the last one.
-static void add_step(schedule *s, int index, int stage, int *head) {
-  if (!needs_step(s, index)) return;
-  const instruction *i = &s->launch->kernel->code[index];
-  step *next = &s->steps[s->step_count];
-  *next = (step){.index = (uint16_t)index, .stage = (uint16_t)stage};
-  if (!stage || s->steps[*head].stage != stage) *head = s->step_count;
-  s->steps[*head].span++;
   s->step_count++;
-  for (int k = instruction_arity(i) - 1; k >= 0; k--) {
-    next->uniform |= s->places[i->args[k]].uniform << k;
-    s->places[i->args[k]].last_use = *head;
-  }
-  int cost = choose_loop(next, s->launch->kernel);
-  if (!i->per_row || i->code == K_REDUCE) s->cost += cost;
+  return next;
 }
 
-static void order_steps(schedule *s, const staging *stages) {
+// What a loop takes from before it must last through every turn.
+static void close_loop(schedule *s) {
   const kernel *k = s->launch->kernel;
-  int head = 0;
-  s->step_count = 0;
-  s->summing = stages && s->first.rows.count == 1 && !s->tiling.across ? stages->summing : 0;
-  for (int at = 0; at < k->length; at++) {
-    int i = stages ? stages->order[at] : at;
-    if (k->code[i].code == K_REDUCE) s->reduction = i;
-    if (k->form == FORM_FOLD && k->code[i].per_row && k->code[i].code != K_REDUCE) continue;
-    int stage = stages && stages->fused[i] ? stages->stage[i] : 0;
-    add_step(s, i, k->code[i].code == K_REDUCE ? s->summing : stage, &head);
+  int end = s->step_count - 1, opening = kernel_matching_end(k, s->steps[end].index), start = end;
+  while (s->steps[start].index != opening) start--;
+  s->steps[start].other = (uint16_t)end;
+  s->steps[end].other = (uint16_t)start;
+  for (int n = 0; n < opening; n++) {
+    if (s->places[n].last_use >= start) s->places[n].last_use = end;
   }
-  s->row_steps = s->step_count;
-  for (int i = 0; k->form == FORM_FOLD && i < k->length; i++) {
-    if (k->code[i].per_row && i != s->reduction) add_step(s, i, 0, &head);
+}
+
+// In a fold, a reduction has a step for each tile, and one more among the per-row steps to finish it.
+static void order_steps(schedule *s) {
+  const kernel *k = s->launch->kernel;
+  s->step_count = 0;
+  for (int finishing = 0; finishing <= (k->form == FORM_FOLD); finishing++) {
+    for (int n = 0, reductions = 0; n < k->length; n++) {
+      const instruction *i = &k->code[n];
+      if (i->code == K_REDUCE) {
+        int taken = s->places[i->args[0]].last_use;
+        add_step(s, n)->other = (uint16_t)reductions++;
+        if (finishing) s->places[i->args[0]].last_use = taken;
+      } else if (needs_step(s, n) && (k->form != FORM_FOLD || i->per_row == finishing)) {
+        add_step(s, n);
+        if (i->code == K_REPEAT) close_loop(s);
+      }
+    }
+    if (!finishing) s->row_steps = s->step_count;
   }
 }
 
 static size_t reserve(schedule *s, size_t bytes) {
   size_t offset = s->scratch_bytes;
-  s->scratch_bytes += (bytes + CACHE_LINE - 1) & -(size_t)CACHE_LINE;
+  s->scratch_bytes += in_lines(bytes);
   return offset;
 }
 
-// The register freed last is reused first, since it is in cache.
-typedef struct {
-  size_t offsets[KERNEL_MAX_LENGTH];
-  int count;
-} free_registers;
+static void push(schedule *s, int *list, int value) {
+  s->places[value].next_free = *list;
+  *list = value;
+}
 
-static void free_arguments(schedule *s, const instruction *i, int head, free_registers *unused) {
-  for (int a = instruction_arity(i) - 1; a >= 0; a--) {
-    placement *argument = &s->places[i->args[a]];
-    if (argument->home != HOME_REGISTER || argument->last_use != head) continue;
-    unused->offsets[unused->count++] = argument->offset;
-    argument->last_use = -1;
+// Lists the values whose last use is a step. The one freed last is reused first, since it is in cache.
+static void free_registers(schedule *s, int at, int *unused) {
+  const instruction *i = &s->launch->kernel->code[s->steps[at].index];
+  int count = i->code == K_REPEAT ? s->steps[at].index : instruction_arity(i);
+  for (int a = 0; a < count; a++) {
+    int value = i->code == K_REPEAT ? a : i->args[a];
+    if (s->places[value].home != HOME_REGISTER || s->places[value].last_use != at) continue;
+    s->places[value].last_use = NONE;
+    push(s, unused, value);
   }
 }
 
-// A step's results never share a register with its arguments.
+// A step's result never shares a register with its arguments.
 static void assign_registers(schedule *s) {
   const kernel *k = s->launch->kernel;
   size_t count = s->first.points.count < BLOCK ? BLOCK : (size_t)s->first.points.count;
   size_t bytes = count * s->tiling.widest;
   s->scratch_bytes = 0;
-  for (int i = 0; i < k->length; i++) {
-    placement *place = &s->places[i];
+  for (placement *place = s->places; place < s->places + k->length; place++) {
     if (place->home == HOME_PINNED) place->offset = reserve(s, place->uniform ? BLOCK * sizeof(scalar) : bytes);
   }
-  free_registers unused;
-  unused.count = 0;
-  for (int head = 0, end = 0; head < s->step_count; head = end) {
-    end += s->steps[head].span;
-    for (int at = head; at < end; at++) {
-      placement *place = &s->places[s->steps[at].index];
-      if (place->home == HOME_REGISTER)
-        place->offset = unused.count ? unused.offsets[--unused.count] : reserve(s, bytes);
+  for (int at = 0, unused = NONE; at < s->step_count; at++) {
+    placement *place = &s->places[s->steps[at].index];
+    bool only_takes = k->form == FORM_FOLD && at < s->row_steps && k->code[s->steps[at].index].code == K_REDUCE;
+    if (place->home == HOME_REGISTER && !only_takes) {
+      place->offset = unused == NONE ? reserve(s, bytes) : s->places[unused].offset;
+      if (unused != NONE) unused = s->places[unused].next_free;
     }
-    for (int at = head; at < end; at++) free_arguments(s, &k->code[s->steps[at].index], head, &unused);
+    free_registers(s, at, &unused);
   }
-  s->totals = reserve(s, (size_t)s->first.rows.count * TOTAL_BYTES);
+  s->totals = reserve(s, (size_t)k->reduction_count * 2 * s->first.rows.count * sizeof(int64_t));
   for (int i = 0; i < 2; i++) s->spares[i] = reserve(s, count * sizeof(int64_t));
 }
 
-static bool fetch_operands(schedule *s) {
-  const launch *l = s->launch;
-  for (int i = 0; i < l->kernel->operand_count; i++) {
-    buffer *b = l->operands[i].buffer;
-    s->bases[i] = b ? buffer_host(b) : NULL;
-    if (b && !s->bases[i]) return false;
-  }
-  return true;
+size_t schedule_bytes(const kernel *k) {
+  return in_lines(k->length * sizeof(placement) + (k->length + k->reduction_count) * sizeof(tile_step));
 }
 
-bool schedule_make(schedule *s, const launch *l) {
-  s->launch = l;
-  if (!fetch_operands(s)) return false;
-  tiling_choose(&s->tiling, l);
-  tile_seek(&s->first, &s->tiling, l, 0);
+void schedule_make(schedule *s, void *memory) {
+  static const int64_t origin[MAX_DIMS];
+  const launch *l = s->launch;
+  s->places = memory;
+  s->steps = (tile_step *)(s->places + l->kernel->length);
+  tiling_choose(&s->tiling, l, &s->order);
+  tile_start(&s->first, &s->tiling, l, origin, l->space.dims);
   s->in_operand_count = s->moving_axis = 0;
   for (int d = 0; d < l->space.ndim; d++) {
-    if (s->tiling.counts[d] > 1) s->moving_axis = d;
+    if (has_several_tiles(s, d)) s->moving_axis = d;
   }
-  staging stages;
-  if (l->native) staging_make(&stages, l->kernel);
-  for (int i = 0; i < l->kernel->length; i++) choose_home(s, l->native ? &stages : NULL, i);
-  s->cost = s->in_operand_count;
-  order_steps(s, l->native ? &stages : NULL);
+  for (int n = 0; n < l->kernel->length; n++) choose_home(s, n);
+  order_steps(s);
   assign_registers(s);
-  return true;
-}
-
-// A kept schedule's kernel has its stores last, and all in one buffer.
-bool schedule_renew(const launch *l) {
-  schedule *s = l->kept_schedule;
-  int count = l->kernel->operand_count;
-  bool suits = s->launch && s->native == l->native;
-  for (int i = 0; i < count; i++) {
-    bool in_stored_buffer = l->operands[i].buffer == l->operands[count - 1].buffer;
-    suits &= s->in_stored_buffer[i] == in_stored_buffer;
-    s->in_stored_buffer[i] = in_stored_buffer;
-  }
-  s->native = l->native;
-  if (suits ? fetch_operands(s) : schedule_make(s, l)) return true;
-  s->launch = NULL;
-  return false;
 }

@@ -1,5 +1,5 @@
 // Sums of floats. They are all but exact, so that the order in which fusion takes the terms does not show in a result:
-// float32 is summed in float64, and float64 with a compensation term. Every level takes the terms in the same order.
+// float32 is summed in float64, and float64 with a compensation term. Terms are taken as cpu/order.h says.
 #include "cpu/sums.h"
 
 #include "cpu/combine.h"
@@ -36,34 +36,29 @@ INLINE void prefetch_ahead(const void *x) {
   EACH_BELOW(line, 2) __builtin_prefetch((const char *)x + AHEAD + line * CACHE_LINE);
 }
 
+enum { FLOAT_LANES = LANES_FOR(false), EXACT_LANES = LANES_FOR(true) };
 enum { POSITIONS_AT_ONCE = 4 }; // across rows; a total stays in a register meanwhile
-
-// Copies the last `lanes` elements of a row, with 0 in place of those that whole steps of `lanes` have taken.
-#define COPY_REST(rest, lanes, x, length)                                                                              \
-  for (int lane = 0, taken = (lanes) - (length) % (lanes); lane < (lanes); lane++) {                                   \
-    __auto_type value = ((x) + (length) - (lanes))[lane];                                                              \
-    (rest)[lane] = lane < taken ? 0 : value;                                                                           \
-  }
 
 // ---- float32: the totals are float64 ----
 
 INLINE vector widen(const float *x) { return (vector){EVERY(x)}; }
 
-// The order is that of REDUCE_ELEMENTS, which generated code uses.
 INLINE double sum_row(const float *x, int length, double one) {
-  vector lanes[BLOCK / WIDTH];
-  EACH_BELOW(v, BLOCK / WIDTH) lanes[v] = widen(x + v * WIDTH);
-  for (int64_t at = BLOCK; at + BLOCK <= length; at += BLOCK) {
+  vector lanes[FLOAT_LANES / WIDTH];
+  float padded[FLOAT_LANES];
+  PAD_SHORT_SEGMENT(x, length, padded, FLOAT_LANES, 0)
+  EACH_BELOW(v, FLOAT_LANES / WIDTH) lanes[v] = widen(x + v * WIDTH);
+  for (int64_t at = FLOAT_LANES; at + FLOAT_LANES <= length; at += FLOAT_LANES) {
     prefetch_ahead(x + at);
-    EACH_BELOW(v, BLOCK / WIDTH) lanes[v] += widen(x + at + v * WIDTH) * one;
+    EACH_BELOW(v, FLOAT_LANES / WIDTH) lanes[v] += widen(x + at + v * WIDTH) * one;
   }
-  if (length % BLOCK) {
-    float rest[BLOCK];
-    COPY_REST(rest, BLOCK, x, length)
-    EACH_BELOW(v, BLOCK / WIDTH) lanes[v] += widen(rest + v * WIDTH);
+  if (length % FLOAT_LANES) {
+    float rest[FLOAT_LANES];
+    COPY_REST(rest, FLOAT_LANES, x, length, 0)
+    EACH_BELOW(v, FLOAT_LANES / WIDTH) lanes[v] += widen(rest + v * WIDTH);
   }
-  EACH_BELOW(level, __builtin_ctz(BLOCK / WIDTH)) {
-    int half = BLOCK / WIDTH / 2 >> level;
+  EACH_BELOW(level, __builtin_ctz(FLOAT_LANES / WIDTH)) {
+    int half = FLOAT_LANES / WIDTH / 2 >> level;
     EACH_BELOW(v, half) lanes[v] += lanes[v + half];
   }
   double last[] = {EVERY(lanes[0])};
@@ -74,15 +69,17 @@ INLINE double sum_row(const float *x, int length, double one) {
   return last[0];
 }
 
-void SUM_LOOP(float32, start)(int rows, void *totals) { memset(totals, 0, rows * sizeof(double)); }
+void SUM_LOOP(float32, start)(int rows, row_totals t) { memset(t.values, 0, rows * sizeof(double)); }
 
-FOLD_SIGNATURE(SUM_LOOP(float32, along)) {
-  double *sums = totals, one = ONE;
-  const float *x = values;
-  for (int64_t r = 0; r < rows; r++, x += length) {
-    double sum = length < BLOCK ? 0 : sum_row(x, length, one);
-    for (int at = 0; length < BLOCK && at < length; at++) sum += x[at];
-    sums[r] += sum;
+ROW_LOOP(SUM_LOOP(float32, in_lanes)) {
+  double *sums = t.values, one = ONE;
+  for (int r = 0; r < rows; r++) sums[r] += sum_row((const float *)values + r * pitch, length, one);
+}
+
+ROW_LOOP(SUM_LOOP(float32, in_turn)) {
+  double *sums = t.values;
+  for (int r = 0; r < rows; r++) {
+    for (int at = 0; at < length; at++) sums[r] += ((const float *)values)[r * pitch + at];
   }
 }
 
@@ -99,28 +96,26 @@ INLINE void add_positions(double *sums, int64_t rows, const float *x, int count,
   }
 }
 
-FOLD_SIGNATURE(SUM_LOOP(float32, across)) {
+ROW_LOOP(SUM_LOOP(float32, across)) {
   const float *x = values;
   double one = ONE;
   int64_t at = 0;
   for (; at + POSITIONS_AT_ONCE <= length; at += POSITIONS_AT_ONCE)
-    add_positions(totals, rows, x + at * rows, POSITIONS_AT_ONCE, one);
-  if (length - at == 3) add_positions(totals, rows, x + at * rows, 3, one);
-  if (length - at == 2) add_positions(totals, rows, x + at * rows, 2, one);
-  if (length - at == 1) add_positions(totals, rows, x + at * rows, 1, one);
+    add_positions(t.values, rows, x + at * rows, POSITIONS_AT_ONCE, one);
+  if (length - at == 3) add_positions(t.values, rows, x + at * rows, 3, one);
+  if (length - at == 2) add_positions(t.values, rows, x + at * rows, 2, one);
+  if (length - at == 1) add_positions(t.values, rows, x + at * rows, 1, one);
 }
 
-void SUM_LOOP(float32, merge)(int rows, void *totals, const void *later) {
-  INDEPENDENT for (int r = 0; r < rows; r++)((double *)totals)[r] += ((const double *)later)[r];
+void SUM_LOOP(float32, merge)(int rows, row_totals t, row_totals later) {
+  INDEPENDENT for (int r = 0; r < rows; r++)((double *)t.values)[r] += ((const double *)later.values)[r];
 }
 
-void SUM_LOOP(float32, finish)(int rows, void *out, const void *totals) {
-  INDEPENDENT for (int r = 0; r < rows; r++)((float *)out)[r] = (float)((const double *)totals)[r];
+void SUM_LOOP(float32, finish)(int rows, void *out, row_totals t) {
+  INDEPENDENT for (int r = 0; r < rows; r++)((float *)out)[r] = (float)((const double *)t.values)[r];
 }
 
-// ---- float64: the totals are the sums of every row, and then their errors ----
-
-enum { EXACT_LANES = 16 }; // their sums and errors fit AVX2's registers
+// ---- float64: beside each sum goes its error ----
 
 // add_compensated, with its work shared between the two kinds of unit.
 INLINE void add_exactly(vector *sum, vector *error, vector x, double one) {
@@ -132,6 +127,8 @@ INLINE void add_exactly(vector *sum, vector *error, vector x, double one) {
 INLINE void add_row(double *sum, double *error, const double *x, int length, double one) {
   enum { VECTORS = EXACT_LANES / WIDTH };
   vector sums[VECTORS], errors[VECTORS];
+  double padded[EXACT_LANES];
+  PAD_SHORT_SEGMENT(x, length, padded, EXACT_LANES, 0)
   EACH_BELOW(v, VECTORS) {
     sums[v] = ((const vector *)x)[v];
     errors[v] = (vector){0};
@@ -142,7 +139,7 @@ INLINE void add_row(double *sum, double *error, const double *x, int length, dou
   }
   if (length % EXACT_LANES) {
     double rest[EXACT_LANES];
-    COPY_REST(rest, EXACT_LANES, x, length)
+    COPY_REST(rest, EXACT_LANES, x, length, 0)
     EACH_BELOW(v, VECTORS) add_exactly(&sums[v], &errors[v], ((const vector *)rest)[v], one);
   }
   EACH_BELOW(level, __builtin_ctz(VECTORS)) {
@@ -164,19 +161,28 @@ INLINE void add_row(double *sum, double *error, const double *x, int length, dou
   add_compensated(sum, error, last_sums[0]);
 }
 
-void SUM_LOOP(float64, start)(int rows, void *totals) { SUM_LOOP(float32, start)(2 * rows, totals); }
+void SUM_LOOP(float64, start)(int rows, row_totals t) {
+  memset(t.values, 0, rows * sizeof(double));
+  memset(t.extras, 0, rows * sizeof(double));
+}
 
-FOLD_SIGNATURE(SUM_LOOP(float64, along)) {
-  double *sums = totals, *errors = sums + rows, one = ONE;
-  const double *x = values;
-  for (int64_t r = 0; r < rows; r++, x += length) {
-    if (length >= EXACT_LANES) add_row(&sums[r], &errors[r], x, length, one);
-    for (int at = 0; length < EXACT_LANES && at < length; at++) add_compensated(&sums[r], &errors[r], x[at]);
+ROW_LOOP(SUM_LOOP(float64, in_lanes)) {
+  double *sums = t.values, *errors = t.extras, one = ONE;
+  for (int r = 0; r < rows; r++) add_row(&sums[r], &errors[r], (const double *)values + r * pitch, length, one);
+}
+
+ROW_LOOP(SUM_LOOP(float64, in_turn)) {
+  double *sums = t.values, *errors = t.extras;
+  for (int r = 0; r < rows; r++) {
+    double sum = sums[r], error = errors[r];
+    for (int at = 0; at < length; at++) add_compensated(&sum, &error, ((const double *)values)[r * pitch + at]);
+    sums[r] = sum;
+    errors[r] = error;
   }
 }
 
-INLINE void add_positions_exactly(double *sums, int64_t rows, const double *x, int count, double one) {
-  double *errors = sums + rows;
+INLINE void add_positions_exactly(row_totals t, int64_t rows, const double *x, int count, double one) {
+  double *sums = t.values, *errors = t.extras;
   int64_t r = 0;
   for (; r + 2 * (int64_t)WIDTH <= rows; r += 2 * (int64_t)WIDTH) { // two chains, since one would wait on itself
     vector *sum = (vector *)(sums + r), *error = (vector *)(errors + r);
@@ -194,20 +200,20 @@ INLINE void add_positions_exactly(double *sums, int64_t rows, const double *x, i
   }
 }
 
-FOLD_SIGNATURE(SUM_LOOP(float64, across)) {
+ROW_LOOP(SUM_LOOP(float64, across)) {
   const double *x = values, one = ONE;
   int64_t at = 0;
   for (; at + POSITIONS_AT_ONCE <= length; at += POSITIONS_AT_ONCE)
-    add_positions_exactly(totals, rows, x + at * rows, POSITIONS_AT_ONCE, one);
-  for (; at < length; at++) add_positions_exactly(totals, rows, x + at * rows, 1, one);
+    add_positions_exactly(t, rows, x + at * rows, POSITIONS_AT_ONCE, one);
+  for (; at < length; at++) add_positions_exactly(t, rows, x + at * rows, 1, one);
 }
 
-void SUM_LOOP(float64, merge)(int rows, void *totals, const void *later) {
-  SUM_LOOP(float32, merge)(rows, (double *)totals + rows, (const double *)later + rows);
-  SUM_LOOP(float64, across)(rows, totals, later, 1, 0);
+void SUM_LOOP(float64, merge)(int rows, row_totals t, row_totals later) {
+  SUM_LOOP(float32, merge)(rows, (row_totals){t.extras, NULL}, (row_totals){later.extras, NULL});
+  SUM_LOOP(float64, across)(rows, t, later.values, 1, 0, 0);
 }
 
-void SUM_LOOP(float64, finish)(int rows, void *out, const void *totals) {
-  const double *sums = totals, *errors = sums + rows;
+void SUM_LOOP(float64, finish)(int rows, void *out, row_totals t) {
+  const double *sums = t.values, *errors = t.extras;
   INDEPENDENT for (int r = 0; r < rows; r++)((double *)out)[r] = compensated_value(sums[r], errors[r]);
 }

@@ -10,7 +10,7 @@ enum {
   BARE_POINTS = 32 << 10, // for a reduction of an operand that is read in place, which keeps nothing in the cache
   BARE_COLUMNS = 4096,
   LONG_RUN = 256,        // from here on, a tile of one run read in place beats copying several
-  SHORT_ROW = 32,        // too short to fill a reducer's lanes
+  LOOPING_POINTS = 128,  // that go round a loop together, until the last is done
   ENOUGH_ROWS = 16,      // to fill vectors across rows, and a cache line
   TRANSPOSED_EXTENT = 32 // along the axis where a transposed operand is adjacent
 };
@@ -33,9 +33,9 @@ static int64_t fill_axes(tiling *t, const shape *space, int first, int end, int6
 // The axis along which some operand lies closer than along the last one, if the tiles are too thin there; or -1.
 static int transposed_axis(const tiling *t, const launch *l) {
   int last = l->space.ndim - 1;
-  for (int i = 0; i < l->kernel->operand_count; i++) {
-    if (!l->operands[i].buffer) continue;
-    const int64_t *strides = l->operands[i].layout.strides;
+  for (const instruction *i = l->kernel->code; i < l->kernel->code + l->kernel->length; i++) {
+    if (i->code != K_LOAD && i->code != K_STORE) continue;
+    const int64_t *strides = l->operands[i->slot].layout.strides;
     int closest = last;
     for (int d = 0; d < last; d++) {
       if (strides[d] && llabs(strides[d]) < llabs(strides[closest])) closest = d;
@@ -67,14 +67,12 @@ static bool runs_join(const launch *l) {
   return true;
 }
 
-// Whether the kernel is a fold that only reduces one operand, which lies in the order that the tiles take it.
-static bool is_bare_fold(const launch *l, bool across) {
-  const instruction *code = l->kernel->code, *load = NULL;
-  for (int index = 0; index < l->kernel->length; index++) {
-    if (code[index].code == K_REDUCE) load = &code[code[index].args[0]];
-  }
+// Whether a bare fold's operand lies in the order that the tiles take it.
+static bool reduces_in_place(const launch *l, bool across) {
+  const instruction *load = l->kernel->code;
+  if (!is_bare_fold(l->kernel)) return false;
+  while (load->code != K_LOAD || load->per_row) load++;
   int64_t unit = 1;
-  if (l->kernel->form != FORM_FOLD || !load || load->code != K_LOAD) return false;
   if (!across) return lies_in_order(l, load, 0, l->space.ndim, &unit);
   return lies_in_order(l, load, 0, l->kept, &unit) && lies_in_order(l, load, l->kept, l->space.ndim, &unit);
 }
@@ -92,7 +90,7 @@ static void cut_map(tiling *t, const launch *l, int64_t capacity) {
   int last = l->space.ndim - 1;
   bool long_runs = last > 0 && dims[last] >= LONG_RUN && !runs_join(l) && !copies_runs(l);
   fill_axes(t, &l->space, 0, last + 1, long_runs ? smaller(capacity, dims[last]) : capacity);
-  int other = last > 0 ? transposed_axis(t, l) : -1;
+  int other = last > 0 && !l->kernel->scatters && !l->kernel->loops ? transposed_axis(t, l) : -1;
   if (other < 0) return;
   capacity = ROOMY_FACTOR * TILE_BYTES / t->widest;
   fill_axes(t, &l->space, 0, last, 1);
@@ -100,32 +98,30 @@ static void cut_map(tiling *t, const launch *l, int64_t capacity) {
   t->extents[other] = smaller(dims[other], capacity / t->extents[last]);
 }
 
-// Whether, in most operands, the next row is closer than the next element of a row.
-static bool rows_interleave(const launch *l) {
-  if (l->kept == 0 || l->kept == l->space.ndim) return false;
-  int votes = 0;
-  for (int i = 0; i < l->kernel->operand_count; i++) {
-    const int64_t *strides = l->operands[i].layout.strides;
-    int64_t down = llabs(strides[l->kept - 1]), along = llabs(strides[l->space.ndim - 1]);
-    if (l->operands[i].buffer && down && along) votes += down < along ? 1 : -1;
-  }
-  return votes > 0;
+// Along a row, a tile takes whole segments, and stays within one chunk.
+static void fill_row(tiling *t, const launch *l, const reduction_order *order, int64_t capacity) {
+  int last = l->space.ndim - 1;
+  int64_t segment = order->lanes ? order->segment : 1, *extents = t->extents;
+  fill_axes(t, &l->space, l->kept, last + 1, larger(capacity, smaller(segment, l->space.dims[last])));
+  if (extents[last] < l->space.dims[last]) extents[last] -= extents[last] % segment;
+  if (!order->chunk) return;
+  int64_t *along_chunks = &extents[order->chunk_axis];
+  *along_chunks = smaller(order->chunk, (int64_t)1 << (63 - __builtin_clzll(*along_chunks)));
+  for (int d = l->kept; d < order->chunk_axis; d++) extents[d] = 1;
 }
 
-static void cut_rows(tiling *t, const launch *l, int64_t capacity) {
+static void cut_rows(tiling *t, const launch *l, const reduction_order *order, int64_t capacity) {
   int64_t rows = launch_rows(l), length = launch_row_length(l);
-  bool interleaved = rows_interleave(l), whole_rows = l->kernel->form == FORM_ROWS;
-  t->across = rows >= ENOUGH_ROWS && (interleaved || length < SHORT_ROW);
-  if (is_bare_fold(l, t->across) && (!t->across || rows <= BARE_COLUMNS)) {
-    int64_t taken =
-        fill_axes(t, &l->space, 0, l->kept, t->across ? rows : larger(smaller(BARE_POINTS / length, BARE_COLUMNS), 1));
-    fill_axes(t, &l->space, l->kept, l->space.ndim, BARE_POINTS / taken);
-    return;
-  }
+  bool whole_rows = l->kernel->form == FORM_ROWS;
+  t->across = !order->lanes && rows >= FEWEST_ROWS_ACROSS && (order->interleaved || length < LONG_RUN);
   int64_t wanted = length >= LONG_RUN ? 1 : capacity / length;
-  if (interleaved) wanted = whole_rows ? larger(capacity / length, BLOCK) : capacity;
+  if (order->interleaved) wanted = whole_rows ? larger(capacity / length, BLOCK) : capacity;
+  if (reduces_in_place(l, t->across) && (!t->across || rows <= BARE_COLUMNS)) {
+    capacity = BARE_POINTS;
+    wanted = t->across ? rows : larger(smaller(BARE_POINTS / length, BARE_COLUMNS), 1);
+  }
   int64_t taken = fill_axes(t, &l->space, 0, l->kept, wanted);
-  fill_axes(t, &l->space, l->kept, l->space.ndim, whole_rows ? length : capacity / taken);
+  fill_row(t, l, order, whole_rows ? length : capacity / taken);
 }
 
 // Also finds the widest dtype.
@@ -137,22 +133,20 @@ static int64_t choose_capacity(tiling *t, const launch *l) {
     t->widest = (int)larger(t->widest, dtype_size(i->dtype));
     computed += i->code != K_LOAD && i->code != K_SCALAR && i->code != K_STORE && !i->per_row;
   }
+  if (l->kernel->loops) { // a few points may each take long, and need sharing
+    return shape_size(&l->space) > (int64_t)LOOPING_POINTS * BLOCK ? LOOPING_POINTS : BLOCK;
+  }
   int bytes = computed <= 1 ? ROOMY_FACTOR * TILE_BYTES : computed <= 3 ? 2 * TILE_BYTES : TILE_BYTES;
   return bytes >> __builtin_ctz(t->widest);
 }
 
-void tiling_choose(tiling *t, const launch *l) {
+void tiling_choose(tiling *t, const launch *l, const reduction_order *order) {
   int64_t capacity = choose_capacity(t, l);
   t->across = false;
   if (l->kernel->form == FORM_MAP) {
     cut_map(t, l, capacity);
   } else {
-    cut_rows(t, l, capacity);
-  }
-  t->bands = t->band_length = 1;
-  for (int d = 0; d < l->space.ndim; d++) {
-    t->counts[d] = t->extents[d] == l->space.dims[d] ? 1 : (l->space.dims[d] - 1) / t->extents[d] + 1;
-    *(d < l->kept ? &t->bands : &t->band_length) *= t->counts[d];
+    cut_rows(t, l, order, capacity);
   }
 }
 
@@ -162,45 +156,40 @@ static void add_axes(box *b, const tiling *t, int first, int end) {
   }
 }
 
-static void measure(box *b, const int64_t *origin, const tiling *t, const shape *space) {
+static void measure(box *b, const int64_t *origin, const tiling *t, const int64_t *to) {
   int count = 1;
   for (int i = b->rank - 1; i >= 0; i--) {
     int d = b->axes[i];
-    b->sizes[i] = (int)smaller(t->extents[d], space->dims[d] - origin[d]);
+    b->sizes[i] = (int)smaller(t->extents[d], to[d] - origin[d]);
     b->packed[i] = count;
     count *= b->sizes[i];
   }
   b->count = count;
 }
 
-static void measure_tile(tile *at, const tiling *t, const launch *l) {
-  measure(&at->points, at->origin, t, &l->space);
-  measure(&at->rows, at->origin, t, &l->space);
+static void measure_tile(tile *at, const tiling *t, const int64_t *to) {
+  measure(&at->points, at->origin, t, to);
+  measure(&at->rows, at->origin, t, to);
 }
 
-void tile_seek(tile *at, const tiling *t, const launch *l, int64_t number) {
-  for (int d = l->space.ndim - 1; d >= 0; d--) {
-    at->origin[d] = number ? number % t->counts[d] * t->extents[d] : 0;
-    if (number) number /= t->counts[d];
-  }
+void tile_start(tile *at, const tiling *t, const launch *l, const int64_t *from, const int64_t *to) {
+  for (int d = 0; d < l->space.ndim; d++) at->origin[d] = from[d];
   at->points.rank = at->rows.rank = 0;
   if (l->kernel->form != FORM_MAP) add_axes(&at->rows, t, 0, l->kept);
   if (t->across) add_axes(&at->points, t, l->kept, l->space.ndim);
   add_axes(&at->points, t, 0, t->across ? l->kept : l->space.ndim);
-  measure_tile(at, t, l);
+  measure_tile(at, t, to);
 }
 
-void tile_advance(tile *at, const tiling *t, const launch *l) {
-  for (int d = l->space.ndim - 1; d >= 0; d--) {
-    at->origin[d] += t->extents[d];
-    if (at->origin[d] < l->space.dims[d]) break;
-    at->origin[d] = 0;
-  }
-  measure_tile(at, t, l);
+bool tile_advance(tile *at, const tiling *t, int first, int end, const int64_t *from, const int64_t *to) {
+  int d = end - 1;
+  for (; d >= first && (at->origin[d] += t->extents[d]) >= to[d]; d--) at->origin[d] = from[d];
+  if (first < end) measure_tile(at, t, to);
+  return d >= first;
 }
 
-int64_t point_position(const int64_t *point, const shape *space, int first_axis) {
+int64_t point_position(const int64_t *point, const shape *space, int first, int end) {
   int64_t position = 0;
-  for (int d = first_axis; d < space->ndim; d++) position = position * space->dims[d] + point[d];
+  for (int d = first; d < end; d++) position = position * space->dims[d] + point[d];
   return position;
 }

@@ -33,10 +33,11 @@
 
 enum { DEFAULT_SECONDS = 60, MOST_WORDS = 48, FLAGS_SIZE = 512, REASON_SIZE = 256 };
 
-// The engine's own flags for exact results: see the Makefile.
+// The engine's own flags for exact results: see the Makefile. A loop over lanes must not be unrolled before it has
+// become vectors, and must be after, so that its totals stay in registers.
 static const char COMMON_FLAGS[] =
-    "-std=c11 -O3 -funroll-loops -w -pipe -shared -fPIC -nostartfiles -ffp-contract=off -fwrapv "
-    "-fno-math-errno -fno-trapping-math -fno-strict-aliasing";
+    "-std=c11 -O2 -ftree-vectorize -fvect-cost-model -fpeel-loops --param=max-completely-peel-times=8 -w -pipe -shared "
+    "-fPIC -nostartfiles -ffp-contract=off -fwrapv -fno-math-errno -fno-trapping-math -fno-strict-aliasing";
 // These come after. NaN and infinities keep their meaning, and the prelude's rounding tricks need sums left in order.
 static const char FASTMATH_FLAGS[] = "-ffp-contract=fast -freciprocal-math";
 
@@ -59,6 +60,8 @@ static const char DEFINITIONS[] = "typedef __INT8_TYPE__ int8_t; typedef __UINT8
                                   "typedef __INT32_TYPE__ int32_t; typedef __UINT32_TYPE__ uint32_t;\n"
                                   "typedef __INT64_TYPE__ int64_t; typedef __UINT64_TYPE__ uint64_t;\n"
                                   "const maths_table *maths_library;\n";
+
+static const char *const PRELUDE[] = {maths_prelude_txt, half_h, element_h, DEFINITIONS, combine_h, frame_h, NULL};
 
 static struct {
   char name[REASON_SIZE], path[MAX_PATH_LENGTH], flags[FLAGS_SIZE], identity[MAX_PATH_LENGTH + 2 * FLAGS_SIZE];
@@ -136,9 +139,8 @@ static void find_compiler(void) {
   double seconds = timeout ? strtod(timeout, NULL) : 0;
   compiler.seconds = seconds > 0 ? seconds : DEFAULT_SECONDS;
   snprintf(compiler.flags, sizeof compiler.flags, "%s %s", COMMON_FLAGS, simd->flags);
-  uint64_t prelude = hash_bytes(0, maths_prelude_txt, sizeof maths_prelude_txt);
-  prelude = hash_bytes(prelude, half_h, sizeof half_h);
-  prelude = hash_bytes(hash_bytes(prelude, element_h, sizeof element_h), DEFINITIONS, sizeof DEFINITIONS);
+  uint64_t prelude = 0;
+  for (const char *const *part = PRELUDE; *part; part++) prelude = hash_bytes(prelude, *part, strlen(*part));
   snprintf(compiler.identity, sizeof compiler.identity, "%s %lld %lld.%ld %s, %s %016" PRIx64, compiler.path,
            (long long)about.st_size, (long long)about.st_mtim.tv_sec, about.st_mtim.tv_nsec, compiler.flags,
            FASTMATH_FLAGS, prelude);
@@ -200,11 +202,9 @@ static bool remove_folder(const compiler_run *run) {
 static bool write_source(const compiler_run *run, const char *unit) {
   int file = open(path_in(run, "kernels.c").chars, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (file < 0) return false;
-  const char *parts[] = {maths_prelude_txt, half_h, element_h, DEFINITIONS, unit};
   bool written = true;
-  for (size_t i = 0; written && i < sizeof parts / sizeof *parts; i++) {
-    written = write_fully(file, parts[i], strlen(parts[i]));
-  }
+  for (const char *const *part = PRELUDE; written && *part; part++) written = write_fully(file, *part, strlen(*part));
+  written = written && write_fully(file, unit, strlen(unit));
   return close(file) == 0 && written;
 }
 

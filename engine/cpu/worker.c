@@ -1,5 +1,10 @@
 #include "cpu/worker.h"
 
+#include "base/interrupt.h"
+#include "cpu/scatter.h"
+
+#include <string.h>
+
 enum { CACHE_LINE = 64 };
 static const int64_t NO_STRIDES[MAX_DIMS];
 
@@ -11,17 +16,17 @@ static const box *box_of(const worker *w, const instruction *i) { return i->per_
 static bool is_uniform(const worker *w, int value) { return w->schedule->places[value].uniform; }
 static void *spare(const worker *w, int which) { return w->scratch + w->schedule->spares[which]; }
 
-// The operand's address at the tile's origin.
-static int64_t first_address(const worker *w, const instruction *i) {
+// How far the tile's origin is from the operand's element 0.
+static int64_t distance(const worker *w, const instruction *i) {
   const launch *l = w->schedule->launch;
-  const layout *at = &l->operands[i->slot].layout;
-  int64_t address = at->offset;
-  for (int d = (i->per_row ? l->kept : l->space.ndim) - 1; d >= 0; d--) address += w->tile.origin[d] * at->strides[d];
-  return address;
+  const int64_t *strides = l->operands[i->slot].layout.strides;
+  int64_t elements = 0;
+  for (int d = (i->per_row ? l->kept : l->space.ndim) - 1; d >= 0; d--) elements += w->tile.origin[d] * strides[d];
+  return elements;
 }
 
 static char *first_element(const worker *w, const instruction *i) {
-  return w->schedule->bases[i->slot] + first_address(w, i) * dtype_size(i->dtype);
+  return (char *)w->schedule->addresses[i->slot] + distance(w, i) * dtype_size(i->dtype);
 }
 
 // The operand's strides along the axes of its box. Returns whether it moves at all.
@@ -89,10 +94,11 @@ static void store(const worker *w, const instruction *i) {
 
 static void write_addresses(const worker *w, const instruction *i, void *out, int count) {
   int64_t strides[MAX_DIMS], *addresses = i->dtype == VG_INT64 ? out : spare(w, 0);
+  int64_t first = w->schedule->launch->operands[i->slot].layout.offset + distance(w, i);
   if (box_strides(w, i, strides)) {
-    box_addresses(box_of(w, i), addresses, first_address(w, i), strides);
+    box_addresses(box_of(w, i), addresses, first, strides);
   } else {
-    *addresses = first_address(w, i);
+    fill_elements(addresses, &first, sizeof first, count);
   }
   if (addresses != out) convert(count, out, i->dtype, addresses, VG_INT64);
 }
@@ -112,26 +118,40 @@ static void gather_by_runs(const worker *w, int index) {
   gather_runs(w->values[index], first_element(w, i), starts, dtype_size(i->dtype), b->sizes[0], b->sizes[1]);
 }
 
+// Each point's address plus its offset, counted from the tile's first element. It takes both spares.
+static const int64_t *offset_addresses(const worker *w, const instruction *i, int count) {
+  dtype offset_type = instruction_at(w, i->args[0])->dtype;
+  const int64_t *offsets = in_full(w, i->args[0], count, 1);
+  int64_t strides[MAX_DIMS], *addresses = spare(w, 0);
+  if (offset_type != VG_INT64) {
+    convert(count, addresses, VG_INT64, offsets, offset_type);
+    offsets = addresses;
+  }
+  if (!box_strides(w, i, strides)) return offsets;
+  addresses = offsets == spare(w, 0) ? spare(w, 1) : spare(w, 0);
+  box_addresses(box_of(w, i), addresses, 0, strides);
+  for (int64_t at = 0; at < count; at++) addresses[at] += offsets[at];
+  return addresses;
+}
+
 static void gather(const worker *w, int index, int count) {
   const instruction *i = instruction_at(w, index);
   dtype offset_type = instruction_at(w, i->args[0])->dtype;
   const void *offsets = w->values[i->args[0]];
+  int64_t strides[MAX_DIMS];
   if (is_uniform(w, i->args[0])) {
     load(w, index, scalar_to_int(offset_type, scalar_load(offset_type, offsets)));
-    return;
-  }
-  int64_t strides[MAX_DIMS], *addresses = spare(w, 1);
-  if (box_strides(w, i, strides)) {
-    if (offset_type != VG_INT64) convert(count, spare(w, 0), VG_INT64, offsets, offset_type);
-    const int64_t *shifts = offset_type == VG_INT64 ? offsets : spare(w, 0);
-    box_addresses(box_of(w, i), addresses, 0, strides);
-    for (int64_t at = 0; at < count; at++) addresses[at] += shifts[at];
-    offsets = addresses;
-  } else if (offset_type != VG_INT64) {
+  } else if (offset_type == VG_INT32 && !box_strides(w, i, strides)) {
     gather_by_int32(w->values[index], first_element(w, i), offsets, dtype_size(i->dtype), count);
-    return;
+  } else {
+    gather_elements(w->values[index], first_element(w, i), offset_addresses(w, i, count), dtype_size(i->dtype), count);
   }
-  gather_elements(w->values[index], first_element(w, i), offsets, dtype_size(i->dtype), count);
+}
+
+static void scatter(const worker *w, const instruction *i, int count) {
+  const int64_t *addresses = offset_addresses(w, i, count);
+  const void *values = in_full(w, i->args[1], count, addresses == spare(w, 0));
+  scatter_elements(i->op, i->dtype, first_element(w, i), addresses, values, count);
 }
 
 static int64_t element_position(const worker *w, const instruction *i, int element) {
@@ -140,7 +160,7 @@ static int64_t element_position(const worker *w, const instruction *i, int eleme
   int64_t point[MAX_DIMS];
   for (int d = 0; d < l->space.ndim; d++) point[d] = i->per_row && d >= l->kept ? 0 : w->tile.origin[d];
   for (int d = 0; d < b->rank; d++) point[b->axes[d]] += element / b->packed[d] % b->sizes[d];
-  return point_position(point, &l->space, 0);
+  return point_position(point, &l->space, 0, l->space.ndim);
 }
 
 static void find_failure(worker *w, int index, int count) {
@@ -151,7 +171,7 @@ static void find_failure(worker *w, int index, int count) {
   for (int at = 0; at < count; at++, value += dtype_size(t)) {
     int64_t unused;
     if (simd->elements->check[t](1, &unused, value, &w->schedule->launch->checks[i->slot])) continue;
-    check_failure found = {element_position(w, i, at), index, scalar_to_double(t, scalar_load(t, value))};
+    check_failure found = {element_position(w, i, at), i->slot, scalar_to_double(t, scalar_load(t, value))};
     if (failure_precedes(&found, &w->failure)) w->failure = found;
   }
 }
@@ -187,20 +207,57 @@ static const reducer_loops *reducer_of(const worker *w, const instruction *i) {
   return &simd->reductions->of[i->op][instruction_at(w, i->args[0])->dtype];
 }
 
-// In a fold, the band starts and finishes the totals.
-static void reduce(const worker *w, const instruction *i, void *out, void *totals) {
-  const launch *l = w->schedule->launch;
-  const reducer_loops *loops = reducer_of(w, i);
-  int rows = w->tile.rows.count, count = w->tile.points.count;
-  bool whole_rows = l->kernel->form == FORM_ROWS;
-  if (whole_rows) loops->start(rows, totals);
-  fold_loop take = w->schedule->tiling.across ? loops->across : loops->along;
-  take(rows, totals, in_full(w, i->args[0], count, 0), count / rows,
-       point_position(w->tile.origin, &l->space, l->kept));
-  if (whole_rows) loops->finish(rows, out, totals);
+static row_totals totals_of(const worker *w, const tile_step *step) {
+  const schedule *s = w->schedule;
+  const launch *l = s->launch;
+  if (!w->outside) {
+    int64_t rows = s->first.rows.count, *own = (int64_t *)(w->scratch + s->totals) + 2 * rows * step->other;
+    return (row_totals){own, own + rows};
+  }
+  int64_t row = point_position(w->tile.origin, &l->space, 0, l->kept) - point_position(w->from, &l->space, 0, l->kept);
+  return totals_from_row(reducer_of(w, instruction_at(w, step->index)), w->outside[step->other], row);
 }
 
-static void call_library(const worker *w, const step *s, void *out, int count) {
+static void take_tile(const worker *w, const instruction *i, row_totals t) {
+  const schedule *s = w->schedule;
+  const shape *space = &s->launch->space;
+  const reducer_loops *loops = reducer_of(w, i);
+  int rows = w->tile.rows.count, length = w->tile.points.count / rows, last = space->ndim - 1;
+  const char *values = in_full(w, i->args[0], w->tile.points.count, 0);
+  int64_t position = point_position(w->tile.origin, space, s->launch->kept, last + 1);
+  if (!s->order.lanes || space->dims[last] < s->order.lanes) {
+    (s->tiling.across ? loops->across : loops->in_turn)(rows, t, values, length, length, position);
+    return;
+  }
+  int64_t size = dtype_size(instruction_at(w, i->args[0])->dtype), run = w->to[last] - w->tile.origin[last];
+  if (run > s->tiling.extents[last]) run = s->tiling.extents[last];
+  for (int64_t at = 0, taken; at < length; at += taken) {
+    taken = run - at % run < s->order.segment ? run - at % run : s->order.segment;
+    loops->in_lanes(rows, t, values + at * size, (int)taken, length, position + at);
+  }
+}
+
+// In a fold, the band starts the totals, and a later step finishes them.
+static void reduce(const worker *w, const tile_step *step) {
+  const schedule *s = w->schedule;
+  const instruction *i = instruction_at(w, step->index);
+  bool whole_rows = s->launch->kernel->form == FORM_ROWS, finishing = step >= s->steps + s->row_steps;
+  row_totals t = totals_of(w, step);
+  if (whole_rows) reducer_of(w, i)->start(w->tile.rows.count, t);
+  if (!finishing && !s->rows_are_empty) take_tile(w, i, t);
+  if (whole_rows || finishing) reducer_of(w, i)->finish(w->tile.rows.count, w->values[step->index], t);
+}
+
+static void assign(const worker *w, int variable, int value, int count) {
+  int size = dtype_size(instruction_at(w, value)->dtype);
+  if (is_uniform(w, value)) {
+    fill_elements(w->values[variable], w->values[value], size, count);
+  } else {
+    memcpy(w->values[variable], w->values[value], (size_t)count * size);
+  }
+}
+
+static void call_library(const worker *w, const tile_step *s, void *out, int count) {
   const instruction *i = instruction_at(w, s->index);
   const void *a = in_full(w, i->args[0], count, 0);
   s->library(count, out, a, ops[i->op].arity > 1 ? in_full(w, i->args[1], count, 1) : a);
@@ -210,7 +267,7 @@ static void repeat_first(const worker *w, int index) {
   fill_elements(w->values[index], w->values[index], dtype_size(instruction_at(w, index)->dtype), BLOCK);
 }
 
-static void run_step(worker *w, const step *s, void *totals) {
+static void run_step(worker *w, const tile_step *s) {
   const instruction *i = instruction_at(w, s->index);
   void **values = w->values, *out = values[s->index];
   bool uniform = is_uniform(w, s->index);
@@ -222,8 +279,11 @@ static void run_step(worker *w, const step *s, void *totals) {
     w->schedule->places[s->index].by_runs ? gather_by_runs(w, s->index) : gather(w, s->index, count);
     break;
   case K_CHECK: check(w, s->index, count); break;
-  case K_REDUCE: reduce(w, i, out, totals); break;
+  case K_REDUCE: reduce(w, s); break;
   case K_SPREAD: spread(w, i, out, count); break;
+  case K_VARIABLE: assign(w, s->index, i->args[0], count); break;
+  case K_ASSIGN: assign(w, i->args[1], i->args[0], count); break;
+  case K_SCATTER: scatter(w, i, count); break;
   case K_STORE: store(w, i); return;
   default:
     if (s->library) {
@@ -237,16 +297,23 @@ static void run_step(worker *w, const step *s, void *totals) {
 
 // ---- Tiles and bands ----
 
-static void run_steps(worker *w, int first, int end, void *totals) {
+static bool run_steps(worker *w, int first, int end) {
   const schedule *s = w->schedule;
-  for (const step *next = s->steps + first; next < s->steps + end; next += next->span) {
-    if (next->stage) {
-      fused_loops loops = (fused_loops)s->launch->native;
-      loops(next->stage, w->tile.points.count, w->values, s->masks, next->stage == s->summing ? totals : NULL);
-    } else {
-      run_step(w, next, totals);
+  for (int at = first; at < end; at++) {
+    const tile_step *step = &s->steps[at];
+    const instruction *i = instruction_at(w, step->index);
+    if (i->code == K_LOOP) {
+      if (!memchr(w->values[i->args[0]], true, (size_t)w->tile.points.count)) at = step->other;
+    } else if (i->code == K_REPEAT) {
+      w->patience -= at - step->other;
+      bool is_stopped = __atomic_load_n(interrupt_flag(), __ATOMIC_RELAXED);
+      if (w->patience < 0 || is_stopped || w->failure.position != NO_FAILURE) return false;
+      at = step->other - 1;
+    } else if (i->per_row || !s->rows_are_empty) {
+      run_step(w, step);
     }
   }
+  return true;
 }
 
 static void point_into_operands(worker *w) {
@@ -257,69 +324,63 @@ static void point_into_operands(worker *w) {
   }
 }
 
-static void seek(worker *w, int64_t number) {
-  tile_seek(&w->tile, &w->schedule->tiling, w->schedule->launch, number);
-  point_into_operands(w);
-}
-
-// Most often the next tile has the same shape, and lies next to this one.
-static void advance(worker *w) {
+// Moves on along some axes. Most often the next tile has the same shape, and lies next to this one.
+static bool advance(worker *w, int first, int end) {
   const schedule *s = w->schedule;
-  int64_t extent = s->tiling.extents[s->moving_axis], *origin = &w->tile.origin[s->moving_axis];
-  if (*origin + 2 * extent <= s->launch->space.dims[s->moving_axis]) {
-    *origin += extent;
+  int axis = s->moving_axis;
+  if (axis >= first && axis < end && w->tile.origin[axis] + 2 * s->tiling.extents[axis] <= w->to[axis]) {
+    w->tile.origin[axis] += s->tiling.extents[axis];
     for (int k = 0; k < s->in_operand_count; k++) {
       w->values[s->in_operands[k]] = (char *)w->values[s->in_operands[k]] + s->moves[k];
     }
-    return;
+    return true;
   }
-  tile_advance(&w->tile, &s->tiling, s->launch);
+  if (axis < first) return false;
+  bool more = tile_advance(&w->tile, &s->tiling, first, end, w->from, w->to);
+  point_into_operands(w);
+  return more;
+}
+
+static void start_box(worker *w, const int64_t *from, const int64_t *to, const row_totals *outside) {
+  w->from = from;
+  w->to = to;
+  w->outside = outside;
+  tile_start(&w->tile, &w->schedule->tiling, w->schedule->launch, from, to);
   point_into_operands(w);
 }
 
-// Starts at the current tile, and stops at the last one that it ran.
-static void run_tiles(worker *w, int64_t count, void *totals) {
-  for (int64_t done = 0; done < count; done++) {
-    if (done) advance(w);
-    run_steps(w, 0, w->schedule->row_steps, totals);
-  }
-}
-
-static const reducer_loops *fold_reducer(const worker *w) {
-  return reducer_of(w, instruction_at(w, w->schedule->reduction));
-}
-
-static void finish_rows(worker *w, const void *totals) {
-  fold_reducer(w)->finish(w->tile.rows.count, w->values[w->schedule->reduction], totals);
-  run_steps(w, w->schedule->row_steps, w->schedule->step_count, NULL);
-}
-
-void worker_run_bands(worker *w, int64_t first, int64_t end) {
+static void fold_band(worker *w) {
   const schedule *s = w->schedule;
-  void *totals = w->scratch + s->totals;
-  seek(w, first * s->tiling.band_length);
-  if (s->launch->kernel->form != FORM_FOLD) {
-    run_tiles(w, end - first, totals);
-    return;
+  for (const tile_step *step = s->steps; step < s->steps + s->row_steps; step++) {
+    const instruction *i = instruction_at(w, step->index);
+    if (i->code == K_REDUCE) reducer_of(w, i)->start(w->tile.rows.count, totals_of(w, step));
   }
-  for (int64_t band = first; band < end; band++) {
-    if (band > first) advance(w);
-    fold_reducer(w)->start(w->tile.rows.count, totals);
-    run_tiles(w, s->tiling.band_length, totals);
-    finish_rows(w, totals);
-  }
+  do {
+    run_steps(w, 0, s->row_steps);
+  } while (advance(w, s->launch->kept, s->launch->space.ndim));
+  if (!w->outside) run_steps(w, s->row_steps, s->step_count);
 }
 
-void worker_fold_tiles(worker *w, int64_t first, int64_t count, void *totals) {
-  seek(w, first);
-  fold_reducer(w)->start(w->tile.rows.count, totals);
-  run_tiles(w, count, totals);
+bool worker_run(worker *w, const int64_t *from, const int64_t *to, const row_totals *chunk) {
+  const schedule *s = w->schedule;
+  start_box(w, from, to, chunk);
+  do {
+    w->patience += w->patience_of_a_tile;
+    if (s->launch->kernel->form == FORM_FOLD) {
+      fold_band(w);
+    } else if (!run_steps(w, 0, s->step_count)) {
+      return false;
+    }
+  } while (advance(w, 0, s->launch->kept));
+  return true;
 }
 
-void worker_finish_band(worker *w, int64_t band, char *totals, int64_t count, size_t spacing) {
-  seek(w, band * w->schedule->tiling.band_length);
-  for (int64_t k = 1; k < count; k++) fold_reducer(w)->merge(w->tile.rows.count, totals, totals + k * spacing);
-  finish_rows(w, totals);
+void worker_finish(worker *w, const int64_t *from, const int64_t *to, const row_totals *merged) {
+  const schedule *s = w->schedule;
+  start_box(w, from, to, merged);
+  do {
+    run_steps(w, s->row_steps, s->step_count);
+  } while (advance(w, 0, s->launch->kept));
 }
 
 static size_t header_bytes(const schedule *s) {
@@ -332,11 +393,14 @@ void worker_start(worker *w, const schedule *s) {
   w->schedule = s;
   w->scratch = (char *)w + header_bytes(s);
   w->failure = (check_failure){.position = NO_FAILURE};
+  w->patience = w->patience_of_a_tile = 0;
   for (int index = 0; index < s->launch->kernel->length; index++) {
     const instruction *i = instruction_at(w, index);
     w->values[index] = w->scratch + s->places[index].offset;
-    if (i->code == K_SCALAR) {
-      fill_elements(w->values[index], &s->launch->operands[i->slot].value, dtype_size(i->dtype), BLOCK);
+    if (i->code == K_SCALAR || i->code == K_LITERAL) {
+      scalar literal = literal_value(i);
+      const void *value = i->code == K_SCALAR ? s->addresses[i->slot] : &literal;
+      fill_elements(w->values[index], value, dtype_size(i->dtype), BLOCK);
     } else if (s->places[index].home == HOME_PINNED) {
       w->tile = s->first;
       load(w, index, 0);

@@ -5,20 +5,24 @@
 // The earliest point, in row-major order, at which a range check failed.
 typedef struct {
   int64_t position; // NO_FAILURE if none has
-  int instruction;
+  int check;
   double value;
 } check_failure;
 #define NO_FAILURE INT64_MAX
 
 static inline bool failure_precedes(const check_failure *a, const check_failure *b) {
-  return a->position != b->position ? a->position < b->position : a->instruction < b->instruction;
+  return a->position != b->position ? a->position < b->position : a->check < b->check;
 }
 
 typedef struct {
   const schedule *schedule;
   char *scratch;
   tile tile;
+  const int64_t *from, *to;
+  const row_totals *outside; // the chunk's, for the first row of the box; NULL if the worker keeps its own
   check_failure failure;
+  // For a kernel with loops: how many steps it may still run, and how many more each tile earns it.
+  int64_t patience, patience_of_a_tile;
   void *values[]; // each instruction's, for the current tile
 } worker;
 
@@ -26,9 +30,8 @@ typedef struct {
 size_t worker_bytes(const schedule *s);
 void worker_start(worker *w, const schedule *s);
 
-// Does all the work of the bands from `first` up to `end`.
-void worker_run_bands(worker *w, int64_t first, int64_t end);
-// For folds whose bands are shared out. Reduces `count` tiles of one band, from the tile `first`, into `totals`.
-void worker_fold_tiles(worker *w, int64_t first, int64_t count, void *totals);
-// Merges a band's `count` totals, which lie `spacing` bytes apart, and does its per-row work.
-void worker_finish_band(worker *w, int64_t band, char *totals, int64_t count, size_t spacing);
+// Runs a box of the space. Given each reduction's totals for the box's rows, it leaves a chunk's totals there, and
+// does no per-row work. False if it stopped inside a loop: for a failed check, an interrupt or want of patience.
+bool worker_run(worker *w, const int64_t *from, const int64_t *to, const row_totals *chunk);
+// Does the per-row work of a box whose chunks have been merged into these totals.
+void worker_finish(worker *w, const int64_t *from, const int64_t *to, const row_totals *merged);

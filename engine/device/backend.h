@@ -4,6 +4,9 @@
 #include "base/text.h"
 #include "kernel/kernel.h"
 
+struct step; // these are in device/plan.h
+struct slot;
+
 typedef enum {
   RAN,
   DECLINED, // nothing was written and no error is set: the CPU does the work instead
@@ -34,9 +37,18 @@ typedef struct {
   // False when the machine plainly has no such hardware. Loads no driver.
   bool (*hardware_likely)(void);
 
+  // Called when some steps of a plan have become hot: the back end may compile the kernels and loops among them that
+  // are its own, and note that in their `prepared`. `seconds` is about how long they take as they are. It sets no
+  // error. These three are NULL for a back end that has no use for them.
+  void (*prepare)(struct step *steps, int count, double seconds);
+  // Lets go of what `prepare` made for one step, if that was this back end's.
+  void (*release)(struct step *s);
+  // Runs the turns of a prepared LOOP from `first` on. `values` holds the step's inputs, and is left with its carries.
+  outcome (*run_loop)(const struct step *loop, struct slot *values, int64_t first, int64_t count);
+
   outcome (*run_kernel)(int device, const launch *l);
   // out[..., m, n] = a[..., m, k] times b[..., k, n]. One dtype (never bool) and equal leading axes; `out` is
-  // row-major.
+  // row-major, unless run-time lengths have cut it down, which happens only on the CPU and may leave any array empty.
   outcome (*matmul)(int device, const array *out, const array *a, const array *b);
   // Running totals along one axis. Both have one shape and dtype, and are row-major.
   outcome (*cumulate)(int device, const array *out, const array *in, int axis, reducer how);
@@ -49,6 +61,6 @@ typedef struct {
   outcome (*upload)(int device, buffer *b);
   // Forgets the loaded kernels, and gives back pooled memory.
   void (*clear)(void);
-  // A looping kernel's source, for people to read. It needs no device.
-  void (*kernel_source)(text *out, const kernel *k);
+  // A kernel's source, for people to read. It needs no device.
+  void (*kernel_source)(text *out, const launch *l);
 } backend;

@@ -183,10 +183,11 @@ static bool reduces_in(const emitter *e, int n, int phase) {
 
 // Marks the per-element instructions that a phase's loop runs. False if it has nothing to do.
 static bool mark_needed(const emitter *e, int phase, bool *needed) {
+  int storing_phase = e->kernel.form == FORM_FOLD ? 0 : e->last_phase;
   bool any = false;
   for (int n = e->kernel.length - 1; n >= 0; n--) {
     const instruction *i = &e->kernel.code[n];
-    bool effect = (i->code == K_CHECK && e->phases[n] == phase) || (i->code == K_STORE && phase == e->last_phase);
+    bool effect = (i->code == K_CHECK && e->phases[n] == phase) || (i->code == K_STORE && phase == storing_phase);
     needed[n] = is_element(i) && (needed[n] || effect || e->kernel.looping);
     if (!needed[n] && !reduces_in(e, n, phase)) continue;
     for (int a = 0; a < instruction_arity(i); a++) needed[i->args[a]] = true;
@@ -251,18 +252,20 @@ static void write_loop(emitter *e, int phase) {
 
 // ---- The whole shader ----
 
-static void write_merging(emitter *e, const char *macro, int n) {
-  text_format(&e->main, "  %s(total%d, ", macro, n);
+static void write_merging(emitter *e, const char *macro, int n, const char *more) {
+  text_format(&e->main, "  %s(total%d, %s", macro, n, more);
   write_merge_name(e, &e->kernel.code[n]);
   text_add(&e->main, ")\n");
 }
 
 static void write_reductions(emitter *e, int phase) {
-  for (int n = 0; n < e->kernel.length; n++) {
+  for (int n = 0, number = 0; n < e->kernel.length; n++) {
     if (!reduces_in(e, n, phase)) continue;
-    if (e->kernel.form == FORM_FOLD) write_merging(e, "MERGE_PARTIALS", n);
-    write_merging(e, "ACROSS_LANES", n);
-    if (e->kernel.form == FORM_FOLD) text_format(&e->main, "  SAVE_PARTIAL(total%d);\n", n);
+    name which;
+    snprintf(which.chars, sizeof which.chars, "%d, ", number);
+    if (e->kernel.form == FORM_FOLD) write_merging(e, "MERGE_PARTIALS", n, which.chars);
+    write_merging(e, "ACROSS_LANES", n, "");
+    if (e->kernel.form == FORM_FOLD) text_format(&e->main, "  SAVE_PARTIAL(total%d, %d);\n", n, number++);
   }
 }
 
@@ -328,6 +331,7 @@ static void write_frame(emitter *e) {
   // A software renderer runs both sides of every branch, and stores a vector one word at a time in any case.
   text_format(s->out, "#define VECTOR_STORES %s\n", s->can->wide ? "true" : "false");
   text_format(s->out, "#define ONE_ROW %s\n", e->kernel.form == FORM_MAP ? "true" : "false");
+  text_format(s->out, "#define REDUCTIONS %d\n", e->kernel.reduction_count);
   text_format(s->out, "#define PARTIALS_BINDING %d\n#define CHECKS_BINDING %d\n", e->io.partials_binding,
               e->io.checks_binding);
   glsl_need(s, common_glsl, "quads", VG_UINT32, OP_COUNT);
@@ -363,9 +367,9 @@ recipe kernel_recipe(const kernel *k, const variant *v) {
   return (recipe){titles[k->form], write_kernel, k->code, (size_t)k->length * sizeof *k->code, *v, false};
 }
 
-void gl_kernel_source(text *out, const kernel *k) {
+void gl_kernel_source(text *out, const launch *l) {
   static const abilities desktop = {.float64 = true, .int64 = true, .wide = true, .group = 256, .bindings = 16};
-  recipe r = kernel_recipe(k, &(variant){.row_rank = 1});
+  recipe r = kernel_recipe(l->kernel, &(variant){.kept_rank = l->kernel->form != FORM_MAP, .row_rank = 1});
   write_kernel(out, &desktop, &r);
 }
 

@@ -7,4 +7,4 @@ recipe kernel_recipe(const kernel *k, const variant *v);
 // The most quads that one invocation can take before its loops would be cut short; 0 if not even one.
 int64_t kernel_quads_allowed(const kernel *k, const abilities *can);
 // The kernel as a typical desktop driver would get it. It needs no driver.
-void gl_kernel_source(text *out, const kernel *k);
+void gl_kernel_source(text *out, const launch *l);

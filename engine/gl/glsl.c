@@ -135,7 +135,8 @@ void glsl_need_op(shader *s, op_code op, dtype t) {
 }
 
 op_code glsl_reducer_op(reducer how) {
-  static const op_code built_on[] = {OP_add, OP_multiply, OP_maximum, OP_minimum, OP_greater, OP_less, OP_COUNT};
+  static const op_code built_on[] = {
+      OP_add, OP_multiply, OP_maximum, OP_minimum, OP_greater, OP_less, [REDUCE_LAST] = OP_COUNT};
   return built_on[how];
 }
 
@@ -151,15 +152,8 @@ void glsl_need_reducer(shader *s, reducer how, dtype t) {
   glsl_need(s, reduce_glsl, section, t, glsl_reducer_op(how));
 }
 
-static uint64_t identity_bits(reducer how, dtype t, double zero) {
-  if (how == REDUCE_SUM || how == REDUCE_PROD) return scalar_from_double(t, how == REDUCE_SUM ? zero : 1).bits;
-  bool lowest = how == REDUCE_MAX || how == REDUCE_ARGMAX;
-  if (is_float(t)) return scalar_from_double(t, lowest ? -INFINITY : INFINITY).bits;
-  return lowest ? (uint64_t)dtype_lowest(t) : dtype_highest(t);
-}
-
 void glsl_identity(text *code, reducer how, dtype t, double zero) {
-  uint64_t bits = identity_bits(how, t, zero);
+  uint64_t bits = (how == REDUCE_SUM ? scalar_from_double(t, zero) : reducer_identity(how, t)).bits;
   text_format(code, "uvec4(0x%" PRIx32 "u, 0x%" PRIx32 "u, %s, 0u)", (uint32_t)bits, (uint32_t)(bits >> 32),
               reducer_finds_position(how) ? "~0u" : "0u");
 }

@@ -129,7 +129,7 @@ static bool fit_schedule(job *j) {
     int64_t quads = quads_of(rows, length) + (length != launch_row_length(l) && l->kernel->form == FORM_FOLD);
     j->schedule = schedule_for(can, l->kernel->form, rows, quads, j->quads_allowed, runs_along_rows(l));
     if (!needs_partials(j)) return j->schedule.part_quads >> j->schedule.lane_bits <= j->quads_allowed;
-    int64_t bytes = rows * (j->schedule.parts + 1) * TOTAL_BYTES;
+    int64_t bytes = rows * (j->schedule.parts + 1) * TOTAL_BYTES * larger(l->kernel->reduction_count, 1);
     if (bytes > can->block || j->schedule.parts >= (int64_t)can->group * j->quads_allowed) continue;
     j->partials = batch_temporary(j->batch, bytes);
     return j->partials;

@@ -14,7 +14,14 @@ const op_info ops[OP_COUNT] = {
 #undef OP
 };
 
-const char *const reducer_names[] = {"sum", "prod", "max", "min", "argmax", "argmin", "set"};
+const char *const reducer_names[] = {"sum", "prod", "max", "min", "argmax", "argmin", "quick_sum", "set"};
+
+scalar reducer_identity(reducer how, dtype t) {
+  if (how <= REDUCE_PROD || how == REDUCE_QUICK_SUM) return scalar_from_double(t, how == REDUCE_PROD);
+  bool lowest = how == REDUCE_MAX || how == REDUCE_ARGMAX;
+  if (is_float(t)) return scalar_from_double(t, lowest ? -INFINITY : INFINITY);
+  return scalar_from_int(t, lowest ? dtype_lowest(t) : (int64_t)dtype_highest(t));
+}
 
 op_code op_find(const char *name, size_t length) {
   int op = 0;

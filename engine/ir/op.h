@@ -41,9 +41,22 @@ static inline dtype op_result(op_code op, dtype t) { return ops[op].rule == RULE
 // ARG reducers give the int64 position, from 0, of the first best value. NaN wins every MAX and MIN.
 // Float sums are as good as exact: float32 accumulates in float64 or as a compensated pair, float64 as a pair.
 // Bools only meet MAX, MIN and the ARG reducers. LAST is for updates alone, and ARG for reductions alone.
-typedef enum { REDUCE_SUM, REDUCE_PROD, REDUCE_MAX, REDUCE_MIN, REDUCE_ARGMAX, REDUCE_ARGMIN, REDUCE_LAST } reducer;
+// QUICK_SUM is a float sum that is neither widened nor compensated, as in a matrix product. It is for reductions on the
+// CPU that are about to run, so no transform meets it.
+typedef enum {
+  REDUCE_SUM,
+  REDUCE_PROD,
+  REDUCE_MAX,
+  REDUCE_MIN,
+  REDUCE_ARGMAX,
+  REDUCE_ARGMIN,
+  REDUCE_QUICK_SUM,
+  REDUCE_LAST
+} reducer;
 extern const char *const reducer_names[];
 static inline bool reducer_finds_position(reducer r) { return r == REDUCE_ARGMAX || r == REDUCE_ARGMIN; }
+// What a reducer of this dtype starts from.
+scalar reducer_identity(reducer how, dtype t);
 // The op that combines two values as SUM, PROD, MAX or MIN does.
 static inline op_code reducer_op(reducer r) { return (op_code[]){OP_add, OP_multiply, OP_maximum, OP_minimum}[r]; }
 

@@ -27,6 +27,7 @@ struct vg_program {
   } capture_table;
   bool open, conditional;       // conditional: it is a body, or was traced inside one
   bool strong_zeros;            // derivatives taken inside it count a zero tangent times an infinite slope as zero
+  bool fastmath;                // its compiled code may change the last bits of results
   bool must_run, stateful;      // set when it is closed: whether it prints or must check something, and touches Refs
   bool limited, limits_complex; // likewise: whether it has run-time lengths, and complex values that have them
   int depth, levels;            // how many traces were open with it; how deep its own bodies nest

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/stack.h"
+#include "ir/extent.h"
 
 #include <stdlib.h>
 
@@ -43,6 +44,16 @@ static vertex **vertices_of(const graph *g, arena *memory, int count, node *cons
   return list;
 }
 
+static bool find_lengths(const graph *g, arena *memory, vertex *v) {
+  int ndim = v->node->type.shape.ndim;
+  if (!v->node->extents) return true;
+  v->lengths = arena_new(memory, vertex *, ndim);
+  for (int d = 0; v->lengths && d < ndim; d++) {
+    if (node_extent(v->node, d)) v->lengths[d] = &g->vertices[node_extent(v->node, d)->mark];
+  }
+  return v->lengths;
+}
+
 bool graph_collect(graph *g, arena *memory, int count, node *const *roots) {
   found_nodes found = {0};
   bool ok = stack_check() && find_nodes(&found, count, roots);
@@ -52,7 +63,7 @@ bool graph_collect(graph *g, arena *memory, int count, node *const *roots) {
     vertex *v = &g->vertices[i];
     v->node = found.items[i];
     v->node->mark = i;
-    ok = (v->args = vertices_of(g, memory, v->node->count, v->node->args));
+    ok = (v->args = vertices_of(g, memory, v->node->count, v->node->args)) && find_lengths(g, memory, v);
     v->base = ok && node_family(v->node) == FAMILY_VIEW ? v->args[0]->base : v;
   }
   mem_free(found.items);

@@ -9,41 +9,89 @@ typedef struct {
   dtype dtype;
   shape shape;
   layout layout;
+  bool is_known; // every element is `known`, whenever the plan runs
+  scalar known;
 } place;
 
+// Why a value is in memory, and not computed inside the kernels that use it.
+// X(enum suffix, the reason in words)
+#define STORAGE_REASONS(X)                                                                                             \
+  X(NONE, "")                                                                                                          \
+  X(RESULT, "it is a result")                                                                                          \
+  X(ALONE, "no kernel can compute it")                                                                                 \
+  X(NEEDED, "its user needs it in memory")                                                                             \
+  X(SHARED, "it is used in several places, and would cost too much to compute again")                                  \
+  X(BROADCAST, "it is broadcast, so each element would be computed many times")                                        \
+  X(OVERWRITTEN, "what it reads is overwritten before its last use")                                                   \
+  X(REDUCTION, "its user's kernel cannot take this reduction")                                                         \
+  X(DEVICE, "it is used on another device")                                                                            \
+  X(SERIAL, "its user runs on one thread")                                                                             \
+  X(SEAMS, "its user's kernel cannot be cut at its seams")                                                             \
+  X(FULL, "its user's kernel is full")
+
+typedef enum {
+#define X(id, words) STORED_##id,
+  STORAGE_REASONS(X)
+#undef X
+} storage_reason;
+
 typedef struct vertex vertex;
+typedef struct group group;
+
 struct vertex {
   node *node;
   vertex **args;
-  vertex *base; // itself, or the first thing under a chain of views
+  vertex *base;     // itself, or the first thing under a chain of views
+  vertex **lengths; // of its axes, if any is known only at run time: see ir/extent.h
 
-  bool needs_place;      // something wants it in memory
-  bool stored;           // it has a step of its own; the rest are views, or computed inside the kernels that use them
-  bool reached;          // scratch for whoever chooses the results
-  bool spreads;          // a broadcast of a per-row value along the row, inside a kernel
-  const node *reduction; // for a kernel's root: a REDUCE that gives the kernel its rows, if any
+  bool needs_place; // something wants it in memory
+  bool escapes;     // and may keep it there for longer than the graph shows: it is a result, or a loop carries it
+  bool reached;     // scratch for whoever chooses the results
 
+  // The verdict. What is not stored is a view, or is computed inside the kernels that use it.
+  storage_reason stored;
+  bool spreads;        // a broadcast of a per-row value along the row, inside a kernel
+  bool is_window;      // a GATHER whose place is a view of its source
+  group *group;        // of what is stored: see vertex_group
+  vertex *next_result; // of the group
+
+  // Facts that flow from arguments to users: see kernel/facts.c.
+  int users, direct_users, shifted_users;
+  int pieces;                    // of a concatenation or the like that ends at this UPDATE
+  float cost, reads;             // of computing one element again: in cheap ops, and in bytes for each of the value's
+  bool is_dear;                  // too much so for the number of ways in which it is read
+  vertex *overwritten_at;        // the last UPDATE, LOOP or COND that may write to its buffer: no earlier one can
+  const vertex *reduction_below; // a REDUCE that it is a pointwise function of
+
+  struct reading *readings; // the fuser's list of its uses
+
+  // The planner's.
   const place *place;    // for whatever is stored, and for views of that
   const place *in_order; // a row-major place, if one was needed
   const place **results; // of a COND or LOOP
+  vertex *next_waiting;
+  struct lowered *lowered; // the lowering's memory of its instructions
+};
 
-  // The fuser's notes.
-  struct {
-    vertex *kernel; // the root of the kernel that uses it, if there is only one
-    vertex *frame;  // the last view on the way from there; NULL when its elements line up with the root's
-    vertex *latest; // the last root that uses it
-    bool scattered; // it is used in more than one kernel or frame
-    bool foreign;   // it is used on another device
-    int device;
-  } uses;
-  vertex *overwritten_at;      // the last UPDATE, LOOP or COND that may write to its buffer: no earlier one can
-  const node *reduction_below; // a REDUCE that it is a pointwise function of
-  int ops, leaves;             // the size of the kernel rooted here
+// One step of the plan, and the stored values that it computes. Only kernels have more than one.
+struct group {
+  group *merged_into;
+  vertex *results, *last; // it runs where the last of its results stands in the graph
+  const vertex *deadline; // and must stay before this
+  int device, result_count;
+  bool is_closed; // it takes no other results, and no reductions
+  bool is_serial; // it scatters
 
-  struct { // the lowering's memory of its instruction
-    const void *kernel;
-    int instruction;
-  } lowered;
+  // A kernel's points. The space has the shape of `model`, with axes split where a real reshape needs that.
+  const vertex *model;
+  const node *reduction;
+  shape space;
+  uint32_t row_axes;
+  bool is_reshaped;
+
+  int ops, leaves, reductions;
+  struct seams *seams; // where its space must be cut, if it reads a concatenation
+  vertex *waiting;     // the planner's: views that can have no place until the group has run
 };
 
 typedef struct {
@@ -55,11 +103,26 @@ typedef struct {
 bool graph_collect(graph *g, arena *memory, int count, node *const *roots);
 // NULL if the node is not in the graph. Good only until another graph is collected.
 vertex *graph_find(const graph *g, const node *n);
+// Fills in the facts.
+void graph_note_facts(graph *g);
 // Given the results, marked as needs_place, decides which vertices are stored, and so what the kernels are.
-void graph_fuse(graph *g);
-static inline bool vertex_is_live(const vertex *v) { return v->needs_place || v->uses.latest; }
+bool graph_fuse(graph *g, arena *memory);
+static inline bool vertex_is_live(const vertex *v) { return v->needs_place || v->readings; }
+
+static inline group *group_root(group *g) {
+  while (g && g->merged_into) g = g->merged_into;
+  return g;
+}
+static inline group *vertex_group(const vertex *v) { return group_root(v->group); }
 
 // Whether a GATHER's or UPDATE's offsets are one number that the host can add to an address before the launch.
 bool offsets_known_to_host(const node *n);
-// Whether a kernel does the UPDATE's writing, rather than a scatter.
-static inline bool update_is_strided(const node *n) { return !node_offsets(n) || offsets_known_to_host(n); }
+// Whether a GATHER or UPDATE touches evenly spaced elements, rather than each at an offset of its own.
+static inline bool window_is_strided(const node *n) { return !node_offsets(n) || offsets_known_to_host(n); }
+// Views that keep the elements in order, and each the same size.
+bool view_keeps_order(const node *n);
+// Whether the node might write to this argument's buffer, were nothing else holding it.
+bool may_overwrite(const node *n, int argument);
+
+// A value is computed again for each further way in which it is read, as long as that adds no more than this cost.
+enum { MOST_REPEATED_COST = 24 };

@@ -1,17 +1,18 @@
 // A fused kernel: scalar instructions that run at every point of an N-dimensional space.
 //
-// The code holds no shape, stride or number: those arrive with each launch, so one compiled kernel serves them all.
-// The space is rows times the elements of a row, and a kernel takes one of three forms:
+// The code holds no shape or stride: those arrive with each launch. The space is rows times the elements of a row, and
+// a kernel takes one of three forms. Each may store any number of results.
 //   map    no K_REDUCE. There are no row axes, and nothing is per_row.
-//   fold   one K_REDUCE and no K_SPREAD. Rows have any length, and every store is per_row.
-//   rows   several K_REDUCE, or a K_SPREAD (softmax, var). Rows have at most KERNEL_LONGEST_ROW elements.
-// A map is `looping` if it is too long for the others, or has any of the instructions after K_STORE, which come from
-// users' kernels. Its stores then fill a new buffer, its gathers have no strides and its checks no wrap.
+//   fold   one or more K_REDUCE, and no K_SPREAD (a sum; three sums of one pass). Rows have any length.
+//   rows   a K_SPREAD (softmax, var). Rows have at most KERNEL_LONGEST_ROW elements.
+// A map is `looping` if it is too long for the others, or has any of the instructions after K_SCATTER, which come from
+// users' kernels. On a GPU its stores then fill a new buffer, its gathers have no strides and its checks no wrap.
 #pragma once
 #include "base/buffer.h"
 #include "ir/op.h"
 
 enum { KERNEL_MAX_LENGTH = 512, KERNEL_MAX_OPERANDS = 128, KERNEL_LONGEST_ROW = 8192, LOOPING_MAX_LENGTH = 8192 };
+enum { KERNEL_MOST_REDUCTIONS = 16 };
 
 // No value is complex, and halves are only moved, bitcast, and cast to and from float32.
 // "The address" is that of the current point under the layout of operands[slot]. a, b and c are the values of args.
@@ -27,6 +28,7 @@ typedef enum {
   K_REDUCE,   // the reducer `op` over a along the row. It is per_row and a is not
   K_SPREAD,   // the per_row value a, at every element of its row
   K_STORE,    // writes a at the address. No two points share one
+  K_SCATTER,  // combines b into the element at the address plus a, by the reducer `op`, in row-major order. CPU only
   K_LITERAL,  // a number that is part of the code
   K_VARIABLE, // starts as a
   K_ASSIGN, // gives the variable b the value a. These come last in a loop, and a is never one of that loop's variables
@@ -48,9 +50,12 @@ typedef struct {
   const instruction *code;
   int length, operand_count;
   int check_count; // a looping kernel has an extra one, last, by which a device reports a loop that it cut short
+  int reduction_count;
+  int cost; // of a point, in cheap operations
   kernel_form form;
   bool looping;
-  uint64_t hash; // of the code
+  bool loops, scatters; // whether it has a K_LOOP, and a K_SCATTER
+  uint64_t hash;        // of the code
 } kernel;
 
 // Fills in everything that follows from the code.
@@ -58,18 +63,34 @@ kernel kernel_describe(const instruction *code, int length);
 int instruction_arity(const instruction *i);
 instruction instruction_literal(dtype t, scalar value);
 scalar literal_value(const instruction *i);
-static inline bool instruction_has_operand(const instruction *i) { return i->code <= K_GATHER || i->code == K_STORE; }
+static inline bool instruction_writes(const instruction *i) { return i->code == K_STORE || i->code == K_SCATTER; }
+static inline bool instruction_has_operand(const instruction *i) {
+  return i->code <= K_GATHER || instruction_writes(i);
+}
+// The dtype that an instruction with arguments computes in.
+static inline dtype operand_dtype(const kernel *k, const instruction *i) {
+  return k->code[i->args[i->code == K_APPLY && ops[i->op].rule == RULE_SELECT]].dtype;
+}
+// What an op costs, roughly, where an addition costs 1.
+enum { COST_OF_A_DIVISION = 8, COST_OF_A_FUNCTION = 100 };
+int op_cost(op_code op);
+// Whether it takes many times as long as an addition does.
+bool instruction_is_dear(const instruction *i);
+// The position of the K_REPEAT that ends the K_LOOP at `n`, or the other way round.
+int kernel_matching_end(const kernel *k, int n);
 
 // A store's `op`. The two parts of a complex result are stored by consecutive instructions with the same strides.
 enum { STORE_ALONE, STORE_REAL, STORE_IMAGINARY };
 
-// Each operand belongs to one instruction, though several may share a buffer. A stored buffer is loaded only at the
-// very address being stored, and before the store; elements of it that are not stored keep their values.
+// Each operand belongs to one instruction, though several may share a buffer. Stores are the last instructions. An
+// element that is stored is loaded only by the point that stores it; those that are not stored keep their values.
 typedef struct {
   buffer *buffer;
   layout layout;
   scalar value;
 } operand;
+
+static inline operand operand_of(const array *a) { return (operand){.buffer = a->buffer, .layout = a->layout}; }
 
 typedef struct {
   const kernel *kernel;
@@ -77,13 +98,24 @@ typedef struct {
   int kept;    // axes before this one pick the row, and the rest run along it; space.ndim in a map
   operand *operands;
   const range_check *checks;
-  const void *native;             // the CPU's compiled form of the kernel, if it has one
-  struct schedule *kept_schedule; // room for the CPU to keep its schedule in, if the strides will not change
+  bool in_place;  // some element may be both loaded and stored, so no point may run twice
+  bool fastmath;  // generated code may change the last bits
+  void *prepared; // what its back end made of it beforehand, if anything
+  // For the CPU only: an axis whose `limits` entry is n > 0 has `lengths[n - 1]` points, from 0 up to its size.
+  uint8_t limits[MAX_DIMS];
+  const int64_t *lengths;
 } launch;
 
 // Takes a launch whose row axes are the set bits of `row_axes`, in any place, and sets `kept`. Drops axes of size 1,
 // sorts each group so that memory is walked in order, and merges neighbours where every operand allows.
-// Row axes keep their order under an ARG reducer, whose result counts along them.
+// Axes keep their order where that shows: under a scatter, and in the rows of an ARG reducer or a float product.
 void launch_normalise(launch *l, uint32_t row_axes);
+// If a row's last axis is too short for vectors and the one before it is not, exchanges the two.
+void launch_lengthen_runs(launch *l);
 int64_t launch_rows(const launch *l);
 int64_t launch_row_length(const launch *l);
+static inline bool launch_is_limited(const launch *l) {
+  bool limited = false;
+  for (int d = 0; d < l->space.ndim; d++) limited |= l->limits[d];
+  return limited;
+}

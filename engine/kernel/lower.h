@@ -1,31 +1,18 @@
-// Turns a stored vertex, with all that is computed inside it, into a kernel and a launch that lacks only its buffers.
+// Lowering turns a group of stored values, with all that is computed inside them, into a kernel.
 #pragma once
-#include "kernel/graph.h"
-#include "kernel/kernel.h"
+#include "kernel/builder.h"
 
-// How one of a launch's operands is completed at run time.
+// What a kernel stores: `value`, combined by `how` into `layout` of the target, moved along by `shift`. With `offsets`,
+// each element is moved along by its own.
 typedef struct {
-  const place *source; // gives the buffer, or a scalar's value; NULL for K_INDEX
-  const place *shift;  // if not NULL, a number to add to the offset
-  int64_t offset;
-  bool is_scalar, is_gather;
-} binding;
-
-typedef struct {
-  kernel kernel;
-  launch launch;
-  binding *bindings; // the last is the store's
-} fused;
-
-// Where a kernel's values go: combined by `how` into `layout` of the target, moved along by `shift`.
-typedef struct {
+  vertex *value, *offsets;
   const place *target, *shift;
   layout layout;
   reducer how;
-} destination;
+} kernel_store;
 
-// Computes `value`. `root` is the vertex that the fuser stored: the value itself, or an UPDATE that takes it.
-// Every vertex that it reads must have its place, and the source of a GATHER its `in_order` place.
-fused *lower_kernel(arena *memory, const vertex *root, vertex *value, const destination *to);
+// Whatever the values read from memory must have its place, and the source of a GATHER its `in_order` place. The
+// group's own results must have none yet. Gives a list if the group has seams.
+fused *lower_group(arena *memory, const group *g, int count, const kernel_store *stores, bool fastmath);
 // Computes a MAP into the row-major `result`. Its tables must be row-major too.
-fused *lower_map(arena *memory, const node *map, const place *const *args, const place *result);
+fused *lower_map(arena *memory, const node *map, const place *const *args, const place *result, bool fastmath);

@@ -1,6 +1,7 @@
 // The passes between tracing and planning, in order. docs/internals/optimiser.md shows what each does.
 #include "optimise/pipeline.h"
 
+#include "base/settings.h"
 #include "optimise/rewrite.h"
 #include "transform/passes.h"
 
@@ -14,7 +15,23 @@ static bool is_all_plain(const program *p) {
   return plain;
 }
 
-static program *mask_ranges(const program *p) { return program_mask_ranges(p, true); }
+static bool is_all_on_cpu(const program *p) {
+  bool on_cpu = true;
+  for (int i = 0; on_cpu && i < p->nodes.count; i++) {
+    const node *n = p->nodes.items[i];
+    on_cpu = n->type.device == DEVICE_CPU;
+    for (int k = 0; k < n->count; k++) on_cpu &= n->args[k]->type.device == DEVICE_CPU;
+    for (int b = 0; node_has_bodies(n) && b < n->control.count; b++) on_cpu &= is_all_on_cpu(n->control.bodies[b]);
+  }
+  return on_cpu;
+}
+
+// The CPU's kernels stop at a run-time length by themselves.
+static program *mask_ranges(const program *p) {
+  bool keeps_limits = p->limited && !p->limits_complex && is_all_on_cpu(p);
+  return keeps_limits ? program_retain((program *)p) : program_mask_ranges(p, true);
+}
+
 static program *simplify(const program *p) { return program_simplify(p, true); }
 
 // Runs a pass, and lets go of its input. An error passes through as NULL.
@@ -41,6 +58,7 @@ program *program_optimise(const program *traced) {
   if (!is_all_plain(traced)) p = then(p, simplify); // expanding leaves dead and repeated work
   p = tidily(p, split_carries);
   p = tidily(p, accumulate_in_place);
+  p = tidily(p, expand_products);
   p = tidily(p, compute_in_integers);
   p = tidily(p, hoist_invariants);
   p = tidily(p, check_before_loops);

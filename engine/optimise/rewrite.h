@@ -13,6 +13,7 @@ program *hoist_invariants(const program *p);
 program *check_before_loops(const program *p);
 program *compute_turns_in_blocks(const program *p);
 program *accumulate_in_place(const program *p);
+program *expand_products(const program *p);
 program *read_after_writes(const program *p);
 // Sets `control.independent` in `p` itself, which was just simplified and so shares no body with another program.
 program *mark_independent_loops(const program *p);

@@ -3,8 +3,8 @@
 #include "base/memory.h"
 #include "optimise/pipeline.h"
 #include "run/evaluate.h"
-#include "run/native.h"
 #include "run/plan.h"
+#include "run/warm.h"
 #include "transform/replay.h"
 
 // A caller that alternates between a few layouts should not pay for planning each time.
@@ -12,7 +12,7 @@ enum { LAYOUTS_KEPT = 4 };
 
 struct executable {
   plan *plan;
-  double heat; // see run/native.h
+  double heat; // see run/warm.h
 };
 
 typedef struct {
@@ -66,10 +66,10 @@ static bool suits(const plan *p, const array *inputs) {
   return true;
 }
 
-static executable *add_plan(compiled *c, int ordered_from, const array *inputs) {
-  layout *layouts = scratch(layout, c->pure->inputs.count);
-  for (int i = 0; layouts && i < c->pure->inputs.count; i++) layouts[i] = inputs[i].layout;
-  plan *p = layouts ? plan_program(c->pure, layouts, ordered_from) : NULL;
+static executable *add_plan(compiled *c, const program *traced, const array *inputs) {
+  place *places = scratch(place, c->pure->inputs.count);
+  for (int i = 0; places && i < c->pure->inputs.count; i++) places[i].layout = inputs[i].layout;
+  plan *p = places ? plan_program(c->pure, places, traced->outputs.count, traced->fastmath) : NULL;
   if (!p) return NULL;
   executable *code = &c->kept[c->oldest];
   c->oldest = (c->oldest + 1) % LAYOUTS_KEPT;
@@ -100,7 +100,7 @@ executable *compile(program *p, const array *inputs) {
   for (int i = 0; i < LAYOUTS_KEPT; i++) {
     if (c->kept[i].plan && suits(c->kept[i].plan, inputs)) return &c->kept[i];
   }
-  return add_plan(c, p->outputs.count, inputs);
+  return add_plan(c, p, inputs);
 }
 
 bool executable_reads(const executable *code, int input) { return code->plan->slots[input].last_use >= 0; }
@@ -108,7 +108,7 @@ bool executable_reads(const executable *code, int input) { return code->plan->sl
 bool executable_run(executable *code, array *values) {
   plan *p = code->plan;
   slot *slots = p->exchange;
-  native_warm(p, &code->heat);
+  warm_plan(p, &code->heat);
   for (int i = 0; i < p->input_count; i++) slots[i] = slot_of(&values[i]);
   if (!plan_run(p, slots, slots)) return false;
   for (int i = 0; i < p->output_count; i++) values[i] = array_in_slot(p->outputs[i], slots[i]);

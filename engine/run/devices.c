@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "base/stats.h"
 #include "cpu/cpu.h"
+#include "device/plan.h"
 #include "gl/gl.h"
 #include "ir/build.h"
 
@@ -105,6 +106,22 @@ node *place_for_work(node *x, dtype t, double work) {
   return x;
 }
 
+void devices_prepare(step *steps, int count, double seconds) {
+  for (const device_range *range = RANGES; range < RANGES_END; range++) {
+    if (range->backend->prepare) range->backend->prepare(steps, count, seconds);
+  }
+}
+
+void devices_release(step *s) {
+  if (backend_of(s->device)->release) backend_of(s->device)->release(s);
+}
+
+outcome device_run_loop(const step *loop, slot *values, int64_t first, int64_t count) {
+  outcome result = backend_of(loop->device)->run_loop(loop, values, first, count);
+  if (result != DECLINED) gauge_add(loop->device == DEVICE_CPU ? &stats.cpu_calls : &stats.gpu_calls, 1);
+  return result;
+}
+
 // Counts a GPU's answer, and says whether it settles the matter.
 static bool gpu_took(outcome result, const char *what) {
   if (result == RAN) stat_add(gpu_calls, 1);
@@ -143,7 +160,7 @@ bool device_routine(int device, const routine_call *call, const array *result, c
   DISPATCH(run_routine, work.name, &work, result, args);
 }
 
-void device_kernel_source(int device, text *out, const kernel *k) { backend_of(device)->kernel_source(out, k); }
+void device_kernel_source(int device, text *out, const launch *l) { backend_of(device)->kernel_source(out, l); }
 
 static array part_of(const array *z, complex_part which) {
   array part = {z->buffer, part_dtype(z->dtype), z->shape, {.offset = 2 * z->layout.offset + which}};
@@ -170,7 +187,7 @@ bool device_copy(int device, const array *to, const array *from) {
   if (is_complex(to->dtype)) return copy_parts(device, to, from);
   const instruction code[] = {{.code = K_LOAD, .dtype = to->dtype}, {.code = K_STORE, .dtype = to->dtype, .slot = 1}};
   kernel copy = kernel_describe(code, 2);
-  operand operands[] = {{.buffer = from->buffer, .layout = from->layout}, {.buffer = to->buffer, .layout = to->layout}};
+  operand operands[] = {operand_of(from), operand_of(to)};
   launch l = {.kernel = &copy, .space = to->shape, .operands = operands};
   launch_normalise(&l, 0);
   stat_add(bytes_copied, (int64_t)array_bytes(to));

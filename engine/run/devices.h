@@ -20,6 +20,11 @@ bool device_open(int device, device_info *info);
 // One unit of work is one addition.
 node *place_for_work(node *x, dtype t, double work);
 
+// See device/backend.h.
+void devices_prepare(struct step *steps, int count, double seconds);
+void devices_release(struct step *s);
+outcome device_run_loop(const struct step *loop, struct slot *values, int64_t first, int64_t count);
+
 // Each runs on the device if it can, and otherwise on the CPU.
 bool device_run_kernel(int device, const launch *l);
 bool device_routine(int device, const routine_call *call, const array *result, const array *args);
@@ -32,7 +37,7 @@ bool device_copy(int device, const array *to, const array *from);
 bool device_duplicate(int device, array *copy, const array *from);
 
 // A looping kernel's source in the device's language. The device need not exist.
-void device_kernel_source(int device, text *out, const kernel *k);
+void device_kernel_source(int device, text *out, const launch *l);
 
 // Makes the device the home of a buffer that nothing else refers to. If the device declines, it stays on the host.
 bool device_adopt(int device, buffer *b);

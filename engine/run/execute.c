@@ -5,19 +5,13 @@
 #include "base/interrupt.h"
 #include "base/settings.h"
 #include "base/stack.h"
+#include "base/stats.h"
 #include "cpu/compiler.h"
 #include "run/devices.h"
-#include "run/native.h"
 #include "run/printouts.h"
-#include "run/scalar_loop.h"
+#include "run/warm.h"
 
 #include <string.h>
-
-array array_in_slot(const place *where, slot value) {
-  array a = {value.buffer, where->dtype, where->shape, where->layout};
-  a.layout.offset = value.start / dtype_size(where->dtype);
-  return a;
-}
 
 // The slot as seen from the place's own element 0.
 static slot peek(const plan *p, const place *where) {
@@ -56,28 +50,37 @@ static void drop(slot *s) {
 }
 
 static void drop_dying(plan *p, const step *s) {
-  for (int i = s->first_dying; i >= 0; i = p->slots[i].next_dying) drop(&p->slots[i].value);
+  for (int i = s->first_dying; i != NO_SLOT; i = p->slots[i].next_dying) drop(&p->slots[i].value);
 }
 
-static bool allocate_result(plan *p, const step *s) {
-  const place *result = s->results[0];
-  size_t bytes = (size_t)shape_size(&result->shape) * dtype_size(result->dtype);
-  slot spare = s->kind == STEP_KERNEL && s->kernel.spare >= 0 ? p->slots[s->kernel.spare].value : (slot){0};
+static bool allocate_result(plan *p, const step *s, int position) {
+  const place *result = s->results[position];
+  size_t bytes = place_bytes(result);
+  int spare_slot = s->kind == STEP_KERNEL && s->kernel.spares ? s->kernel.spares[position] : NO_SLOT;
+  slot spare = spare_slot == NO_SLOT ? (slot){0} : p->slots[spare_slot].value;
   bool reuse = spare.buffer && spare.start == 0 && spare.buffer->references == 1 && spare.buffer->bytes == bytes;
   buffer *b = reuse ? buffer_retain(spare.buffer) : buffer_new(bytes);
   p->slots[result->slot].value = (slot){b, 0};
   return b;
 }
 
+static bool read_number(const plan *p, const place *where, int64_t *number) {
+  return read_integer(peek(p, where), where->dtype, number);
+}
+
 static bool run_kernel(const plan *p, const step *s) {
   fused *f = s->kernel.fused;
+  int64_t lengths[MAX_DIMS];
+  for (int i = 0; i < f->length_count; i++) {
+    if (!read_number(p, f->lengths[i], &lengths[i])) return false;
+  }
   for (int i = 0; i < f->kernel.operand_count; i++) {
     const binding *b = &f->bindings[i];
     if (!b->source) continue;
     operand *o = &f->launch.operands[i];
     slot value = p->slots[b->source->slot].value;
     int64_t size = dtype_size(b->source->dtype), shift = 0;
-    if (b->shift && !read_integer(peek(p, b->shift), b->shift->dtype, &shift)) return false;
+    if (b->shift && !read_number(p, b->shift, &shift)) return false;
     if (b->is_scalar) {
       value.start += (b->offset + shift) * size;
       if (!read_scalar(value, b->source->dtype, &o->value)) return false;
@@ -86,8 +89,20 @@ static bool run_kernel(const plan *p, const step *s) {
       o->layout.offset = (value.start ? value.start / size : 0) + b->offset + shift;
     }
   }
-  if (s->code) f->launch.native = native_entry(s->code);
-  return device_run_kernel(s->device, &f->launch);
+  if (s->kernel.copies) stat_add(bytes_copied, (int64_t)place_bytes(s->results[0]));
+  f->launch.lengths = lengths;
+  bool ran = device_run_kernel(s->device, &f->launch);
+  f->launch.lengths = NULL;
+  return ran;
+}
+
+static bool run_window(plan *p, const step *s) {
+  int64_t shift;
+  if (!read_number(p, s->inputs[1], &shift)) return false;
+  slot window = share(p, s->inputs[0]);
+  window.start += shift * dtype_size(s->inputs[0]->dtype);
+  p->slots[s->results[0]->slot].value = window;
+  return true;
 }
 
 static bool can_keep(const step *s, const array *source) {
@@ -128,7 +143,7 @@ static void take_results(plan *p, const step *s, slot *values) {
 
 static bool run_cond(plan *p, const step *s) {
   int64_t branch;
-  if (!read_integer(peek(p, s->inputs[0]), s->inputs[0]->dtype, &branch)) return false;
+  if (!read_number(p, s->inputs[0], &branch)) return false;
   slot *values = hand_over(p, s);
   drop(&values[0]);
   if (!plan_run(s->control.bodies[branch], values + 1, values + 1)) return false;
@@ -149,12 +164,14 @@ static bool run_turn(const step *s, slot *values, int64_t index) {
   return plan_run(s->control.bodies[0], inputs, values + 1);
 }
 
+// A back end that has compiled the loop takes over, at whichever turn its code is ready.
 static bool run_turns(step *s, slot *values, int64_t count) {
   for (int64_t index = 0, going; index < count; index++) {
     if (!read_integer(values[1], VG_BOOL, &going)) return false;
     if (!going) break;
-    native_warm_loop(s);
-    if (native_entry(s->code)) return scalar_loop_run(s, values, index, count);
+    warm_loop(s);
+    outcome rest = s->control.prepared ? device_run_loop(s, values, index, count) : DECLINED;
+    if (rest != DECLINED) return rest == RAN;
     if (!interrupt_check() || !run_turn(s, values, index)) return false;
   }
   return true;
@@ -162,7 +179,7 @@ static bool run_turns(step *s, slot *values, int64_t count) {
 
 static bool run_loop(plan *p, step *s) {
   int64_t count;
-  if (!read_integer(peek(p, s->inputs[0]), VG_INT64, &count)) return false;
+  if (!read_number(p, s->inputs[0], &count)) return false;
   slot *values = hand_over(p, s);
   bool ok = run_turns(s, values, count);
   if (ok) take_results(p, s, values + 1);
@@ -183,8 +200,13 @@ static bool run_library_call(const plan *p, const step *s) {
   array result = array_at(p, s->results[0]), first = array_at(p, s->inputs[0]);
   if (s->kind == STEP_CUMULATE) return device_cumulate(s->device, &result, &first, s->combine.axis, s->combine.how);
   array second = array_at(p, s->inputs[1]);
-  if (s->kind == STEP_MATMUL) return device_matmul(s->device, &result, &first, &second);
-  return device_scatter(s->device, &result, &first, &second, s->combine.how);
+  if (s->kind == STEP_SCATTER) return device_scatter(s->device, &result, &first, &second, s->combine.how);
+  int64_t numbers[MAX_DIMS + 3];
+  for (int i = 2; i < s->input_count; i++) {
+    if (!read_number(p, s->inputs[i], &numbers[i])) return false;
+  }
+  step_limit_product(s, numbers, &result, &first, &second);
+  return device_matmul(s->device, &result, &first, &second);
 }
 
 static bool run_routine(const plan *p, const step *s) {
@@ -194,10 +216,13 @@ static bool run_routine(const plan *p, const step *s) {
 }
 
 static bool run_step(plan *p, step *s) {
-  if (s->allocates && !allocate_result(p, s)) return false;
+  for (int i = 0; s->allocates && i < s->result_count; i++) {
+    if (!allocate_result(p, s, i)) return false;
+  }
   switch (s->kind) {
   case STEP_ALLOCATE: return true;
   case STEP_KERNEL: return run_kernel(p, s);
+  case STEP_WINDOW: return run_window(p, s);
   case STEP_CLAIM:
   case STEP_ALIGN: return run_take_over(p, s);
   case STEP_ROUTINE: return run_routine(p, s);

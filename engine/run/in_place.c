@@ -1,129 +1,159 @@
 #include "run/in_place.h"
 
+#include "base/error.h"
 #include "base/settings.h"
+#include "kernel/index_map.h"
 #include "run/steps.h"
 
 #include <string.h>
 
-// Whether operand `i` touches, at every point, the very element that the kernel stores. `origin` is where its element
-// 0 lies, with the target's at 0.
-static bool tracks_store(const fused *f, int i, int64_t origin) {
-  int store = f->kernel.operand_count - 1;
+static bool reads_slot(const binding *b, int slot_number) {
+  return b->source && !b->is_store && b->source->slot == slot_number;
+}
+
+static bool kernel_reads(const fused *f, int slot_number) {
+  for (; f; f = f->next) {
+    for (int i = 0; i < f->kernel.operand_count; i++) {
+      if (reads_slot(&f->bindings[i], slot_number)) return true;
+    }
+  }
+  return false;
+}
+
+// Whether operand `i` touches, at every point, the very element that operand `store` writes. `origin` is where its
+// element 0 lies, with the target's at 0.
+static bool tracks_store(const fused *f, int i, int store, int64_t origin) {
   const binding *b = &f->bindings[i], *written = &f->bindings[store];
   size_t strides = (size_t)f->launch.space.ndim * sizeof(int64_t);
-  return !b->is_gather && b->shift == written->shift && b->offset - origin == written->offset &&
+  return !b->is_gather && !written->is_gather && b->shift == written->shift && b->offset - origin == written->offset &&
          b->source->dtype == written->source->dtype &&
          memcmp(f->launch.operands[i].layout.strides, f->launch.operands[store].layout.strides, strides) == 0;
 }
 
-static bool reads_slot(const binding *b, int slot_number) { return b->source && b->source->slot == slot_number; }
-
-// Whether all of a kernel's reads of `old` would still be right if it wrote over `old` as it went.
-static bool can_overwrite(const fused *f, const place *old) {
+// Whether all of a kernel's reads of `old` would still be right if operand `store` wrote over `old` as it went.
+static bool can_overwrite(const fused *f, int store, const place *old) {
   for (int i = 0; i < f->kernel.operand_count; i++) {
     const binding *b = &f->bindings[i];
     if (b->shift && b->shift->slot == old->slot) return false;
-    if (reads_slot(b, old->slot) && !tracks_store(f, i, old->layout.offset)) return false;
+    if (reads_slot(b, old->slot) && !tracks_store(f, i, store, old->layout.offset)) return false;
   }
   return true;
 }
 
-static bool kernel_reads(const fused *f, int slot_number) {
-  bool reads = false;
-  for (int i = 0; i < f->kernel.operand_count; i++) reads |= reads_slot(&f->bindings[i], slot_number);
-  return reads;
+static bool can_update_in_place(const fused *f, const place *old) {
+  bool can = layout_is_row_major(&old->layout, &old->shape);
+  for (; f && can; f = f->next) can = can_overwrite(f, f->kernel.operand_count - 1, old);
+  return can;
+}
+
+// Has a kernel take from `to` what it took from `from`, which holds the same elements.
+static void redirect_reads(fused *f, const place *from, const place *to) {
+  for (; f; f = f->next) {
+    for (binding *b = f->bindings; b < f->bindings + f->kernel.operand_count; b++) {
+      if (!reads_slot(b, from->slot)) continue;
+      b->source = to;
+      b->offset += to->layout.offset - from->layout.offset;
+    }
+  }
 }
 
 static bool claim(plan *p, const place *old, const place *target) {
   return plan_add_step(p, (step){STEP_CLAIM, .inputs = &old, .input_count = 1, .results = &target, .result_count = 1});
 }
 
-// Whether an update replaces nearly all of a large value, as a stencil's does. Finds the first corner of its window.
-static bool leaves_thin_border(const node *n, const place *old, int64_t *corner) {
-  enum { FEWEST_ELEMENTS = 1 << 15 };
-  const shape *whole = &old->shape, *part = &n->args[1]->type.shape;
-  if (n->count > 2 || n->type.device != DEVICE_CPU || is_complex(old->dtype) || part->ndim != whole->ndim) return false;
-  if (shape_size(part) < FEWEST_ELEMENTS || shape_size(part) < shape_size(whole) / 4 * 3) return false;
-  layout in_order = layout_row_major(whole);
-  int64_t rest = n->window.layout.offset;
-  for (int d = 0; d < whole->ndim; d++) {
-    corner[d] = whole->dims[d] > 1 ? rest / in_order.strides[d] : 0;
-    rest -= corner[d] * in_order.strides[d];
-    if (part->dims[d] > 1 && n->window.layout.strides[d] != in_order.strides[d]) return false;
-    if (corner[d] + part->dims[d] > whole->dims[d]) return false;
-  }
-  return layout_is_row_major(&old->layout, whole);
+static bool add_write(plan *p, fused *f, const place *target) {
+  for (fused *box = f; box; box = box->next) box->launch.in_place = kernel_reads(box, target->slot);
+  return plan_add_kernel(p, f, 1, &target, false);
 }
 
-static bool copy_slab(plan *p, const vertex *root, place from, destination to, int axis, int64_t start, int64_t end) {
+// Whether an update replaces nearly all of a large value, as a stencil's does.
+static bool leaves_thin_border(const node *n, const place *old, value_box *inner) {
+  enum { FEWEST_ELEMENTS = 1 << 15 };
+  int64_t written = node_size(n->args[1]);
+  if (n->type.device != DEVICE_CPU || is_complex(old->dtype) || n->args[1]->extents) return false;
+  return written >= FEWEST_ELEMENTS && written >= shape_size(&old->shape) / 4 * 3 && window_as_box(inner, n) &&
+         layout_is_row_major(&old->layout, &old->shape);
+}
+
+static bool copy_slab(plan *p, place from, kernel_store to, int axis, int64_t start, int64_t end) {
   from.shape.dims[axis] = end - start;
   from.layout.offset += start * from.layout.strides[axis];
   to.layout.offset += start * to.layout.strides[axis];
   node typed = {.prim = PRIM_CONST, .type = {.dtype = from.dtype, .shape = from.shape}};
   vertex slab = {.node = &typed, .place = plan_copy_place(p, &from)};
-  return start == end ||
-         (slab.place && plan_add_kernel(p, lower_kernel(&p->memory, root, &slab, &to), to.target, false));
+  group points = {.device = to.target->device, .model = &slab, .space = from.shape};
+  to.value = &slab;
+  return start == end || (slab.place && add_write(p, plan_lower(p, &points, 1, &to), to.target));
 }
 
 // Has the kernel `f` write to a new buffer, and copies what lies around its window from the old one.
-static bool write_afresh(plan *p, const vertex *v, fused *f, const place *old, const place *target,
-                         const int64_t *corner) {
-  for (int i = 0; i < f->kernel.operand_count - 1; i++) {
-    if (f->bindings[i].source != target) continue;
-    f->bindings[i].source = old;
-    f->bindings[i].offset += old->layout.offset;
-  }
+static bool write_afresh(plan *p, fused *f, const place *old, const place *target, const value_box *inner) {
+  redirect_reads(f, target, old);
   bool ok = plan_add_step(p, (step){STEP_ALLOCATE, .results = &target, .result_count = 1, .allocates = true}) &&
-            plan_add_kernel(p, f, target, false);
+            add_write(p, f, target);
   place rest = *old;
-  destination to = {.target = target, .layout = target->layout, .how = REDUCE_LAST};
+  kernel_store to = {.target = target, .layout = target->layout, .how = REDUCE_LAST};
   for (int d = 0; ok && d < rest.shape.ndim; d++) {
-    int64_t length = v->node->args[1]->type.shape.dims[d];
-    ok = copy_slab(p, v, rest, to, d, 0, corner[d]) &&
-         copy_slab(p, v, rest, to, d, corner[d] + length, rest.shape.dims[d]);
+    int64_t start = inner->corner[d], length = inner->shape.dims[d];
+    ok = copy_slab(p, rest, to, d, 0, start) && copy_slab(p, rest, to, d, start + length, rest.shape.dims[d]);
     rest.shape.dims[d] = length;
-    rest.layout.offset += corner[d] * rest.layout.strides[d];
-    to.layout.offset += corner[d] * to.layout.strides[d];
+    rest.layout.offset += start * rest.layout.strides[d];
+    to.layout.offset += start * to.layout.strides[d];
   }
   return ok;
 }
 
-static bool write_strided(plan *p, vertex *v, const place *old, const place *target) {
+// Stores a value that a write's kernel would have computed, and has `stand_in` read it from there.
+static vertex *computed_apart(plan *p, const group *g, vertex *value, vertex *stand_in) {
+  *stand_in = (vertex){.node = value->node, .place = plan_compute(p, g, value)};
+  return stand_in;
+}
+
+// Offsets for a scatter: one for each of its values.
+static const place *each_offset(plan *p, const vertex *v) {
+  const place *offsets = v->args[2]->place;
+  const shape *wanted = &v->node->args[1]->type.shape;
+  if (offsets->shape.ndim == wanted->ndim) return offsets;
+  place spread = {offsets->slot, offsets->device, offsets->dtype, *wanted, .layout.offset = offsets->layout.offset};
+  return plan_copy_place(p, &spread);
+}
+
+static bool write_by_kernel(plan *p, vertex *v, const place *old, const place *target) {
   const node *n = v->node;
-  destination to = {target, n->count > 2 ? v->args[2]->place : NULL, n->window.layout, n->op};
+  const group *g = v->group;
+  vertex values, offsets;
+  kernel_store to = {v->args[1], .target = target, .layout = n->window.layout, .how = n->op};
   to.layout.offset += target->layout.offset;
-  fused *f = lower_kernel(&p->memory, v, v->args[1], &to);
+  if (n->count > 2 && window_is_strided(n)) to.shift = v->args[2]->place;
+  if (!window_is_strided(n)) to.offsets = v->args[2];
+  if (to.offsets && to.offsets->node->type.shape.ndim == 0) {
+    offsets = (vertex){.node = n->args[1], .place = each_offset(p, v)};
+    to.offsets = &offsets;
+  }
+  fused *f = failed() ? NULL : plan_lower(p, g, 1, &to);
   if (!f) return false;
-  if (target == old) return plan_add_kernel(p, f, target, false);
+  if (target == old) return add_write(p, f, target);
 
   const place *base = v->args[0]->base->place; // a wider view of it has a slot of its own, on the same buffer
   bool reads_alias = base && base->slot != old->slot && kernel_reads(f, base->slot);
-  if (!reads_alias && layout_is_row_major(&old->layout, &old->shape) && can_overwrite(f, old)) {
-    for (int i = 0; i < f->kernel.operand_count; i++) {
-      if (!reads_slot(&f->bindings[i], old->slot)) continue;
-      f->bindings[i].source = target;
-      f->bindings[i].offset -= old->layout.offset;
-    }
+  value_box inner;
+  if (!reads_alias && can_update_in_place(f, old)) {
+    redirect_reads(f, old, target);
   } else if (reads_alias || kernel_reads(f, old->slot)) {
     // The values overlap the write. They are computed in full first, unless it is less work to move all the rest.
-    int64_t corner[MAX_DIMS] = {0};
-    if (leaves_thin_border(n, old, corner)) return write_afresh(p, v, f, old, target, corner);
-    vertex apart = {.node = v->args[1]->node, .place = plan_compute(p, v, v->args[1])};
-    f = apart.place ? lower_kernel(&p->memory, v, &apart, &to) : NULL;
+    if (leaves_thin_border(n, old, &inner)) return write_afresh(p, f, old, target, &inner);
+    to.value = computed_apart(p, g, to.value, &values);
+    if (to.offsets && to.offsets != &offsets) to.offsets = computed_apart(p, g, to.offsets, &offsets);
+    f = failed() ? NULL : plan_lower(p, g, 1, &to);
   }
-  return claim(p, old, target) && plan_add_kernel(p, f, target, false);
+  return claim(p, old, target) && add_write(p, f, target);
 }
 
-static const place *spread(plan *p, const place *value, const shape *to) {
-  if (value->shape.ndim == to->ndim) return value;
-  return plan_copy_place(p, &(place){value->slot, value->device, value->dtype, *to, {.offset = value->layout.offset}});
-}
-
-static bool write_scattered(plan *p, vertex *v, const place *old, const place *target) {
+static bool write_by_scatter(plan *p, vertex *v, const place *old, const place *target) {
   const node *n = v->node;
-  const place *inputs[] = {spread(p, v->args[2]->place, &n->args[1]->type.shape), v->args[1]->place};
+  const place *inputs[] = {each_offset(p, v), v->args[1]->place};
   if (target != old) {
-    if (inputs[1]->slot == old->slot) inputs[1] = plan_compute(p, v, v->args[1]);
+    if (inputs[1]->slot == old->slot) inputs[1] = plan_copy(p, v->args[1], n->type.device);
     if (!claim(p, old, target)) return false;
   }
   place window = *target;
@@ -137,18 +167,33 @@ static bool write_scattered(plan *p, vertex *v, const place *old, const place *t
 
 const place *plan_update(plan *p, vertex *v) {
   const place *old = v->args[0]->place, *target = v->node->window.in_place ? old : plan_new_place(p, &v->node->type);
-  bool ok = target && (update_is_strided(v->node) ? write_strided : write_scattered)(p, v, old, target);
+  bool ok = target && (v->group->model ? write_by_kernel : write_by_scatter)(p, v, old, target);
   return ok ? target : NULL;
 }
 
-void plan_find_spare(plan *p, int step_number) {
-  step *s = &p->steps[step_number];
+static int find_spare(const plan *p, const step *s, int store) {
   const fused *f = s->kernel.fused;
-  bool is_plain_map = f->kernel.form == FORM_MAP && !f->kernel.looping && !is_complex(s->results[0]->dtype);
-  if (!s->allocates || s->device != DEVICE_CPU || !is_plain_map) return;
-  for (int i = 0; i < f->kernel.operand_count - 1; i++) {
-    const place *source = f->bindings[i].source;
-    if (!source || f->bindings[i].is_scalar || p->slots[source->slot].last_use != step_number) continue;
-    if (source->layout.offset == 0 && can_overwrite(f, source)) s->kernel.spare = source->slot;
+  for (int i = 0; i < f->kernel.operand_count; i++) {
+    const binding *b = &f->bindings[i];
+    if (!b->source || b->is_store || b->is_scalar || p->slots[b->source->slot].last_use != s - p->steps) continue;
+    bool is_taken = false;
+    for (int r = 0; r < s->result_count; r++) is_taken |= s->kernel.spares[r] == b->source->slot;
+    if (!is_taken && b->source->layout.offset == 0 && can_overwrite(f, store, b->source)) return b->source->slot;
   }
+  return NO_SLOT;
+}
+
+bool plan_find_spares(plan *p, step *s) {
+  fused *f = s->kernel.fused;
+  int first_store = f->kernel.operand_count - s->result_count;
+  bool has_parts = first_store > 0 && f->bindings[first_store - 1].is_store;
+  if (!s->allocates || s->device != DEVICE_CPU || f->kernel.form != FORM_MAP || f->kernel.loops) return true;
+  if (has_parts || f->next) return true;
+  if (!(s->kernel.spares = arena_new(&p->memory, int, s->result_count))) return false;
+  for (int r = 0; r < s->result_count; r++) s->kernel.spares[r] = NO_SLOT;
+  for (int r = 0; r < s->result_count; r++) {
+    s->kernel.spares[r] = find_spare(p, s, first_store + r);
+    f->launch.in_place |= s->kernel.spares[r] != NO_SLOT;
+  }
+  return true;
 }

@@ -7,4 +7,4 @@
 const place *plan_update(plan *p, vertex *v);
 // A map that is the last to read a value of the same layout can write over it, which spares the cache a second buffer.
 // Call it for a KERNEL step, once every slot's last use is known.
-void plan_find_spare(plan *p, int step_number);
+bool plan_find_spares(plan *p, step *s);

@@ -8,9 +8,10 @@
 #include "ir/control.h"
 #include "ir/map.h"
 #include "ir/routine.h"
+#include "run/devices.h"
 #include "run/in_place.h"
-#include "run/native.h"
 #include "run/steps.h"
+#include "transform/replay.h"
 
 #include <string.h>
 
@@ -20,31 +21,48 @@ static const place *take_over(plan *p, step_kind kind, const place *source, cons
 
 static const place *in_order(plan *p, vertex *v) {
   if (v->in_order) return v->in_order;
-  bool ordered = layout_is_row_major(&v->place->layout, &v->place->shape);
-  return v->in_order = ordered ? v->place : take_over(p, STEP_CLAIM, v->place, &v->node->type);
+  if (layout_is_row_major(&v->place->layout, &v->place->shape)) return v->in_order = v->place;
+  if (v->lengths) return v->in_order = plan_copy(p, v, v->node->type.device); // only what exists may be read
+  return v->in_order = take_over(p, STEP_CLAIM, v->place, &v->node->type);
 }
 
 static const place *place_constant(plan *p, const node *n) {
   place *where = plan_new_place(p, &n->type);
   if (!where) return NULL;
   where->layout = n->data.layout;
+  where->is_known = n->type.device == DEVICE_CPU && node_is_uniform(n, &where->known);
   p->slots[where->slot] = (slot_record){{buffer_retain(n->data.buffer), 0}, .last_use = NEVER, .is_constant = true};
   return where;
 }
 
-static const place *place_view(plan *p, const vertex *v) {
+// A view that kernels can follow by themselves goes without a place, if it would take a copy to give it one.
+static bool place_view(plan *p, vertex *v) {
   const node *n = v->node;
   vertex *source = v->args[0];
   if (dtype_size(n->type.dtype) > dtype_size(source->place->dtype)) {
-    return take_over(p, STEP_ALIGN, in_order(p, source), &n->type);
+    return (v->place = take_over(p, STEP_ALIGN, in_order(p, source), &n->type));
   }
-  place view = {source->place->slot, n->type.device, n->type.dtype, n->type.shape, {0}};
+  place view = {source->place->slot, n->type.device, n->type.dtype, .shape = n->type.shape};
+  view.is_known = source->place->is_known && view.dtype == source->place->dtype;
+  view.known = source->place->known;
   if (!view_layout(n, &source->place->layout, &view.layout)) {
-    if (!in_order(p, source)) return NULL;
+    if (!v->needs_place) return true;
+    if (!in_order(p, source)) return false;
     view.slot = source->in_order->slot;
     view_layout(n, &source->in_order->layout, &view.layout);
   }
-  return plan_copy_place(p, &view);
+  return (v->place = plan_copy_place(p, &view));
+}
+
+static bool place_window(plan *p, vertex *v) {
+  const node *n = v->node;
+  const place *inputs[] = {v->args[0]->in_order, n->count > 1 ? v->args[1]->place : NULL};
+  const place *start = inputs[0];
+  if (n->count > 1) start = plan_produce(p, (step){STEP_WINDOW, .inputs = inputs, .input_count = 2}, &n->type);
+  if (!start) return false;
+  place view = {start->slot, n->type.device, n->type.dtype, n->type.shape, .layout = n->window.layout};
+  view.layout.offset += start->layout.offset;
+  return (v->place = plan_copy_place(p, &view));
 }
 
 static double sure_turns(const node *n) {
@@ -82,15 +100,16 @@ static bool plan_control(plan *p, vertex *v) {
   const node *n = v->node;
   int first = control_first_input(n), results = control_results(n);
   const place **inputs = arena_new(&p->memory, const place *, n->count);
-  layout *layouts = arena_new(&p->memory, layout, n->count);
+  place *given = scratch(place, n->count);
   v->results = arena_new(&p->memory, const place *, results);
   plan **bodies = arena_new(&p->memory, plan *, n->control.count);
   slot *values = arena_new(&p->memory, slot, 2 * n->count + results);
-  if (!inputs || !layouts || !v->results || !bodies || !values) return false;
+  if (!inputs || !given || !v->results || !bodies || !values) return false;
   for (int i = 0; i < n->count; i++) {
     inputs[i] = control_input(p, v, i);
     if (!inputs[i]) return false;
-    layouts[i] = inputs[i]->layout;
+    given[i] = *inputs[i];
+    given[i].is_known &= n->prim == PRIM_COND || i > results;
   }
   for (int i = 0; i < results; i++) {
     value_type type = control_result_type(n, i);
@@ -101,10 +120,12 @@ static bool plan_control(plan *p, vertex *v) {
                 .input_count = n->count,
                 .results = v->results,
                 .result_count = results,
-                .control = {bodies, n->control.count, values, n->control.bodies[0], sure_turns(n)}};
-  bool ok = plan_add_step(p, model);
+                .control = {bodies, n->control.count, values, sure_turns(n), n->control.independent}};
+  step *added = plan_add_step(p, model);
+  bool ok = added;
+  for (int i = 0; ok && i < n->count && added->device == DEVICE_CPU; i++) added->device = inputs[i]->device;
   for (int b = 0; ok && b < n->control.count; b++) {
-    ok = (bodies[b] = plan_program(n->control.bodies[b], layouts + first, 0));
+    ok = (bodies[b] = plan_program(n->control.bodies[b], given + first, 0, p->fastmath));
   }
   return ok;
 }
@@ -129,7 +150,22 @@ static const place *place_map(plan *p, const vertex *v) {
   const place **args = arena_new(&p->memory, const place *, n->count), *result = plan_new_place(p, &n->type);
   for (int i = 0; args && i < n->count; i++)
     args[i] = is_table(n->mapped->inputs.items[i]) ? in_order(p, v->args[i]) : v->args[i]->place;
-  return !failed() && plan_add_kernel(p, lower_map(&p->memory, n, args, result), result, true) ? result : NULL;
+  return !failed() && plan_add_kernel(p, lower_map(&p->memory, n, args, result, p->fastmath), 1, &result, true) ? result
+                                                                                                                : NULL;
+}
+
+static const place *place_product(plan *p, const vertex *v) {
+  int ndim = v->node->type.shape.ndim;
+  vertex **left = v->args[0]->lengths, **right = v->args[1]->lengths;
+  const vertex *terms = left && left[ndim - 1] ? left[ndim - 1] : right ? right[ndim - 2] : NULL;
+  const place *inputs[MAX_DIMS + 3] = {v->args[0]->place, v->args[1]->place};
+  step model = {STEP_MATMUL, .inputs = inputs, .input_count = 2, .allocates = true};
+  for (int d = 0; d <= ndim; d++) {
+    const vertex *length = d == ndim ? terms : v->lengths ? v->lengths[d] : NULL;
+    model.product_lengths[d] = length ? (uint8_t)model.input_count : 0;
+    if (length) inputs[model.input_count++] = length->place;
+  }
+  return plan_produce(p, model, &v->node->type);
 }
 
 static const place *place_stored(plan *p, vertex *v) {
@@ -142,17 +178,42 @@ static const place *place_stored(plan *p, vertex *v) {
   case PRIM_UPDATE: return plan_update(p, v);
   case PRIM_MAP: return place_map(p, v);
   case PRIM_ROUTINE: return place_routine(p, v);
-  case PRIM_MATMUL: {
-    const place *inputs[] = {v->args[0]->place, v->args[1]->place};
-    return plan_produce(p, (step){STEP_MATMUL, .inputs = inputs, .input_count = 2, .allocates = true}, &n->type);
-  }
+  case PRIM_MATMUL: return place_product(p, v);
   case PRIM_CUMULATE: {
     const place *input = in_order(p, v->args[0]);
     step model = {STEP_CUMULATE, .inputs = &input, .input_count = 1, .allocates = true, .combine = {n->op, n->axis}};
     return plan_produce(p, model, &n->type);
   }
-  default: return plan_compute(p, v, v);
+  default: return plan_results(p, vertex_group(v)) ? v->place : NULL;
   }
+}
+
+// Gives a view its place, and a GATHER what it reads. If that is a result of a kernel which has yet to run, this waits.
+static bool place_reader(plan *p, vertex *v) {
+  bool is_gather = v->node->prim == PRIM_GATHER && node_size(v->node) > 0;
+  if (!is_gather && (v == v->base || v->stored)) return true;
+  const vertex *base = v->args[0]->base;
+  if (base->stored && !base->place) {
+    v->next_waiting = vertex_group(base)->waiting;
+    vertex_group(base)->waiting = v;
+    return true;
+  }
+  if (is_gather) return in_order(p, v->args[0]) && (!v->is_window || place_window(p, v));
+  return !v->args[0]->place || place_view(p, v);
+}
+
+static bool place_waiting(plan *p, group *g) {
+  vertex *in_turn = NULL;
+  while (g->waiting) {
+    vertex *v = g->waiting;
+    g->waiting = v->next_waiting;
+    v->next_waiting = in_turn;
+    in_turn = v;
+  }
+  for (; in_turn; in_turn = in_turn->next_waiting) {
+    if (!place_reader(p, in_turn)) return false;
+  }
+  return true;
 }
 
 static bool plan_vertex(plan *p, vertex *v) {
@@ -160,12 +221,13 @@ static bool plan_vertex(plan *p, vertex *v) {
   if (v->place) return true; // an input
   if (node_has_bodies(n)) return plan_control(p, v);
   if (n->prim == PRIM_PRINT) return plan_print(p, v);
-  if (n->prim == PRIM_GATHER && node_size(n) > 0 && !in_order(p, v->args[0])) return false;
-  if (v->stored) return (v->place = place_stored(p, v));
-  return v == v->base || !v->args[0]->place || (v->place = place_view(p, v));
+  if (!place_reader(p, v)) return false;
+  group *g = vertex_group(v);
+  if (!v->stored || (g && g->last != v)) return true;
+  return (v->place = place_stored(p, v)) && (!g || place_waiting(p, g));
 }
 
-static void note_lifetimes(plan *p) {
+static bool note_lifetimes(plan *p) {
   for (int i = 0; i < p->output_count; i++) p->slots[p->outputs[i]->slot].last_use = NEVER;
   for (int i = 0; i < p->slot_count; i++) {
     slot_record *record = &p->slots[i];
@@ -174,24 +236,21 @@ static void note_lifetimes(plan *p) {
     p->steps[record->last_use].first_dying = i;
   }
   for (int i = 0; i < p->step_count; i++) {
-    if (p->steps[i].kind == STEP_KERNEL) plan_find_spare(p, i);
+    if (p->steps[i].kind == STEP_KERNEL && !plan_find_spares(p, &p->steps[i])) return false;
   }
+  return true;
 }
 
 static plan *finish_plan(plan *p, graph *g, vertex *const *outputs, int ordered_from) {
-  for (int i = 0; i < p->output_count; i++) outputs[i]->needs_place = true;
-  graph_fuse(g);
-  bool ok = (p->outputs = arena_new(&p->memory, const place *, p->output_count));
+  for (int i = 0; i < p->output_count; i++) outputs[i]->needs_place = outputs[i]->escapes = true;
+  bool ok = graph_fuse(g, &p->memory) && (p->outputs = arena_new(&p->memory, const place *, p->output_count));
   for (int i = 0; ok && i < g->count; i++) ok = !vertex_is_live(&g->vertices[i]) || plan_vertex(p, &g->vertices[i]);
   for (int i = 0; ok && i < p->output_count; i++) {
     ok = (p->outputs[i] = i >= ordered_from ? in_order(p, outputs[i]) : outputs[i]->place);
   }
-  if (!ok) {
-    plan_free(p);
-    return NULL;
-  }
-  note_lifetimes(p);
-  return p;
+  if (ok && note_lifetimes(p)) return p;
+  plan_free(p);
+  return NULL;
 }
 
 plan *plan_graph(arena *memory, graph *g, int count, vertex *const *outputs) {
@@ -218,9 +277,10 @@ static bool collect_program(plan *p, graph *g, const program *source) {
   return ok;
 }
 
-plan *plan_program(const program *source, const layout *inputs, int ordered_from) {
+plan *plan_program(const program *source, const place *inputs, int ordered_from, bool fastmath) {
   plan *p = mem_new(plan, 1);
   if (!p) return NULL;
+  p->fastmath = fastmath;
   p->input_count = source->inputs.count;
   p->output_count = source->outputs.count;
   graph g;
@@ -232,7 +292,10 @@ plan *plan_program(const program *source, const layout *inputs, int ordered_from
     place *where = plan_new_place(p, &source->inputs.items[i]->type);
     vertex *v = graph_find(&g, source->inputs.items[i]);
     ok = (p->inputs[i] = where);
-    if (ok) memcpy(where->layout.strides, inputs[i].strides, (size_t)where->shape.ndim * sizeof(int64_t));
+    if (!ok) break;
+    memcpy(where->layout.strides, inputs[i].layout.strides, (size_t)where->shape.ndim * sizeof(int64_t));
+    where->is_known = inputs[i].is_known;
+    where->known = inputs[i].known;
     if (v) v->place = where;
   }
   for (int i = 0; ok && i < p->output_count; i++) outputs[i] = graph_find(&g, source->outputs.items[i]);
@@ -246,7 +309,7 @@ void plan_free(plan *p) {
   for (int i = 0; i < p->slot_count; i++) buffer_release(p->slots[i].value.buffer);
   for (int i = 0; i < p->step_count; i++) {
     step *s = &p->steps[i];
-    native_forget(s);
+    devices_release(s);
     for (int b = 0; step_has_bodies(s) && b < s->control.count; b++) {
       plan_free(s->control.bodies[b]);
     }

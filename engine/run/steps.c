@@ -1,6 +1,7 @@
 #include "run/steps.h"
 
 #include "base/memory.h"
+#include "kernel/group.h"
 
 place *plan_copy_place(plan *p, const place *model) { return arena_copy(&p->memory, model, 1, sizeof *model); }
 
@@ -8,7 +9,7 @@ place *plan_new_place(plan *p, const value_type *type) {
   if (!list_reserve(p->slots, p->slot_capacity, p->slot_count + 1)) return NULL;
   p->slots[p->slot_count] = (slot_record){.last_use = -1};
   return plan_copy_place(
-      p, &(place){p->slot_count++, type->device, type->dtype, type->shape, layout_row_major(&type->shape)});
+      p, &(place){p->slot_count++, type->device, type->dtype, type->shape, .layout = layout_row_major(&type->shape)});
 }
 
 static void note_use(plan *p, const place *where) {
@@ -42,21 +43,49 @@ const place *plan_produce(plan *p, step model, const value_type *type) {
   return plan_add_step(p, model) ? result : NULL;
 }
 
-bool plan_add_kernel(plan *p, fused *f, const place *target, bool allocates) {
-  step model = {STEP_KERNEL, .results = &target, .result_count = 1, .allocates = allocates, .kernel = {f, NO_SLOT}};
-  if (!f || !plan_add_step(p, model)) return false;
-  for (int i = 0; i < f->kernel.operand_count; i++) {
-    note_use(p, f->bindings[i].source);
-    note_use(p, f->bindings[i].shift);
+bool plan_add_kernel(plan *p, fused *f, int count, const place **targets, bool allocates) {
+  if (!f) return false;
+  for (; f; f = f->next, allocates = false) {
+    step model = {STEP_KERNEL, .results = targets, .result_count = count, .allocates = allocates, .kernel.fused = f};
+    if (!plan_add_step(p, model)) return false;
+    for (int i = 0; i < f->kernel.operand_count; i++) {
+      note_use(p, f->bindings[i].source);
+      note_use(p, f->bindings[i].shift);
+    }
+    for (int i = 0; i < f->length_count; i++) note_use(p, f->lengths[i]);
   }
   return true;
 }
 
-const place *plan_compute(plan *p, const vertex *root, vertex *value) {
-  value_type type = value->node->type;
-  type.device = root->node->type.device;
-  const place *result = plan_new_place(p, &type);
-  if (!result) return NULL;
-  destination to = {.target = result, .layout = result->layout, .how = REDUCE_LAST};
-  return plan_add_kernel(p, lower_kernel(&p->memory, root, value, &to), result, true) ? result : NULL;
+static bool store_all(plan *p, const group *g, int count, vertex *const *values, const place **targets) {
+  kernel_store stores[MOST_RESULTS];
+  for (int i = 0; i < count; i++) {
+    value_type type = values[i]->node->type;
+    type.device = (int16_t)g->device;
+    if (!(targets[i] = plan_new_place(p, &type))) return false;
+    stores[i] = (kernel_store){values[i], .target = targets[i], .layout = targets[i]->layout, .how = REDUCE_LAST};
+  }
+  return plan_add_kernel(p, plan_lower(p, g, count, stores), count, targets, true);
+}
+
+bool plan_results(plan *p, const group *g) {
+  vertex *values[MOST_RESULTS] = {0};
+  const place *targets[MOST_RESULTS];
+  int count = 0;
+  for (vertex *v = g->results; v; v = v->next_result) values[count++] = v;
+  if (!store_all(p, g, count, values, targets)) return false;
+  for (int i = 0; i < count; i++) values[i]->place = targets[i];
+  const node *n = g->last->base->node;
+  bool is_part = count == 1 && n->prim == PRIM_GATHER && window_is_strided(n) && node_size(n) > 1;
+  p->steps[p->step_count - 1].kernel.copies = is_part && g->last->stored == STORED_OVERWRITTEN;
+  return true;
+}
+
+const place *plan_compute(plan *p, const group *g, vertex *value) {
+  const place *target;
+  return store_all(p, g, 1, &value, &target) ? target : NULL;
+}
+
+const place *plan_copy(plan *p, vertex *value, int device) {
+  return plan_compute(p, &(group){.device = device, .model = value, .space = value->node->type.shape}, value);
 }

@@ -79,7 +79,7 @@ describe("generated C", function()
       local a, b = vg.eval(vg.tile(edges, #EDGES * 400), vg.repeat_(edges, #EDGES * 400))
       local all = vg.eval(vg.ones(a.shape, "bool"))
       local delta, got = support.stats_delta(function() return vg.eval(vg.jit(every_op)(a, b, all)) end)
-      assert.is_true(delta.compiles + delta.cache_hits >= 15, dtype)
+      assert.is_true(delta.compiles + delta.cache_hits >= 2, dtype)
       for name, want in pairs(every_op(a, b, all)) do
         assert(bits(want) == bits(got[name]), name .. " of " .. dtype)
       end
@@ -89,12 +89,12 @@ describe("generated C", function()
   it("is built in one run, and a warm process starts no compiler", function()
     local place = workplace('echo chatter; echo more >&2; exec cc "$@"')
     local cold = support.run_lua(SCRIPT, place)
-    assert.same({ "2 compiled, 0 from disk", "", 1 }, { support.succeeds(cold), cold.stderr, place.runs() })
-    assert.equal("0 compiled, 2 from disk", support.succeeds(support.run_lua(SCRIPT, place)))
+    assert.same({ "1 compiled, 0 from disk", "", 1 }, { support.succeeds(cold), cold.stderr, place.runs() })
+    assert.equal("0 compiled, 1 from disk", support.succeeds(support.run_lua(SCRIPT, place)))
     assert.same({ 1, "" }, { place.runs(), place.leftovers() })
 
     place.install('exec cc "$@" # another version')
-    assert.equal("2 compiled, 0 from disk", support.succeeds(support.run_lua(SCRIPT, place)))
+    assert.equal("1 compiled, 0 from disk", support.succeeds(support.run_lua(SCRIPT, place)))
   end)
 
   it("is shared among compilers when there is much of it, up to the number of threads", function()
@@ -289,7 +289,7 @@ describe("in a server", function()
   it("the compiler works with no PATH, and with SIGCHLD ignored", function()
     local source = IGNORE_SIGCHLD .. 'ffi.cdef "int unsetenv(const char *);" ffi.C.unsetenv "PATH"\n' .. SCRIPT
     local result = support.run_lua(source, { env = { VGPU_CC = false, VGPU_CACHE_DIR = support.scratch() } })
-    assert.same({ "2 compiled, 0 from disk", "" }, { support.succeeds(result), result.stderr })
+    assert.same({ "1 compiled, 0 from disk", "" }, { support.succeeds(result), result.stderr })
   end)
 
   it("what a failed compiler leaves is not loaded, though SIGCHLD is ignored", function()

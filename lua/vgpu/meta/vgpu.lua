@@ -315,7 +315,7 @@
 ---@field j1 fun(a: any): (vgpu.Result, ...) # The Bessel function of the first kind, of order 1.
 ---@field jacfwd fun(f: any, argnums?: any, holomorphic?: any): (vgpu.Result, ...) # The Jacobian of f, a column at a time: best for few inputs.
 ---@field jacrev fun(f: any, argnums?: any, holomorphic?: any): (vgpu.Result, ...) # The Jacobian of f, a row at a time: best for few outputs.
----@field jit fun(f: any, static?: any, donate?: any): (vgpu.Result, ...) # f, traced once for each signature and compiled; static lists arguments to leave untraced, and donate those to free.
+---@field jit fun(f: any, static?: any, donate?: any, fastmath?: any): (vgpu.Result, ...) # f, traced once for each signature and compiled; static lists arguments to leave untraced, and donate those to free. fastmath (false) lets the last bits change for speed.
 ---@field jn fun(n: any, a: any): (vgpu.Result, ...) # The Bessel function of the first kind, of the whole order n.
 ---@field jvp fun(f: any, primals: any, tangents: any): (vgpu.Result, ...) # f's result at a list of arguments, and its derivative along a list of tangents.
 ---@field kaiser fun(m: any, beta: any, dtype?: any, device?: any): (vgpu.Result, ...) # The Kaiser window of m points, which beta narrows.

@@ -79,6 +79,7 @@ end
 ---@field f function
 ---@field static table<integer, boolean> the positions of the arguments that are not traced
 ---@field donated? table<integer, boolean> and of those whose handles a call frees
+---@field fastmath? boolean
 ---@field signatures table
 ---@field count integer
 ---@field general function
@@ -107,6 +108,7 @@ local function find(jitted, leaves, given, ...)
   end
   local is_reusable
   entry, is_reusable = trace(jitted.f, jitted.static, ...)
+  if jitted.fastmath then C.vg_allow_fastmath(entry.program.handle) end
   place[ENTRY] = is_reusable and entry or nil
   return entry
 end
@@ -143,9 +145,11 @@ end)
 ---@param f function
 ---@param static table<integer, boolean>
 ---@param donated? table<integer, boolean>
+---@param fastmath? boolean
 ---@return function
-local function compile(f, static, donated)
-  local jitted = { f = f, static = static, donated = donated, signatures = {}, count = 0, general = general }
+local function compile(f, static, donated, fastmath)
+  local jitted = { f = f, static = static, donated = donated, fastmath = fastmath }
+  jitted.signatures, jitted.count, jitted.general = {}, 0, general
   return registry.transformed("jit", caller_of(jitted))
 end
 

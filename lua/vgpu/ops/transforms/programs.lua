@@ -29,14 +29,16 @@ local function position_set(positions, what)
 end
 
 define(
-  "jit(f, static?, donate?)",
-  "f, traced once for each signature and compiled; static lists arguments to leave untraced, and donate those to free.",
-  function(f, static, donate)
+  "jit(f, static?, donate?, fastmath?)",
+  "f, traced once for each signature and compiled; static lists arguments to leave untraced, and donate those to free. "
+    .. "fastmath (false) lets the last bits change for speed.",
+  function(f, static, donate, fastmath)
     local is_static, is_donated = position_set(static, "static"), donate and position_set(donate, "donate")
     for position in pairs(is_donated or {}) do
       if is_static[position] then errors.raise("argument %d cannot be both static and donated", position) end
     end
-    return host.modules["vgpu.trace.jit"](arguments.callable(f, "f"), is_static, is_donated)
+    fastmath = arguments.flag(fastmath, "fastmath")
+    return host.modules["vgpu.trace.jit"](arguments.callable(f, "f"), is_static, is_donated, fastmath)
   end
 )
 
