@@ -136,24 +136,42 @@ typedef struct {
   int carry_count, windows, versions;
 } survey;
 
-// False if it has no room, or is so large that sums of a few such terms could overflow.
+// Whether a few products of it and an int64 can be added up without overflow.
+static bool is_moderate(wide factor) { return factor < (wide)1 << 52 && -factor < (wide)1 << 52; }
+
 static bool add_term(footprint *f, term t) {
-  const wide largest = (wide)1 << 52;
   for (int i = 0; t.shared && i < f->count; i++) {
     if (f->terms[i].shared != t.shared) continue;
     t.factor += f->terms[i].factor;
     f->terms[i] = f->terms[--f->count];
   }
   if (t.factor == 0) return true;
-  if (f->count == MOST_TERMS || t.factor > largest || t.factor < -largest) return false;
+  if (f->count == MOST_TERMS || !is_moderate(t.factor)) return false;
   f->terms[f->count++] = t;
   return true;
+}
+
+// The form of a checked position that follows the turn and cannot wrap round, as when the count is not known. It holds
+// only if the check passes, but if that fails then so does the call.
+static bool passing_form(affine *form, const survey *s, const affine_term *t) {
+  if (t->atom->prim != PRIM_CHECK || !affine_of(form, t->home, t->atom->args[0]) || form->range.low < 0) return false;
+  bool follows_turn = false;
+  for (const affine_term *part = form->terms; part < form->terms + form->count; part++) {
+    if (part->atom->prim == PRIM_CHECK) return false;
+    follows_turn |= part->is_index && part->home == s->body;
+  }
+  return follows_turn && affine_add(form, &(affine){.constant = t->atom->check.origin}, -1);
 }
 
 static bool add_form(footprint *f, const survey *s, const affine *form, wide scale) {
   f->constant += form->constant * scale;
   f->wraps |= form->wraps;
   for (const affine_term *t = form->terms; t < form->terms + form->count; t++) {
+    affine position;
+    if (is_moderate(t->factor * scale) && passing_form(&position, s, t)) {
+      if (!add_form(f, s, &position, t->factor * scale)) return false;
+      continue;
+    }
     const nest *home = t->home;
     while (home && home != s->body) home = home->outer;
     if (!add_term(f, (term){t->factor * scale, t->range.low, t->range.high, home ? NULL : t->atom})) return false;
@@ -166,7 +184,7 @@ static bool add_form(footprint *f, const survey *s, const affine *form, wide sca
 static bool add_offsets(footprint *f, const survey *s, const nest *where, const node *n, wide scale, int depth) {
   affine form;
   scalar known;
-  if (depth == DEEPEST_OFFSETS || scale > MAX_ELEMENTS || scale < -MAX_ELEMENTS) return false;
+  if (depth == DEEPEST_OFFSETS || !is_moderate(scale)) return false;
   if (n->type.shape.ndim == 0) return affine_of(&form, where, n) && add_form(f, s, &form, scale);
   if (n->prim == PRIM_BROADCAST || n->prim == PRIM_RESHAPE || n->prim == PRIM_LIMIT)
     return add_offsets(f, s, where, n->args[0], scale, depth + 1);

@@ -61,6 +61,7 @@ program *program_optimise(const program *traced) {
   p = tidily(p, expand_products);
   p = tidily(p, compute_in_integers);
   p = tidily(p, hoist_invariants);
+  p = tidily(then(p, mark_independent_loops), block_for_cache);
   p = tidily(p, check_before_loops);
   p = tidily(p, compute_turns_in_blocks);
   p = tidily(p, read_after_writes);

@@ -15,6 +15,8 @@ program *compute_turns_in_blocks(const program *p);
 program *accumulate_in_place(const program *p);
 program *expand_products(const program *p);
 program *read_after_writes(const program *p);
+// Leaves marked loops alone. Alone of the passes, it may change how a matmul or a sum rounds.
+program *block_for_cache(const program *p);
 // Sets `control.independent` in `p` itself, which was just simplified and so shares no body with another program.
 program *mark_independent_loops(const program *p);
 

@@ -27,6 +27,7 @@ local CASES = {
   { "I", "a lower triangle", function(a, x)
     loop(1, N, function(i) a:addupdate(x[{ i, { 1, i } }], { i, { 1, i } }) end)
   end },
+  { "I", "an upper triangle", function(a) loop(1, N, function(i) a[{ i, { i, N } }] = 2 * a[{ i, { i, N } }] end) end },
   { "Is", "a recurrence along each row", function(a)
     loop(1, N, function(i) loop(2, N, function(j) a[{ i, j }] = a[{ i, j }] + a[{ i, j - 1 }] end) end)
   end },
@@ -38,6 +39,9 @@ local CASES = {
   end },
   { "sI", "elimination below a pivot", function(a)
     loop(1, N - 1, function(k) loop(k + 1, N, function(i) a[i] = a[i] - a[k] end) end)
+  end },
+  { "Iss", "as many rows as are asked for", function(a, _, _, k)
+    loop(1, k, function(i) loop(2, N, function(j) a[{ i, j }] = a[{ i, j }] + a[{ i, j - 1 }] end) end)
   end },
   { "I", "a branch on the row", function(a, x)
     loop(1, N, function(i) vg.cond(x[{ i, 1 }]:gt(20), function() a[i] = x[i] end, function() a[{ i, 1 }] = 0 end) end)
@@ -72,6 +76,12 @@ local CASES = {
   end },
   { "sI", "an inner loop that strays", function(a)
     loop(1, N - 1, function(i) loop(0, 1, function(j) a[i + j] = i end) end)
+  end },
+  { "sII", "rows from a start that may be negative", function(a, _, _, k)
+    loop(k, N, function(i) loop(1, N, function(j) a[{ i, j }] = j end) end)
+  end },
+  { "sII", "as many rows as are asked for, each from the last", function(a, _, _, k)
+    loop(2, k, function(i) loop(1, N, function(j) a[{ i, j }] = a[{ i - 1, j }] end) end)
   end },
   { "s", "a running count", function(a, x)
     loop(1, N, function(i, total)
