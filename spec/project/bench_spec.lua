@@ -6,6 +6,8 @@ local rows = require "spec.bench.rows"
 local support = require "spec.support"
 local vg = require "vgpu"
 
+local PEERS = "spec/bench/peers/"
+
 describe("the benchmark's rows", function()
   it("have distinct names, and a function or script for each side", function()
     local seen = {}
@@ -14,7 +16,8 @@ describe("the benchmark's rows", function()
       seen[row.name] = true
       assert(row.compute or support.read_file("spec/bench/startup/" .. row.work .. ".lua"), row.name)
       for _, peer in ipairs(row.inputs and row.topic ~= "devices" and row.peers or {}) do
-        local source = support.read_file("spec/bench/peers/with_" .. peer .. ".py")
+        local source = support.read_file(PEERS .. "with_" .. peer .. ".py")
+          :gsub("from %.([%w_]+) import %*", function(name) return support.read_file(PEERS .. name .. ".py") end)
         assert.matches("%f[%w_]" .. row.work .. "%f[^%w_]", source)
       end
     end

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .loops_jax import *  # noqa: F403
 from .with_numpy import column_sums, multiply_add, multiply_add_transposed, row_sums, stencil  # noqa: F401
 from .with_numpy import complex_product, half_integer_power, repeat_items  # noqa: F401
 

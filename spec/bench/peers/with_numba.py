@@ -7,6 +7,7 @@ import numpy as np
 from numba import float32, prange
 
 from . import with_numpy
+from .loops_numba import *  # noqa: F403
 
 
 def version():

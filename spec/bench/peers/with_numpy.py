@@ -4,6 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from .loops_numpy import *  # noqa: F403
+
 
 def version():
     return f"NumPy {np.__version__}"
