@@ -1,6 +1,7 @@
 // Entry points that make values, describe them and read them back.
 #include "api/call.h"
 
+#include "array/element.h"
 #include "array/ops.h"
 #include "array/promote.h"
 #include "base/memory.h"
@@ -32,13 +33,8 @@ vg_status vg_share(vg_value *out, const vg_value *x) {
 }
 
 void vg_copy_handle(vg_value *out, const vg_value *x) {
-  *out = *x;
+  *out = (vg_value){x->_node, x->_node ? 0 : x->_number, x->_kind};
   if (x->_node) node_retain(x->_node);
-}
-
-void vg_release(vg_value *x) {
-  node_release(x->_node);
-  *x = (vg_value){0};
 }
 
 vg_status vg_detail(vg_details *out, const vg_value *x) {
@@ -214,6 +210,26 @@ vg_status vg_item(vg_element *out, const vg_value *x) {
     read_element(out, n);
   }
   return call_end(scope);
+}
+
+bool vg_is_element(const vg_value *x) {
+  const node *n = x->_node;
+  return !n || (n->type.shape.ndim == 0 && !is_complex(n->type.dtype));
+}
+
+// False for what only a tensor can hold exactly.
+static bool as_plain(vg_value *out, dtype t, scalar value) {
+  double real = scalar_to_double(t, value);
+  if (!is_inexact(t) && fabs(real) >= 0x1p53) return false;
+  *out = (vg_value){NULL, isnan(real) ? NAN : real, t == VG_BOOL ? VG_BOOLEAN : VG_NUMBER};
+  return true;
+}
+
+vg_status vg_index_plain(vg_value *out, const vg_value *x, int count, const vg_index_entry *index) {
+  const node *n = x->_node;
+  const void *element = n ? element_at_hand(n, count, index) : NULL;
+  if (element && as_plain(out, n->type.dtype, scalar_load(n->type.dtype, element))) return VG_OK;
+  return vg_index(out, x, count, index);
 }
 
 vg_status vg_evaluate(const vg_value *const *values, int count, bool wait) {

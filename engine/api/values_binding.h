@@ -32,6 +32,11 @@ VG_API void vg_copy_handle(vg_value *out, const vg_value *x);
 // The state of a new random stream, as a Ref: see array/stream.h.
 VG_API vg_status vg_random_stream(vg_value *out);
 
+// Whether it has no axes, and is not complex.
+VG_API bool vg_is_element(const vg_value *x);
+// vg_index, but a single real element that is at hand comes as a plain number or boolean.
+VG_API vg_status vg_index_plain(vg_value *out, const vg_value *x, int count, const vg_index_entry *index);
+
 // What vg_result_dtype does after promotion.
 typedef enum {
   VG_AS_COMMON,  // nothing: the dtype of a + b

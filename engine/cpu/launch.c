@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/pool.h"
 #include "cpu/kernel_code.h"
+#include "cpu/simd.h"
 #include "cpu/worker.h"
 #include "device/plan.h"
 
@@ -270,6 +271,21 @@ static bool apply_lengths(launch_job *j, const int64_t *lengths) {
   return true;
 }
 
+// Scheduling would take longer than a short fold of one row does, which is a single segment of adjacent elements.
+static bool fold_one_segment(const launch *l, void *const *addresses, const reduction_order *order) {
+  const instruction *code = l->kernel->code;
+  if (l->kernel->length != 3 || code[0].code != K_LOAD || code[1].code != K_REDUCE || l->space.ndim != 1) return false;
+  int64_t length = l->space.dims[0], total, extra;
+  if (l->kept || l->limits[0] || l->operands[code[0].slot].layout.strides[0] != 1) return false;
+  if (order->chunk || length > order->segment) return false;
+  const reducer_loops *loops = &simd->reductions->of[code[1].op][code[0].dtype];
+  row_totals t = {&total, &extra};
+  loops->start(1, t);
+  (order->lanes ? loops->in_lanes : loops->in_turn)(1, t, addresses[code[0].slot], (int)length, length, 0);
+  loops->finish(1, addresses[code[2].slot], t);
+  return true;
+}
+
 bool cpu_launch_at(const launch *l, void *const *addresses, const int64_t *lengths) {
   const kernel_code *prepared = l->prepared;
   launch_job j;
@@ -277,6 +293,7 @@ bool cpu_launch_at(const launch *l, void *const *addresses, const int64_t *lengt
   j.addresses = j.schedule.addresses = addresses;
   j.schedule.launch = &j.launch;
   j.schedule.order = prepared ? prepared->order : order_for(l);
+  if (fold_one_segment(l, addresses, &j.schedule.order)) return true;
   if (!apply_lengths(&j, lengths)) return true;
   if (prepared) return run_job(&j, prepared, UNLIMITED) || (!failed() && interrupt_report());
   if (l->kernel->loops) return run_patiently(&j, l);

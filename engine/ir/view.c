@@ -74,8 +74,17 @@ node *ir_permute(node *x, const int *order) {
   return moves ? finish(&view) : x;
 }
 
+// Every number beside a tensor comes this way, so it is spared the node for its reshape.
+static node *spread_constant(const node *x, const shape *to) {
+  node *n =
+      ir_constant(&(array){x->data.buffer, x->type.dtype, *to, {.offset = x->data.layout.offset}}, x->type.device);
+  if (n) n->formula |= x->formula;
+  return n;
+}
+
 node *ir_broadcast(node *x, const shape *to) {
   if (!x || shape_equal(&x->type.shape, to)) return x;
+  if (x->prim == PRIM_CONST && x->type.shape.ndim == 0) return spread_constant(x, to);
   shape padded = {.ndim = to->ndim};
   int added = to->ndim - x->type.shape.ndim;
   for (int d = 0; d < to->ndim; d++) padded.dims[d] = d < added ? 1 : x->type.shape.dims[d - added];

@@ -71,7 +71,7 @@ device_text device_name(int device) {
   if (own_number(device) > 1) {
     snprintf(name.chars, sizeof name.chars, "%s:%d", backend_of(device)->name, own_number(device));
   } else {
-    snprintf(name.chars, sizeof name.chars, "%s", backend_of(device)->name);
+    memcpy(name.chars, backend_of(device)->name, strlen(backend_of(device)->name) + 1);
   }
   return name;
 }

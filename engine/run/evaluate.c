@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "cpu/cpu.h"
 #include "ir/build.h"
+#include "run/at_once.h"
 #include "run/devices.h"
 #include "run/plan.h"
 
@@ -48,6 +49,7 @@ static bool run_graph(arena *memory, graph *g) {
 }
 
 bool evaluate_all(int count, node *const *nodes) {
+  if (count == 1 && !failed() && (!is_pending(nodes[0]) || evaluate_at_once(nodes[0]) || failed())) return !failed();
   arena memory = {0};
   node **pending = NULL;
   int waiting = 0;

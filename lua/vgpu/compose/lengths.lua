@@ -25,7 +25,7 @@ end
 ---@param shape integer[] in which each axis with a run-time length is whole, at its largest size
 ---@return vgpu.Tensor
 function lengths.reshape(x, shape)
-  return engine.make(C.vg_reshape_largest, x, arguments.to_c(shape))
+  return (engine.make(C.vg_reshape_largest, x, arguments.to_c(shape)))
 end
 
 ---How many elements lie along some axes.
@@ -50,7 +50,7 @@ end
 ---@param like vgpu.Tensor
 ---@return vgpu.Tensor
 function lengths.limit(x, like)
-  return engine.make(C.vg_limit_like, x, like)
+  return (engine.make(C.vg_limit_like, x, like))
 end
 
 ---`broadcast_to`, for the shape of a tensor.

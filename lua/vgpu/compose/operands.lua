@@ -56,7 +56,7 @@ end
 function operands.unchanged(x)
   if type(x) == "number" or type(x) == "boolean" then return x end
   if values.is_ref(x) then errors.raise("got a Ref where a tensor is needed: read its value with :get()") end
-  return engine.make(engine.C.vg_share, values.operand(x))
+  return (engine.make(engine.C.vg_share, values.operand(x)))
 end
 
 ---@param list any a list of operands, or a tensor of them along its first axis
@@ -167,7 +167,7 @@ end
 ---@return vgpu.Tensor
 function operands.updated(x, key, stored)
   local count, entries = index.to_c(key)
-  return engine.make(engine.C.vg_update, x, count, entries, index.stored(stored, x), engine.C.VG_UPDATE_SET)
+  return (engine.make(engine.C.vg_update, x, count, entries, index.stored(stored, x), engine.C.VG_UPDATE_SET))
 end
 
 ---The two in the dtype that they promote to. A Lua number is weak, unless it is beyond the other's integer dtype.

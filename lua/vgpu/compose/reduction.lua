@@ -22,7 +22,7 @@ local function reduce(how, x, axis, dtype, flags)
   if not rawequal(axis, nil) then
     count, axes = arguments.to_c(arguments.any_axes(axis))
   end
-  return engine.make(C.vg_reduce, values.operand(x), how, count, axes, dtypes.id_or_infer(dtype), flags)
+  return (engine.make(C.vg_reduce, values.operand(x), how, count, axes, dtypes.id_or_infer(dtype), flags))
 end
 
 ---@param how integer a vg_reduction
@@ -78,7 +78,7 @@ function reduction.as_floats(x, dtype)
   x = values.tensor(x)
   local float = dtypes.get(dtype or dtypes.result("float", x))
   if not dtypes.is_inexact(float.name) then errors.raise("works in a float dtype, not %s", dtype) end
-  return engine.make(C.vg_cast, x, float.id)
+  return (engine.make(C.vg_cast, x, float.id))
 end
 
 ---As as_floats, but halves are widened, so that a formula of several steps rounds only its result.

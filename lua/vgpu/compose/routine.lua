@@ -1,18 +1,16 @@
 -- Calls one of the engine's routines (engine/routines/), which work on trailing axes and batch over the rest.
 
+local arguments = require "vgpu.core.arguments"
 local engine = require "vgpu.core.engine"
-local ffi = require "ffi"
-
-local Settings = ffi.typeof("int64_t[?]")
 
 ---@param name string
 ---@param operands vgpu.Tensor[] with the same leading axes
 ---@param settings? integer[]
 ---@return vgpu.Tensor
 return function(name, operands, settings)
-  settings = settings or {}
   local pointers = engine.pointers(operands)
-  local result = engine.make(engine.C.vg_routine, name, pointers, #operands, Settings(#settings, settings), #settings)
+  local count, numbers = arguments.to_c(settings or {})
+  local result = engine.make(engine.C.vg_routine, name, pointers, #operands, numbers, count)
   engine.keep(pointers)
   return result
 end

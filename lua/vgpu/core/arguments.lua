@@ -8,31 +8,48 @@ local pairs = require "vgpu.core.pairs"
 
 local arguments = {}
 
-local Integers = ffi.typeof("int64_t[?]")
+local Integers, FewIntegers = ffi.typeof("int64_t[?]"), ffi.typeof("int64_t[4]")
 local int64, uint64 = ffi.typeof("int64_t"), ffi.typeof("uint64_t")
 local LARGEST = 2 ^ 62
+
+local function refuse_keys(list)
+  for key in pairs(list) do
+    if type(key) ~= "number" or key < 1 or key % 1 ~= 0 then
+      errors.raise("expected a list, but the table has the key '%s'", tostring(key))
+    end
+  end
+  errors.raise("expected a list, but the table has gaps")
+end
+
+local function checked_length(list)
+  local length, count = #list, 0
+  if length == 0 and getmetatable(list) then errors.raise("expected a list, but got an object with a metatable") end
+  for key in next, list do
+    count = count + 1
+    if key ~= count and (type(key) ~= "number" or key < 1 or key > length or key % 1 ~= 0) then refuse_keys(list) end
+  end
+  if count ~= length then refuse_keys(list) end
+  return length
+end
+
+-- These two do as vgpu.core.pairs does, without its call for each key.
+jit.off(checked_length)
+---`length`, for a caller that is itself never compiled.
+arguments.interpreted_length = checked_length
+local end_trace = debug.getregistry
 
 ---The length of a table that must be a plain list.
 ---@param list table
 ---@return integer
 function arguments.length(list)
-  local length, count = #list, 0
-  if length == 0 and getmetatable(list) then errors.raise("expected a list, but got an object with a metatable") end
-  for key in pairs(list) do
-    count = count + 1
-    if type(key) ~= "number" or key < 1 or key % 1 ~= 0 then
-      errors.raise("expected a list, but the table has the key '%s'", tostring(key))
-    end
-    if key > length then errors.raise("expected a list, but the table has gaps") end
-  end
-  if count ~= length then errors.raise("expected a list, but the table has gaps") end
-  return length
+  end_trace()
+  return (checked_length(list))
 end
 
 ---@param value any
 ---@return boolean
 function arguments.is_wide_integer(value)
-  return ffi.istype(int64, value) or ffi.istype(uint64, value)
+  return type(value) == "cdata" and (ffi.istype(int64, value) or ffi.istype(uint64, value))
 end
 
 ---A number, from a number, a 64-bit integer or a 0-d tensor.
@@ -71,6 +88,7 @@ end
 ---@param what string
 ---@return integer[]
 function arguments.integers(value, what)
+  if type(value) == "number" then return { (arguments.integer(value, what)) } end
   if ffi.istype(engine.Value, value) and value.ndim == 1 then value = host.modules["vgpu.core.values"].tolist(value) end
   if type(value) ~= "table" then return { arguments.integer(value, what) } end
   local list = {}
@@ -85,6 +103,7 @@ end
 ---@return integer count
 ---@return ffi.cdata* items
 function arguments.to_c(list)
+  if #list <= 4 then return #list, FewIntegers(list[1] or 0, list[2] or 0, list[3] or 0, list[4] or 0) end
   ---@type any
   local items = Integers(#list)
   for i = 1, #list do

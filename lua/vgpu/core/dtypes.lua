@@ -70,7 +70,7 @@ end
 
 ---@return string
 function dtypes.default_float()
-  return engine.option("dtype")
+  return dtypes.names[engine.gauges.defaults % #dtypes.names + 1]
 end
 
 ---Real floats of every width, the halves included.

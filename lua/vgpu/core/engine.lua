@@ -57,15 +57,21 @@ local function check(status)
 end
 engine.check = check
 
----Calls a function that changes nothing when it fails, and tries again if collecting might free the memory it lacked.
+---Collects, if that might free the memory that a call lacked.
+---@param status integer
+---@return boolean should_repeat
+local function made_room(status)
+  if status == C.VG_NO_MEMORY then collector.collect() end
+  return status == C.VG_NO_MEMORY
+end
+engine.made_room = made_room
+
+---Calls a function that changes nothing when it fails, and so can be tried again.
 ---@param f function
 ---@param ... any
 local function call(f, ...)
   local status = f(...)
-  if status == C.VG_NO_MEMORY then
-    collector.collect()
-    status = f(...)
-  end
+  if status ~= 0 and made_room(status) then status = f(...) end
   check(status)
 end
 engine.call = call
@@ -74,23 +80,41 @@ engine.call = call
 ---@type fun(handle: vgpu.Tensor)?
 engine.on_handle = nil
 
----An empty handle, for the engine to put a result in.
----@return vgpu.Tensor
-local function handle()
-  local out = Value()
+local enter = require "vgpu.core.handles"(C)
+local NOTHING, NUMBER = C.VG_NOTHING, C.VG_NUMBER
+
+---Takes charge of a Value that the engine has filled. Every one must come here, or what it refers to is never freed.
+---@param out vgpu.Tensor
+---@return vgpu.Tensor out
+local function adopt(out)
+  local kind = out._kind
+  if kind == NOTHING or kind >= NUMBER then return out end
+  if not enter(out) then errors.raise("out of memory: cannot keep track of another tensor") end
   if engine.on_handle then engine.on_handle(out) end
   return out
 end
-engine.handle = handle
+engine.adopt = adopt
+
+---What follows a call whose first argument receives a value, which is `out`.
+---@param out vgpu.Tensor
+---@param status integer
+---@return vgpu.Tensor out
+local function receive(out, status)
+  if status == 0 then adopt(out) end
+  check(status)
+  return out
+end
+engine.receive = receive
 
 ---Like `call`, for a function whose first argument receives a value.
 ---@param f function
 ---@param ... any
 ---@return vgpu.Tensor
 function engine.make(f, ...)
-  local out = handle()
-  call(f, out, ...)
-  return out
+  local out = Value()
+  local status = f(out, ...)
+  if status ~= 0 and made_room(status) then status = f(out, ...) end
+  return (receive(out, status))
 end
 
 ---For what the library keeps past a call: a handle of its own, which no scope or user frees. Anything else is itself.
@@ -101,6 +125,7 @@ function engine.own(value)
   if not ffi.istype(Value, value) then return value end
   local copy = Value()
   C.vg_copy_handle(copy, value)
+  if copy._node ~= nil then enter(copy) end
   return copy
 end
 

@@ -1,4 +1,7 @@
 -- Turns Lua's index forms into the engine's.
+--
+-- Checking a list's keys must stay in the interpreter (see vgpu.core.pairs), where the FFI is slow. So that is all done
+-- first, and the rest has no loop for up to three entries, which lets LuaJIT compile it as one piece.
 
 local ffi = require "ffi"
 local arguments = require "vgpu.core.arguments"
@@ -7,7 +10,7 @@ local errors = require "vgpu.core.errors"
 local host = require "vgpu.core.host"
 local values = require "vgpu.core.values"
 
-local C = engine.C
+local C, Value, AT, NUMBER = engine.C, engine.Value, engine.C.VG_AT, engine.C.VG_NUMBER
 ---@type any
 local Entries = ffi.typeof("vg_index_entry[?]")
 ---@type any
@@ -57,7 +60,7 @@ end
 
 -- Returns what must live as long as the entry does.
 local function set_range(entry, range)
-  local length = arguments.length(range)
+  local length = #range
   if length > 3 then
     errors.raise("a list in an index is a range {first, last, step}: for chosen positions use vg.array{...}")
   end
@@ -96,28 +99,97 @@ local function set_entry(entry, given)
   end
 end
 
+local length_of, newaxis, end_trace = arguments.interpreted_length, index.newaxis, debug.getregistry
+
+local function count_entries(key)
+  local count = length_of(key)
+  for i = 1, count do
+    local entry = key[i]
+    if type(entry) == "table" and getmetatable(entry) ~= Window and not rawequal(entry, newaxis) then
+      length_of(entry)
+    end
+  end
+  return count
+end
+jit.off(count_entries)
+
+---@param key any
+---@return integer? count nil if the key is a single entry
+local function check_lists(key)
+  if type(key) ~= "table" then return nil end
+  local meta = getmetatable(key)
+  if meta == Window or rawequal(key, newaxis) then return nil end
+  end_trace()
+  if not meta then return (count_entries(key)) end
+  length_of(key)
+end
+
+-- Returns what the entries so far point to.
+local function add_entry(entries, i, given, referred)
+  local entry = entries[i - 1]
+  entry.kind, entry.value = AT, nil
+  local ends = set_entry(entry, given)
+  return (ends or entry.value ~= nil) and { ends or given, referred } or referred
+end
+
+local function set_entries(entries, key, count)
+  if not count then return 1, add_entry(entries, 1, key, nil) end
+  local referred
+  if count >= 1 then referred = add_entry(entries, 1, key[1], referred) end
+  if count >= 2 then referred = add_entry(entries, 2, key[2], referred) end
+  if count >= 3 then referred = add_entry(entries, 3, key[3], referred) end
+  for i = 4, count do
+    referred = add_entry(entries, i, key[i], referred)
+  end
+  return count, referred and { referred, key }
+end
+
 ---@param key any one entry, a list with one for each axis, or nil for everything
 ---@return integer count
 ---@return ffi.cdata*? entries
 function index.to_c(key)
   if rawequal(key, nil) then return 0, nil end
-  local is_list = type(key) == "table" and not getmetatable(key)
-  local count = is_list and arguments.length(key) or 1
-  local entries, referred = Entries(count), nil
-  for i = 1, count do
-    local given = key
-    if is_list then given = key[i] end
-    local ends = set_entry(entries[i - 1], given)
-    if entries[i - 1].value ~= nil then referred = ends and { ends, referred or key } or referred or key end
-  end
+  local length = check_lists(key)
+  local entries = Entries(length or 1)
+  local count, referred = set_entries(entries, key, length)
   return count, referred and engine.anchor(entries, referred) or entries
+end
+
+-- Entries that a read or a write borrows, and gives back when it is done. Any call made meanwhile makes its own.
+local FEW, spare = 8, nil
+
+local function borrow_entries(count)
+  if count and count > FEW then return (Entries(count)) end
+  local entries = spare or Entries(FEW)
+  spare = nil
+  return entries
 end
 
 ---@param x vgpu.Operand
 ---@param key any
 ---@return vgpu.Tensor
 function index.read(x, key)
-  return engine.make(C.vg_index, values.operand(x), index.to_c(key))
+  return (engine.make(C.vg_index, values.operand(x), index.to_c(key)))
+end
+
+local function read_checked(x, key, length)
+  local out, entries = Value(), borrow_entries(length)
+  local count, referred = set_entries(entries, key, length)
+  local status = C.vg_index_plain(out, x, count, entries)
+  if status ~= 0 and engine.made_room(status) then status = C.vg_index_plain(out, x, count, entries) end
+  spare = entries
+  if referred then engine.keep(referred) end
+  if out._kind == NUMBER then return out._number end
+  if out._kind > NUMBER then return out._number ~= 0 end
+  return (values.element_or_part(engine.receive(out, status)))
+end
+
+---`read`, with the result as users get it.
+---@param x vgpu.Tensor
+---@param key any not nil
+---@return any
+function index.read_for_user(x, key)
+  return (read_checked(x, key, check_lists(key)))
 end
 
 ---An index that takes `entry` along one axis and all of the others.
@@ -142,13 +214,22 @@ function index.stored(stored, target)
   return host.modules["vgpu.core.lists"].to_tensor(stored, values.dtype(target).name, target.device)
 end
 
+local function write_checked(ref, key, length, stored, how)
+  local count, entries, referred = 0, borrow_entries(length), nil
+  if not rawequal(key, nil) then
+    count, referred = set_entries(entries, key, length)
+  end
+  engine.call(C.vg_ref_write, values.operand(ref), count, entries, index.stored(stored, ref), how)
+  spare = entries
+  if referred then engine.keep(referred) end
+end
+
 ---@param ref vgpu.Tensor
 ---@param key any
 ---@param stored vgpu.Operand
 ---@param how integer a vg_update_kind
 function index.write(ref, key, stored, how)
-  local count, entries = index.to_c(key)
-  engine.call(C.vg_ref_write, values.operand(ref), count, entries, index.stored(stored, ref), how)
+  write_checked(ref, key, check_lists(key), stored, how)
 end
 
 return index

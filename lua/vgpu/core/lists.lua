@@ -170,7 +170,30 @@ function to_tensor(list, depth, dtype_name, device)
   local x, data = lists.allocate(dtype.is_half and dtypes.get("float64") or dtype, shape)
   fill(data, 0, #shape == 0 and { list } or list, #shape == 0 and { 1 } or shape, 1, dtype)
   if dtype.is_half then x = values.computed(engine.make(C.vg_cast, x, dtype.id)) end
-  return engine.make(C.vg_to_device, x, device)
+  return (engine.make(C.vg_to_device, x, device))
+end
+
+local FLOAT_ARRAYS = { float32 = ffi.typeof("float[?]"), float64 = ffi.typeof("double[?]") }
+
+---The commonest case needs no survey, and the FFI fills its array.
+---@param list table
+---@param dtype string
+---@return ffi.cdata*? floats nil unless it is a plain list of numbers, and the dtype is one of those floats
+---@return integer? count
+local function flat_floats(list, dtype)
+  local count = 0
+  for key, item in next, list do
+    count = count + 1
+    if key ~= count or type(item) ~= "number" then return nil end
+  end
+  return FLOAT_ARRAYS[dtype] and FLOAT_ARRAYS[dtype](count, list), count
+end
+jit.off(flat_floats) -- see vgpu.core.pairs
+local end_trace = debug.getregistry
+
+local function from_floats(floats, count, dtype, device)
+  local ndim, dims = arguments.to_c { count }
+  return (engine.make(C.vg_from_host, floats, dtypes.get(dtype).id, ndim, dims, device))
 end
 
 ---@param list any nested lists, or one number, boolean, complex number or 64-bit integer
@@ -178,6 +201,12 @@ end
 ---@param device? string
 ---@return vgpu.Tensor
 function lists.to_tensor(list, dtype, device)
+  if type(list) == "table" and type(rawget(list, 1)) == "number" then
+    local float = dtype or dtypes.default_float()
+    end_trace()
+    local floats, count = flat_floats(list, float)
+    if floats then return (from_floats(floats, count, float, device)) end
+  end
   return to_tensor(list, 0, dtype, device)
 end
 

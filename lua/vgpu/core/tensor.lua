@@ -14,11 +14,12 @@ local values = require "vgpu.core.values"
 local C, library, calls = engine.C, registry.library, registry.calls
 local describe, present = values.describe, values.present
 
--- Makes a metamethod one of the library's public functions.
+-- Makes a metamethod one of the library's public functions. Taking `...` keeps LuaJIT from starting a trace here, which
+-- it would shape for whichever metamethod was hot first, and then send all the others through.
 local function named(name, f)
-  local function public(a, b, c)
-    if host.outside_trace and host.in_finaliser() then return host.outside_trace(public, a, b, c) end
-    return (f(a, b, c))
+  local function public(...)
+    if host.outside_trace and host.in_finaliser() then return host.outside_trace(public, ...) end
+    return (f(...))
   end
   errors.names[public] = name
   return public
@@ -40,7 +41,7 @@ local properties = {
     return x.size * values.dtype(x).size
   end,
   device = function(x)
-    return ffi.string(describe(x).device)
+    return (ffi.string(describe(x).device))
   end,
   T = named("T", function(x)
     return (library.transpose(x))
@@ -54,10 +55,10 @@ local methods = {}
 
 local read = named("index", function(x, key)
   if rawequal(key, nil) then errors.expected("an index", key) end
-  return (values.element_or_part(index.read(x, key)))
+  return (index.read_for_user(x, key))
 end)
 
-local meta = { __gc = C.vg_release }
+local meta = {}
 
 function meta.__index(x, key)
   if type(key) ~= "string" or key == "..." then return (read(x, key)) end

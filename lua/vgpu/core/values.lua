@@ -31,7 +31,7 @@ local MOST_LIST_ITEMS = 2 ^ 27 -- as many as a LuaJIT table can hold
 ---@param value any
 ---@return boolean
 local function is_handle(value)
-  return istype(Value, value)
+  return (istype(Value, value))
 end
 values.is_handle = is_handle
 
@@ -90,7 +90,7 @@ local function operand(value)
   if kind == "table" then return host.modules["vgpu.core.lists"].to_tensor(value) end
   if values.is_complex_number(value) then
     ---@cast value any
-    return engine.make(C.vg_complex_number, value.re, value.im)
+    return (engine.make(C.vg_complex_number, value.re, value.im))
   end
   if kind == "cdata" then return host.modules["vgpu.core.lists"].to_tensor(value, nil, "cpu") end
   return errors.expected("a tensor, a number or a list", value)
@@ -117,9 +117,14 @@ end
 values.describe = describe
 
 local function sizes(description)
-  local shape = {}
+  local shape, dims = {}, description.dims
+  if description.ndim <= 2 then -- with no loop, which would keep its callers from being compiled
+    if description.ndim >= 1 then shape[1] = tonumber(dims[0]) end
+    if description.ndim >= 2 then shape[2] = tonumber(dims[1]) end
+    return shape
+  end
   for d = 1, description.ndim do
-    shape[d] = tonumber(description.dims[d - 1])
+    shape[d] = tonumber(dims[d - 1])
   end
   return shape
 end
@@ -207,10 +212,7 @@ end
 ---@param part vgpu.Tensor
 ---@return any
 function values.element_or_part(part)
-  local description = describe(part)
-  if description.ndim > 0 or values.predicates or description.dtype >= C.VG_COMPLEX64 then
-    return values.present(part)
-  end
+  if values.predicates or not C.vg_is_element(part) then return (values.present(part)) end
   local element = item(part)
   C.vg_release(part)
   return element
@@ -261,19 +263,16 @@ function values.tolist(x)
 end
 
 ---@type any
-local one_pointer = ffi.new("vg_value *[1]")
-
-local function evaluate_one(x, wait)
-  one_pointer[0] = x
-  return C.vg_evaluate(one_pointer, 1, wait)
-end
+local OnePointer = ffi.typeof("vg_value *[1]")
 
 ---Computes a deferred result now.
 ---@param x vgpu.Tensor
 ---@param wait? boolean for the device, too
 ---@return vgpu.Tensor
 function values.computed(x, wait)
-  engine.call(evaluate_one, x, wait or false)
+  local pointer = OnePointer()
+  pointer[0] = x
+  engine.call(C.vg_evaluate, pointer, 1, wait or false)
   return x
 end
 

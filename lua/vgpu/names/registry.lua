@@ -107,12 +107,14 @@ end
 -- call's result and keep it: the empty block clears those.
 local function wrap(entry)
   local name, body, parsed, calls = entry.name, entry.body, signature.parse(entry.signature), registry.calls
-  local plain_count = parsed.spread and parsed.spread - 1 or parsed.required
+  local plain_count = parsed.variadic and math.huge or parsed.spread or parsed.required
   return function(...)
     if host.outside_trace and host.in_finaliser() then return host.outside_trace(entry.public, ...) end
     calls[name] = (calls[name] or 0) + 1
     do local _, _, _, _ end -- luacheck: no unused
-    if parsed.variadic or select("#", ...) <= plain_count then return pass(present_all(body(...))) end
+    if select("#", ...) <= plain_count or signature.is_positional(parsed, ...) then
+      return pass(present_all(body(...)))
+    end
     return pass(present_all(body(signature.bind(parsed, ...))))
   end
 end

@@ -114,6 +114,16 @@ local function gather_sizes(args, first, count)
   return count - #sizes + 1
 end
 
+---Whether `bind` would leave some optional arguments as they are. It has no loop, and so is compiled with its caller.
+---@param parsed vgpu.Signature
+---@param ... any
+---@return boolean
+function signature.is_positional(parsed, ...)
+  local count = select("#", ...)
+  if count > #parsed.names or type((select(count, ...))) == "table" then return false end
+  return not parsed.spread or type((select(parsed.spread + 1, ...))) == "string"
+end
+
 ---@param parsed vgpu.Signature
 ---@param ... any
 ---@return any ... one argument for each name

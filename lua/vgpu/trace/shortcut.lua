@@ -13,7 +13,8 @@ local CHUNK_NAME = debug.getinfo(1, "S").source -- errors pass over frames of th
 
 local TEMPLATE = [[
 local engine, values, tracing = ...
-local C, handle, gauges, is_handle, operand = engine.C, engine.handle, engine.gauges, values.is_handle, values.operand
+local C, Value, adopt, gauges = engine.C, engine.Value, engine.adopt, engine.gauges
+local is_handle, operand = values.is_handle, values.operand
 return function(jitted, ...)
   local entry, otherwise = jitted.latest, jitted.general
   if select("#", ...) ~= $COUNT or gauges.defaults ~= entry.defaults then return otherwise(jitted, ...) end
@@ -26,6 +27,7 @@ return function(jitted, ...)
   $PASS_RESULTS
   local status = C.vg_call(outs, program.handle, ins, $COUNT)
   if program.is_repeatable and tracing.made_room(status) then return otherwise(jitted, ...) end
+  $ADOPT_RESULTS
   tracing.finish_call(status)
   return $RESULTS
 end]]
@@ -50,9 +52,10 @@ local function caller(inputs, outputs)
   local source = TEMPLATE:gsub("%$([%u_]+)", {
     COUNT = inputs,
     CHECK_ARGUMENTS = for_each(inputs, CHECK_ARGUMENT),
-    MAKE_RESULTS = for_each(outputs, "local r@ = handle()"),
+    MAKE_RESULTS = for_each(outputs, "local r@ = Value()"),
     PASS_ARGUMENTS = for_each(inputs, "ins[@ - 1] = a@"),
     PASS_RESULTS = for_each(outputs, "outs[@ - 1] = r@"),
+    ADOPT_RESULTS = for_each(outputs, "adopt(r@)"),
     RESULTS = for_each(outputs, "r@", ", "),
   })
   return assert(loadstring(source, CHUNK_NAME))(engine, values, tracing)

@@ -8,7 +8,7 @@ local host = require "vgpu.core.host"
 local trees = require "vgpu.trace.trees"
 local values = require "vgpu.core.values"
 
-local C, handle, operand = engine.C, engine.handle, values.operand
+local C, Value, adopt, operand = engine.C, engine.Value, engine.adopt, values.operand
 ---@type any
 local Pointers = ffi.typeof("vg_value *[?]")
 
@@ -74,6 +74,12 @@ function tracing.pointers(list)
   return engine.pointers(operands)
 end
 
+local function adopt_all(results)
+  for i = 1, #results do
+    adopt(results[i])
+  end
+end
+
 ---Calls an engine function whose first argument receives `count` values.
 ---@param count integer
 ---@param f function
@@ -82,9 +88,11 @@ end
 function tracing.make_all(count, f, ...)
   local results = {}
   for i = 1, count do
-    results[i] = handle()
+    results[i] = Value()
   end
-  engine.check(f(engine.pointers(results), ...))
+  local status = f(engine.pointers(results), ...)
+  adopt_all(results)
+  engine.check(status)
   return results
 end
 
@@ -172,9 +180,8 @@ end
 ---@param axis? integer one to leave out
 ---@return vgpu.Tensor
 function tracing.input(like, real, axis)
-  local input = handle()
-  engine.check(C.vg_trace_input(input, operand(like), axis or 0, real or false))
-  return input
+  local input = Value()
+  return (engine.receive(input, C.vg_trace_input(input, operand(like), axis or 0, real or false)))
 end
 
 ---@param likes any[]
@@ -240,9 +247,7 @@ end
 ---@param status integer
 ---@return boolean should_repeat
 function tracing.made_room(status)
-  if status ~= C.VG_NO_MEMORY or tracing.depth > 0 or C.vg_peek_printout(printout_tag) >= 0 then return false end
-  collector.collect()
-  return true
+  return status ~= 0 and tracing.depth == 0 and C.vg_peek_printout(printout_tag) < 0 and engine.made_room(status)
 end
 
 -- The pointers are the program's, so nothing may allocate between here and the call: a finaliser could use them too.
@@ -268,12 +273,13 @@ function tracing.call(program, args, run)
     args[i] = operand(args[i])
   end
   for i = 1, program.outputs do
-    results[i] = handle()
+    results[i] = Value()
   end
   local is_repeatable = program.is_repeatable and not run
   if not is_repeatable then tracing.make_room(program) end
   local status = launch(program, args, results, run or C.vg_call)
   if is_repeatable and tracing.made_room(status) then status = launch(program, args, results, C.vg_call) end
+  adopt_all(results)
   engine.keep(args, program)
   tracing.finish_call(status)
   return results

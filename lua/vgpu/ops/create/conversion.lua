@@ -58,12 +58,15 @@ define("free(x)", "Drops this handle now, rather than when it is collected.", fu
   C.vg_release(x)
 end)
 
+-- These cannot fail, and a wrapper would take longer than they do.
 define("is_tensor(value)", "Whether the value is a tensor.", values.is_tensor)
 define("is_ref(value)", "Whether the value is a Ref.", values.is_ref)
+registry.find("is_tensor").public, registry.find("is_ref").public = values.is_tensor, values.is_ref
 
 define("eval(...)", "Computes tensors, Refs or tables of them, waits for the device, and returns them.", function(...)
-  if select("#", ...) == 1 and values.is_handle(...) then
-    values.computed(..., true)
+  local first = ...
+  if select("#", ...) == 1 and values.is_handle(first) then
+    values.computed(first, true)
   else
     local handles = values.find_handles { ... }
     engine.call(C.vg_evaluate, engine.pointers(handles), #handles, true)

@@ -47,14 +47,8 @@ local full = define(
       value = lists.to_tensor(value, dtype, "cpu")
     end
     local ndim, dims = arguments.to_c(arguments.integers(shape, "a size"))
-    return engine.make(
-      C.vg_full,
-      values.operand(value),
-      dtypes.id_or_infer(dtype),
-      ndim,
-      dims,
-      arguments.device(device)
-    )
+    value, dtype, device = values.operand(value), dtypes.id_or_infer(dtype), arguments.device(device)
+    return (engine.make(C.vg_full, value, dtype, ndim, dims, device))
   end
 )
 
@@ -84,7 +78,7 @@ end
 ---@param device? string
 ---@return vgpu.Tensor
 local function count_up(size, dtype, device)
-  return engine.make(C.vg_count_up, size, dtypes.get(dtype).id, arguments.device(device))
+  return (engine.make(C.vg_count_up, size, dtypes.get(dtype).id, arguments.device(device)))
 end
 
 ---@param size integer
@@ -265,6 +259,6 @@ define(
     end
     local ndim, dims = arguments.to_c(shape)
     local start = engine.anchor(ffi.cast("const char *", source) + offset, source)
-    return engine.make(C.vg_from_host, start, element.id, ndim, dims, arguments.device(device))
+    return (engine.make(C.vg_from_host, start, element.id, ndim, dims, arguments.device(device)))
   end
 )

@@ -15,7 +15,7 @@ local library, tensor, show_shape = registry.library, values.tensor, arguments.s
 local define = registry.definer("products")
 
 local matmul = define("matmul(a, b)", "The matrix product, with leading axes broadcast.", function(a, b)
-  return engine.make(engine.C.vg_matmul, values.operand(a), values.operand(b))
+  return (engine.make(engine.C.vg_matmul, values.operand(a), values.operand(b)))
 end)
 
 define("dot(a, b)", "The sum of products over the last axis of a and the last but one of b.", function(a, b)

@@ -10,6 +10,7 @@ local registry = require "vgpu.names.registry"
 local values = require "vgpu.core.values"
 
 local C, library, operand = engine.C, registry.library, values.operand
+local Value, receive, NUMBER = engine.Value, engine.receive, C.VG_NUMBER
 local is_inexact, unchanged = operands.is_inexact, operands.unchanged
 local define, alias = registry.definer("elementwise"), registry.alias
 
@@ -21,14 +22,11 @@ local SIGNATURES = { "(a)", "(a, b)", "(a, b, c)" }
 ---@param c? vgpu.Tensor
 ---@return vgpu.Tensor|number
 local function apply(op, a, b, c)
-  local out = engine.handle()
+  local out = Value()
   local status = C.vg_apply(out, op, a, b, c)
-  if status == 0 then
-    engine.check(status)
-  else
-    engine.call(C.vg_apply, out, op, a, b, c)
-  end
-  return out._kind == C.VG_NUMBER and out._number or out
+  if status ~= 0 and engine.made_room(status) then status = C.vg_apply(out, op, a, b, c) end
+  receive(out, status)
+  return out._kind == NUMBER and out._number or out
 end
 
 ---@param op integer

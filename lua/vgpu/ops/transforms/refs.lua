@@ -32,7 +32,8 @@ define(
 )
 
 define("get(ref, index?)", "A snapshot of a Ref, or of a part of it.", function(ref, key)
-  return as_read(index.read(need_ref(ref), key), key)
+  if rawequal(key, nil) then return index.read(need_ref(ref)) end
+  return index.read_for_user(need_ref(ref), key)
 end)
 
 define("set(ref, values, index?)", "Writes to a Ref, or to a part of it.", function(ref, stored, key)

@@ -1,0 +1,75 @@
+// A ledger holds the references of a Lua state's handles, so that they need no finalisers: see vgpu/core/handles.lua.
+//
+// Each handle has a slot with its node, and knows the slot's address, so that releasing it empties the slot.
+// Slots are in pages that never move. A search for an empty one goes on from the last, and starts again after a sweep.
+#include "api/ledger_binding.h"
+
+#include "api/call.h"
+#include "base/memory.h"
+
+#include <string.h>
+
+enum { PAGE_SLOTS = 1024 };
+
+struct vg_ledger {
+  node ***pages;
+  int page_count, page_capacity;
+  int next, used; // where the search goes on, and how many slots from the first may be taken
+};
+
+static node reserved;
+
+static node **slot_at(const vg_ledger *l, int index) { return &l->pages[index / PAGE_SLOTS][index % PAGE_SLOTS]; }
+
+vg_ledger *vg_ledger_new(void) { return mem_new(vg_ledger, 1); }
+
+static bool add_page(vg_ledger *l) {
+  if (!list_reserve(l->pages, l->page_capacity, l->page_count + 1)) return false;
+  l->pages[l->page_count] = mem_new(node *, PAGE_SLOTS);
+  return l->pages[l->page_count] && ++l->page_count;
+}
+
+int vg_ledger_reserve(vg_ledger *l) {
+  while (l->next < l->used && *slot_at(l, l->next)) l->next++;
+  if (l->next == l->page_count * PAGE_SLOTS && !add_page(l)) return 0;
+  *slot_at(l, l->next++) = &reserved;
+  if (l->next > l->used) l->used = l->next;
+  return l->next;
+}
+
+void vg_ledger_enter(vg_ledger *l, int slot, vg_value *x) {
+  node **place = slot_at(l, slot - 1);
+  *place = x->_node;
+  memcpy(&x->_number, &place, sizeof place);
+}
+
+int vg_ledger_begin_sweep(vg_ledger *l) {
+  while (l->used > 0 && !*slot_at(l, l->used - 1)) l->used--;
+  l->next = 0;
+  return l->used;
+}
+
+void vg_ledger_release(vg_ledger *l, int first, int last) {
+  enum { AHEAD = 4 };
+  for (int i = first - 1; i < last; i++) {
+    node **place = slot_at(l, i);
+    if (i + AHEAD < last) __builtin_prefetch(*slot_at(l, i + AHEAD), 1);
+    if (*place == &reserved) continue;
+    node_release(*place);
+    *place = NULL;
+  }
+}
+
+void vg_ledger_free(vg_ledger *l) {
+  for (int i = 0; i < l->page_count; i++) mem_free(l->pages[i]);
+  mem_free(l->pages);
+  mem_free(l);
+}
+
+void vg_release(vg_value *x) {
+  node **place = NULL;
+  if (x->_node) memcpy(&place, &x->_number, sizeof place);
+  if (place) *place = NULL;
+  node_release(x->_node);
+  *x = (vg_value){0};
+}

@@ -1,0 +1,195 @@
+// Planning a graph costs microseconds, which is more than all the work on a small tensor. So a shallow graph of small
+// values on the CPU is computed node by node: each is a view, a copy, a library call or a kernel of one instruction.
+//
+// The bits are a plan's, since every op rounds as if it ran alone. Only the order of a float reduction depends on the
+// kernel around it, so one is done here only where a plan too would reduce a stored value and nothing else.
+#include "run/at_once.h"
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "base/stack.h"
+#include "base/stats.h"
+#include "cpu/box.h"
+#include "cpu/cpu.h"
+#include "ir/build.h"
+#include "ir/routine.h"
+#include "run/devices.h"
+
+#include <string.h>
+
+enum { DEEPEST = 8 };
+
+static bool is_adjacent(const node *n) { return layout_is_row_major(&n->data.layout, &n->type.shape); }
+
+static bool is_one_element(const node *n) {
+  for (int d = 0; d < n->type.shape.ndim; d++) {
+    if (n->type.shape.dims[d] > 1 && n->data.layout.strides[d]) return false;
+  }
+  return true;
+}
+
+static char *elements_of(const node *n) {
+  return (char *)n->data.buffer->host + n->data.layout.offset * dtype_size(n->type.dtype);
+}
+
+// Loads each source, does `work` to them unless that is NULL, and stores the result.
+static bool launch_one(const array *target, int count, const array *sources, const instruction *work, uint32_t rows) {
+  instruction code[5];
+  operand operands[4];
+  int length = 0;
+  for (; length < count; length++) {
+    code[length] = (instruction){K_LOAD, .dtype = sources[length].dtype, .slot = (uint16_t)length};
+    operands[length] = operand_of(&sources[length]);
+  }
+  if (work) code[length++] = *work;
+  code[length] = (instruction){K_STORE, 0, target->dtype, rows != 0, (uint16_t)count, {(uint16_t)(length - 1)}};
+  operands[count] = operand_of(target);
+  for (int d = 0; d < target->shape.ndim; d++) operands[count].layout.strides[d] *= !(rows >> d & 1);
+  kernel k = kernel_describe(code, length + 1);
+  launch l = {.kernel = &k, .space = sources[0].shape, .operands = operands};
+  launch_normalise(&l, rows);
+  launch_lengthen_runs(&l);
+  return device_run_kernel(DEVICE_CPU, &l);
+}
+
+static bool copy(const array *to, const array *from) {
+  bool is_uniform = true;
+  for (int d = 0; d < from->shape.ndim; d++) is_uniform &= from->shape.dims[d] == 1 || !from->layout.strides[d];
+  if (!array_is_row_major(to) || !(is_uniform || array_is_row_major(from))) return launch_one(to, 1, from, NULL, 0);
+  void *elements = array_host_to_write(to);
+  if (!elements) return false;
+  stat_add(cpu_calls, 1);
+  if (is_uniform) {
+    fill_elements(elements, array_host(from), dtype_size(to->dtype), shape_size(&to->shape));
+  } else {
+    memcpy(elements, array_host(from), array_bytes(to));
+  }
+  return true;
+}
+
+static bool apply(const array *result, const node *n, const array *args) {
+  const void *inputs[3] = {0};
+  unsigned scalars = 0;
+  instruction work = {K_APPLY, n->op, n->type.dtype, .args = {0, n->count > 1, n->count > 2 ? 2 : 0}};
+  for (int i = 0; i < n->count; i++) {
+    if (!is_adjacent(n->args[i]) && !is_one_element(n->args[i])) return launch_one(result, n->count, args, &work, 0);
+    scalars |= (unsigned)!is_adjacent(n->args[i]) << i;
+    inputs[i] = elements_of(n->args[i]);
+  }
+  void *out = array_host(result);
+  if (!out) return false;
+  stat_add(cpu_calls, 1);
+  cpu_apply(n->op, n->args[n->count - 1]->type.dtype, (int)node_size(n), out, inputs, scalars);
+  return true;
+}
+
+static array window_of(const array *whole, const node *n, const shape *s) {
+  array part = {whole->buffer, whole->dtype, *s, n->window.layout};
+  part.layout.offset += whole->layout.offset;
+  return part;
+}
+
+static bool update(const array *result, const node *n, const array *args) {
+  if (!n->window.in_place && n->args[0]->prim != PRIM_EMPTY && !copy(result, &args[0])) return false;
+  array part = window_of(result, n, &args[1].shape);
+  return copy(&part, &args[1]);
+}
+
+static bool run(const array *result, const node *n, const array *args) {
+  switch (n->prim) {
+  case PRIM_APPLY: return apply(result, n, args);
+  case PRIM_UPDATE: return update(result, n, args);
+  case PRIM_MATMUL: return device_matmul(DEVICE_CPU, result, &args[0], &args[1]);
+  case PRIM_CUMULATE: return device_cumulate(DEVICE_CPU, result, args, n->axis, n->op);
+  case PRIM_ROUTINE: return stack_check() && device_routine(DEVICE_CPU, &n->call, result, args);
+  case PRIM_REDUCE:
+    return launch_one(result, 1, args, &(instruction){K_REDUCE, n->op, n->type.dtype, .per_row = true}, n->axes);
+  case PRIM_GATHER: {
+    array part = window_of(args, n, &result->shape);
+    return copy(result, &part);
+  }
+  default:
+    if (args->dtype == result->dtype) return copy(result, args);
+    return launch_one(result, 1, args, &(instruction){K_CAST, .dtype = result->dtype}, 0);
+  }
+}
+
+// The arguments are constants by now, but for an UPDATE's, which may be EMPTY.
+static bool can_run(const node *n) {
+  switch (n->prim) {
+  case PRIM_UPDATE: return n->args[0]->prim == PRIM_EMPTY || is_adjacent(n->args[0]);
+  case PRIM_GATHER:
+  case PRIM_CUMULATE: return is_adjacent(n->args[0]);
+  case PRIM_ROUTINE:
+    for (int i = 0; i < n->count; i++) {
+      if (!is_adjacent(n->args[i])) return false;
+    }
+    return true;
+  default: return true;
+  }
+}
+
+static bool become_result(node *n) {
+  array result, args[ROUTINE_MOST_OPERANDS];
+  for (int i = 0; i < n->count; i++) {
+    if (n->args[i]->prim == PRIM_CONST) args[i] = node_array(n->args[i]);
+  }
+  if (n->prim == PRIM_UPDATE && n->window.in_place) {
+    if (n->args[0]->prim != PRIM_CONST || args[0].buffer == args[1].buffer) return false;
+    result = args[0];
+    buffer_retain(result.buffer);
+  } else if (!array_new(&result, n->type.dtype, &n->type.shape)) {
+    return false;
+  }
+  bool ran = run(&result, n, args);
+  if (ran) node_become_constant(n, &result);
+  if (!ran) array_release(&result);
+  return ran;
+}
+
+static bool become_view(node *n) {
+  array view = {n->args[0]->data.buffer, n->type.dtype, .shape.ndim = 0};
+  if (!view_layout(n, &n->args[0]->data.layout, &view.layout)) return false;
+  buffer_retain(view.buffer);
+  node_become_constant(n, &view);
+  return true;
+}
+
+static bool is_small(const node *n) { return node_size(n) > 0 && node_size(n) <= CPU_APPLY_LIMIT; }
+
+static bool is_suitable(const node *n, const node *root) {
+  if (n->owner || n->extents || !is_plain(n->type.dtype)) return false;
+  switch (n->prim) {
+  case PRIM_UPDATE:
+    if (n->op != REDUCE_LAST || n->count > 2 || n->window.repeats || n->window.overhangs) return false;
+    return is_small(n->window.in_place ? n->args[1] : n);
+  case PRIM_GATHER: return n->count == 1 && !n->window.overhangs && is_small(n);
+  case PRIM_REDUCE:
+    if (is_float(n->args[0]->type.dtype) && (n->args[0]->prim != PRIM_CONST || node_size(n) != node_size(root)))
+      return false;
+    return is_small(n->args[0]);
+  case PRIM_CAST: return is_plain(n->args[0]->type.dtype) && is_small(n);
+  case PRIM_RESHAPE:
+  case PRIM_PERMUTE:
+  case PRIM_BROADCAST:
+  case PRIM_SLICE:
+  case PRIM_APPLY:
+  case PRIM_MATMUL:
+  case PRIM_CUMULATE:
+  case PRIM_ROUTINE: return is_small(n);
+  default: return false;
+  }
+}
+
+static bool compute(node *n, const node *root, int depth) {
+  if (n->type.device != DEVICE_CPU) return false;
+  if (n->prim == PRIM_CONST) return n->data.buffer->host;
+  if (depth == DEEPEST || !is_suitable(n, root)) return false;
+  for (int i = 0; i < n->count; i++) {
+    bool is_blank = n->prim == PRIM_UPDATE && i == 0 && n->args[0]->prim == PRIM_EMPTY;
+    if (!is_blank && !compute(n->args[i], root, depth + 1)) return false;
+  }
+  return node_family(n) == FAMILY_VIEW ? become_view(n) : can_run(n) && become_result(n);
+}
+
+bool evaluate_at_once(node *n) { return compute(n, n, 0); }
