@@ -5,8 +5,14 @@
 
 #define COMBINE_SUM(total, x) ((total) + (x))
 #define COMBINE_PROD(total, x) ((total) * (x))
-#define COMBINE_MAX(total, x) ((((x) > (total)) | is_nan(x)) ? (x) : (total))
-#define COMBINE_MIN(total, x) ((((x) < (total)) | is_nan(x)) ? (x) : (total))
+#define COMBINE_MAX(total, x) COMBINE_BEST(total, x, >)
+#define COMBINE_MIN(total, x) COMBINE_BEST(total, x, <)
+// In two steps, of which the first is one instruction and the second does not wait for the total.
+#define COMBINE_BEST(total, x, ORDER) \
+  __extension__({ \
+    __auto_type best_so_far = (x)ORDER(total) ? (x) : (total); \
+    is_nan(x) ? (x) : best_so_far; \
+  })
 #define COMBINE_LAST(total, x) (x)
 // Whether x takes the place of the best value so far. ORDER is < or >.
 #define BEATS(x, best, ORDER) (((x)ORDER(best)) | (is_nan(x) & !is_nan(best)))

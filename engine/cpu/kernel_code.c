@@ -31,7 +31,7 @@ void kernel_code_release(kernel_code *c) {
 
 bool kernel_is_one_pass(const launch *l) {
   const kernel *k = l->kernel;
-  int last = l->space.ndim - 1, passes = 0;
+  int last = l->space.ndim - 1, passes = k->reduction_count;
   if (last < 0 || l->space.dims[last] < KERNEL_LONGEST_ROW / 8) return false;
   for (const instruction *i = k->code; i < k->code + k->length; i++) {
     if (i->per_row || i->code == K_SCALAR || i->code == K_LITERAL) continue;

@@ -113,15 +113,34 @@ static bool checks_are_narrow(const launch *l) {
   return true;
 }
 
+// Whether the operand and those that lag it leave no gaps between the lanes. The compiler turns such a group into
+// shuffles; told of a small stride with gaps, it would take the last lanes one by one.
+static bool fills_its_stride(const launch *l, int slot, int64_t stride) {
+  int leader = l->operands[slot].lag ? l->operands[slot].leader : slot;
+  int64_t members = 1;
+  for (const operand *o = l->operands; o < l->operands + l->kernel->operand_count; o++) {
+    members += o->lag && o->leader == leader;
+  }
+  return members >= llabs(stride);
+}
+
 static void note_numbers(loop_nest *n, const launch *l, const reduction_order *order, bool knows_all) {
   for (int d = 0; d < n->rank; d++) {
     bool is_inner = d > 0 && (d == n->rank - 1 || d >= n->kept) && !(order->chunk && d == order->chunk_axis);
     bool is_known = !l->limits[d] && (knows_all || (is_inner && l->space.dims[d] <= SHORT_AXIS));
     n->dims[d] = is_known ? l->space.dims[d] : ANY_NUMBER;
-    for (int slot = 0; slot < l->kernel->operand_count; slot++) {
-      int64_t stride = l->operands[slot].layout.strides[d];
-      n->strides[slot * n->rank + d] = knows_all || llabs(stride) <= SMALL_STRIDE ? stride : ANY_NUMBER;
+  }
+  int64_t *numbers = n->strides;
+  for (int slot = 0; slot < l->kernel->operand_count; slot++) {
+    const operand *o = &l->operands[slot];
+    for (int d = 0; d < n->rank; d++) {
+      int64_t stride = o->layout.strides[d];
+      bool is_lone = d == n->lane_axis && n->width && !fills_its_stride(l, slot, stride);
+      bool is_known = llabs(stride) <= SMALL_STRIDE ? !is_lone : knows_all && !(is_lone && llabs(stride) <= SHORT_AXIS);
+      *numbers++ = is_known ? stride : ANY_NUMBER;
     }
+    *numbers++ = o->leader;
+    *numbers++ = o->lag;
   }
 }
 
@@ -140,12 +159,14 @@ void nest_make(loop_nest *n, const launch *l, const reduction_order *order, bool
   n->narrow_checks = checks_are_narrow(l);
   n->splits =
       !k->scatters && (k->loops || t.has_library || (t.has_lookup && (t.arithmetic > LIGHT_KERNEL || n->lanes)));
+  if (n->rank > 0) {
+    if (k->form == FORM_MAP) arrange_map(n, l, &t);
+    if (k->form != FORM_MAP) arrange_rows(n, l, order);
+    n->limited = l->limits[n->lane_axis];
+    n->width = choose_width(n, l, &t);
+  }
   note_numbers(n, l, order, knows_all);
   if (n->rank == 0) return;
-  if (k->form == FORM_MAP) arrange_map(n, l, &t);
-  if (k->form != FORM_MAP) arrange_rows(n, l, order);
-  n->limited = l->limits[n->lane_axis];
-  n->width = choose_width(n, l, &t);
   if (n->width && (k->loops || nest_is_across(n))) n->segment = n->width;
   n->capacity = n->segment;
   if (n->dims[n->lane_axis] != ANY_NUMBER && n->dims[n->lane_axis] < n->segment) n->capacity = n->dims[n->lane_axis];

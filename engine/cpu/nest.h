@@ -26,17 +26,19 @@ typedef struct {
   bool limited;     // the lane axis has a run-time length, which may be less than `lanes`
   bool splits;      // lookups and library calls have loops of their own; otherwise all is one stretch
   bool narrow_checks, fastmath;
-  int64_t strides[]; // for each operand, along each axis
+  int64_t strides[]; // for each operand: along each axis, and then its leader and its lag
 } loop_nest;
 
 static inline size_t nest_bytes(const launch *l) {
-  return sizeof(loop_nest) + (size_t)l->kernel->operand_count * l->space.ndim * sizeof(int64_t);
+  return sizeof(loop_nest) + (size_t)l->kernel->operand_count * (l->space.ndim + 2) * sizeof(int64_t);
 }
 // `n` has room for nest_bytes.
 void nest_make(loop_nest *n, const launch *l, const reduction_order *order, bool knows_all);
 static inline int64_t nest_stride(const loop_nest *n, int position, int axis) {
-  return n->strides[position * n->rank + axis];
+  return n->strides[position * (n->rank + 2) + axis];
 }
+static inline int nest_leader(const loop_nest *n, int position) { return (int)nest_stride(n, position, n->rank); }
+static inline int64_t nest_lag(const loop_nest *n, int position) { return nest_stride(n, position, n->rank + 1); }
 static inline bool nest_is_across(const loop_nest *n) { return n->lane_axis < n->kept && n->kept < n->rank; }
 // The least length of a part of this axis that the code can be given.
 int64_t nest_grain(const loop_nest *n, int axis);

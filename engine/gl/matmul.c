@@ -136,7 +136,7 @@ static product stretches(const product *p, const operand *partial, int64_t first
 static bool record_split(batch *b, const product *p, int64_t parts) {
   int last = p->space.ndim - 1, size = dtype_size(p->dtype);
   int64_t k = p->space.dims[last], step = divide_up(k, parts), whole = k / step, results = shape_size(&p->space) / k;
-  operand partial = {batch_temporary(b, divide_up(k, step) * results * size), p->sides[OUT].layout, {0}};
+  operand partial = {batch_temporary(b, divide_up(k, step) * results * size), .layout = p->sides[OUT].layout};
   buffer *one = partial.buffer ? batch_temporary(b, size) : NULL;
   scalar value = scalar_from_int(p->dtype, 1);
   if (!one || !storage_write(b->gpu, copy_of(one)->storage, &value, size)) return false;
@@ -157,7 +157,7 @@ static bool describe(product *p, const array *const sides[SIDES]) {
   int m_axis = sides[OUT]->shape.ndim - 2;
   launch batch_axes = {.kernel = p->fold, .space = sides[OUT]->shape, .operands = p->sides};
   batch_axes.space.ndim = m_axis;
-  for (int side = 0; side < SIDES; side++) p->sides[side] = (operand){sides[side]->buffer, sides[side]->layout, {0}};
+  for (int side = 0; side < SIDES; side++) p->sides[side] = operand_of(sides[side]);
   launch_normalise(&batch_axes, 0);
   p->space = batch_axes.space;
   if (p->space.ndim + 4 > MAX_DIMS) return false;

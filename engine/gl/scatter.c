@@ -40,7 +40,7 @@ static bool write_scatter(text *out, const abilities *can, const recipe *r) {
 }
 
 static operand within_tile(const job *j, const array *a) {
-  operand o = {a->buffer, a->layout, {0}};
+  operand o = operand_of(a);
   o.layout.offset = tile_offset(&j->tiles, &a->layout);
   return o;
 }

@@ -5,9 +5,10 @@
 #include "base/settings.h"
 #include "ir/map.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-enum { NONE = -1 };
+enum { NONE = -1, LONGEST_LAG = 4 };
 
 builder *builder_new(void) {
   builder *b = block_alloc(sizeof *b);
@@ -136,6 +137,24 @@ static const instruction *in_order(const builder *b, arena *memory) {
   return code;
 }
 
+// Generated code reads the parts of a complex number, or a stencil's neighbours, through one pointer.
+static void find_leaders(fused *f) {
+  size_t strides = (size_t)f->launch.space.ndim * sizeof(int64_t);
+  operand *operands = f->launch.operands;
+  for (int i = 0; i < f->kernel.operand_count; i++) {
+    const binding *own = &f->bindings[i];
+    for (int k = 0; k < i && own->source && !own->is_scalar && !own->is_gather && !operands[i].lag; k++) {
+      const binding *other = &f->bindings[k];
+      if (!same_place(own->source, other->source) || own->source->dtype != other->source->dtype) continue;
+      if (own->shift != other->shift || own->is_store != other->is_store || other->is_gather || operands[k].lag) continue;
+      int64_t lag = own->offset - other->offset;
+      if (llabs(lag) > LONGEST_LAG || memcmp(operands[i].layout.strides, operands[k].layout.strides, strides) != 0) continue;
+      operands[i].leader = k;
+      operands[i].lag = lag;
+    }
+  }
+}
+
 fused *builder_finish(const builder *b, arena *memory, const launch *model, uint32_t row_axes) {
   fused *f = failed() ? NULL : arena_new(memory, fused, 1);
   const instruction *code = f ? in_order(b, memory) : NULL;
@@ -149,5 +168,6 @@ fused *builder_finish(const builder *b, arena *memory, const launch *model, uint
   if (failed()) return NULL;
   f->launch.checks = memcpy(checks, b->checks, (size_t)b->check_count * sizeof *checks);
   launch_normalise(&f->launch, f->kernel.form == FORM_MAP ? 0 : row_axes);
+  find_leaders(f);
   return f;
 }

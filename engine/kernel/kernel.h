@@ -88,6 +88,9 @@ typedef struct {
   buffer *buffer;
   layout layout;
   scalar value;
+  // If `lag` is not 0, it is always that many elements after the operand `leader`, of the same kind and strides.
+  int leader;
+  int64_t lag;
 } operand;
 
 static inline operand operand_of(const array *a) { return (operand){.buffer = a->buffer, .layout = a->layout}; }

@@ -13,6 +13,7 @@
 #include "run/steps.h"
 #include "transform/replay.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const place *take_over(plan *p, step_kind kind, const place *source, const value_type *type) {
@@ -35,6 +36,19 @@ static const place *place_constant(plan *p, const node *n) {
   return where;
 }
 
+// A strided column that is broadcast over a table is read many times, and the CPU reads it quicker from a packed copy.
+static bool is_worth_packing(const vertex *v) {
+  enum { MUCH_LARGER = 16 };
+  const place *source = v->args[0]->place;
+  int64_t size = shape_size(&source->shape), least_stride = INT64_MAX;
+  if (v->node->prim != PRIM_BROADCAST || v->needs_place || v->lengths || source->device != DEVICE_CPU) return false;
+  for (int d = 0; d < source->shape.ndim; d++) {
+    int64_t stride = llabs(source->layout.strides[d]);
+    if (source->shape.dims[d] > 1 && stride < least_stride) least_stride = stride;
+  }
+  return size >= MUCH_LARGER && node_size(v->node) >= MUCH_LARGER * size && least_stride > 1 && !is_complex(source->dtype);
+}
+
 // A view that kernels can follow by themselves goes without a place, if it would take a copy to give it one.
 static bool place_view(plan *p, vertex *v) {
   const node *n = v->node;
@@ -42,10 +56,12 @@ static bool place_view(plan *p, vertex *v) {
   if (dtype_size(n->type.dtype) > dtype_size(source->place->dtype)) {
     return (v->place = take_over(p, STEP_ALIGN, in_order(p, source), &n->type));
   }
-  place view = {source->place->slot, n->type.device, n->type.dtype, .shape = n->type.shape};
+  const place *viewed = is_worth_packing(v) ? plan_copy(p, source, DEVICE_CPU) : source->place;
+  if (!viewed) return false;
+  place view = {viewed->slot, n->type.device, n->type.dtype, .shape = n->type.shape};
   view.is_known = source->place->is_known && view.dtype == source->place->dtype;
   view.known = source->place->known;
-  if (!view_layout(n, &source->place->layout, &view.layout)) {
+  if (!view_layout(n, &viewed->layout, &view.layout)) {
     if (!v->needs_place) return true;
     if (!in_order(p, source)) return false;
     view.slot = source->in_order->slot;
