@@ -1,5 +1,7 @@
 #include "cpu/box.h"
 
+#include "cpu/simd.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -93,35 +95,6 @@ SPECIALISED void prefetch_run(const char *start, int64_t stride, int64_t bytes) 
   for (int64_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch(start + RUNS_AHEAD * stride + at);
 }
 
-// Transposes a square of VECTOR bytes a side. The strides are in bytes.
-SPECIALISED void transpose_square(int64_t size, char *to, int64_t to_stride, const char *from, int64_t from_stride) {
-  two rows[4];
-  for (int i = 0; i < VECTOR / size; i++) memcpy(&rows[i], from + i * from_stride, VECTOR);
-  for (int i = 0; size == 4 && i < 4; i += 2) {
-    four a = (four)rows[i], b = (four)rows[i + 1];
-    rows[i] = (two)(four){a[0], b[0], a[1], b[1]};
-    rows[i + 1] = (two)(four){a[2], b[2], a[3], b[3]};
-  }
-  int half = size == 4 ? 2 : 1;
-  for (int i = 0; i < VECTOR / size; i++) {
-    two column = {rows[i / 2][i % 2], rows[i / 2 + half][i % 2]};
-    memcpy(to + i * to_stride, &column, VECTOR);
-  }
-}
-
-// `reading` is adjacent in the source and `writing` in the destination. The last squares overlap their neighbours.
-SPECIALISED void transpose_plane(int64_t size, char *to, const char *from, walk reading, walk writing) {
-  int64_t side = VECTOR / size, to_stride = reading.to * size, from_stride = writing.from * size;
-  for (int64_t next_j = 0; next_j < writing.count; next_j += side) {
-    int64_t j = next_j < writing.count - side ? next_j : writing.count - side;
-    for (int k = 0; k < side; k++) prefetch_run(from + (j + k) * from_stride, from_stride, reading.count * size);
-    for (int64_t next_i = 0; next_i < reading.count; next_i += side) {
-      int64_t i = next_i < reading.count - side ? next_i : reading.count - side;
-      transpose_square(size, to + j * size + i * to_stride, to_stride, from + i * size + j * from_stride, from_stride);
-    }
-  }
-}
-
 // As the parts of complex numbers lie. The vectors stop short of the last element, whose neighbour may not exist.
 SPECIALISED void take_every_other(int64_t size, char *restrict to, const char *from, int64_t count) {
   int64_t i = 0;
@@ -150,10 +123,7 @@ void interleave_elements(void *to, const void *first, const void *second, int si
 SPECIALISED void copy_plane(int64_t size, char *restrict to, const char *from, walk inner, walk outer) {
   walk reading = inner.from == 1 ? inner : outer, writing = inner.from == 1 ? outer : inner;
   bool crossed = reading.from == 1 && writing.to == 1 && writing.from != 0;
-  if (crossed && size >= 4 && inner.count * size >= VECTOR && outer.count * size >= VECTOR) {
-    transpose_plane(size, to, from, reading, writing);
-    return;
-  }
+  if (crossed && simd->transpose((int)size, to, reading.to, from, writing.from, reading.count, writing.count)) return;
   bool is_short = inner.to == 1 && inner.count * size >= VECTOR && inner.count * size <= LONGEST_INLINE_COPY;
   if (is_short && (inner.from == 0 || inner.from == 1)) {
     if (inner.from) copy_short_plane(size, to, from, (walk){inner.count, 1, 1}, outer);

@@ -22,7 +22,7 @@
 
 #include <inttypes.h>
 
-enum { SMALL_ARRAY = 512, STACK_FOR_ARRAYS = 48 << 10, CACHE_LINE = 64, SHORT_STRETCH = 12, LONG_STRETCH = 64 };
+enum { SMALL_ARRAY = 512, STACK_FOR_ARRAYS = 48 << 10, CACHE_LINE = 64, LONG_STRETCH = 64 };
 enum { WEIGHT_OF_A_FUNCTION = 24, TINY_LOOP = 16 };
 
 typedef struct {
@@ -305,7 +305,7 @@ static void write_all_lane_totals(const writer *w, bool starting) {
   }
 }
 
-// A short body is written twice, so that only its last block pays for the mask.
+// A body that is not long is written twice, so that only its last block pays for the mask.
 static void write_in_lanes(const writer *w) {
   const loop_nest *n = w->nest;
   if (n->limited) {
@@ -315,14 +315,13 @@ static void write_in_lanes(const writer *w) {
   }
   text_add(w->out, "{\n");
   write_all_lane_totals(w, true);
-  bool is_even = n->dims[n->lane_axis] != ANY_NUMBER && n->dims[n->lane_axis] % n->lanes == 0;
-  if (w->weight > SHORT_STRETCH && !is_even) {
+  if (w->weight > LONG_STRETCH && !n->is_even) {
     write_overlapping_blocks(w, TAKE_UNLESS_REPEATED);
   } else {
     text_format(w->out, "int64_t at = start;\nfor (; at + %d <= hi; at += %d)\n", n->lanes, n->lanes);
     write_block(w, TAKE_INTO_LANES);
   }
-  if (w->weight <= SHORT_STRETCH && !is_even) {
+  if (w->weight <= LONG_STRETCH && !n->is_even) {
     text_format(w->out, "if (at < hi) {\nconst int repeated = at + %d - hi;\nat -= repeated;\n", n->lanes);
     write_block(w, TAKE_UNLESS_REPEATED);
     text_add(w->out, "}\n");

@@ -39,7 +39,7 @@ bool kernel_is_one_pass(const launch *l) {
     passes += !is_access || l->operands[i->slot].layout.strides[last] != 1;
     passes += i->code == K_GATHER || i->code == K_SCATTER;
   }
-  return passes + (k->form == FORM_MAP ? l->in_place : 0) <= 1;
+  return passes <= 1;
 }
 
 // An entry's heat goes by the hash alone, but its code is used only for an equal kernel and nest.

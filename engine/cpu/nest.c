@@ -164,6 +164,7 @@ void nest_make(loop_nest *n, const launch *l, const reduction_order *order, bool
     if (k->form != FORM_MAP) arrange_rows(n, l, order);
     n->limited = l->limits[n->lane_axis];
     n->width = choose_width(n, l, &t);
+    n->is_even = n->lanes && !n->limited && l->space.dims[n->lane_axis] % n->lanes == 0;
   }
   note_numbers(n, l, order, knows_all);
   if (n->rank == 0) return;

@@ -22,6 +22,7 @@ typedef struct {
   int64_t segment;  // of the lane axis, which each stretch of the kernel goes over in turn; 0 for all of it
   int64_t capacity; // no segment is longer than this, and in the rows form no row
   int lanes;        // of its reductions: see cpu/order.h
+  bool is_even;     // a run is a whole number of blocks of lanes
   bool chunked;     // it leaves a chunk's totals, and does no per-row work
   bool limited;     // the lane axis has a run-time length, which may be less than `lanes`
   bool splits;      // lookups and library calls have loops of their own; otherwise all is one stretch

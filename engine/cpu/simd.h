@@ -3,6 +3,7 @@
 #include "cpu/loops.h"
 #include "cpu/maths_vector.h"
 #include "cpu/positions.h"
+#include "cpu/transpose.h"
 
 typedef struct {
   const char *name, *flags; // the flags are for the compiler of generated C
@@ -10,6 +11,7 @@ typedef struct {
   const element_loops *elements;
   const reduction_loops *reductions;
   narrowing_loop *narrow_positions;
+  transposing_loop *transpose;
 } instruction_set;
 
 // Chosen when the library loads.
