@@ -81,6 +81,7 @@ struct plan {
   const place **inputs, **outputs;
   slot *exchange; // a program's: room for its inputs or its outputs
   bool fastmath;
+  const struct nest *where; // among the loops around it, while it is being made: see optimise/affine.h
 };
 
 static inline size_t place_bytes(const place *where) {

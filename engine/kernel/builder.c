@@ -81,11 +81,12 @@ int builder_access(builder *b, instruction i, binding bound, const layout *addre
   return builder_add(b, i);
 }
 
-int builder_load(builder *b, const place *source, const place *shift, const layout *addresses, bool per_row) {
+int builder_load(builder *b, binding bound, const layout *addresses, bool per_row) {
+  const place *source = bound.source;
   bool is_scalar = source->device == DEVICE_CPU;
   for (int d = 0; d < MAX_DIMS; d++) is_scalar &= addresses->strides[d] == 0;
   instruction i = {.code = is_scalar ? K_SCALAR : K_LOAD, .dtype = source->dtype, .per_row = per_row && !is_scalar};
-  return builder_access(b, i, (binding){.source = source, .shift = shift}, addresses);
+  return builder_access(b, i, bound, addresses);
 }
 
 int builder_check(builder *b, instruction i, const range_check *check) {

@@ -11,6 +11,7 @@
 typedef struct {
   const place *source; // gives the buffer, or a scalar's value; NULL for K_INDEX
   const place *shift;  // if not NULL, a number to add to the offset
+  const node *window;  // the strided GATHER that it reads, if it is one
   int64_t offset;
   bool is_scalar, is_gather, is_store;
 } binding;
@@ -51,7 +52,7 @@ int builder_add_once(builder *b, instruction i);
 // For an instruction that has an operand. One with no arguments is made once.
 int builder_access(builder *b, instruction i, binding bound, const layout *addresses);
 // A K_LOAD, or a K_SCALAR if the host can read the one element that is wanted.
-int builder_load(builder *b, const place *source, const place *shift, const layout *addresses, bool per_row);
+int builder_load(builder *b, binding bound, const layout *addresses, bool per_row);
 int builder_check(builder *b, instruction i, const range_check *check);
 
 // A loop's variables are made before it is opened, with the one that says whether to go on first.

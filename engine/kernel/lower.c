@@ -67,7 +67,7 @@ static layout addresses_of(const lowering *l, const wanted *w, const layout *sou
 
 OWN_FRAME static int lower_stored(lowering *l, const vertex *v, const wanted *w) {
   layout addresses = addresses_of(l, w, &v->place->layout, v->node);
-  return builder_load(l->builder, v->place, NULL, &addresses, w->per_row);
+  return builder_load(l->builder, (binding){.source = v->place}, &addresses, w->per_row);
 }
 
 OWN_FRAME static int lower_iota(lowering *l, const node *n, const wanted *w) {
@@ -82,7 +82,7 @@ OWN_FRAME static int lower_gather(lowering *l, const vertex *v, const wanted *w)
   layout addresses = addresses_of(l, w, &n->window.layout, n);
   addresses.offset += source->layout.offset;
   if (window_is_strided(n)) {
-    return builder_load(l->builder, source, n->count > 1 ? v->args[1]->place : NULL, &addresses, w->per_row);
+    return builder_load(l->builder, (binding){source, n->count > 1 ? v->args[1]->place : NULL, .window = n}, &addresses, w->per_row);
   }
   instruction i = {K_GATHER, 0, n->type.dtype, w->per_row, .args = {(uint16_t)lower(l, v->args[1], w)}};
   return builder_access(l->builder, i, (binding){.source = source}, &addresses);
@@ -186,7 +186,7 @@ OWN_FRAME static void prepare_store(lowering *l, pending_store *pending, vertex 
   if (s->offsets) {
     pending->i = (instruction){K_SCATTER, s->how, s->target->dtype, .args = {lower_lined_up(l, s->offsets), stored}};
   } else if (s->how != REDUCE_LAST && !l->met_seam) {
-    int old = builder_load(l->builder, s->target, s->shift, &pending->addresses, false);
+    int old = builder_load(l->builder, pending->bound, &pending->addresses, false);
     instruction combine = {K_APPLY, reducer_op(s->how), s->target->dtype, .args = {(uint16_t)old, stored}};
     pending->i.args[0] = (uint16_t)builder_add(l->builder, combine);
   }

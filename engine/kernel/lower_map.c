@@ -28,7 +28,7 @@ static bool spread_over_space(const lowering *l, const place *source, layout *ad
 static int emit_input(const lowering *l, const place *source) {
   layout addresses;
   spread_over_space(l, source, &addresses);
-  return builder_load(l->builder, source, NULL, &addresses, false);
+  return builder_load(l->builder, (binding){.source = source}, &addresses, false);
 }
 
 static int emit_cast(const lowering *l, int value, dtype t) {

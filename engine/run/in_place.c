@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "kernel/index_map.h"
+#include "optimise/affine.h"
 #include "run/steps.h"
 
 #include <string.h>
@@ -31,19 +32,33 @@ static bool tracks_store(const fused *f, int i, int store, int64_t origin) {
 }
 
 // Whether all of a kernel's reads of `old` would still be right if operand `store` wrote over `old` as it went.
-static bool can_overwrite(const fused *f, int store, const place *old) {
+// `update` is the node that writes, if it is an UPDATE.
+static bool can_overwrite(const plan *p, const fused *f, int store, const place *old, const node *update) {
+  bool is_one_point = update && shape_size(&f->launch.space) == 1 && !f->kernel.scatters;
   for (int i = 0; i < f->kernel.operand_count; i++) {
     const binding *b = &f->bindings[i];
     if (b->shift && b->shift->slot == old->slot) return false;
-    if (reads_slot(b, old->slot) && !tracks_store(f, i, store, old->layout.offset)) return false;
+    if (!reads_slot(b, old->slot) || tracks_store(f, i, store, old->layout.offset)) continue;
+    if (!update || !b->window || b->window->args[0] != update->args[0]) return false;
+    if (!is_one_point && !windows_are_disjoint(p->where, b->window, update)) return false;
   }
   return true;
 }
 
-static bool can_update_in_place(const fused *f, const place *old) {
+// Only the CPU is known to let a kernel read one part of a buffer while it writes another.
+static bool can_update_in_place(const plan *p, const fused *f, const place *old, const node *update) {
   bool can = layout_is_row_major(&old->layout, &old->shape);
-  for (; f && can; f = f->next) can = can_overwrite(f, f->kernel.operand_count - 1, old);
+  if (update->type.device != DEVICE_CPU || f->next) update = NULL;
+  for (; f && can; f = f->next) can = can_overwrite(p, f, f->kernel.operand_count - 1, old, update);
   return can;
+}
+
+static bool reads_what_it_writes(const fused *f) {
+  int store = f->kernel.operand_count - 1;
+  for (int i = 0; i < store; i++) {
+    if (reads_slot(&f->bindings[i], f->bindings[store].source->slot) && tracks_store(f, i, store, 0)) return true;
+  }
+  return false;
 }
 
 // Has a kernel take from `to` what it took from `from`, which holds the same elements.
@@ -62,7 +77,7 @@ static bool claim(plan *p, const place *old, const place *target) {
 }
 
 static bool add_write(plan *p, fused *f, const place *target) {
-  for (fused *box = f; box; box = box->next) box->launch.in_place = kernel_reads(box, target->slot);
+  for (fused *box = f; box; box = box->next) box->launch.in_place = reads_what_it_writes(box);
   return plan_add_kernel(p, f, 1, &target, false);
 }
 
@@ -137,7 +152,7 @@ static bool write_by_kernel(plan *p, vertex *v, const place *old, const place *t
   const place *base = v->args[0]->base->place; // a wider view of it has a slot of its own, on the same buffer
   bool reads_alias = base && base->slot != old->slot && kernel_reads(f, base->slot);
   value_box inner;
-  if (!reads_alias && can_update_in_place(f, old)) {
+  if (!reads_alias && can_update_in_place(p, f, old, n)) {
     redirect_reads(f, old, target);
   } else if (reads_alias || kernel_reads(f, old->slot)) {
     // The values overlap the write. They are computed in full first, unless it is less work to move all the rest.
@@ -178,7 +193,7 @@ static int find_spare(const plan *p, const step *s, int store) {
     if (!b->source || b->is_store || b->is_scalar || p->slots[b->source->slot].last_use != s - p->steps) continue;
     bool is_taken = false;
     for (int r = 0; r < s->result_count; r++) is_taken |= s->kernel.spares[r] == b->source->slot;
-    if (!is_taken && b->source->layout.offset == 0 && can_overwrite(f, store, b->source)) return b->source->slot;
+    if (!is_taken && b->source->layout.offset == 0 && can_overwrite(p, f, store, b->source, NULL)) return b->source->slot;
   }
   return NO_SLOT;
 }

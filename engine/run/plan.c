@@ -8,6 +8,7 @@
 #include "ir/control.h"
 #include "ir/map.h"
 #include "ir/routine.h"
+#include "optimise/affine.h"
 #include "run/devices.h"
 #include "run/in_place.h"
 #include "run/steps.h"
@@ -112,6 +113,8 @@ static const place *control_input(plan *p, const vertex *v, int argument) {
   return is_carry || gathers_from(v->node, argument) ? in_order(p, v->args[argument]) : where;
 }
 
+static plan *plan_within(const nest *where, const program *source, const place *inputs, int ordered_from, bool fastmath);
+
 static bool plan_control(plan *p, vertex *v) {
   const node *n = v->node;
   int first = control_first_input(n), results = control_results(n);
@@ -141,7 +144,7 @@ static bool plan_control(plan *p, vertex *v) {
   bool ok = added;
   for (int i = 0; ok && i < n->count && added->device == DEVICE_CPU; i++) added->device = inputs[i]->device;
   for (int b = 0; ok && b < n->control.count; b++) {
-    ok = (bodies[b] = plan_program(n->control.bodies[b], given + first, 0, p->fastmath));
+    ok = (bodies[b] = plan_within(&(nest){n, .outer = p->where}, n->control.bodies[b], given + first, 0, p->fastmath));
   }
   return ok;
 }
@@ -293,10 +296,11 @@ static bool collect_program(plan *p, graph *g, const program *source) {
   return ok;
 }
 
-plan *plan_program(const program *source, const place *inputs, int ordered_from, bool fastmath) {
+static plan *plan_within(const nest *where, const program *source, const place *inputs, int ordered_from, bool fastmath) {
   plan *p = mem_new(plan, 1);
   if (!p) return NULL;
   p->fastmath = fastmath;
+  p->where = where;
   p->input_count = source->inputs.count;
   p->output_count = source->outputs.count;
   graph g;
@@ -305,19 +309,23 @@ plan *plan_program(const program *source, const place *inputs, int ordered_from,
   p->exchange = arena_new(&p->memory, slot, p->input_count + p->output_count);
   bool ok = outputs && p->inputs && p->exchange && collect_program(p, &g, source);
   for (int i = 0; ok && i < p->input_count; i++) {
-    place *where = plan_new_place(p, &source->inputs.items[i]->type);
+    place *input = plan_new_place(p, &source->inputs.items[i]->type);
     vertex *v = graph_find(&g, source->inputs.items[i]);
-    ok = (p->inputs[i] = where);
+    ok = (p->inputs[i] = input);
     if (!ok) break;
-    memcpy(where->layout.strides, inputs[i].layout.strides, (size_t)where->shape.ndim * sizeof(int64_t));
-    where->is_known = inputs[i].is_known;
-    where->known = inputs[i].known;
-    if (v) v->place = where;
+    memcpy(input->layout.strides, inputs[i].layout.strides, (size_t)input->shape.ndim * sizeof(int64_t));
+    input->is_known = inputs[i].is_known;
+    input->known = inputs[i].known;
+    if (v) v->place = input;
   }
   for (int i = 0; ok && i < p->output_count; i++) outputs[i] = graph_find(&g, source->outputs.items[i]);
   if (ok) return finish_plan(p, &g, outputs, ordered_from);
   plan_free(p);
   return NULL;
+}
+
+plan *plan_program(const program *source, const place *inputs, int ordered_from, bool fastmath) {
+  return plan_within(&(nest){0}, source, inputs, ordered_from, fastmath);
 }
 
 void plan_free(plan *p) {
