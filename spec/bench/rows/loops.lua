@@ -249,7 +249,7 @@ function works.recurrent_gradient(weights, inputs)
 end
 
 local function uniform(...) return vg.random.uniform({ ... }, -1, 1, "float64") end
-local function integers(count, low, top, dtype) return vg.random.randint({ count }, low, top):astype(dtype or "int32") end
+local function integers(count, low, top) return vg.random.randint({ count }, low, top):astype("int32") end
 
 -- A heavy diagonal makes pivoting needless.
 local function dominant(n) return uniform(n, n) + n * vg.eye(n) end
@@ -263,7 +263,7 @@ function inputs.cavity_flow() return vg.zeros({ 3, 64, 64 }, "float64") end
 function inputs.edit_distance() return integers(1500, 0, 4), integers(1500, 0, 4) end
 function inputs.knapsack() return integers(800, 1, 200), integers(800, 1, 1000) end
 function inputs.nussinov() return integers(300, 0, 4) end
-function inputs.crc32() return integers(200000, 0, 256, "uint8") end
+function inputs.crc32() return integers(200000, 0, 256):astype("uint8") end
 function inputs.recurrent_gradient() return uniform(16, 16) / 4, uniform(5000, 16) end
 
 -- A point in the plane with a steady velocity, of which only the position is seen.
