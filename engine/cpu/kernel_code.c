@@ -3,7 +3,9 @@
 #include "base/hash.h"
 #include "base/lock.h"
 #include "base/memory.h"
+#include "base/settings.h"
 #include "cpu/emit.h"
+#include "device/profile.h"
 
 #include <string.h>
 
@@ -74,6 +76,7 @@ static bool serves(const entry *e, const kernel *k, const loop_nest *n) {
 }
 
 static kernel_code *fetch(const launch *l, bool builds, double seconds) {
+  timer timed = timer_begin();
   text source = {0};
   kernel_code *c = kernel_code_new(l, &source);
   native_code *code = NULL;
@@ -81,6 +84,7 @@ static kernel_code *fetch(const launch *l, bool builds, double seconds) {
   if (c && !builds) native_find(1, (const char *[]){source.chars}, &code);
   text_free(&source);
   error_clear();
+  timer_end_compile(timed, DEVICE_CPU, COMPILING_C);
   if (code) c->code = code;
   if (code) return c;
   kernel_code_release(c);

@@ -9,6 +9,7 @@
 #include "cpu/cumulate.h"
 #include "cpu/launch.h"
 #include "cpu/matmul.h"
+#include "device/profile.h"
 #include "ir/routine.h"
 
 #include <stdio.h>
@@ -57,6 +58,15 @@ static bool run_outside(native_frame *frame, int number, void **addresses) {
   return run_turns(outside->step, addresses, NULL, 0, *(const int64_t *)addresses[0]);
 }
 
+// Steps that run on several threads at once are left in their loop's time.
+static bool time_outside(native_frame *frame, int number, void **addresses) {
+  const compiled_loop *c = frame->loop;
+  timer timed = c->is_parallel || !c->outside[number].step ? (timer){0} : timer_begin();
+  bool ran = run_outside(frame, number, addresses);
+  if (ran) timer_end_step(timed, c->outside[number].step, NULL);
+  return ran;
+}
+
 // ---- Turns ----
 
 typedef struct {
@@ -77,7 +87,7 @@ typedef struct {
 static bool run_range(const loop_job *j, int thread, int64_t from, int64_t to) {
   const compiled_loop *c = j->compiled;
   native_frame frame = cpu_frame(j->memory + (size_t)thread * j->width, j->scratch + thread * c->scratch_bytes);
-  frame.call = run_outside;
+  frame.call = profile_is_open() ? time_outside : run_outside;
   frame.loop = c;
   int status = ((native_function)native_entry(c->code))(&frame, &from, &to);
   if (frame.bytes_copied) stat_add(bytes_copied, frame.bytes_copied);

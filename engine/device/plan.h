@@ -36,8 +36,9 @@ typedef struct step {
   int device;
   const place **inputs, **results;
   int input_count, result_count;
-  bool allocates;  // the results get new buffers first
-  int first_dying; // the slots whose last use this is, linked through next_dying
+  const vertex *source; // what it was planned for
+  bool allocates;       // the results get new buffers first
+  int first_dying;      // the slots whose last use this is, linked through next_dying
   union {
     struct {
       fused *fused;
@@ -82,6 +83,7 @@ struct plan {
   slot *exchange; // a program's: room for its inputs or its outputs
   bool fastmath;
   const struct nest *where; // among the loops around it, while it is being made: see optimise/affine.h
+  const vertex *planning;   // the source of the steps that are being added
 };
 
 static inline size_t place_bytes(const place *where) {

@@ -8,6 +8,7 @@
 #include "base/settings.h"
 #include "base/stats.h"
 #include "device/disk_cache.h"
+#include "device/profile.h"
 #include "gl/knobs.h"
 
 #include <fcntl.h>
@@ -114,6 +115,7 @@ static void dump(const char *source, const char *title) {
 // The disk cache's key is the driver's description and then the source.
 static unsigned make(gpu *g, const recipe *r) {
   static atomic_int made;
+  timer timed = timer_begin();
   text key = {0};
   text_format(&key, "%s\n", g->info.description);
   int source_at = key.length;
@@ -125,6 +127,7 @@ static unsigned make(gpu *g, const recipe *r) {
     if (!name) name = compile(g, key.chars, key.chars + source_at, r->title);
   }
   text_free(&key);
+  timer_end_compile(timed, DEVICE_GL + g->number - 1, "building shaders");
   return name;
 }
 

@@ -99,6 +99,7 @@ struct node {
   uint8_t effects; // what a closed program does to this Ref: a set of vg_effect bits
   int index;       // its place in the owner's list
   int count;
+  int line; // of the user's code, or 0: see ir/lines.h
   node **args;
   node *few_args[3];
   program *owner;

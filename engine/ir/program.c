@@ -30,6 +30,7 @@ program *trace_begin(trace_kind kind) {
   p->conditional = kind == TRACE_BODY || (current && current->conditional);
   p->strong_zeros = current && current->strong_zeros;
   p->depth = current ? current->depth + 1 : 1;
+  p->line = current ? current->line : 0;
   p->parent = current;
   return current = p;
 }
@@ -37,6 +38,7 @@ program *trace_begin(trace_kind kind) {
 bool program_adopt(program *p, node *n) {
   if (!node_list_add(&p->nodes, n)) return false;
   n->owner = p;
+  n->line = p->line;
   n->index = p->nodes.count - 1;
   n->formula = false;
   return true;

@@ -31,6 +31,7 @@ struct vg_program {
   bool must_run, stateful;      // set when it is closed: whether it prints or must check something, and touches Refs
   bool limited, limits_complex; // likewise: whether it has run-time lengths, and complex values that have them
   int depth, levels;            // how many traces were open with it; how deep its own bodies nest
+  int line, lines_noted;        // see ir/lines.h
   program *parent;
   void *compiled; // what the run layer made of it
   void (*free_compiled)(void *compiled);

@@ -40,6 +40,7 @@ node **rewrite_rest(rewriter *r) {
   const program *p = r->replay.source;
   for (int i = 0; i < p->nodes.count && !failed(); i++) {
     node *n = p->nodes.items[i];
+    lines_follow(n);
     if ((r->replay.values[i] && n->prim != PRIM_INPUT) || r->rule(r, n) || failed()) continue;
     if (node_has_bodies(n)) {
       r->replay.results[i] = keep_control(r, n);

@@ -1,6 +1,8 @@
 #include "run/compile.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
+#include "device/profile.h"
 #include "optimise/pipeline.h"
 #include "run/evaluate.h"
 #include "run/plan.h"
@@ -95,13 +97,20 @@ static bool prepare(program *p) {
 }
 
 executable *compile(program *p, const array *inputs) {
-  if (!p->compiled && !prepare(p)) return NULL;
   compiled *c = p->compiled;
-  for (int i = 0; i < LAYOUTS_KEPT; i++) {
+  for (int i = 0; c && i < LAYOUTS_KEPT; i++) {
     if (c->kept[i].plan && suits(c->kept[i].plan, inputs)) return &c->kept[i];
   }
-  return add_plan(c, p, inputs);
+  timer timed = timer_begin();
+  executable *code = c || prepare(p) ? add_plan(p->compiled, p, inputs) : NULL;
+  timer_end_compile(timed, DEVICE_CPU, "optimising and planning");
+  return code;
 }
+
+struct plan *executable_plan(const executable *code) {
+  return code->plan;
+}
+const program *compiled_program(const program *p) { return ((const compiled *)p->compiled)->pure; }
 
 bool executable_reads(const executable *code, int input) { return code->plan->slots[input].last_use >= 0; }
 

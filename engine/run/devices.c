@@ -6,6 +6,7 @@
 #include "base/stats.h"
 #include "cpu/cpu.h"
 #include "device/plan.h"
+#include "device/profile.h"
 #include "gl/gl.h"
 #include "ir/build.h"
 
@@ -107,9 +108,11 @@ node *place_for_work(node *x, dtype t, double work) {
 }
 
 void devices_prepare(step *steps, int count, double seconds) {
+  timer timed = timer_begin();
   for (const device_range *range = RANGES; range < RANGES_END; range++) {
     if (range->backend->prepare) range->backend->prepare(steps, count, seconds);
   }
+  timer_end_compile(timed, DEVICE_CPU, COMPILING_C);
 }
 
 void devices_release(step *s) {
@@ -117,7 +120,9 @@ void devices_release(step *s) {
 }
 
 outcome device_run_loop(const step *loop, slot *values, int64_t first, int64_t count) {
+  timer timed = timer_begin();
   outcome result = backend_of(loop->device)->run_loop(loop, values, first, count);
+  if (result == RAN) timer_end_step(timed, loop, NULL);
   if (result != DECLINED) gauge_add(loop->device == DEVICE_CPU ? &stats.cpu_calls : &stats.gpu_calls, 1);
   return result;
 }

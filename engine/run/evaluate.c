@@ -3,7 +3,9 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "cpu/cpu.h"
+#include "device/profile.h"
 #include "ir/build.h"
+#include "ir/lines.h"
 #include "run/at_once.h"
 #include "run/devices.h"
 #include "run/plan.h"
@@ -144,5 +146,7 @@ static bool should_wait(node *root) {
 
 node *settle(node *n) {
   if (!n || !is_pending(n)) return n;
-  return should_wait(n) ? n : evaluate(n);
+  if (!should_wait(n)) return evaluate(n);
+  if (profile_is_open()) lines_await(n);
+  return n;
 }

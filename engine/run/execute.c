@@ -7,6 +7,7 @@
 #include "base/stack.h"
 #include "base/stats.h"
 #include "cpu/compiler.h"
+#include "device/profile.h"
 #include "run/devices.h"
 #include "run/printouts.h"
 #include "run/warm.h"
@@ -241,7 +242,9 @@ bool plan_run(plan *p, slot *inputs, slot *outputs) {
   }
   bool ok = stack_check();
   for (int i = 0; ok && i < p->step_count; i++) {
+    timer timed = timer_begin();
     ok = run_step(p, &p->steps[i]);
+    if (ok) timer_end_step(timed, &p->steps[i], p);
     drop_dying(p, &p->steps[i]);
   }
   for (int i = 0; ok && i < p->output_count; i++) outputs[i] = share(p, p->outputs[i]);

@@ -238,6 +238,7 @@ static bool place_waiting(plan *p, group *g) {
 static bool plan_vertex(plan *p, vertex *v) {
   const node *n = v->node;
   if (v->place) return true; // an input
+  p->planning = v;
   if (node_has_bodies(n)) return plan_control(p, v);
   if (n->prim == PRIM_PRINT) return plan_print(p, v);
   if (!place_reader(p, v)) return false;
@@ -265,6 +266,7 @@ static plan *finish_plan(plan *p, graph *g, vertex *const *outputs, int ordered_
   bool ok = graph_fuse(g, &p->memory) && (p->outputs = arena_new(&p->memory, const place *, p->output_count));
   for (int i = 0; ok && i < g->count; i++) ok = !vertex_is_live(&g->vertices[i]) || plan_vertex(p, &g->vertices[i]);
   for (int i = 0; ok && i < p->output_count; i++) {
+    p->planning = outputs[i];
     ok = (p->outputs[i] = i >= ordered_from ? in_order(p, outputs[i]) : outputs[i]->place);
   }
   if (ok && note_lifetimes(p)) return p;

@@ -28,6 +28,7 @@ step *plan_add_step(plan *p, step model) {
   if (!list_reserve(p->steps, p->step_capacity, p->step_count + 1)) return NULL;
   step *s = &p->steps[p->step_count++];
   *s = model;
+  s->source = p->planning;
   s->first_dying = NO_SLOT;
   s->inputs = note_places(p, model.input_count, model.inputs);
   s->results = note_places(p, model.result_count, model.results);

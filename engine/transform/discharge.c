@@ -82,6 +82,7 @@ static bool touches_refs(const node *control) {
 }
 
 static void discharge_node(replay *r, const node *n) {
+  lines_follow(n);
   if (n->prim == PRIM_NEW || n->prim == PRIM_FREEZE) {
     r->values[n->index] = ir_move(replayed(r, n->args[0]), n->type.device);
   } else if (node_family(n) == FAMILY_STATEFUL && is_discharged(r, n->args[0])) {

@@ -115,6 +115,7 @@ static duals jvp_body(const program *p, duals inputs) {
   for (int i = 0; i < p->inputs.count; i++) tangents[p->inputs.items[i]->index] = inputs.tangents[i];
   for (int i = 0; i < p->nodes.count && !failed(); i++) {
     const node *n = p->nodes.items[i];
+    lines_follow(n);
     duals args = duals_of(&r, tangents, n->count, n->args);
     bool is_active = false;
     for (int k = 0; k < n->count && !failed(); k++) is_active |= args.tangents[k] != NULL;

@@ -188,6 +188,7 @@ static program *mask_program(const program *p, bool for_running, bool is_body) {
   replay_begin(&m.replay, p, inputs);
   for (int i = 0; i < p->nodes.count && !failed(); i++) {
     const node *n = p->nodes.items[i];
+    lines_follow(n);
     if (node_has_bodies(n)) {
       mask_bodies(&m, n);
     } else if (meets_limits(n)) {

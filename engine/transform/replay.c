@@ -55,6 +55,7 @@ void replay_unchanged(replay *r, const node *n) {
     r->values[n->index] = r->results[n->args[0]->index][n->position];
     return;
   }
+  lines_follow(n);
   node **args = replayed_args(r, n);
   r->values[n->index] = args ? node_like(n, args) : NULL;
   if (node_has_bodies(n)) r->results[n->index] = all_results(r->values[n->index]);
@@ -63,7 +64,9 @@ void replay_unchanged(replay *r, const node *n) {
 node **program_inline(const program *p, node *const *inputs) {
   replay r;
   if (!inputs || !replay_begin(&r, p, inputs)) return NULL;
+  int line = lines_current();
   for (int i = 0; i < p->nodes.count && !failed(); i++) replay_unchanged(&r, p->nodes.items[i]);
+  lines_set_current(line);
   return replayed_outputs(&r);
 }
 

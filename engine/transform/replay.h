@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "ir/build.h"
 #include "ir/control.h"
+#include "ir/lines.h"
 
 // Zeroed memory that lasts until the host's call returns; NULL, with the error set, if there is none.
 void *scratch_alloc(int64_t count, size_t size);

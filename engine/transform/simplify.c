@@ -249,6 +249,7 @@ static node **simplify_loop(const simplifier *s, const node *n, node **args) {
 
 static void simplify_node(simplifier *s, node *n) {
   replay *r = &s->replay;
+  lines_follow(n);
   node **args = replayed_args(r, n);
   if (!args) return;
   // A gather needs the whole of its source in memory, which a loop should not fill on every turn.

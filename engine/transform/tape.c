@@ -320,6 +320,7 @@ static node **record(tape *t, const program *p, node *const *inputs, const bool 
   const bool *linear_results = NULL;
   for (int i = 0; i < p->nodes.count && !failed(); i++) {
     const node *n = p->nodes.items[i];
+    lines_follow(n);
     bool *args = scratch(bool, n->count);
     if (!args) break;
     for (int k = 0; k < n->count; k++) t->linear[i] |= args[k] = is_linear(t, n->args[k]);

@@ -268,6 +268,7 @@ static void transpose_body(const tape *t, node **inputs, node *const *outputs) {
   for (int i = p->nodes.count - 1; i >= 0 && !failed(); i--) {
     const node *n = p->nodes.items[i];
     if (!t->linear[i] || n->prim == PRIM_INPUT || n->prim == PRIM_RESULT) continue;
+    lines_follow(n);
     if (node_has_bodies(n)) transpose_bodies(&s, n);
     if (s.cotangents[i]) transpose_node(&s, n, s.cotangents[i]);
   }

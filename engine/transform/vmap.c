@@ -212,6 +212,7 @@ static bundle batch_body(const program *p, bundle inputs, const lanes *l) {
   for (int i = 0; i < p->inputs.count; i++) batched[p->inputs.items[i]->index] = inputs.batched[i];
   for (int i = 0; i < p->nodes.count && !failed(); i++) {
     const node *n = p->nodes.items[i];
+    lines_follow(n);
     bundle args = bundle_of(&r, batched, n->count, n->args);
     if (n->prim == PRIM_INPUT || failed()) continue;
     if (node_has_bodies(n)) {

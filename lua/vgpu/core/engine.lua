@@ -41,6 +41,10 @@ end
 
 local held_kib = 0
 
+---Set while the user's lines are being noted (see vgpu.trace.lines), and run after each call that succeeds.
+---@type function?
+engine.on_call = nil
+
 ---Raises unless the status is VG_OK, and does the housekeeping that follows every call.
 ---@param status integer
 local function check(status)
@@ -49,6 +53,7 @@ local function check(status)
     print_notices()
     errors.raise("%s", message)
   end
+  if engine.on_call then engine.on_call() end
   if gauges.notices > 0 then print_notices() end
   if gauges.held_kib ~= held_kib then
     held_kib = gauges.held_kib

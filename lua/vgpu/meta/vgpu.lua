@@ -207,6 +207,7 @@
 ---@field expand_as fun(x: any, other: any): (vgpu.Result, ...) # x broadcast to the shape of another tensor.
 ---@field expand_dims fun(x: any, axis?: any): (vgpu.Result, ...) # x with new axes of size 1, at these places (1) in the result.
 ---@field expit fun(a: any): (vgpu.Result, ...) # The logistic function 1 / (1 + exp(-a)).
+---@field explain fun(f: any, ...: any): (vgpu.Result, ...) # The kernels and loops that jit(f) would run on these arguments, and why each value is stored, as text.
 ---@field expm1 fun(a: any): (vgpu.Result, ...) # exp(a) - 1, accurate near 0.
 ---@field extract fun(condition: any, x: any): (vgpu.Result, ...) # The elements of the flattened x where the flattened condition is true.
 ---@field eye fun(n: any, m?: any, k?: any, dtype?: any, device?: any): (vgpu.Result, ...) # An n by m matrix with ones on diagonal k (0).
@@ -440,6 +441,7 @@
 ---@field pow fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The power a ^ b.
 ---@field power fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The power a ^ b.
 ---@field prod fun(x: any, axis?: any, dtype?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The product over some axes.
+---@field profile fun(f: any, ...: any): (vgpu.Result, ...) # Runs f, and returns a printable list of where the time went, by kernel and by line.
 ---@field promote_types fun(a: any, b: any): (vgpu.Result, ...) # The dtype in which tensors of two dtypes meet.
 ---@field ptp fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The largest element less the smallest, over some axes.
 ---@field quantile fun(x: any, q: any, axis?: any, method?: any, keepdims?: any): (vgpu.Result, ...) # The quantiles q (0 to 1) over some axes, with q's axes first; NaN if there is one.

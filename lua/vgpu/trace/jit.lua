@@ -83,6 +83,7 @@ end
 ---@field signatures table
 ---@field count integer
 ---@field general function
+---@field find function
 ---@field latest? vgpu.JitEntry
 
 ---@param jitted vgpu.Jitted
@@ -149,8 +150,10 @@ end)
 ---@return function
 local function compile(f, static, donated, fastmath)
   local jitted = { f = f, static = static, donated = donated, fastmath = fastmath }
-  jitted.signatures, jitted.count, jitted.general = {}, 0, general
-  return registry.transformed("jit", caller_of(jitted))
+  jitted.signatures, jitted.count, jitted.general, jitted.find = {}, 0, general, find
+  local public = registry.transformed("jit", caller_of(jitted))
+  tracing.jitted[public] = jitted
+  return public
 end
 
 return compile

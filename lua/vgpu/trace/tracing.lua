@@ -22,6 +22,9 @@ tracing.depth = 0
 tracing.order = 0
 ---Goes up whenever a custom rule is traced, since the program then depends on the order.
 tracing.custom_calls = 0
+---What is behind each jitted function, which keeps that alive itself.
+---@type table<function, vgpu.Jitted>
+tracing.jitted = setmetatable({}, { __mode = "kv" })
 
 ---@class vgpu.Program
 ---@field handle ffi.cdata*
@@ -126,12 +129,15 @@ local function call_without_yielding(f)
   end)
   return result
 end
+tracing.call_without_yielding = call_without_yielding
 
 -- Runs `work`, and then puts back what is known of the open traces, however it ends.
 local function with_traces_restored(work, restore_engine)
   local predicates, order, depth, outside = values.predicates, tracing.order, tracing.depth, host.outside_trace
+  local on_call = engine.on_call
   local ok, result = host.protect(work, function()
     restore_engine(depth)
+    engine.on_call = on_call
     values.predicates, tracing.order, tracing.depth, host.outside_trace = predicates, order, depth, outside
   end)
   if ok then return result end

@@ -5,6 +5,7 @@ local arguments = require "vgpu.core.arguments"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
 local host = require "vgpu.core.host"
+local lines = require "vgpu.trace.lines"
 local pairs = require "vgpu.core.pairs"
 local registry = require "vgpu.names.registry"
 local tracing = require "vgpu.trace.tracing"
@@ -38,7 +39,7 @@ define(
       if is_static[position] then errors.raise("argument %d cannot be both static and donated", position) end
     end
     fastmath = arguments.flag(fastmath, "fastmath")
-    return host.modules["vgpu.trace.jit"](arguments.callable(f, "f"), is_static, is_donated, fastmath)
+    return host.modules["vgpu.trace.jit"](lines.noted(arguments.callable(f, "f")), is_static, is_donated, fastmath)
   end
 )
 

@@ -1,0 +1,20 @@
+// The user's line that each node came from, for explain and profiles. The engine knows a line only as a number that
+// the host chose, and 0 is no line.
+//
+// The host names the line after a call has made its nodes. A pass hands lines on: what it makes for an old node takes
+// that node's line, since a node that joins a trace takes the trace's current one.
+#pragma once
+#include "ir/node.h"
+
+// Of the innermost trace. It is 0 between the host's calls.
+int lines_current(void);
+void lines_set_current(int line);
+// For a pass that is about to make something of this node.
+void lines_follow(const node *n);
+
+// Keeps a deferred node until the next lines_note.
+void lines_await(node *n);
+// Whether lines_note has any node to give a line to.
+bool lines_wanted(void);
+// Gives the line to the innermost trace's nodes that have none: to the new ones, or to `all`.
+void lines_note(int line, bool all);
