@@ -5,6 +5,7 @@
 
 static bool requested;
 static signal_handler following;
+static _Thread_local bool is_shared;
 
 static void note(int signal) {
   __atomic_store_n(&requested, true, __ATOMIC_RELAXED);
@@ -22,7 +23,9 @@ const bool *interrupt_flag(void) { return &requested; }
 
 bool interrupt_check(void) { return !__atomic_load_n(&requested, __ATOMIC_RELAXED) || interrupt_report(); }
 
+void interrupt_share(bool shared) { is_shared = shared; }
+
 bool interrupt_report(void) {
-  __atomic_store_n(&requested, false, __ATOMIC_RELAXED);
+  if (!is_shared) __atomic_store_n(&requested, false, __ATOMIC_RELAXED);
   return refuse("interrupted!");
 }

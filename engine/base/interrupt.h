@@ -12,3 +12,5 @@ const bool *interrupt_flag(void);
 bool interrupt_report(void);
 // Fails, once, after a signal.
 bool interrupt_check(void);
+// While this is on, a failure on the calling thread leaves the flag up, so that the threads beside it stop too.
+void interrupt_share(bool shared);

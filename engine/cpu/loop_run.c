@@ -101,7 +101,10 @@ static int64_t first_turn(const loop_job *j, int64_t task) {
 
 static void run_task(void *context, int64_t task, int thread) {
   loop_job *j = context;
-  if (task > j->first_failed || run_range(j, thread, first_turn(j, task), first_turn(j, task + 1))) return;
+  interrupt_share(true);
+  bool ok = task > j->first_failed || run_range(j, thread, first_turn(j, task), first_turn(j, task + 1));
+  interrupt_share(false);
+  if (ok) return;
   struct failure *own = &j->failures[thread];
   if (!own->status || task < own->task) {
     own->task = task;
@@ -116,11 +119,12 @@ static bool run_on_threads(loop_job *j) {
   if (!(j->failures = mem_new(struct failure, j->threads))) return false;
   j->first_failed = INT64_MAX;
   pool_run_on(j->threads, j->tasks, run_task, j);
-  for (const struct failure *f = j->failures; f < j->failures + j->threads; f++) {
+  bool goes_on = interrupt_check();
+  for (const struct failure *f = j->failures; goes_on && f < j->failures + j->threads; f++) {
     if (f->status && f->task == j->first_failed) error_set(f->status, "%s", f->message);
   }
   mem_free(j->failures);
-  return j->first_failed == INT64_MAX;
+  return goes_on && j->first_failed == INT64_MAX;
 }
 
 static void divide_turns(loop_job *j) {

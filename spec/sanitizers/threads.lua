@@ -13,6 +13,22 @@ describe("the thread pool", function()
     assert.matches("cumsum", digests "jit")
   end)
 
+  it("shares a compiled loop's turns, and their products and failures", function()
+    local before, square = vg.config(), vg.eval(vg.ones(24, 24))
+    local totals = vg.jit(function(x, positions)
+      local found = vg.ref(vg.zeros(#positions))
+      vg.fori_loop(1, #positions, function(i) found[i] = (square * x[positions[i]]):matmul(square):sum() end)
+      return vg.freeze(found)
+    end)
+    vg.config { threads = 3 }
+    local x, positions = vg.eval(vg.arange(300), vg.arange(300) + 1)
+    for _ = 1, 3 do
+      assert.equal(299 * 24 ^ 3, totals(x, positions)[300])
+      support.raises(function() return vg.eval(totals(x, positions * 2)) end, "position 302 ")
+    end
+    vg.config(before)
+  end)
+
   it("grows, shrinks, sleeps and reports a failure", function()
     local x, before = vg.eval(vg.arange(2e5)), vg.config()
     for round = 1, 12 do

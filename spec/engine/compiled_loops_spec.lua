@@ -1,0 +1,144 @@
+-- Loops that become one C function: their launches, their errors, Ctrl-C, and what `fastmath` may change.
+
+local support = require "spec.support"
+local tensors = require "spec.support.tensors"
+local vg = require "vgpu"
+
+local function lua_loop(first, last, body, carry)
+  for i = first, last do carry = body(i, carry) end
+  return carry
+end
+
+describe("a compiled loop", function()
+  tensors.configure { device = "cpu", threads = 3 }
+
+  it("with slices, reductions, tiny products, stacks and draws makes a handful of launches", function()
+    local turns, turn_by = 400, vg.array { { 0.6, -0.8, 0 }, { 0.8, 0.6, 0 }, { 0, 0, 0.5 } }
+    local function program(loop, rows, key)
+      local ref = vg.ref(rows)
+      local state = loop(2, turns, function(i, v)
+        ref[i] = ref[i] - ref[i - 1]:mean() + ref[{ { 1, i - 1 }, 2 }]:max() / 64
+        local noise = vg.random.uniform({ 3 }, { key = vg.random.fold_in(key, i) })
+        return turn_by:matmul(vg.stack { v[2], v[1] + ref[{ i, 1 }], v:sum() / 4 }) / 2 + noise
+      end, vg.ones(3))
+      return state, vg.freeze(ref)
+    end
+    local rows, key = vg.eval((vg.arange(turns * 5) % 7):reshape(turns, 5)), vg.eval(vg.random.key(1))
+    local compiled = vg.jit(function(...) return program(vg.fori_loop, ...) end)
+    vg.eval(compiled(rows, key))
+    local delta, got = support.stats_delta(function() return { vg.eval(compiled(rows, key)) } end)
+    assert(delta.dispatches < turns / 10, delta.dispatches .. " launches")
+    for i, want in ipairs { program(lua_loop, rows, key) } do
+      vg.testing.assert_allclose(got[i], want, { rtol = 1e-12 })
+    end
+  end)
+
+  it("names the first bad turn, whichever thread meets it", function()
+    local turns, table_of_rows = 60000, vg.eval(vg.arange(80):reshape(10, 8))
+    local compiled = vg.jit(function(positions)
+      local sums = vg.ref(vg.zeros(turns))
+      vg.fori_loop(1, turns, function(i) sums[i] = table_of_rows[positions[i]]:sum() end)
+      return vg.freeze(sums)
+    end)
+    local counting = vg.arange(turns, { dtype = "int64" }) + 1
+    assert.equal(8 + 9 + 10 + 11 + 12 + 13 + 14 + 15, compiled(counting % 10 + 1)[59991])
+    for _, threads in ipairs { 1, 3 } do
+      vg.config { threads = threads }
+      for _, bad in ipairs { 11, 19999, 40001, turns } do
+        local positions = vg.eval(vg.where(counting:lt(bad), 1, counting))
+        local delta = support.stats_delta(function()
+          support.raises(function() return vg.eval(compiled(positions)) end, ("position %d "):format(bad))
+        end)
+        assert(delta.dispatches < 5, "it was not compiled")
+      end
+    end
+  end)
+
+  it("stops on every thread at a signal, and runs again", function()
+    local result = support.run_lua([[
+      local ffi, vg = require "ffi", require "vgpu"
+      ffi.cdef "void *signal(int, void *); unsigned ualarm(unsigned, unsigned);"
+      local SIGALRM, C = 14, require("vgpu.core.engine").C
+      local spin = vg.jit(function(starts, steps)
+        local ends = vg.ref(vg.zeros_like(starts))
+        vg.fori_loop(1, #starts, function(i)
+          ends[i] = vg.fori_loop(1, steps, function(_, x) return x * 0.5 + 1 end, starts[i])
+        end)
+        return vg.freeze(ends)
+      end)
+      local starts = vg.eval(vg.zeros(20000))
+      for _, threads in ipairs { 1, 4, 4, 4, 4, 4, 4 } do
+        vg.config { threads = threads }
+        assert(spin(starts, 60):min():item() == 2)
+        ffi.C.signal(SIGALRM, ffi.cast("void *", C.vg_interrupt_handler(nil)))
+        ffi.C.ualarm(20000, 0)
+        local _, message = pcall(function() return vg.eval(spin(starts, 1e15)) end)
+        assert(tostring(message):find("interrupted"), message)
+      end
+    ]], { timeout = 30 })
+    support.succeeds(result)
+  end)
+end)
+
+describe("fastmath", function()
+  tensors.configure { device = "cpu" }
+  local NAN, INF = 0 / 0, math.huge
+
+  local function ulps(got, want)
+    got, want = got:astype("float64"), want:astype("float64")
+    local agrees = vg.logical_or(got:eq(want), vg.logical_and(got:isnan(), want:isnan()))
+    local error = vg.where(agrees, 0, (got - want):abs() / want:abs())
+    return vg.where(error:isnan(), INF, error):max():item()
+  end
+
+  it("stays within a few ULP, and keeps NaN and infinities", function()
+    local function formulas(x)
+      local size = x:abs()
+      return { x:exp() / 3, x:tanh() * 2, size:log() * 2, size * size + 1, (size + 1) ^ -1.5, x:sigmoid() * 2,
+        x:rint() + x:floor(), (x - x) + x * 0, vg.maximum(x, 1) * 2, (size * 3):reshape(-1, 40):sum(2) }
+    end
+    for dtype, ulp in pairs { float32 = 2 ^ -23, float64 = 2 ^ -52 } do
+      local edges = vg.array { NAN, INF, -INF, 0, 2.5, -0.5, 1e30, 1e-30 }
+      local x = vg.eval(vg.concatenate { edges, vg.linspace(-30, 30, 40000 - #edges) }:astype(dtype))
+      local delta, got = support.stats_delta(function() return vg.eval(vg.jit(formulas, { fastmath = true })(x)) end)
+      assert(delta.compiles + delta.disk_hits > 0, "it was not compiled")
+      for i, want in ipairs(formulas(x)) do
+        local distance = ulps(got[i], want) / ulp
+        assert(distance <= 6, ("formula %d in %s is out by %g ULP"):format(i, dtype, distance))
+      end
+    end
+  end)
+
+  it("keeps a loop's rounding functions, NaN, infinities and range errors", function()
+    local total = vg.jit(function(x, last)
+      return vg.fori_loop(1, last, function(i, sums)
+        return { sums[1] + x[i], sums[2] + x[i]:rint() + x[i]:floor() + x[i]:ceil() }
+      end, { 0, 0 })
+    end, { fastmath = true })
+    local x = vg.eval(vg.full({ 5000 }, 1.75))
+    local delta, sums = support.stats_delta(function() return total(x, 5000) end)
+    assert(delta.dispatches < 1000, "it was not compiled")
+    assert.same({ 8750, 25000 }, { sums[1]:item(), sums[2]:item() })
+    assert.equal(INF, total(x:at(77):set(INF), 5000)[1]:item())
+    assert.is_true(total(x:at(77):set(INF):at(99):set(-INF), 5000)[1]:isnan())
+    assert.is_true(total(x:at(4999):set(NAN), 5000)[2]:isnan())
+    support.raises(function() return vg.eval(total(x, 5003)) end, "position 5001 ")
+  end)
+end)
+
+describe("a hot eager expression", function()
+  tensors.configure { device = "cpu" }
+
+  it("gets compiled, and keeps its bits", function()
+    local x = vg.eval(vg.linspace(-4, 4, 300 * 701, { dtype = "float32" }):reshape(300, 701))
+    local function expression() return (((x * x + 0.3) * x):tanh() * x:exp() - x / 7):sum(2):tobytes() end
+    local before = vg.stats().compiles
+    local first, calls = expression(), 1
+    assert.equal(before, vg.stats().compiles)
+    while vg.stats().compiles == before do
+      calls = calls + 1
+      assert(expression() == first and calls < 2000, "call " .. calls)
+    end
+    assert(expression() == first)
+  end)
+end)
