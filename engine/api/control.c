@@ -4,6 +4,7 @@
 
 #include "array/ops.h"
 #include "array/promote.h"
+#include "base/labels.h"
 #include "base/settings.h"
 #include "run/printouts.h"
 #include "transform/passes.h"
@@ -159,11 +160,21 @@ vg_status vg_stop_gradient(vg_value *out, const vg_value *x) {
   return call_return(scope, out, ir_stop_gradient(unwrap_operand(x)));
 }
 
-vg_status vg_check_parameter(const vg_value *valid) {
+vg_status vg_check_parameter(const vg_value *valid, const char *complaint) {
   int scope = call_begin();
   node *invalid = check_tracing() ? ir_apply(OP_logical_not, unwrap_operand(valid), NULL, NULL) : NULL;
-  ir_check(invalid, VG_INT32, &(range_check){.purpose = CHECK_PARAMETER});
+  // A GPU reports a failure only to what reads its result, and nothing reads this one.
+  ir_check(ir_move(invalid, DEVICE_CPU), VG_INT32,
+           &(range_check){.purpose = CHECK_PARAMETER, .label = label_for(complaint)});
   return call_end(scope);
+}
+
+void vg_label_checks(const char *op) {
+  program *open = trace_current();
+  for (; open && open->labelled < open->nodes.count; open->labelled++) {
+    node *n = open->nodes.items[open->labelled];
+    if (n->prim == PRIM_CHECK && !n->check.label && n->check.purpose != CHECK_PARAMETER) n->check.label = label_for(op);
+  }
 }
 
 vg_status vg_lane(vg_value *out) {

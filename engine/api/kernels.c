@@ -10,7 +10,7 @@
 #include "transform/passes.h"
 #include "transform/replay.h"
 
-bool vg_is_scalar_program(const vg_program *p) { return p->captures.count == 0 && program_is_scalar(p, false); }
+bool vg_is_scalar_program(const vg_program *p) { return p->captures.count == 0 && program_is_scalar(p, true); }
 
 vg_status vg_table_read(vg_value *out, const vg_value *table, const vg_value *offset) {
   int scope = call_begin();

@@ -3,7 +3,7 @@
 #include "base/binding_types.h"
 #include "routines/fit_types.h"
 
-// Whether it has no captures, and only works on single values.
+// Whether it has no captures, and only works on single values, perhaps in loops.
 VG_API bool vg_is_scalar_program(const vg_program *program);
 // Inside a trace: the element of a 1-d table at a 0-d offset from 0, which the caller has made sure is in range.
 VG_API vg_status vg_table_read(vg_value *out, const vg_value *table, const vg_value *offset);

@@ -146,8 +146,10 @@ vg_status vg_count_up(vg_value *out, int64_t size, vg_dtype t, const char *devic
 static node *unwrap_readable(const vg_value *x) {
   node *n = unwrap_operand(x);
   if (!n || !n->owner) return n;
-  return refuse("a traced value has no contents until the program runs: branch on it with vg.cond, loop with "
-                "vg.while_loop, or show it with vg.debug_print");
+  return refuse("a traced value has no contents until the program runs: %sbranch on it with vg.cond, loop with "
+                "vg.while_loop, or show it with vg.debug_print",
+                n->type.weak ? "if it is a number given to jit, list its position in {static = {...}}; otherwise "
+                             : "");
 }
 
 static node *with_plain_nans(node *n, const void *data) {

@@ -50,7 +50,7 @@ static void pick_whole(picker *p) {
 }
 
 static range_check position_check(const picker *p, check_purpose purpose) {
-  return (range_check){axis_size(p) + 1, 1, axis_size(p), 1, purpose, p->axis};
+  return (range_check){axis_size(p) + 1, 1, axis_size(p), 1, purpose, p->axis, NULL};
 }
 
 static bool check_now(const range_check *check, double position, int64_t *result) {

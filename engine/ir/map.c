@@ -8,7 +8,7 @@ static bool is_scalar_work(const node *n, bool loops) {
   switch (n->prim) {
   case PRIM_INPUT: return !n->type.is_ref && n->type.shape.ndim <= 1;
   case PRIM_LOOP: return loops && program_is_scalar(n->control.bodies[0], true);
-  case PRIM_CUSTOM: return program_is_scalar(n->control.bodies[0], false);
+  case PRIM_CUSTOM: return program_is_scalar(n->control.bodies[0], loops);
   case PRIM_GATHER: return n->type.shape.ndim == 0 && n->args[0]->prim == PRIM_INPUT && n->count == 2;
   case PRIM_CONST:
   case PRIM_APPLY:

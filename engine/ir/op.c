@@ -29,16 +29,14 @@ op_code op_find(const char *name, size_t length) {
   return op;
 }
 
-bool range_check_fail(const range_check *check, double value) {
+static bool explain(const range_check *check, double value) {
   number_text shown = show_number(value);
   const char *x = shown.chars;
   int64_t axis = check->axis + 1, size = check->wrap - 1;
   if (check->purpose == CHECK_EXPONENT) return refuse("an integer cannot be raised to the negative power %s", x);
   if (check->purpose == CHECK_STEPS) return refuse("the loop was still going after max_steps steps");
-  if (check->purpose == CHECK_PARAMETER) {
-    return refuse(
-        "a function got a parameter that is out of its range, such as a probability: call it outside jit for the details");
-  }
+  if (check->purpose == CHECK_PARAMETER)
+    return refuse("%s", check->label ? check->label : "a parameter is out of range");
   if (check->purpose == CHECK_NOT_NIL) {
     return refuse("a kernel used or returned nil or false where it needs a number, at line %" PRId64, check->axis);
   }
@@ -65,4 +63,11 @@ bool range_check_fail(const range_check *check, double value) {
   if (value == 0) return fail(VG_OUT_OF_RANGE, "position 0 is out of range: positions start at 1");
   return fail(VG_OUT_OF_RANGE, "%s %s is out of range for axis %" PRId64 " of size %" PRId64,
               check->purpose == CHECK_WINDOW ? "the window that starts at" : "position", x, axis, size);
+}
+
+bool range_check_fail(const range_check *check, double value) {
+  bool is_first = !failed();
+  explain(check, value);
+  if (is_first && check->label && check->purpose != CHECK_PARAMETER) error_prefix(check->label);
+  return false;
 }

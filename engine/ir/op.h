@@ -81,6 +81,7 @@ typedef enum {
 typedef struct {
   int64_t wrap, low, high, origin;
   int64_t purpose, axis; // for the message
+  const char *label;     // likewise: the op that made it in a trace, and a CHECK_PARAMETER's complaint; or NULL
 } range_check;
 
 // Sets the error for a value that failed, and returns false.

@@ -1,5 +1,6 @@
 #include "transform/tangent.h"
 
+#include "ir/expand.h"
 #include "ir/power.h"
 #include "ir/routine.h"
 #include "transform/map.h"
@@ -249,8 +250,26 @@ static node *tangent_of(const node *n, node *y, node *const *args, node *const *
   }
 }
 
+// A rule has several steps, of which some may overflow a half or lose its digits. So it is applied in float32.
+static node *half_tangent(const node *n, node *const *args, node *const *tangents) {
+  node wide = *n, *wide_args[3] = {0}, *wide_tangents[3] = {0};
+  wide.type.dtype = VG_FLOAT32;
+  for (int i = 0; i < n->count; i++) {
+    wide_args[i] = is_half(args[i]->type.dtype) ? cast_to_float(args[i], VG_FLOAT32) : args[i];
+    wide_tangents[i] = ir_cast(tangents[i], VG_FLOAT32);
+  }
+  node *y = node_like(&wide, wide_args);
+  return y ? ir_cast(tangent_of(&wide, y, wide_args, wide_tangents), n->type.dtype) : NULL;
+}
+
+static bool has_formula(const node *n) {
+  if (n->prim == PRIM_REDUCE || n->prim == PRIM_CUMULATE) return n->op != REDUCE_SUM;
+  return n->prim == PRIM_APPLY || n->prim == PRIM_MATMUL;
+}
+
 dual dual_of(const node *n, node *const *args, node *const *tangents) {
   if (n->prim == PRIM_UPDATE) return update_dual(n, args, tangents[0], tangents[1]);
   node *y = node_like(n, args);
+  if (y && is_half(y->type.dtype) && has_formula(n)) return (dual){y, half_tangent(n, args, tangents)};
   return (dual){y, y && is_inexact(y->type.dtype) ? tangent_of(n, y, args, tangents) : NULL};
 }

@@ -183,7 +183,7 @@ describe("statistics", function()
     local x = vg.array { 1, 2, 3 }
     raises(function() vg.quantile(x, 50) end, "q must be from 0 to 1")
     raises(function() vg.percentile(x, nan) end, "q must be from 0 to 100")
-    raises(function() vg.jit(vg.quantile)(x, 2):item() end, "range")
+    raises(function() vg.jit(vg.quantile)(x, 2):item() end, "quantile: q must be from 0 to 1")
     raises(function() vg.quantile(x, 0.5, { method = "best" }) end, "linear", "best")
     raises(function() vg.quantile(vg.zeros(0), 0.5) end, "at least one element")
     raises(function() vg.nanargmax { nan, nan } end, "every element", "NaN")

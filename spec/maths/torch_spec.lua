@@ -71,7 +71,7 @@ describe("Torch's functions", function()
 
   it("that write to their operand are refused, with the reason", function()
     raises(function() vg.ones(2):add_(1) end, "add_", "never change")
-    raises(function() return vg.fill_diagonal end, "at(index)")
+    raises(function() return vg.putmask end, "at(index)")
   end)
 end)
 

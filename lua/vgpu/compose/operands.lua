@@ -44,7 +44,10 @@ end
 function operands.demand(holds, message, ...)
   if type(holds) ~= "boolean" then
     holds = library.all(holds)
-    if operands.is_traced(holds) then return engine.call(engine.C.vg_check_parameter, holds) end
+    if operands.is_traced(holds) then
+      local _, name = errors.find_caller()
+      return engine.call(engine.C.vg_check_parameter, holds, (name or "vgpu") .. ": " .. message:format(...))
+    end
     holds = values.item(holds)
   end
   if not holds then errors.raise(message, ...) end
@@ -170,6 +173,17 @@ function operands.updated(x, key, stored)
   return (engine.make(engine.C.vg_update, x, count, entries, index.stored(stored, x), engine.C.VG_UPDATE_SET))
 end
 
+---For what NumPy does in place: a Ref is written to, and a tensor gives a changed copy.
+---@param x vgpu.Tensor
+---@param key any
+---@param stored vgpu.Operand
+---@return vgpu.Tensor
+function operands.written(x, key, stored)
+  if not values.is_ref(x) then return operands.updated(x, key, stored) end
+  index.write(x, key, stored, engine.C.VG_UPDATE_SET)
+  return x
+end
+
 ---The two in the dtype that they promote to. A Lua number is weak, unless it is beyond the other's integer dtype.
 ---@param a vgpu.Operand
 ---@param b vgpu.Operand
@@ -216,6 +230,72 @@ end
 function operands.squared_magnitude(x)
   if not operands.is_complex(x) then return library.square(x) end
   return library.add(library.square(library.real(x)), library.square(library.imag(x)))
+end
+
+---The square root of a sum of squares. Where that is 0 it has a corner, at which its derivative is taken as 0.
+---@param x vgpu.Tensor
+---@return vgpu.Tensor
+function operands.root(x)
+  if not operands.is_traced(x) then return library.sqrt(x) end
+  local is_zero = library.equal(x, 0)
+  return library.where(is_zero, 0, library.sqrt(library.where(is_zero, 1, x)))
+end
+
+---@param value any
+---@return boolean
+local function is_half(value)
+  return values.is_tensor(value) and values.dtype(value).is_half
+end
+
+---Makes a formula of several steps compute halves in float32, and round only its results.
+---@param formula function
+---@param ... integer which of its arguments promote together to give the results' dtype
+---@return function
+function operands.rounded_once(formula, ...)
+  local places = { ... }
+  return function(...)
+    local has_half = false
+    for i = 1, #places do
+      has_half = has_half or is_half((select(places[i], ...)))
+    end
+    if not has_half then return formula(...) end
+    local args, given, is_mixed = { ... }, {}, false
+    for _, i in ipairs(places) do
+      given[#given + 1] = args[i]
+      if values.is_tensor(args[i]) and (operands.is_weak(args[i]) or not operands.is_inexact(args[i])) then
+        is_mixed = true
+      end
+      if is_half(args[i]) then args[i] = library.astype(args[i], "float32") end
+    end
+    -- Some formulas make the default float of an integer or a traced number, and others do not: only the formula can say.
+    local dtype = is_mixed and formula(...).dtype or dtypes.result("common", unpack(given))
+    local results = { formula(unpack(args, 1, select("#", ...))) }
+    for i, result in ipairs(dtypes.get(dtype).is_half and results or {}) do
+      results[i] = library.astype(result, dtype)
+    end
+    return unpack(results)
+  end
+end
+
+---A value that is to stand among the elements of a tensor. A float may be rounded, but nothing is cut off or wrapped.
+---@param value vgpu.Operand
+---@param dtype string
+---@param what string
+---@param device? string
+---@return vgpu.Tensor
+function operands.fitted(value, dtype, what, device)
+  if not values.is_tensor(value) then return library.array(value, dtype, device) end
+  ---@cast value vgpu.Tensor
+  local from, message = value.dtype, "%s must fit %s, the dtype of the tensor: cast one of them with astype"
+  if dtypes.is_complex(from) and not dtypes.is_complex(dtype) then
+    operands.demand(library.equal(library.imag(value), 0), message, what, dtype)
+    value = library.real(value)
+  end
+  local cast = library.array(value, dtype, device)
+  if dtype:find("int") and from ~= dtype and not library.can_cast(from, dtype) then
+    operands.demand(library.equal(cast, value), message, what, dtype)
+  end
+  return cast
 end
 
 ---Makes a formula on float32 or float64 take any real operand first, and give its float dtype back.

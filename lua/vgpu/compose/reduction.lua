@@ -5,6 +5,7 @@ local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
 local lengths = require "vgpu.compose.lengths"
+local slices = require "vgpu.compose.slices"
 local values = require "vgpu.core.values"
 
 local C = engine.C
@@ -19,7 +20,8 @@ local reduction = {}
 ---@return vgpu.Tensor
 local function reduce(how, x, axis, dtype, flags)
   local count, axes = 0, nil
-  if not rawequal(axis, nil) then
+  if type(x) == "table" then x = values.tensor(x) end
+  if not (rawequal(axis, nil) or slices.is_axis_of_scalar(x, axis)) then
     count, axes = arguments.to_c(arguments.any_axes(axis))
   end
   return (engine.make(C.vg_reduce, values.operand(x), how, count, axes, dtypes.id_or_infer(dtype), flags))

@@ -1,11 +1,12 @@
 -- Parts and arrangements of a tensor along its axes, for the composite functions. Axes count from 1.
 
 local arguments = require "vgpu.core.arguments"
+local errors = require "vgpu.core.errors"
 local index = require "vgpu.core.index"
 local registry = require "vgpu.names.registry"
 local values = require "vgpu.core.values"
 
-local library = registry.library
+local library, show_shape = registry.library, arguments.show_shape
 
 local slices = {}
 
@@ -39,12 +40,21 @@ function slices.resized(x, axis, length)
   return library.concatenate({ x, library.zeros(shape, x.dtype, x.device) }, axis)
 end
 
+---Whether x is 0-d and the axis is 1 or -1. Where NumPy takes no axis to mean all, it takes those too.
+---@param x vgpu.Operand
+---@param axis any
+---@return boolean
+function slices.is_axis_of_scalar(x, axis)
+  return (rawequal(axis, 1) or rawequal(axis, -1)) and values.describe(x).ndim == 0
+end
+
 ---@param x vgpu.Operand
 ---@param axis any as the user gave it
 ---@return vgpu.Tensor x flattened if there is no axis
 ---@return integer axis
 function slices.along(x, axis)
-  x = axis and values.tensor(x) or library.ravel(x)
+  x = values.tensor(x)
+  if not axis or slices.is_axis_of_scalar(x, axis) then x = library.ravel(x) end
   return x, arguments.axis(axis or 1, x.ndim)
 end
 
@@ -98,6 +108,27 @@ end
 ---@return vgpu.Tensor
 function slices.counting(size, axis, ndim, device)
   return slices.line(library.arange(1, size + 1, 1, size < 2 ^ 31 - 1 and "int32" or "int64", device), axis, ndim)
+end
+
+---Weights of x's shape, from those or from weights for the chosen axes alone.
+---@param weights vgpu.Tensor
+---@param shape integer[]
+---@param axis any
+---@return vgpu.Tensor
+function slices.weights(weights, shape, axis)
+  local given = show_shape(weights.shape)
+  if given == show_shape(shape) then return weights end
+  if rawequal(axis, nil) then
+    errors.raise("needs an axis, since the weights have the shape %s and x has %s", given, show_shape(shape))
+  end
+  local axes, sizes, from, padded = arguments.axes(axis, #shape), {}, {}, {}
+  for i = 1, #shape do
+    sizes[i], from[i], padded[i] = shape[axes[i]], axes[i] and i, shape[axes[i]] or 1
+  end
+  if given ~= show_shape(sizes) then
+    errors.raise("the weights have the shape %s, but those axes of x have %s", given, show_shape(sizes))
+  end
+  return library.broadcast_to(library.moveaxis(library.reshape(weights, padded), from, axes), shape)
 end
 
 return slices

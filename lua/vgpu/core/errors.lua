@@ -34,7 +34,8 @@ end
 ---@return any never
 function errors.raise(format, ...)
   local where, name = errors.find_caller()
-  error(where .. (name or "vgpu") .. ": " .. format:format(...), 0)
+  local prefix, message = (name or "vgpu") .. ": ", format:format(...)
+  error(where .. (message:sub(1, #prefix) == prefix and "" or prefix) .. message, 0) -- compiled code names its op too
 end
 
 ---A value as a message shows it.

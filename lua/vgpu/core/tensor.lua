@@ -116,28 +116,38 @@ meta.__unm = named("negative", function(x)
 end)
 
 local function refuse_traced(a, b)
-  if describe(a).traced or describe(b).traced then
-    errors.raise("a traced value cannot be compared yet, so Lua cannot branch on it: use vg.cond or vg.where")
-  end
+  a, b = describe(a), describe(b)
+  if not (a.traced or b.traced) then return end
+  local are_numbers = (a.weak or not a.traced) and (b.weak or not b.traced)
+  errors.raise(
+    "a traced value cannot be compared yet, so Lua cannot branch on it: %suse vg.cond or vg.where",
+    are_numbers and "if it is a number given to jit, list its position in {static = {...}}; otherwise " or ""
+  )
 end
 
-local function compare_items(op, method, a, b)
+local function compare_items(op, advice, a, b)
   local result = op(a, b)
   refuse_traced(a, b)
   if result.size == 1 then return values.item(result) end
   errors.raise(
-    "needs one element on each side, not shape %s: compare elementwise with :%s()",
+    "needs one element on each side, not shape %s: compare elementwise with %s",
     arguments.show_shape(result.shape),
-    method
+    advice
   )
 end
 
-meta.__lt = named("<", function(a, b)
-  return (compare_items(library.less, "lt", a, b))
-end)
-meta.__le = named("<=", function(a, b)
-  return (compare_items(library.less_equal, "le", a, b))
-end)
+-- Lua turns `a > b` into `b < a`, so which was written is not known. The advice is the tensor's own method.
+local function order_event(symbol, op, below, above)
+  local methods_by_side = { (":%s()"):format(below), (":%s()"):format(above) }
+  local for_two = (":%s() for <%s, or :%s() for >%s"):format(below, symbol:sub(2), above, symbol:sub(2))
+  return named(symbol, function(a, b)
+    local advice = not values.is_handle(b) and methods_by_side[1] or not values.is_handle(a) and methods_by_side[2]
+    return (compare_items(op, advice or for_two, a, b))
+  end)
+end
+
+meta.__lt = order_event("<", library.less, "lt", "gt")
+meta.__le = order_event("<=", library.less_equal, "le", "ge")
 
 local function is_list(value)
   local first = type(value) == "table" and not getmetatable(value) and type(value[1])
@@ -156,7 +166,7 @@ meta.__eq = named("==", function(a, b)
     return (values.item(library.array_equal(a, b)))
   end
   local is_scalar = type(b) == "number" or type(b) == "boolean" or arguments.is_wide_integer(b)
-  return (is_scalar or values.is_complex_number(b)) and (compare_items(library.equal, "eq", a, b))
+  return (is_scalar or values.is_complex_number(b)) and (compare_items(library.equal, ":eq()", a, b))
 end)
 
 local tensor, is_attached = {}, false

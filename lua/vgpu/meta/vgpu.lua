@@ -55,7 +55,7 @@
 ---@field argmin fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The position of the first smallest element along an axis, or in the flattened x.
 ---@field argpartition fun(x: any, kth: any, axis?: any, kind?: any): (vgpu.Result, ...) # The positions that partition x about its kth element, along an axis (-1).
 ---@field argsort fun(x: any, axis?: any, kind?: any, stable?: any, descending?: any): (vgpu.Result, ...) # The positions that sort x along an axis (-1); equal elements keep their order.
----@field argwhere fun(x: any): (vgpu.Result, ...) # The positions of the elements that are not zero, one element in each row.
+---@field argwhere fun(x: any, size?: any, fill_value?: any): (vgpu.Result, ...) # The positions of the elements that are not zero, one element in each row; size and fill_value are nonzero's.
 ---@field around fun(x: any, decimals?: any): (vgpu.Result, ...) # The nearest number with that many decimals (0), with halves going to the even one.
 ---@field array fun(data: any, dtype?: any, device?: any, ndmin?: any, copy?: any): (vgpu.Result, ...) # A tensor from nested lists, a number or another tensor, with at least ndmin dimensions.
 ---@field array_equal fun(a: any, b: any, equal_nan?: any): (vgpu.Result, ...) # Whether a and b have the same shape and elements.
@@ -67,6 +67,7 @@
 ---@field ascontiguousarray fun(x: any): (vgpu.Result, ...) # The same value, in row-major memory of its own.
 ---@field asin fun(a: any): (vgpu.Result, ...) # The inverse sine.
 ---@field asinh fun(a: any): (vgpu.Result, ...) # The inverse hyperbolic sine.
+---@field associative_scan fun(f: any, xs: any, reverse?: any, axis?: any): (vgpu.Result, ...) # The running totals of a tree along an axis (1), under an associative f(a, b) that works on many items at once.
 ---@field astype fun(x: any, dtype: any, copy?: any): (vgpu.Result, ...) # x in another dtype. Floats are cut to their whole part, and integers wrap.
 ---@field at fun(x: any, index: any): (vgpu.Result, ...) # The start of a changed copy: x:at(index):set(v), or :add, :multiply, :min, :max. Of a Ref, a view.
 ---@field atan fun(a: any): (vgpu.Result, ...) # The inverse tangent.
@@ -81,6 +82,7 @@
 ---@field bar fun(names: any, values: any, label?: any, color?: any, grid?: any, baseline?: any, ylim?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws upright bars for each name.
 ---@field barh fun(names: any, values: any, label?: any, color?: any, grid?: any, baseline?: any, xlim?: any, xscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws level bars for each name.
 ---@field bartlett fun(m: any, dtype?: any, device?: any): (vgpu.Result, ...) # The triangular window of m points.
+---@field betainc fun(a: any, b: any, x: any): (vgpu.Result, ...) # The regularised incomplete beta function: the probability that a beta value of shapes a and b is below x.
 ---@field bincount fun(x: any, weights?: any, minlength?: any, length?: any): (vgpu.Result, ...) # How often each of 0, 1, 2, ... occurs in a vector. A fixed length, which drops greater values, lets it be traced.
 ---@field bitcast fun(x: any, dtype: any): (vgpu.Result, ...) # The same bytes as another dtype.
 ---@field bitwise_and fun(a: any, b: any): (vgpu.Result, ...) # The bits set in both a and b.
@@ -198,6 +200,8 @@
 ---@field equal fun(a: any, b: any): (vgpu.Result, ...) # Whether a equals b.
 ---@field erf fun(a: any): (vgpu.Result, ...) # The error function.
 ---@field erfc fun(a: any): (vgpu.Result, ...) # 1 - erf(a), accurate for large a.
+---@field erfcx fun(x: any): (vgpu.Result, ...) # exp(x^2) * erfc(x), without underflow.
+---@field erfinv fun(x: any): (vgpu.Result, ...) # The inverse of erf.
 ---@field eval fun(...: any): (vgpu.Result, ...) # Computes tensors, Refs or tables of them, waits for the device, and returns them.
 ---@field exp fun(a: any): (vgpu.Result, ...) # e ^ a.
 ---@field exp10 fun(a: any): (vgpu.Result, ...) # 10 ^ a.
@@ -213,10 +217,11 @@
 ---@field eye fun(n: any, m?: any, k?: any, dtype?: any, device?: any): (vgpu.Result, ...) # An n by m matrix with ones on diagonal k (0).
 ---@field fabs fun(x: any): (vgpu.Result, ...) # The magnitude of x, as a float.
 ---@field fdim fun(a: any, b: any): (vgpu.Result, ...) # a - b where that is positive, and 0 elsewhere.
+---@field fill_diagonal fun(x: any, value: any, wrap?: any): (vgpu.Result, ...) # A copy of x with a value, or a list that repeats, on its main diagonal. A Ref is written to, and returned.
 ---@field finfo fun(dtype: any): (vgpu.Result, ...) # The limits of a float or complex dtype: eps, max, smallest_normal and others.
 ---@field fit fun(model: any, inputs: any, observed: any, initial?: any, estimator?: any, weights?: any, max_iterations?: any, tolerance?: any, progress?: any, device?: any): (vgpu.Result, ...) # Fits a ufunc's parameters to observations, for many models at once, by Levenberg-Marquardt.
 ---@field fix fun(a: any): (vgpu.Result, ...) # The whole part of a.
----@field flatnonzero fun(x: any): (vgpu.Result, ...) # The row-major positions of the elements that are not zero.
+---@field flatnonzero fun(x: any, size?: any, fill_value?: any): (vgpu.Result, ...) # The row-major positions of the elements that are not zero. With a size it can be traced: the list is cut, or filled out with fill_value (1).
 ---@field flatten fun(x: any, order?: any): (vgpu.Result, ...) # The elements in one dimension: by rows, or with order 'F' by columns.
 ---@field flip fun(x: any, axis?: any): (vgpu.Result, ...) # x reversed along some axes, or along all.
 ---@field fliplr fun(x: any): (vgpu.Result, ...) # x with its columns in reverse order.
@@ -241,6 +246,8 @@
 ---@field full fun(shape: any, fill_value: any, dtype?: any, device?: any): (vgpu.Result, ...) # A tensor with the value everywhere.
 ---@field full_like fun(x: any, fill_value: any, dtype?: any, shape?: any, device?: any): (vgpu.Result, ...) # A tensor like x with the value everywhere.
 ---@field gamma fun(a: any): (vgpu.Result, ...) # The gamma function.
+---@field gammainc fun(a: any, x: any): (vgpu.Result, ...) # The regularised lower incomplete gamma function: the probability that a gamma value of shape a is below x.
+---@field gammaln fun(a: any): (vgpu.Result, ...) # The logarithm of the gamma function's magnitude.
 ---@field gather fun(x: any, axis: any, positions: any): (vgpu.Result, ...) # In the shape of positions, the element of x at each one's place, but at that position along the axis.
 ---@field gcd fun(a: any, b: any): (vgpu.Result, ...) # The greatest common divisor of integers.
 ---@field ge fun(a: any, b: any): (vgpu.Result, ...) # Whether a >= b.
@@ -277,6 +284,7 @@
 ---@field hstack fun(tensors: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along axis 2, their columns, after atleast_1d.
 ---@field hypot fun(a: any, b: any): (vgpu.Result, ...) # The root of a^2 + b^2, without overflow.
 ---@field i0 fun(x: any): (vgpu.Result, ...) # The modified Bessel function of the first kind, of order 0.
+---@field i1 fun(x: any): (vgpu.Result, ...) # The modified Bessel function of the first kind, of order 1.
 ---@field identity fun(n: any, dtype?: any, device?: any): (vgpu.Result, ...) # The n by n identity matrix.
 ---@field iinfo fun(dtype: any): (vgpu.Result, ...) # The min, max and bits of an integer dtype. Limits beyond 2^53 are 64-bit cdata.
 ---@field imag fun(z: any): (vgpu.Result, ...) # The imaginary part, which is 0 for a real tensor.
@@ -341,6 +349,7 @@
 ---@field log10 fun(a: any): (vgpu.Result, ...) # The logarithm to base 10.
 ---@field log1p fun(a: any): (vgpu.Result, ...) # log(1 + a), accurate near 0.
 ---@field log2 fun(a: any): (vgpu.Result, ...) # The logarithm to base 2.
+---@field log_ndtr fun(x: any): (vgpu.Result, ...) # The logarithm of ndtr, without underflow.
 ---@field log_sigmoid fun(x: any): (vgpu.Result, ...) # The logarithm of sigmoid, without underflow.
 ---@field log_softmax fun(x: any, axis?: any): (vgpu.Result, ...) # The logarithm of softmax, without underflow.
 ---@field logaddexp fun(a: any, b: any): (vgpu.Result, ...) # log(exp(a) + exp(b)), without overflow.
@@ -397,20 +406,22 @@
 ---@field nanmean fun(x: any, axis?: any, dtype?: any, keepdims?: any, where?: any): (vgpu.Result, ...) # The average over some axes of the elements that are not NaN.
 ---@field nanmedian fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The middle element over some axes, or the mean of the middle two; NaNs are left out.
 ---@field nanmin fun(x: any, axis?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The smallest element over some axes that is not NaN; NaN if there is none.
----@field nanpercentile fun(x: any, q: any, axis?: any, method?: any, keepdims?: any): (vgpu.Result, ...) # The percentiles q (0 to 100) over some axes, with q's axes first; NaNs are left out.
+---@field nanpercentile fun(x: any, q: any, axis?: any, method?: any, keepdims?: any, weights?: any): (vgpu.Result, ...) # The percentiles q (0 to 100) over some axes, with q's axes first; NaNs are left out.
 ---@field nanprod fun(x: any, axis?: any, dtype?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The product over some axes, taking NaN as 1.
----@field nanquantile fun(x: any, q: any, axis?: any, method?: any, keepdims?: any): (vgpu.Result, ...) # The quantiles q (0 to 1) over some axes, with q's axes first; NaNs are left out.
+---@field nanquantile fun(x: any, q: any, axis?: any, method?: any, keepdims?: any, weights?: any): (vgpu.Result, ...) # The quantiles q (0 to 1) over some axes, with q's axes first; NaNs are left out.
 ---@field nanstd fun(x: any, axis?: any, dtype?: any, ddof?: any, keepdims?: any, where?: any, correction?: any): (vgpu.Result, ...) # The standard deviation over some axes of the elements that are not NaN; NaN if there are no more than ddof.
 ---@field nansum fun(x: any, axis?: any, dtype?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The sum over some axes, taking NaN as 0.
 ---@field nanvar fun(x: any, axis?: any, dtype?: any, ddof?: any, keepdims?: any, where?: any, correction?: any): (vgpu.Result, ...) # The variance over some axes of the elements that are not NaN; NaN if there are no more than ddof.
 ---@field narrow fun(x: any, axis: any, start: any, length: any): (vgpu.Result, ...) # length items along an axis, from a start that may be traced.
 ---@field ndim fun(x: any): (vgpu.Result, ...) # The number of dimensions of a tensor or of nested lists.
+---@field ndtr fun(x: any): (vgpu.Result, ...) # The probability that a standard normal value is below x.
+---@field ndtri fun(p: any): (vgpu.Result, ...) # The inverse of ndtr: the standard normal's quantile p.
 ---@field ne fun(a: any, b: any): (vgpu.Result, ...) # Whether a differs from b.
 ---@field nearbyint fun(a: any): (vgpu.Result, ...) # The nearest whole number, with halves going to the even one.
 ---@field neg fun(a: any): (vgpu.Result, ...) # The negation -a.
 ---@field negative fun(a: any): (vgpu.Result, ...) # The negation -a.
 ---@field nextafter fun(a: any, b: any): (vgpu.Result, ...) # The next float after a, in the direction of b.
----@field nonzero fun(x: any): (vgpu.Result, ...) # The positions of the elements that are not zero: one tensor for each axis.
+---@field nonzero fun(x: any, size?: any, fill_value?: any): (vgpu.Result, ...) # The positions of the elements that are not zero: one tensor for each axis. With a size it can be traced: the list is cut, or filled out with fill_value (1).
 ---@field norm fun(x: any, p?: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The p-norm (2) of the elements over some axes, or of all.
 ---@field not_equal fun(a: any, b: any): (vgpu.Result, ...) # Whether a differs from b.
 ---@field numel fun(x: any, axis?: any): (vgpu.Result, ...) # The number of elements along some axes, or in all.
@@ -421,7 +432,7 @@
 ---@field packbits fun(x: any, axis?: any, bitorder?: any): (vgpu.Result, ...) # Every eight truth values along an axis, or of the flattened x, as one uint8; bitorder is 'big' or 'little'.
 ---@field pad fun(x: any, pad_width: any, mode?: any, constant_values?: any, end_values?: any, stat_length?: any, reflect_type?: any): (vgpu.Result, ...) # x with borders: a width, a {before, after} pair, or a pair for each axis. The modes are constant, edge, reflect, symmetric, wrap, linear_ramp, maximum, minimum, mean, median, empty.
 ---@field partition fun(x: any, kth: any, axis?: any, kind?: any): (vgpu.Result, ...) # x with its kth element in sorted place, none greater before and none less after.
----@field percentile fun(x: any, q: any, axis?: any, method?: any, keepdims?: any): (vgpu.Result, ...) # The percentiles q (0 to 100) over some axes, with q's axes first; NaN if there is one.
+---@field percentile fun(x: any, q: any, axis?: any, method?: any, keepdims?: any, weights?: any): (vgpu.Result, ...) # The percentiles q (0 to 100) over some axes, with q's axes first; NaN if there is one.
 ---@field permute fun(x: any, axes: any, ...: any): (vgpu.Result, ...) # The axes in the given order.
 ---@field permute_dims fun(x: any, axes: any, ...: any): (vgpu.Result, ...) # The axes in the given order.
 ---@field piecewise fun(x: any, conditions: any, functions: any, ...: any): (vgpu.Result, ...) # Where each condition holds, its function of x or its constant; one more is for the rest. Functions get all of x.
@@ -443,8 +454,10 @@
 ---@field prod fun(x: any, axis?: any, dtype?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The product over some axes.
 ---@field profile fun(f: any, ...: any): (vgpu.Result, ...) # Runs f, and returns a printable list of where the time went, by kernel and by line.
 ---@field promote_types fun(a: any, b: any): (vgpu.Result, ...) # The dtype in which tensors of two dtypes meet.
+---@field psi fun(a: any): (vgpu.Result, ...) # The derivative of lgamma; NaN at its poles.
 ---@field ptp fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The largest element less the smallest, over some axes.
----@field quantile fun(x: any, q: any, axis?: any, method?: any, keepdims?: any): (vgpu.Result, ...) # The quantiles q (0 to 1) over some axes, with q's axes first; NaN if there is one.
+---@field put_along_axis fun(x: any, positions: any, values: any, axis?: any): (vgpu.Result, ...) # A copy of x with values where take_along_axis would read. A Ref is written to, and returned.
+---@field quantile fun(x: any, q: any, axis?: any, method?: any, keepdims?: any, weights?: any): (vgpu.Result, ...) # The quantiles q (0 to 1) over some axes, with q's axes first; NaN if there is one.
 ---@field rad2deg fun(x: any): (vgpu.Result, ...) # An angle in radians, as degrees.
 ---@field radians fun(x: any): (vgpu.Result, ...) # An angle in degrees, as radians.
 ---@field rand fun(shape: any, dtype?: any, device?: any, key?: any, ...: any): (vgpu.Result, ...) # Floats from 0 up to 1.
@@ -489,6 +502,7 @@
 ---@field scatter fun(x: any, y?: any, style?: any, label?: any, color?: any, grid?: any, xlim?: any, ylim?: any, xscale?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws a marker at each point (x, y).
 ---@field scope fun(f: any, ...: any): (vgpu.Result, ...) # Calls f, and then frees the tensors and Refs made inside, except its results and those given to keep.
 ---@field searchsorted fun(sorted: any, values: any, side?: any, sorter?: any): (vgpu.Result, ...) # Where each value would go in a sorted vector: before its equals, or after them if side is 'right'.
+---@field segment_sum fun(x: any, segments: any, num_segments?: any): (vgpu.Result, ...) # For each segment from 1 to num_segments (the last that is named), the sum of the rows of x that are in it.
 ---@field select fun(conditions: any, choices: any, default?: any): (vgpu.Result, ...) # For each element, that of the first choice whose condition is true, or else default (0).
 ---@field selu fun(x: any): (vgpu.Result, ...) # elu, scaled to keep a mean of 0 and a variance of 1.
 ---@field set fun(ref: any, values: any, index?: any): (vgpu.Result, ...) # Writes to a Ref, or to a part of it.
@@ -670,19 +684,25 @@
 
 ---@class vgpu.random
 ---@field bernoulli fun(shape: any, p?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Bools that are true with probability p (0.5).
+---@field beta fun(shape: any, a?: any, b?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Beta floats from 0 to 1, with the shape parameters a (1) and b (1).
+---@field binomial fun(shape: any, n?: any, p?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Counts (int64) of the successes in n (1) trials, each of probability p (0.5).
 ---@field bits fun(shape: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Integers (uint32) whose every bit is random.
 ---@field categorical fun(logits: any, axis?: any, shape?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Positions along an axis (-1), with the probabilities softmax(logits).
 ---@field choice fun(n: any, shape?: any, replace?: any, p?: any, axis?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Positions from 1 to n, or items of a tensor, with the probabilities p (equal).
+---@field dirichlet fun(shape: any, alpha?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Vectors that sum to 1, along a new last axis, with the concentrations alpha.
 ---@field exponential fun(shape: any, scale?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Exponential floats, of mean scale (1).
 ---@field fold_in fun(key: any, i: any): (vgpu.Result, ...) # An independent key for each whole number i.
 ---@field gamma fun(shape: any, a?: any, scale?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Gamma floats, with the shape parameter a (1), times scale (1).
+---@field gumbel fun(shape: any, loc?: any, scale?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Gumbel floats, with the mode loc (0), and a spread of scale (1).
 ---@field key fun(seed: any, device?: any): (vgpu.Result, ...) # A key: two uint32 that decide a draw.
+---@field multivariate_normal fun(shape: any, mean?: any, cov?: any, method?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Normal vectors along a new last axis, with a mean (0) and a covariance; if that is singular, use method 'eigh'.
 ---@field normal fun(shape: any, loc?: any, scale?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Normal floats, of mean loc (0) and standard deviation scale (1).
 ---@field permutation fun(n: any, axis?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # The positions 1 to n in a random order, or a tensor shuffled along an axis (1).
 ---@field poisson fun(shape: any, lam?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Poisson counts (int64), of mean lam (1).
 ---@field randint fun(shape: any, low?: any, high?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Integers (int64) from low (0) up to but not including high.
 ---@field seed fun(seed: any): (vgpu.Result, ...) # Restarts the global stream, which draws without a key come from.
 ---@field split fun(key: any, n?: any): (vgpu.Result, ...) # A list of n (2) independent keys.
+---@field truncated_normal fun(shape: any, low?: any, high?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Standard normal floats that lie from low (-2) to high (2), either of which may be infinite.
 ---@field uniform fun(shape: any, low?: any, high?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Floats from low (0) up to but not including high (1).
 
 ---@class vgpu.testing

@@ -8,7 +8,7 @@ local lookup = {}
 
 local LONGEST_NAME, MOST_SUGGESTIONS = 64, 3
 -- What NumPy and Torch7 have for writing to an operand. PyTorch ends such names with an underscore.
-local WRITERS = " copyto fill fill_diagonal place put put_along_axis putmask zero "
+local WRITERS = " copyto fill place put putmask zero "
 
 -- The tables that remember what was resolved, each with the prefix of its names.
 ---@type table<table, string>

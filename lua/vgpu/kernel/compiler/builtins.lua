@@ -182,6 +182,9 @@ local function as_scalar(cx, result)
   return result.dtype == "int32" and int(result) or float(library.astype(result, cx.dtype))
 end
 
+-- A kernel is traced once, before it is known how often it will be differentiated.
+local ORDER_OF_RULES = 2
+
 -- An op is elementwise if tracing it on single values shows nothing else.
 local function call_op(cx, entry, args)
   local operands, traced, keep_whole = {}, {}, entry.name:find("^bitwise") or entry.name:find("_shift$")
@@ -194,7 +197,7 @@ local function call_op(cx, entry, args)
       operands[i] = type(x) == "cdata" and tracing.input(x) or x
     end
     return { entry.body(unpack(operands, 1, #args)) }
-  end)
+  end, math.max(tracing.order, ORDER_OF_RULES))
   if not ok then cx:refuse("this call of vg.%s (%s)", entry.name, (tostring(program):gsub("^.-: .-: ", "", 1))) end
   ---@cast program vgpu.Program
   if program.outputs == 0 or not engine.C.vg_is_scalar_program(program.handle) then

@@ -92,6 +92,27 @@ define("diag_indices_from(x)", "The positions of the main diagonal of x, whose s
   return diag_indices(shape[1], #shape, x.device)
 end)
 
+define(
+  "fill_diagonal(x, value, wrap?)",
+  "A copy of x with a value, or a list that repeats, on its main diagonal. A Ref is written to, and returned.",
+  function(x, value, wrap)
+    x, wrap = with_axes(x, 2), arguments.flag(wrap, "wrap")
+    local rows, columns = unpack(x.shape)
+    local key = x.ndim > 2 and { library.diag_indices_from(x) }
+    if not key then -- with wrap, a tall matrix's diagonal starts again after a gap of one row
+      local count = wrap and columns > 0 and rows - math.floor(rows / (columns + 1)) or math.min(rows, columns)
+      local steps = library.arange(0, count, 1, "int64", x.device)
+      key = { steps + library.floor_divide(steps, columns) + 1, library.remainder(steps, columns) + 1 }
+    end
+    if type(value) == "table" then value = index.stored(value, x) end
+    if values.is_tensor(value) and value.ndim > 0 then
+      if value.size == 0 and #key[1] > 0 then errors.raise("needs at least one value") end
+      value = library.resize(value, { #key[1] })
+    end
+    return operands.written(x, key, value)
+  end
+)
+
 for name, side in pairs { tril = "below", triu = "above" } do
   local positions = define(
     name .. "_indices(n, k?, m?, device?)",

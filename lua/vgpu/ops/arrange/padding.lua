@@ -55,7 +55,7 @@ local function pad_with_constants(x, widths, constants)
   for d, size in ipairs(shape) do
     shape[d], inside[d] = widths[d][1] + size + widths[d][2], { widths[d][1] + 1, widths[d][1] + size }
   end
-  return operands.updated(library.full(shape, constants, x.dtype, x.device), inside, x)
+  return operands.updated(library.full_like(x, constants, nil, shape), inside, x)
 end
 
 -- For these modes, which item (from 0) of an axis of n stands at offset i from its start.
@@ -152,13 +152,14 @@ define(
     if mode == "empty" or (mode == "constant" and type(setting) ~= "table" and values.describe(setting).ndim == 0) then
       return pad_with_constants(x, widths, setting)
     end
-    local settings = pairs_by_axis(setting, x.ndim, keyword)
+    local settings, dtype = pairs_by_axis(setting, x.ndim, keyword), x.dtype
+    if is_odd or STATISTICS[mode] or mode == "linear_ramp" then x = operands.widened(x) end
     for axis, width in ipairs(widths) do
       local shape = x.shape
       local function border(side)
         shape[axis] = width[side]
         local value = filling(x, axis, side == 1, width[side], mode, settings[axis][side])
-        return library.full(shape, value, x.dtype, x.device)
+        return library.full_like(x, value, mode ~= "constant" and x.dtype or nil, shape)
       end
       if width[1] + width[2] > 0 then
         if shape[axis] == 0 and mode ~= "constant" then
@@ -168,6 +169,6 @@ define(
           or library.concatenate({ border(1), x, border(2) }, axis)
       end
     end
-    return library.reshape(x, x.shape) -- a handle of its own, even when nothing was added
+    return library.astype(x, dtype) -- a handle of its own, even when nothing was added
   end
 )

@@ -59,11 +59,15 @@ define("ix_(...)", "Vectors of positions or masks, shaped so that together they 
   return unpack(vectors, 1, count)
 end)
 
-define("argwhere(x)", "The positions of the elements that are not zero, one element in each row.", function(x)
-  x = values.tensor(x)
-  if x.ndim > 0 then return library.stack({ library.nonzero(x) }, 2) end
-  return library.zeros({ #library.flatnonzero(library.ravel(x)), 0 }, "int64", x.device)
-end)
+define(
+  "argwhere(x, size?, fill_value?)",
+  "The positions of the elements that are not zero, one element in each row; size and fill_value are nonzero's.",
+  function(x, size, filler)
+    x = values.tensor(x)
+    if x.ndim > 0 then return library.stack({ library.nonzero(x, size, filler) }, 2) end
+    return library.zeros({ #library.flatnonzero(library.ravel(x), size), 0 }, "int64", x.device)
+  end
+)
 
 ---The axes, from the one along which the flat position changes fastest.
 ---@param shape any

@@ -92,7 +92,7 @@ define(
     places = position_tensor(places, x)
     if places.ndim > 1 then errors.raise("needs one position or a vector, not shape %s", show_shape(places.shape)) end
     if places.dtype == "bool" and places.ndim == 1 then places = library.flatnonzero(places) end
-    added = library.array(added, x.dtype, x.device)
+    added = operands.fitted(added, x.dtype, "the values", x.device)
     local shape, size = x.shape, x.shape[axis]
     if places.size == 1 then -- all the values go in there, and with a bare position each is a whole slice
       added = slices.raised(added, #shape)
@@ -171,7 +171,8 @@ define(
         -- Where a function does not apply, its derivative may be NaN, and must not reach x.
         piece = arguments.callable(piece, "a piece")(library.where(applies, x, library.stop_gradient(x)), ...)
       end
-      result = library.where(applies, library.astype(piece, x.dtype), result)
+      piece = library.where(applies, operands.beside(piece, x), false) -- only what is used must fit
+      result = library.where(applies, operands.fitted(piece, x.dtype, "each piece"), result)
       free = library.logical_and(free, library.logical_not(applies))
     end
     return library.broadcast_to(result, x.shape)

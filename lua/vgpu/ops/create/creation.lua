@@ -7,6 +7,7 @@ local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
 local lengths = require "vgpu.compose.lengths"
 local lists = require "vgpu.core.lists"
+local operands = require "vgpu.compose.operands"
 local pairs = require "vgpu.core.pairs"
 local registry = require "vgpu.names.registry"
 local signature = require "vgpu.names.signature"
@@ -57,6 +58,7 @@ local full_like = define(
   "A tensor like x with the value everywhere.",
   function(x, value, dtype, shape, device)
     x = values.tensor(x)
+    if not dtype and values.is_tensor(value) then value = operands.fitted(value, x.dtype, "fill_value") end
     dtype, device = dtype or x.dtype, device or x.device
     if shape or not lengths.vary(x) then return full(shape or x.shape, value, dtype, device) end
     return lengths.limit(full(values.largest_shape(x), full({}, value, dtype, device), dtype, device), x)

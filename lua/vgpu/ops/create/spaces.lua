@@ -1,6 +1,7 @@
 -- A given number of points between two ends, evenly spaced or in even ratios.
 
 local arguments = require "vgpu.core.arguments"
+local between = require "vgpu.compose.between"
 local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
 local lists = require "vgpu.core.lists"
@@ -40,10 +41,16 @@ local linspace = define(
     end
     local intervals = arguments.flag(endpoint, "endpoint", true) and num - 1 or num
     local working = operands.working_float(dtype, device)
+    local is_plain = type(start) == "number" and type(stop) == "number" and math.abs(stop - start) < 1e38
     start, stop = range_end(start, working), range_end(stop, working)
     local step = library.divide(library.subtract(stop, start), math.max(intervals, 1))
     local i = slices.line(library.arange(0, num, 1, working, device), 1, step.ndim + 1)
-    local x = library.add(library.multiply(i, step), start)
+    local is_finite = is_plain or library.isfinite(step)
+    local x = library.add(library.multiply(i, is_plain and step or library.where(is_finite, step, 0)), start)
+    if not is_plain then
+      local fraction = library.divide(i, math.max(intervals, 1))
+      x = library.where(is_finite, x, between.by_weights(start, stop, fraction, library.subtract(1, fraction)))
+    end
     if intervals > 0 and intervals < num then x = library.where(library.equal(i, intervals), stop, x) end
     x = library.astype(dtype:find("int") and library.floor(x) or x, dtype)
     if not rawequal(axis, nil) then x = library.moveaxis(x, 1, arguments.any_axis(axis)) end

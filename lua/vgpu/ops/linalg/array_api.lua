@@ -1,6 +1,7 @@
 -- vg.linalg: here are its products and the Array API's names for functions of the main namespace.
 
 local arguments = require "vgpu.core.arguments"
+local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
 local lapack = require "vgpu.ops.linalg.lapack"
 local operands = require "vgpu.compose.operands"
@@ -52,18 +53,22 @@ define(
   end
 )
 
-define("linalg.matrix_power(a, n)", "a multiplied by itself n times; its inverse is, for a negative n.", function(a, n)
-  a, n = values.tensor(a), arguments.integer(n, "the power")
-  lapack.side(a)
-  if n == 0 then return lapack.identity_like(a) end
-  local square, power, left = n < 0 and library["linalg.inv"](a) or library.reshape(a, a.shape), nil, math.abs(n)
-  while true do
-    if left % 2 == 1 then power = power and library.matmul(power, square) or square end
-    left = math.floor(left / 2)
-    if left == 0 then return power end
-    square = library.matmul(square, square)
-  end
-end)
+define(
+  "linalg.matrix_power(a, n)",
+  "a multiplied by itself n times; its inverse is, for a negative n.",
+  operands.rounded_once(function(a, n)
+    a, n = values.tensor(a), arguments.integer(n, "the power")
+    lapack.side(a)
+    if n == 0 then return lapack.identity_like(a) end
+    local square, power, left = n < 0 and library["linalg.inv"](a) or library.reshape(a, a.shape), nil, math.abs(n)
+    while true do
+      if left % 2 == 1 then power = power and library.matmul(power, square) or square end
+      left = math.floor(left / 2)
+      if left == 0 then return power end
+      square = library.matmul(square, square)
+    end
+  end, 1)
+)
 
 ---The cheapest way to bracket a chain of matrices, in which matrix i is sizes[i] by sizes[i + 1].
 ---@param sizes integer[]
@@ -105,9 +110,10 @@ define(
     end
     local splits = best_splits(sizes)
     local function multiply(first, last)
-      if first == last then return factors[first] end
+      if first == last then return operands.widened(factors[first]) end
       return library.matmul(multiply(first, splits[first][last]), multiply(splits[first][last] + 1, last))
     end
-    return multiply(1, count)
+    local product, dtype = multiply(1, count), dtypes.result("common", unpack(factors))
+    return dtypes.get(dtype).is_half and library.astype(product, dtype) or product
   end
 )

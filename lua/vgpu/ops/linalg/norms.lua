@@ -23,6 +23,16 @@ local function extreme(magnitudes, order, axis, keepdims)
   return library.max(magnitudes, axis, keepdims, (lengths.vary(magnitudes) or magnitudes.size == 0) and 0 or nil)
 end
 
+---x ^ exponent, whose derivative at 0 is taken as 0 where it would be infinite.
+---@param x vgpu.Tensor
+---@param exponent number
+---@return vgpu.Tensor
+local function power_off_zero(x, exponent)
+  if exponent > 1 or not operands.is_traced(x) then return library.power(x, exponent) end
+  local is_zero = library.equal(x, 0)
+  return library.where(is_zero, 0 ^ exponent, library.power(library.where(is_zero, 1, x), exponent))
+end
+
 ---@param x vgpu.Tensor
 ---@param order any
 ---@param axis any
@@ -31,12 +41,12 @@ end
 local function vector_norm(x, order, axis, keepdims)
   order = arguments.number(order or 2, "the order of a vector's norm")
   if order ~= order then errors.raise("the order cannot be NaN") end
-  if order == 2 then return library.sqrt(library.sum(operands.squared_magnitude(x), axis, nil, keepdims)) end
+  if order == 2 then return operands.root(library.sum(operands.squared_magnitude(x), axis, nil, keepdims)) end
   local magnitudes = library.absolute(x)
   if math.abs(order) == INFINITY then return extreme(magnitudes, order, axis, keepdims) end
   if order == 0 then return library.astype(library.count_nonzero(magnitudes, axis, keepdims), magnitudes.dtype) end
   if order == 1 then return library.sum(magnitudes, axis, nil, keepdims) end
-  return library.power(library.sum(library.power(magnitudes, order), axis, nil, keepdims), 1 / order)
+  return power_off_zero(library.sum(power_off_zero(magnitudes, order), axis, nil, keepdims), 1 / order)
 end
 
 local MATRIX_ORDERS =

@@ -176,12 +176,12 @@ end
 define(
   "cross(a, b, axisa?, axisb?, axisc?, axis?)",
   "The cross product of vectors of 3, which lie along the given axes (-1) of a, b and the result; axis sets all.",
-  function(a, b, a_axis, b_axis, result_axis, axis)
+  operands.rounded_once(function(a, b, a_axis, b_axis, result_axis, axis)
     local p, q, parts = components(a, axis or a_axis), components(b, axis or b_axis), {}
     for i = 1, 3 do
       local j, k = i % 3 + 1, (i + 1) % 3 + 1
       parts[i] = library.subtract(library.multiply(p[j], q[k]), library.multiply(p[k], q[j]))
     end
     return library.stack(parts, axis or result_axis or -1)
-  end
+  end, 1, 2)
 )

@@ -32,10 +32,14 @@ define("conj(z)", "The complex conjugate.", function(z)
 end)
 registry.alias("conj", "conjugate")
 
-define("angle(z, deg?)", "The angle from the positive real axis, from -pi to pi, or in degrees.", function(z, deg)
-  local radians = library.atan2(is_complex(z) and imag(z) or 0, real(z))
-  return arguments.flag(deg, "deg") and library.multiply(radians, 180 / math.pi) or radians
-end)
+define(
+  "angle(z, deg?)",
+  "The angle from the positive real axis, from -pi to pi, or in degrees.",
+  operands.rounded_once(function(z, deg)
+    local radians = library.atan2(is_complex(z) and imag(z) or 0, real(z))
+    return arguments.flag(deg, "deg") and library.multiply(radians, 180 / math.pi) or radians
+  end, 1)
+)
 
 define("iscomplex(z)", "Whether each element has an imaginary part that is not 0.", function(z)
   return library.not_equal(imag(z), 0)

@@ -104,18 +104,23 @@ define(
   end
 )
 
-define("leaky_relu(x, alpha?)", "x where it is positive, and alpha * x elsewhere; alpha is 0.01.", function(x, alpha)
-  return bodies.leaky_relu(x, rawequal(alpha, nil) and 0.01 or alpha)
-end)
+define(
+  "leaky_relu(x, alpha?)",
+  "x where it is positive, and alpha * x elsewhere; alpha is 0.01.",
+  operands.rounded_once(function(x, alpha)
+    return bodies.leaky_relu(x, rawequal(alpha, nil) and 0.01 or alpha)
+  end, 1, 2)
+)
 
 define(
   "gelu(x, approximate?)",
   "The Gaussian error linear unit: its tanh form, or with erf if approximate is false.",
-  function(x, approximate)
+  operands.rounded_once(function(x, approximate)
     if arguments.flag(approximate, "approximate", true) then return bodies.gelu(x) end
-    local scaled = library.multiply(x, -math.sqrt(0.5))
-    return library.multiply(library.multiply(x, 0.5), library.erfc(scaled))
-  end
+    local half = library.multiply(x, 0.5)
+    local twice = library.erfc(library.multiply(x, -math.sqrt(0.5)))
+    return library.multiply(library.where(library.equal(twice, 0), -0.0, half), twice) -- so that -inf gives 0
+  end, 1)
 )
 
 define("nearbyint(a)", "The nearest whole number, with halves going to the even one.", bodies.rint)
@@ -138,11 +143,15 @@ define("fabs(x)", "The magnitude of x, as a float.", function(x)
   return library.copysign(x, 1)
 end)
 
-define("elu(x, alpha?)", "x where it is positive, and alpha * (exp(x) - 1) elsewhere; alpha is 1.", function(x, alpha)
-  local positive = library.greater(x, 0)
-  local below = library.expm1(library.where(positive, 0, x))
-  return library.where(positive, x, library.multiply(below, rawequal(alpha, nil) and 1 or alpha))
-end)
+define(
+  "elu(x, alpha?)",
+  "x where it is positive, and alpha * (exp(x) - 1) elsewhere; alpha is 1.",
+  operands.rounded_once(function(x, alpha)
+    local positive = library.greater(x, 0)
+    local below = library.expm1(library.where(positive, 0, x))
+    return library.where(positive, x, library.multiply(below, rawequal(alpha, nil) and 1 or alpha))
+  end, 1, 2)
+)
 
 ---@param bound any
 ---@return boolean

@@ -166,8 +166,12 @@ end
 ---@return vgpu.Tensor
 local function finite(x, nan, posinf, neginf)
   local largest = dtypes.get(x.dtype).largest
-  local y = where(equal(x, math.huge), posinf or largest, where(equal(x, -math.huge), neginf or -largest, x))
-  return library.astype(where(library.isnan(x), nan or 0, y), x.dtype)
+  local function replacement(value, what)
+    return type(value) == "number" and value or operands.fitted(value, x.dtype, what)
+  end
+  local y = where(equal(x, -math.huge), replacement(neginf or -largest, "neginf"), x)
+  y = where(equal(x, math.huge), replacement(posinf or largest, "posinf"), y)
+  return where(library.isnan(x), replacement(nan or 0, "nan"), y)
 end
 
 define(
@@ -179,7 +183,7 @@ define(
     end
     x = values.tensor(x)
     local kind = dtypes.get(x.dtype).kind
-    if kind == "complex" then return library.view_as_complex(finite(library.view_as_real(x), ...)) end
+    if kind == "complex" then return library.complex(finite(library.real(x), ...), finite(library.imag(x), ...)) end
     return kind == "float" and finite(x, ...) or library.astype(x, x.dtype)
   end)
 )

@@ -1,6 +1,5 @@
 -- Less common elementwise functions.
 
-local bessel_parts = require "vgpu.ops.maths.bessel"
 local dtypes = require "vgpu.core.dtypes"
 local operands = require "vgpu.compose.operands"
 local registry = require "vgpu.names.registry"
@@ -69,16 +68,9 @@ define(
     x = operands.inexact(x)
     local angle = multiply(operands.widened(x), math.pi)
     local is_small = library.less(absolute(angle), 1e-4) -- where two terms are exact, and have the right derivatives
-    local near, far = where(is_small, angle, 0), where(is_small, 1, angle)
-    return library.astype(
-      where(is_small, subtract(1, divide(multiply(near, near), 6)), divide(library.sin(far), far)),
-      x.dtype
-    )
+    local is_far = library.isinf(library.real(angle))
+    local near, far = where(is_small, angle, 0), where(library.logical_or(is_small, is_far), 1, angle)
+    local y = where(is_small, subtract(1, divide(multiply(near, near), 6)), divide(library.sin(far), far))
+    return library.astype(where(is_far, 0, y), x.dtype)
   end)
 )
-
-define_real("i0", "The modified Bessel function of the first kind, of order 0.", function(x)
-  local rest, exponent = bessel_parts(x)
-  local root = library.exp(multiply(exponent, 0.5)) -- the whole factor would overflow before the result does
-  return where(library.isinf(x), math.huge, multiply(multiply(rest, root), root))
-end)

@@ -19,7 +19,7 @@ local GRADIENT_KEYWORDS = signature.parse("(axis?, edge_order?)")
 local diff = define(
   "diff(x, n?, axis?, prepend?, append?)",
   "The differences between neighbours along an axis (-1), taken n (1) times.",
-  function(x, n, axis, prepend, append)
+  operands.rounded_once(function(x, n, axis, prepend, append)
     x, n = operands.with_axes(x, 1), arguments.count(n or 1, "n")
     axis = arguments.axis(axis or -1, x.ndim)
     if n == 0 then return library.reshape(x, x.shape) end
@@ -40,7 +40,7 @@ local diff = define(
       x = (x.dtype == "bool" and library.not_equal or subtract)(later, earlier)
     end
     return x
-  end
+  end, 1, 4, 5)
 )
 
 define(
@@ -48,11 +48,11 @@ define(
   "The differences between neighbours in the flattened x, with more values after or before them.",
   function(x, to_end, to_begin)
     x = library.ravel(x)
-    local function edge(given)
-      return library.ravel(library.array(rawequal(given, nil) and {} or given, x.dtype, x.device))
+    local function edge(given, what)
+      return library.ravel(operands.fitted(rawequal(given, nil) and {} or given, x.dtype, what, x.device))
     end
     local earlier, later = slices.neighbours(x)
-    return library.concatenate { edge(to_begin), subtract(later, earlier), edge(to_end) }
+    return library.concatenate { edge(to_begin, "to_begin"), subtract(later, earlier), edge(to_end, "to_end") }
   end
 )
 
@@ -75,11 +75,13 @@ end
 ---@param edge_order integer
 ---@return vgpu.Tensor
 local function slope_along(f, axis, spacing, edge_order)
-  local size = f.shape[axis]
+  local size, dtype = f.shape[axis], f.dtype
+  f = operands.widened(f)
   if size <= edge_order then
     errors.raise("needs at least %d items along axis %d, not %d", edge_order + 1, axis, size)
   end
-  if type(spacing) ~= "number" then spacing = operands.inexact(spacing) end
+  if type(spacing) ~= "number" then spacing = operands.widened(operands.inexact(spacing)) end
+  if operands.is_complex(spacing) and not operands.is_complex(f) then errors.raise("a real f needs real spacings") end
   local is_even = type(spacing) == "number" or spacing.ndim == 0
   if not is_even and (spacing.ndim ~= 1 or spacing.size ~= size) then
     errors.raise("axis %d needs one gap or %d coordinates, not shape %s", axis, size, show_shape(spacing.shape))
@@ -99,7 +101,7 @@ local function slope_along(f, axis, spacing, edge_order)
   end
   local front = edge_order == 1 and chord(1) or parabolas(1, 1, 1)
   local back = edge_order == 1 and chord(size - 1) or parabolas(size - 2, size - 2, 3)
-  return library.astype(library.concatenate({ front, parabolas(1, size - 2, 2), back }, axis), f.dtype)
+  return library.astype(library.concatenate({ front, parabolas(1, size - 2, 2), back }, axis), dtype)
 end
 
 define(
@@ -123,24 +125,25 @@ define(
 define(
   "trapezoid(y, x?, dx?, axis?)",
   "The integral along an axis (-1) by the trapezoid rule, over the points x or in steps of dx (1).",
-  function(y, x, dx, axis)
+  operands.rounded_once(function(y, x, dx, axis)
     y = operands.with_axes(y, 1)
     axis = arguments.axis(axis or -1, y.ndim)
     if x then
       x = operands.with_axes(x, 1)
-      dx = diff(x, 1, x.ndim > 1 and axis - y.ndim - 1 or 1)
+      local dtype = dtypes.result("float", x, y)
+      if not operands.is_inexact(x) then x = library.astype(x, "int64") end -- a narrow or unsigned step would wrap
+      dx, y = library.astype(diff(x, 1, x.ndim > 1 and axis - y.ndim - 1 or 1), dtype), library.astype(y, dtype)
       if x.ndim == 1 then dx = slices.line(dx, axis, y.ndim) end
-      y = library.astype(y, dtypes.result("common", dx, y))
     end
     local heights = add(slices.neighbours(operands.inexact(y), axis))
     return library.sum(divide(multiply(dx or 1, heights), 2), axis - y.ndim - 1)
-  end
+  end, 1, 2, 3)
 )
 
 define(
   "unwrap(x, discont?, axis?, period?)",
   "x with whole periods (2 pi) added along an axis (-1), so that no jump passes discont (half a period).",
-  function(x, discont, axis, period)
+  operands.rounded_once(function(x, discont, axis, period)
     x, period = operands.with_axes(x, 1), arguments.number(period or (2 * math.pi), "the period")
     axis = arguments.axis(axis or -1, x.ndim)
     local is_whole = period % 1 == 0 and values.dtype(x).kind == "int"
@@ -154,7 +157,7 @@ define(
     local is_small = library.less(library.absolute(jumps), discont or period / 2)
     local corrections = library.cumsum(library.where(is_small, 0, subtract(wrapped, jumps)), axis, x.dtype)
     return library.concatenate({ slice(x, axis, 1, 1), add(slice(x, axis, 2, -1), corrections) }, axis)
-  end
+  end, 1)
 )
 
 for name, about in pairs { sum = { "sum", 0 }, prod = { "product", 1 } } do

@@ -67,18 +67,31 @@ local function scan(step, carry, items)
   return carry, outputs[1] and library.stack(outputs)
 end
 
-define("polyval(p, x)", "The polynomial p at each element of x, by Horner's rule.", function(p, x)
-  p = operands.with_axes(p, 1)
-  x = type(x) == "number" and operands.beside(x, p) or tensor(x)
-  local shape = library.broadcast_shapes({ unpack(p.shape, 2) }, x.shape)
-  local nothing = library.zeros(shape, dtypes.result("common", p.dtype, x.dtype), x.device)
-  if #p == 0 then return nothing end
-  return (
-    scan(function(total, coefficient)
-      return library.add(library.multiply(total, x), coefficient)
-    end, library.add(nothing, index.read(p, 1)), slice(p, 1, 2, -1))
-  )
-end)
+---@param p vgpu.Tensor
+---@return boolean
+local function may_lead_with_zero(p)
+  return operands.is_traced(p) or p.device ~= "cpu" or not values.item(library.all(index.read(p, 1)))
+end
+
+define(
+  "polyval(p, x)",
+  "The polynomial p at each element of x, by Horner's rule.",
+  operands.rounded_once(function(p, x)
+    p = operands.with_axes(p, 1)
+    x = type(x) == "number" and operands.beside(x, p) or tensor(x)
+    local shape = library.broadcast_shapes({ unpack(p.shape, 2) }, x.shape)
+    local nothing = library.zeros(shape, dtypes.result("common", p.dtype, x.dtype), x.device)
+    if #p == 0 then return nothing end
+    -- A leading zero times an infinite x must stay 0. Guarding that doubles the work of each step.
+    local finite = operands.is_inexact(x) and may_lead_with_zero(p) and library.where(library.isinf(x), 0, x)
+    return (
+      scan(function(total, coefficient)
+        local factor = finite and library.where(library.equal(total, 0), finite, x) or x
+        return library.add(library.multiply(total, factor), coefficient)
+      end, library.add(nothing, index.read(p, 1)), slice(p, 1, 2, -1))
+    )
+  end, 1, 2)
+)
 
 for _, about in ipairs { { "polyadd", "add", "sum" }, { "polysub", "subtract", "difference" } } do
   local name, op, word = unpack(about)
@@ -180,7 +193,9 @@ define(
     local roots = given.ndim == 2 and library["linalg.eigvals"](given) or vector(given, "the roots")
     if #roots == 0 then return library.ones({}, nil, given.device) end
     local p = scan(function(so_far, root)
-      return library.subtract(so_far, library.multiply(root, with_zeros(slice(so_far, 1, 1, -2), 1, 0)))
+      local shifted = with_zeros(slice(so_far, 1, 1, -2), 1, 0)
+      local is_idle = library.logical_and(library.equal(shifted, 0), library.isinf(root)) -- or 0 * inf would be NaN
+      return library.subtract(so_far, library.multiply(library.where(is_idle, 0, root), shifted))
     end, with_zeros(library.ones({ 1 }, roots.dtype, roots.device), 0, #roots), roots)
     local is_real = not operands.is_complex(given) or (not operands.is_traced(roots) and come_in_pairs(roots))
     return is_real and library.real(p) or p

@@ -50,7 +50,7 @@ define(
 activation("hardsigmoid(x)", "relu6(x + 3) / 6.", hard_sigmoid)
 
 activation("hardswish(x)", "x * hardsigmoid(x).", function(x)
-  return library.multiply(x, hard_sigmoid(x))
+  return library.multiply(library.where(library.less_equal(x, -3), -3, x), hard_sigmoid(x))
 end)
 
 activation("log_sigmoid(x)", "The logarithm of sigmoid, without underflow.", function(x)
@@ -78,17 +78,25 @@ activation(
   end
 )
 
-define("glu(x, axis?)", "The first half of x along an axis (-1), times the sigmoid of the second.", function(x, axis)
-  x = values.tensor(x)
-  local halves = library.split(x, 2, arguments.axis(axis or -1, x.ndim))
-  return library.multiply(halves[1], library.sigmoid(halves[2]))
-end)
+define(
+  "glu(x, axis?)",
+  "The first half of x along an axis (-1), times the sigmoid of the second.",
+  operands.rounded_once(function(x, axis)
+    x = values.tensor(x)
+    local halves = library.split(x, 2, arguments.axis(axis or -1, x.ndim))
+    return library.multiply(halves[1], library.sigmoid(halves[2]))
+  end, 1)
+)
 
-define("xlogy(x, y)", "x * log(y), which is 0 where x is 0.", function(x, y)
-  local vanishes = library.logical_and(library.equal(x, 0), library.logical_not(library.isnan(y)))
-  local has_no_log = library.logical_or(library.less_equal(y, 0), library.isinf(y))
-  return library.multiply(x, library.log(library.where(library.logical_and(vanishes, has_no_log), 1, y)))
-end)
+define(
+  "xlogy(x, y)",
+  "x * log(y), which is 0 where x is 0.",
+  operands.rounded_once(function(x, y)
+    local vanishes = library.logical_and(library.equal(x, 0), library.logical_not(library.isnan(y)))
+    local has_no_log = library.logical_or(library.less_equal(y, 0), library.isinf(y))
+    return library.multiply(x, library.log(library.where(library.logical_and(vanishes, has_no_log), 1, y)))
+  end, 1, 2)
+)
 
 -- ---- Across an axis ----
 
@@ -133,8 +141,12 @@ define(
   "log(sum(exp(x))) over some axes, without overflow.",
   on_reals(function(x, axis, keepdims)
     local top = largest(x, axis)
-    top = library.where(library.isfinite(top), top, 0)
-    return reduction.finish(library.add(log_of_sum(library.subtract(x, top), axis), top), axis, keepdims)
+    local weights = library.exp(library.subtract(x, library.where(library.isfinite(top), top, 0)))
+    local total = reduction.deferred(C.VG_SUM, weights, axis)
+    if operands.is_traced(total) and values.is_handle(top) then -- the slope of log at 0 would make NaN
+      total = library.where(library.equal(top, -math.huge), 1, total)
+    end
+    return reduction.finish(library.add(library.log(total), top), axis, keepdims)
   end)
 )
 

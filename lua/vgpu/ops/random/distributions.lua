@@ -1,15 +1,18 @@
 -- The formulas that turn a key into samples. They are always traced, and run where the key is.
 -- Each takes a key, a shape, a dtype and parameters that have been checked and that broadcast to the shape.
 
+local differentiable = require "vgpu.compose.differentiable"
 local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
 local index = require "vgpu.core.index"
 local library = require("vgpu.names.registry").library
+local series = require "vgpu.compose.series"
 local threefry = require "vgpu.ops.random.threefry"
 
 local astype, less, log, sqrt, where = library.astype, library.less, library.log, library.sqrt, library.where
 local both, negate = library.logical_and, library.logical_not
 local fractions, open_fractions = threefry.fractions, threefry.open_fractions
+local log_remainder = series.log_remainder
 
 ---@alias vgpu.Distribution fun(key: vgpu.Tensor, shape: integer[], dtype: string, ...: any): vgpu.Tensor
 
@@ -74,6 +77,33 @@ function distributions.exponential(key, shape, dtype, scale)
   return astype(scale, dtype) * -log(open_fractions(key, 0, shape, dtype))
 end
 
+function distributions.gumbel(key, shape, dtype, loc, scale)
+  return astype(loc, dtype) - astype(scale, dtype) * log(-library.log1p(-open_fractions(key, 0, shape, dtype)))
+end
+
+-- Inversion, on logarithms and in the lower tail, where probabilities keep their digits however far out the bounds are.
+function distributions.truncated_normal(key, shape, dtype, low, high)
+  local gaussian = require "vgpu.ops.maths.gaussian"
+  low, high = astype(low, dtype), astype(high, dtype)
+  local is_flipped, fraction = less(-low, high), open_fractions(key, 0, shape, dtype)
+  local function log_share(bound, share) -- an infinite bound must not reach the derivative
+    local is_open = library.isinf(bound)
+    return where(is_open, library.minimum(bound, 0), gaussian.log_ndtr(where(is_open, 0, bound))) + share
+  end
+  local log_p = library.logaddexp(
+    log_share(where(is_flipped, -high, low), library.log1p(-fraction)),
+    log_share(where(is_flipped, -low, high), log(fraction))
+  )
+  local x = gaussian.ndtri_exp(library.minimum(log_p, -2 ^ -dtypes.get(dtype).digits))
+  x = where(is_flipped, -x, x)
+  return where(less(low, x), where(less(x, high), x, high), low) -- rounding may have carried it outside
+end
+
+-- The factor times its own transpose is the covariance.
+function distributions.multivariate_normal(key, shape, dtype, mean, factor)
+  return astype(mean, dtype) + library.matvec(astype(factor, dtype), standard_normal(key, 0, shape, dtype))
+end
+
 function distributions.bernoulli(key, shape, dtype, p)
   return astype(less(fractions(key, 0, shape, dtypes.result("working", p)), p), dtype)
 end
@@ -109,23 +139,6 @@ end
 
 -- ---- Rejection ----
 
----What is left of the series t - t^2/2 + t^3/3 - ... of log(1 + t) after some terms, without cancellation.
----@param t vgpu.Tensor
----@param terms integer
----@return vgpu.Tensor
-local function log_remainder(t, terms)
-  local rest, power = library.log1p(t), t
-  for k = 1, terms do
-    rest, power = rest - power / k, power * -t
-  end
-  ---@type vgpu.Operand
-  local series = 0
-  for k = terms + width(t.dtype) / 4, terms + 1, -1 do
-    series = 1 / k - t * series
-  end
-  return where(less(library.absolute(t), 0.1), power * series, rest)
-end
-
 ---Each element's first candidate that is accepted. Elements do not affect one another.
 ---@param start vgpu.Tensor what stays where none is wanted
 ---@param wanted vgpu.Tensor
@@ -142,9 +155,27 @@ local function first_accepted(start, wanted, propose)
   end, { found = start, wanted = library.broadcast_to(wanted, start.shape), part = first_part }).found
 end
 
--- Marsaglia and Tsang's method. Below a = 1 it draws for a + 1, and multiplies by a fraction to the power 1 / a.
-function distributions.gamma(key, shape, dtype, a, scale)
-  a = astype(a, dtype)
+-- Zeros, whose derivative is that of the logarithm of a gamma sample which stays at its quantile as `a` moves. The
+-- derivative of the sampler's own formula would miss the rejections.
+local gamma_drift
+gamma_drift = differentiable(function(a)
+  return library.zeros_like(a)
+end, function(a, log_x, da)
+  local drift, is_drawn = gamma_drift(a, log_x), library.isfinite(log_x)
+  local slope_at = require("vgpu.ops.maths.incomplete").gamma_log_slope
+  return drift, da * where(is_drawn, slope_at(where(is_drawn, a, 1), where(is_drawn, log_x + drift, 0)), 0)
+end)
+
+---Marsaglia and Tsang's method. Below a = 1 it draws for a + 1, and multiplies by a fraction to the power 1 / a.
+---@param key vgpu.Tensor
+---@param shape integer[]
+---@param dtype string
+---@param given vgpu.Tensor a
+---@return vgpu.Tensor factor
+---@return vgpu.Tensor exponent the sample is factor * exp(exponent), which may underflow
+local function standard_gamma(key, shape, dtype, given)
+  given = astype(given, dtype)
+  local a = library.stop_gradient(given)
   local is_small = less(a, 1)
   local d = where(is_small, a + 2 / 3, a - 1 / 3)
   local c = library.rsqrt(d) / 3
@@ -154,12 +185,30 @@ function distributions.gamma(key, shape, dtype, a, scale)
       local t = c * standard_normal(key, part, shape, dtype)
       return t, less(log(open_fractions(key, part + 2, shape, dtype)), d * (3 * log_remainder(t, 3)))
     end)
-  local shrink = where(is_small, library.exp(log(open_fractions(key, 0, shape, dtype)) / a), 1)
-  return astype(scale, dtype) * (d * root * root * root * shrink)
+  local factor, exponent = d * root * root * root, where(is_small, log(open_fractions(key, 0, shape, dtype)) / a, 0)
+  return factor, exponent + gamma_drift(library.broadcast_to(given, shape), log(factor) + exponent)
+end
+
+function distributions.gamma(key, shape, dtype, a, scale)
+  local factor, exponent = standard_gamma(key, shape, dtype, a)
+  return astype(scale, dtype) * (factor * library.exp(exponent))
+end
+
+-- Gamma samples over their sum along the last axis, by way of logarithms, since small parameters give tiny samples.
+function distributions.dirichlet(key, shape, dtype, alpha)
+  local factor, exponent = standard_gamma(key, shape, dtype, alpha)
+  return library.softmax(log(factor) + exponent)
+end
+
+function distributions.beta(key, shape, dtype, a, b)
+  local both_parameters = library.stack({ library.broadcast_arrays(astype(a, dtype), astype(b, dtype)) }, -1)
+  local paired = { unpack(shape) }
+  paired[#shape + 1] = 2
+  return index.read(distributions.dirichlet(key, paired, dtype, both_parameters), { "...", 1 })
 end
 
 -- Halves are drawn in float32, and rounded once.
-for _, name in ipairs { "normal", "exponential", "gamma" } do
+for name in ("normal exponential gumbel truncated_normal multivariate_normal gamma dirichlet beta"):gmatch("%S+") do
   local draw = distributions[name]
   distributions[name] = function(key, shape, dtype, ...)
     return astype(draw(key, shape, dtypes.result("working", dtype), ...), dtype)
@@ -168,12 +217,12 @@ end
 
 local LEAST_FOR_REJECTION = 10
 
----Adds up Poisson probabilities until they pass a fraction, or become too small to add.
+---Adds up the probabilities of 0, 1, 2, ... until they pass a fraction, or become too small to add.
 ---@param fraction vgpu.Tensor
----@param lam vgpu.Tensor
+---@param none vgpu.Tensor the probability of 0
+---@param following fun(term: vgpu.Tensor, k: vgpu.Operand): vgpu.Tensor that of k, from that of k - 1
 ---@return vgpu.Tensor
-local function poisson_by_search(fraction, lam)
-  local none, count = library.exp(-lam), library.zeros_like(fraction)
+local function count_by_search(fraction, none, following)
   local function goes_on(state)
     return both(library.less_equal(state.total, fraction), less(state.total, state.total + state.term))
   end
@@ -181,8 +230,17 @@ local function poisson_by_search(fraction, lam)
     return library.any(goes_on(state))
   end, function(state)
     local k, total = state.k + 1, state.total + state.term
-    return { k = k, total = total, term = state.term * lam / k, count = state.count + goes_on(state) }
-  end, { k = 1, total = none, term = none * lam, count = count }).count
+    return { k = k, total = total, term = following(state.term, k), count = state.count + goes_on(state) }
+  end, { k = 1, total = none, term = following(none, 1), count = library.zeros_like(fraction) }).count
+end
+
+---@param whole vgpu.Tensor
+---@param offsets vgpu.Tensor
+---@param dtype string
+---@return vgpu.Tensor # their sum, which is exact in an integer dtype even where it would not be in theirs
+local function as_counts(whole, offsets, dtype)
+  if dtypes.is_float(dtype) then return astype(whole + offsets, dtype) end
+  return astype(whole, dtype) + astype(astype(offsets, "int" .. width(dtype)), dtype)
 end
 
 ---The logarithm of the Poisson probability of k, by Stirling's series; `excess` is k - lam, unrounded.
@@ -219,11 +277,53 @@ end
 function distributions.poisson(key, shape, dtype, lam)
   lam = astype(lam, "float" .. width(dtype))
   local is_small = less(lam, LEAST_FOR_REJECTION)
-  local small_counts = poisson_by_search(fractions(key, 0, shape, lam.dtype), where(is_small, lam, 0))
-  local offsets = poisson_by_rejection(key, small_counts, lam)
-  local whole = where(is_small, 0, library.floor(lam))
-  if dtypes.is_float(dtype) then return astype(whole + offsets, dtype) end
-  return astype(whole, dtype) + astype(astype(offsets, "int" .. width(dtype)), dtype)
+  local small = where(is_small, lam, 0)
+  local small_counts = count_by_search(fractions(key, 0, shape, lam.dtype), library.exp(-small), function(term, k)
+    return term * small / k
+  end)
+  return as_counts(where(is_small, 0, library.floor(lam)), poisson_by_rejection(key, small_counts, lam), dtype)
+end
+
+---Hörmann's transformed rejection (BTRS), for a p up to 0.5.
+---@param key vgpu.Tensor
+---@param start vgpu.Tensor
+---@param n vgpu.Tensor
+---@param p vgpu.Tensor
+---@return vgpu.Tensor offsets from floor(n p); `start` where n p is small
+local function binomial_by_rejection(key, start, n, p)
+  local shape, dtype, mean = start.shape, start.dtype, n * p
+  local whole, spread = library.floor(mean), sqrt(mean * (1 - p))
+  local b = 1.15 + 2.53 * spread
+  local a, height = -0.0873 + 0.0248 * b + 0.01 * p, (2.83 + 5.1 / b) * spread
+  local function log_weight(offset) -- of successes and of failures, as two Poisson counts
+    local k, shortfall = whole + offset, (mean - whole) - offset
+    return series.log_poisson(k, mean, shortfall) + series.log_poisson(n - k, n - mean, -shortfall)
+  end
+  local at_mode = log_weight(library.floor(mean - whole + p))
+  return first_accepted(start, library.greater_equal(mean, LEAST_FOR_REJECTION), function(part)
+    local u, v = fractions(key, part, shape, dtype) - 0.5, open_fractions(key, part + 1, shape, dtype)
+    local edge = 0.5 - library.absolute(u)
+    local offset = library.floor((2 * a / edge + b) * u + (mean - whole + 0.5))
+    local is_possible = both(library.less_equal(-whole, offset), library.less_equal(offset, n - whole))
+    return offset, both(is_possible, less(log(v * height / (a / (edge * edge) + b)), log_weight(offset) - at_mode))
+  end)
+end
+
+-- It counts whichever of successes and failures is rarer.
+function distributions.binomial(key, shape, dtype, trials, p)
+  local float = "float" .. width(dtype)
+  trials, p = library.stop_gradient(trials), library.stop_gradient(p)
+  local n, is_flipped = astype(trials, float), less(0.5, p)
+  p = astype(where(is_flipped, 1 - astype(p, dtypes.result("working", p, float)), p), float)
+  local is_small = less(n * p, LEAST_FOR_REJECTION)
+  local small = where(is_small, p, 0)
+  local none = library.exp(n * library.log1p(-small))
+  local small_counts = count_by_search(fractions(key, 0, shape, float), none, function(term, k)
+    return term * ((n - (k - 1)) * small / (k * (1 - small)))
+  end)
+  local offsets = binomial_by_rejection(key, small_counts, n, p)
+  local rare = as_counts(where(is_small, 0, library.floor(n * p)), offsets, dtype)
+  return where(is_flipped, astype(trials, dtype) - rare, rare)
 end
 
 -- ---- Positions ----

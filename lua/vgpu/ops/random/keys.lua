@@ -14,11 +14,17 @@ local astype = library.astype
 
 local keys = {}
 
+---@param value any
+---@return boolean whether it has the type of a key
+function keys.is_key(value)
+  return values.is_tensor(value) and value.dtype == "uint32" and value.ndim == 1 and value.size == 2
+end
+
 ---@param key any
 ---@return vgpu.Tensor key
 function keys.check(key)
   if not values.is_tensor(key) then errors.expected("a key from vg.random.key", key) end
-  if key.dtype ~= "uint32" or key.ndim ~= 1 or key.size ~= 2 then
+  if not keys.is_key(key) then
     errors.raise("a key is a uint32 tensor of shape {2}, not %s %s", key.dtype, arguments.show_shape(key.shape))
   end
   return key

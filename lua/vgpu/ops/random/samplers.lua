@@ -116,6 +116,15 @@ local function position_dtype(dtype, n)
   return n < limit and dtype.name or errors.raise("positions up to %d do not fit %s", n, dtype.name)
 end
 
+---JAX takes the key first, and here that would be a valid shape or parameter.
+---@param value any
+---@param what string
+---@param cure string for one who meant it
+local function refuse_key(value, what, cure)
+  if not keys.is_key(value) then return end
+  errors.raise("got a random key for %s: pass it last, as {key = key}; if it is no key, %s", what, cure)
+end
+
 ---@param shape any
 ---@return integer[]
 local function sizes(shape)
@@ -180,13 +189,26 @@ local function sample(distribution, shape, dtype, device, key, ...)
   return draw(distribution, shape, dtype, device, key, ...)
 end
 
+-- Where a sampler takes a float parameter first, its position. Two uint32 there are a key that has lost its keyword.
+local FLOAT_PARAMETER = { categorical = 1 }
+for name in ("uniform normal exponential gamma gumbel truncated_normal beta dirichlet bernoulli"):gmatch("%S+") do
+  FLOAT_PARAMETER[name] = 2
+end
+
 ---Every sampler ends with the same three arguments.
 ---@param signature string
 ---@param summary string
 ---@param body function
 ---@return function
 local function define_sampler(signature, summary, body)
-  return define("random." .. signature:gsub("%)$", ", dtype?, device?, key?)"), summary, body)
+  local position, key_position = FLOAT_PARAMETER[signature:match("^[%w_]+")], select(2, signature:gsub(",", "")) + 4
+  local takes_shape_first = signature:find("(shape", 1, true)
+  return define("random." .. signature:gsub("%)$", ", dtype?, device?, key?)"), summary, function(...)
+    local args = { ... }
+    if takes_shape_first then refuse_key(args[1], "the shape", "use :tolist()") end
+    if position and not args[key_position] then refuse_key(args[position], "a parameter", "use :astype()") end
+    return body(...)
+  end)
 end
 
 define_sampler("bits(shape)", "Integers (uint32) whose every bit is random.", function(shape, dtype, device, key)
@@ -251,6 +273,95 @@ define_sampler(
 )
 
 define_sampler(
+  "gumbel(shape, loc?, scale?)",
+  "Gumbel floats, with the mode loc (0), and a spread of scale (1).",
+  function(shape, loc, scale, dtype, device, key)
+    loc, scale, dtype = parameter(loc, 0), parameter(scale, 1), float_dtype(dtype)
+    demand_within(scale, 0, largest(dtype), "scale")
+    return sample(distributions.gumbel, shape, dtype, device, key, loc, scale)
+  end
+)
+
+define_sampler(
+  "truncated_normal(shape, low?, high?)",
+  "Standard normal floats that lie from low (-2) to high (2), either of which may be infinite.",
+  function(shape, low, high, dtype, device, key)
+    low, high, dtype = parameter(low, -2), parameter(high, 2), float_dtype(dtype)
+    demand(less(low, high), "low must be less than high")
+    return sample(distributions.truncated_normal, shape, dtype, device, key, low, high)
+  end
+)
+
+-- The logarithm of a gamma sample is about -1 / a, which must be a float32.
+local LEAST_CONCENTRATION = 1e-30
+
+define_sampler(
+  "beta(shape, a?, b?)",
+  "Beta floats from 0 to 1, with the shape parameters a (1) and b (1).",
+  function(shape, a, b, dtype, device, key)
+    a, b, dtype = parameter(a, 1), parameter(b, 1), float_dtype(dtype)
+    demand_within(a, LEAST_CONCENTRATION, largest(dtypes.result("working", dtype)), "a")
+    demand_within(b, LEAST_CONCENTRATION, largest(dtypes.result("working", dtype)), "b")
+    return sample(distributions.beta, shape, dtype, device, key, a, b)
+  end
+)
+
+---For the samplers of vectors.
+---@param shape any
+---@param vectors any a parameter, with its vectors along the last axis
+---@param name string
+---@return integer[] shape with that axis added
+---@return vgpu.Tensor vectors
+local function with_last_axis(shape, vectors, name)
+  shape = sizes(shape)
+  vectors = values.tensor(parameter(rawequal(vectors, nil) and errors.raise("needs %s", name) or vectors))
+  shape[#shape + 1] = vectors.shape[vectors.ndim] or errors.raise("%s must be a vector, not one number", name)
+  return shape, vectors
+end
+
+define_sampler(
+  "dirichlet(shape, alpha?)",
+  "Vectors that sum to 1, along a new last axis, with the concentrations alpha.",
+  function(shape, alpha, dtype, device, key)
+    dtype, shape, alpha = float_dtype(dtype), with_last_axis(shape, alpha, "alpha")
+    demand_within(alpha, LEAST_CONCENTRATION, largest(dtypes.result("working", dtype)), "alpha")
+    return sample(distributions.dirichlet, shape, dtype, device, key, alpha)
+  end
+)
+
+---A matrix whose product with its own transpose is the covariance. It is small, and LAPACK is on the CPU.
+---@param cov vgpu.Tensor
+---@param method any
+---@return vgpu.Tensor
+local function covariance_factor(cov, method)
+  method, cov = arguments.choice(method, "method", { "cholesky", "eigh" }), library.to(operands.real(cov), "cpu")
+  local scale = library.max(library.absolute(cov), { -2, -1 }, true, 0)
+  local slack = scale * 2 ^ (-dtypes.get(cov.dtype).digits / 2)
+  cov = operands.widened(cov)
+  demand(less_equal(library.absolute(cov - library.matrix_transpose(cov)), slack), "cov must be finite and symmetric")
+  if method == "cholesky" then return library["linalg.cholesky"](cov) end
+  local variances, axes = library["linalg.eigh"](cov)
+  variances = library.expand_dims(variances, -2)
+  demand(less_equal(-slack, variances), "cov must be positive semidefinite")
+  return axes * operands.root(library.relu(variances))
+end
+
+define_sampler(
+  "multivariate_normal(shape, mean?, cov?, method?)",
+  "Normal vectors along a new last axis, with a mean (0) and a covariance; if that is singular, use method 'eigh'.",
+  function(shape, mean, cov, method, dtype, device, key)
+    dtype, mean, shape, cov = float_dtype(dtype), parameter(mean, 0), with_last_axis(shape, cov, "cov")
+    local rows, columns = cov.shape, shape[#shape]
+    rows[#rows] = nil
+    if rows[#rows] ~= columns then errors.raise("cov must be square, not of shape %s", show_shape(cov.shape)) end
+    demand_broadcast(rows, shape)
+    demand_broadcast(values.shape(mean), shape)
+    device = place(device, key, mean, cov)
+    return draw(distributions.multivariate_normal, shape, dtype, device, key, mean, covariance_factor(cov, method))
+  end
+)
+
+define_sampler(
   "bernoulli(shape, p?)",
   "Bools that are true with probability p (0.5).",
   function(shape, p, dtype, device, key)
@@ -298,6 +409,18 @@ local function inclusive_range(low, high, dtype)
   demand(both(has_room, less_equal(first, last)), "low must be less than high")
   return first, last
 end
+
+define_sampler(
+  "binomial(shape, n?, p?)",
+  "Counts (int64) of the successes in n (1) trials, each of probability p (0.5).",
+  function(shape, n, p, dtype, device, key)
+    n, p, dtype = whole_bound(n or 1, "n"), parameter(p, 0.5), dtypes.get(dtype or "int64")
+    if dtype.kind == "bool" or dtype.kind == "complex" then errors.raise("counts do not fit %s", dtype.name) end
+    demand_within(n, 0, math.min(dtype.digits and 2 ^ dtype.digits or dtype.limit - 1, 2 ^ 53), "n")
+    demand_within(p, 0, 1, "p")
+    return sample(distributions.binomial, shape, dtype.name, device, key, astype(n, dtype.name), p)
+  end
+)
 
 define_sampler(
   "randint(shape, low?, high?)",

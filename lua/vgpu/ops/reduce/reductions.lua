@@ -10,6 +10,7 @@ local operands = require "vgpu.compose.operands"
 local pairs = require "vgpu.core.pairs"
 local reduction = require "vgpu.compose.reduction"
 local registry = require "vgpu.names.registry"
+local slices = require "vgpu.compose.slices"
 local values = require "vgpu.core.values"
 
 local C, library = engine.C, registry.library
@@ -29,7 +30,9 @@ end
 ---@param x vgpu.Operand whose dtype it takes
 ---@return vgpu.Tensor
 local function starting_value(initial, x)
-  return library.full({}, initial, values.dtype(x).name, "cpu")
+  local dtype = values.dtype(x).name
+  if values.is_tensor(initial) then initial = operands.fitted(initial, dtype, "initial") end
+  return library.full({}, initial, dtype, "cpu")
 end
 
 for name, about in pairs { sum = { "sum", "add" }, prod = { "product", "multiply" } } do
@@ -38,15 +41,23 @@ for name, about in pairs { sum = { "sum", "add" }, prod = { "product", "multiply
     name .. "(x, axis?, dtype?, keepdims?, initial?, where?)",
     ("The %s over some axes."):format(word),
     function(x, axis, dtype, keepdims, initial, where)
-      local total = reduction.now(how, masked(x, where, identity), axis, keepdims, dtype)
-      return rawequal(initial, nil) and total or library[op](total, starting_value(initial, total))
+      x = masked(x, where, identity)
+      if rawequal(initial, nil) then return reduction.now(how, x, axis, keepdims, dtype) end
+      local own = dtypes.get(dtype or values.dtype(x).name)
+      if own.is_half then
+        x, dtype = reduction.widened(x, dtype), nil
+      end
+      local total = reduction.now(how, x, axis, keepdims, dtype)
+      total = library[op](total, starting_value(initial, total))
+      return own.is_half and library.astype(total, own.name) or total
     end
   )
   define(
     "cum" .. name .. "(x, axis?, dtype?)",
     ("The running %s along an axis, or of the flattened x."):format(word),
     function(x, axis, dtype)
-      x = axis and values.operand(x) or library.ravel(x)
+      x = values.tensor(x)
+      if not axis or slices.is_axis_of_scalar(x, axis) then x = library.ravel(x) end
       return engine.make(C.vg_cumulate, x, how, arguments.any_axis(axis or 1), dtypes.id_or_infer(dtype))
     end
   )
@@ -133,11 +144,11 @@ for name, summary in pairs {
       if rawequal(mean, nil) then
         mean = deferred_mean(x, axis, where, 0)
       else
-        mean = lengths.spread(library.asarray(mean, x.dtype, x.device), x)
+        mean = lengths.spread(operands.fitted(mean, x.dtype, "the mean", x.device), x)
       end
       local squares = operands.squared_magnitude(library.subtract(x, mean))
       local variance = deferred_mean(squares, axis, where, ddof)
-      local result = library.astype(name == "std" and library.sqrt(variance) or variance, dtypes.real_of(dtype))
+      local result = library.astype(name == "std" and operands.root(variance) or variance, dtypes.real_of(dtype))
       return reduction.finish(result, axis, keepdims)
     end
   )

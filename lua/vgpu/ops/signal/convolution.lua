@@ -3,6 +3,7 @@
 local arguments = require "vgpu.core.arguments"
 local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
+local operands = require "vgpu.compose.operands"
 local registry = require "vgpu.names.registry"
 local sliding = require "vgpu.ops.neural.sliding"
 local values = require "vgpu.core.values"
@@ -111,7 +112,7 @@ end
 ---@param rank integer
 ---@return function
 local function layer(rank)
-  return function(x, weight, bias, stride, padding, dilation, groups)
+  local function apply(x, weight, bias, stride, padding, dilation, groups)
     x, weight, groups = values.tensor(x), values.tensor(weight), sliding.per_axis(groups, 1, "groups", 1)[1]
     sliding.check_input(x, rank)
     local shape, filter = x.shape, weight.shape
@@ -131,6 +132,10 @@ local function layer(rank)
     end
     y = library.reshape(library.swapaxes(y, 1, 2), shape)
     return rawequal(bias, nil) and y or add_bias(y, bias, rank)
+  end
+  local with_bias, with_list = operands.rounded_once(apply, 1, 2, 3), operands.rounded_once(apply, 1, 2)
+  return function(x, weight, bias, ...) -- a Lua list takes the dtype of the result
+    return (type(bias) == "table" and with_list or with_bias)(x, weight, bias, ...)
   end
 end
 

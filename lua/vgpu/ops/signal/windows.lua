@@ -1,7 +1,7 @@
 -- The windows of signal processing.
 
 local arguments = require "vgpu.core.arguments"
-local bessel_parts = require "vgpu.ops.maths.bessel"
+local bessel = require "vgpu.ops.maths.bessel"
 local dtypes = require "vgpu.core.dtypes"
 local operands = require "vgpu.compose.operands"
 local pairs = require "vgpu.core.pairs"
@@ -50,8 +50,8 @@ define("kaiser(m, beta, dtype?, device?)", "The Kaiser window of m points, which
   local dtype, device = ...
   return window(m, dtype, device, function(t)
     beta = library.astype(beta, t.dtype)
-    local rest, exponent = bessel_parts(multiply(beta, library.sqrt(multiply(subtract(1, t), add(1, t)))))
-    local peak, peak_exponent = bessel_parts(beta)
+    local rest, exponent = bessel.parts(multiply(beta, library.sqrt(multiply(subtract(1, t), add(1, t)))), 0)
+    local peak, peak_exponent = bessel.parts(beta, 0)
     return multiply(divide(rest, peak), library.exp(subtract(exponent, peak_exponent)))
   end)
 end)

@@ -1,6 +1,7 @@
 -- Medians, quantiles and percentiles, with NaN either spreading or left out.
 
 local arguments = require "vgpu.core.arguments"
+local between = require "vgpu.compose.between"
 local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
 local operands = require "vgpu.compose.operands"
@@ -125,9 +126,9 @@ local function median(x, axis, keepdims, skips_nan)
   local result = at(library.floor(middle))
   if type(n) ~= "number" or n % 2 == 0 then
     local below = for_arithmetic(result, dtype)
-    result = multiply(add(below, for_arithmetic(at(library.ceil(middle)), dtype)), 0.5)
-    -- One middle element may overflow when it is added to itself.
-    if type(n) ~= "number" then result = where(library.equal(library.floor(middle), middle), below, result) end
+    local above = for_arithmetic(at(library.ceil(middle)), dtype)
+    local total = add(below, above)
+    result = where(library.isinf(total), add(multiply(below, 0.5), multiply(above, 0.5)), multiply(total, 0.5))
   end
   return library.reshape(library.astype(result, dtype), shape)
 end
@@ -148,24 +149,52 @@ local function fractions(q, whole)
   return q, values.item(library.min(q)), values.item(library.max(q))
 end
 
----It works from the nearer end, as NumPy does, so that results rise with the fraction.
 ---@param a vgpu.Tensor
 ---@param b vgpu.Tensor
 ---@param fraction vgpu.Operand
 ---@param dtype string
 ---@return vgpu.Tensor
-local function between(a, b, fraction, dtype)
+local function interpolated(a, b, fraction, dtype)
   local own = operands.is_inexact(a) and a.dtype or dtype
   local gap = subtract(for_arithmetic(b, own), for_arithmetic(a, own)) -- rounded as in NumPy, however wide q is
   a, b = for_arithmetic(a, dtype), for_arithmetic(b, dtype)
   local rest = library.astype(subtract(1, fraction), a.dtype)
-  local from_a, from_b = add(a, multiply(gap, library.astype(fraction, a.dtype))), subtract(b, multiply(gap, rest))
-  return where(library.less(fraction, 0.5), from_a, from_b)
+  return between.ends(a, b, gap, library.astype(fraction, a.dtype), rest)
 end
 
-local function quantile(x, given, axis, method, keepdims, skips_nan, whole)
-  method = METHODS[arguments.choice(method, "method", METHOD_NAMES)]
-  local rows, each = as_rows(operands.not_complex(x, "x"), axis, keepdims)
+---For each q, the first element of each row by which the weights have reached that share of their total.
+---@param rows vgpu.Tensor
+---@param weights vgpu.Tensor of the same shape
+---@param q vgpu.Operand
+---@param skips_nan boolean
+---@return vgpu.Tensor
+local function weighted_picks(rows, weights, q, skips_nan)
+  local nans = library.isnan(rows)
+  weights = library.astype(weights, "float64")
+  local is_valid = library.logical_and(library.greater_equal(weights, 0), library.isfinite(weights))
+  operands.demand(is_valid, "the weights must be finite, and not negative")
+  if skips_nan then weights = where(nans, 0, weights) end
+  local order = sorting.positions(rows)
+  weights = library.take_along_axis(weights, order, 2)
+  -- A parallel sum's rounding could give a weight of 0 a sliver, which the running maximum takes back.
+  local totals = library.cummax(where(library.greater(weights, 0), library.cumsum(weights, 2), 0), 2)
+  local total, is_lost = slices.range(totals, 2, -1, -1), (skips_nan and library.all or library.any)(nans, 2, true)
+  operands.demand(library.logical_or(library.greater(total, 0), is_lost), "the weights sum to zero")
+  local shares = where(library.equal(totals, 0), -1, library.divide(totals, total)) -- q = 0 passes over weights of 0
+  local wanted = library.ravel(library.array(q, "float64"))
+  local places = library.vmap(function(row)
+    return sorting.search(row, wanted, false)
+  end)(shares)
+  places = library.take_along_axis(order, library.minimum(places, rows.shape[2]), 2)
+  local picks = library.take_along_axis(rows, places, 2)
+  return operands.is_inexact(rows) and where(is_lost, 0 / 0, picks) or picks
+end
+
+local function quantile(x, given, axis, method, keepdims, weights, skips_nan, whole)
+  x, method = operands.not_complex(x, "x"), arguments.choice(method, "method", METHOD_NAMES)
+  if weights and method ~= "inverted_cdf" then errors.raise("weights need {method = 'inverted_cdf'}, as in NumPy") end
+  method, weights = METHODS[method], weights and slices.weights(operands.not_complex(weights, "weights"), x.shape, axis)
+  local rows, each = as_rows(x, axis, keepdims)
   local q, low, high = fractions(given, whole)
   local dtype, shape = dtypes.result("float", rows), values.shape(given)
   if not values.describe(given).weak then dtype = dtypes.result("float", rows, given) end
@@ -174,6 +203,9 @@ local function quantile(x, given, axis, method, keepdims, skips_nan, whole)
     table.insert(shape, size)
   end
   if rows.size == 0 then return library.full(shape, 0 / 0, dtype, rows.device) end
+  if weights then
+    return library.reshape(library.matrix_transpose(weighted_picks(rows, as_rows(weights, axis), q, skips_nan)), shape)
+  end
 
   local n, at = ranked(rows, skips_nan, low, high)
   local place = method.place(n, q)
@@ -183,7 +215,7 @@ local function quantile(x, given, axis, method, keepdims, skips_nan, whole)
   else
     place = method.adjust and method.adjust(place) or place
     local below = library.floor(place)
-    result = library.astype(between(at(below), at(add(below, 1)), subtract(place, below), dtype), dtype)
+    result = library.astype(interpolated(at(below), at(add(below, 1)), subtract(place, below), dtype), dtype)
   end
   return library.reshape(library.matrix_transpose(result), shape)
 end
@@ -199,10 +231,10 @@ for prefix, remark in pairs { [""] = "NaN if there is one", nan = "NaNs are left
   )
   for name, whole in pairs { quantile = 1, percentile = 100 } do
     define(
-      prefix .. name .. "(x, q, axis?, method?, keepdims?)",
+      prefix .. name .. "(x, q, axis?, method?, keepdims?, weights?)",
       ("The %ss q (0 to %d) over some axes, with q's axes first; %s."):format(name, whole, remark),
-      function(x, q, axis, method, keepdims)
-        return quantile(x, q, axis, method, keepdims, skips_nan, whole)
+      function(x, q, axis, method, keepdims, weights)
+        return quantile(x, q, axis, method, keepdims, weights, skips_nan, whole)
       end
     )
   end

@@ -1,6 +1,7 @@
 -- Ranges, weighted averages, covariance and interpolation.
 
 local arguments = require "vgpu.core.arguments"
+local between = require "vgpu.compose.between"
 local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
 local index = require "vgpu.core.index"
@@ -19,27 +20,6 @@ define("ptp(x, axis?, keepdims?)", "The largest element less the smallest, over 
   return subtract(library.max(x, axis, keepdims), library.min(x, axis, keepdims))
 end)
 
----Weights of x's shape, from those or from weights for the chosen axes alone.
----@param weights vgpu.Tensor
----@param shape integer[]
----@param axis any
----@return vgpu.Tensor
-local function spread_weights(weights, shape, axis)
-  local given = show_shape(weights.shape)
-  if given == show_shape(shape) then return weights end
-  if rawequal(axis, nil) then
-    errors.raise("needs an axis, since the weights have the shape %s and x has %s", given, show_shape(shape))
-  end
-  local axes, sizes, from, padded = arguments.axes(axis, #shape), {}, {}, {}
-  for i = 1, #shape do
-    sizes[i], from[i], padded[i] = shape[axes[i]], axes[i] and i, shape[axes[i]] or 1
-  end
-  if given ~= show_shape(sizes) then
-    errors.raise("the weights have the shape %s, but those axes of x have %s", given, show_shape(sizes))
-  end
-  return library.broadcast_to(library.moveaxis(library.reshape(weights, padded), from, axes), shape)
-end
-
 define(
   "average(x, axis?, weights?, returned?, keepdims?)",
   "The weighted mean over some axes; then the sum of the weights, if returned is true.",
@@ -52,10 +32,11 @@ define(
     else
       weights = values.tensor(weights)
       local dtype = operands.is_inexact(x) and dtypes.result("common", x, weights) or dtypes.result("widest", weights)
-      weights = library.astype(spread_weights(weights, x.shape, axis), dtype)
+      weights = operands.widened(library.astype(slices.weights(weights, x.shape, axis), dtype))
       total = library.sum(weights, axis, nil, keepdims)
       operands.demand(library.not_equal(total, 0), "the weights sum to zero")
-      mean = divide(library.sum(multiply(library.astype(x, dtype), weights), axis, nil, keepdims), total)
+      mean = divide(library.sum(multiply(library.astype(x, weights.dtype), weights), axis, nil, keepdims), total)
+      mean, total = library.astype(mean, dtype), returned and library.astype(total, dtype)
     end
     if returned then return mean, total end
     return mean
@@ -104,41 +85,50 @@ local function observations(x, y, rowvar, dtype)
   return library.concatenate { library.astype(parts[1], dtype.name), library.astype(parts[2], dtype.name) }
 end
 
-local cov = define(
+---@type fun(data: vgpu.Tensor, bias: any, ddof: any, fweights: any, aweights: any): vgpu.Tensor
+local covariance = operands.rounded_once(function(data, bias, ddof, fweights, aweights)
+  bias = arguments.flag(bias, "bias")
+  ddof = arguments.integer(ddof or (bias and 0 or 1), "ddof")
+  fweights, aweights =
+    observation_weights(fweights, "fweights", data), observation_weights(aweights, "aweights", data)
+  if fweights then operands.demand(library.equal(fweights, library.rint(fweights)), "fweights must be whole") end
+  local weights = fweights and aweights and multiply(fweights, aweights) or fweights or aweights
+  local centred = subtract(data, library.average(data, 2, weights, false, true))
+  local freedom = data.shape[2] - ddof
+  if weights then
+    local total = library.sum(weights)
+    local lost = aweights and divide(library.sum(multiply(weights, aweights)), total) or 1
+    freedom = subtract(total, multiply(lost, ddof))
+  end
+  local other = weights and multiply(centred, weights) or centred
+  other = library.matrix_transpose(operands.is_complex(other) and library.conjugate(other) or other)
+  return library.squeeze(divide(library.matmul(centred, other), library.maximum(freedom, 0)))
+end, 1)
+
+define(
   "cov(x, y?, rowvar?, bias?, ddof?, fweights?, aweights?, dtype?)",
   "The covariance matrix of the variables in the rows (or columns) of x and y.",
   function(x, y, rowvar, bias, ddof, fweights, aweights, dtype)
-    local data = observations(x, y, rowvar, dtype)
-    bias = arguments.flag(bias, "bias")
-    ddof = arguments.integer(ddof or (bias and 0 or 1), "ddof")
-    fweights, aweights =
-      observation_weights(fweights, "fweights", data), observation_weights(aweights, "aweights", data)
-    if fweights then operands.demand(library.equal(fweights, library.rint(fweights)), "fweights must be whole") end
-    local weights = fweights and aweights and multiply(fweights, aweights) or fweights or aweights
-    local centred = subtract(data, library.average(data, 2, weights, false, true))
-    local freedom = data.shape[2] - ddof
-    if weights then
-      local total = library.sum(weights)
-      local lost = aweights and divide(library.sum(multiply(weights, aweights)), total) or 1
-      freedom = subtract(total, multiply(lost, ddof))
-    end
-    local other = weights and multiply(centred, weights) or centred
-    other = library.matrix_transpose(operands.is_complex(other) and library.conjugate(other) or other)
-    return library.squeeze(divide(library.matmul(centred, other), library.maximum(freedom, 0)))
+    return covariance(observations(x, y, rowvar, dtype), bias, ddof, fweights, aweights)
   end
 )
+
+---@type fun(data: vgpu.Tensor): vgpu.Tensor
+local correlation = operands.rounded_once(function(data)
+  local c = covariance(data)
+  if c.ndim == 0 then return divide(c, c) end
+  local is_complex, variances = operands.is_complex(c), library.diagonal(c)
+  local deviations = library.sqrt(is_complex and library.real(variances) or variances)
+  c = divide(divide(c, library.expand_dims(deviations, 2)), deviations)
+  if not is_complex then return library.clip(c, -1, 1) end
+  return library.view_as_complex(library.clip(library.view_as_real(c), -1, 1))
+end, 1)
 
 define(
   "corrcoef(x, y?, rowvar?, dtype?)",
   "The matrix of Pearson's correlations between the variables in the rows (or columns) of x and y.",
   function(x, y, rowvar, dtype)
-    local c = cov(x, y, rowvar, nil, nil, nil, nil, dtype)
-    if c.ndim == 0 then return divide(c, c) end
-    local is_complex, variances = operands.is_complex(c), library.diagonal(c)
-    local deviations = library.sqrt(is_complex and library.real(variances) or variances)
-    c = divide(divide(c, library.expand_dims(deviations, 2)), deviations)
-    if not is_complex then return library.clip(c, -1, 1) end
-    return library.view_as_complex(library.clip(library.view_as_real(c), -1, 1))
+    return correlation(observations(x, y, rowvar, dtype))
   end
 )
 
@@ -157,23 +147,44 @@ local function wrapped_points(xp, fp, period)
     library.take(fp, library.concatenate { last, order, first })
 end
 
----The line through the two points around each x, or through the nearest two.
+---Whether every segment is known to have a finite length and slope. It looks only where that costs less than it saves.
+---@param x vgpu.Tensor
+---@param xp vgpu.Tensor
+---@param fp vgpu.Tensor
+---@return boolean
+local function are_all_plain(x, xp, fp)
+  if #xp > x.size or operands.is_traced(xp) or operands.is_traced(fp) or xp.device ~= "cpu" then return false end
+  local runs = library.diff(xp)
+  return fp.device == "cpu" and values.item(library.all(library.isfinite(add(divide(library.diff(fp), runs), runs))))
+end
+
+---The line through the two points around each x, which lies from the first of xp to the last.
 ---@param x vgpu.Tensor
 ---@param xp vgpu.Tensor
 ---@param fp vgpu.Tensor
 ---@return vgpu.Tensor
 local function on_segments(x, xp, fp)
-  local where, equal, isnan = library.where, library.equal, library.isnan
+  local where, isfinite, both = library.where, library.isfinite, library.logical_and
   local start = sorting.search(slices.range(xp, 1, 2, #xp - 1), x, true)
   local stop = add(start, 1)
   local x0, x1, f0, f1 =
     library.take(xp, start), library.take(xp, stop), library.take(fp, start), library.take(fp, stop)
-  local slope = divide(subtract(f1, f0), where(equal(x0, x1), 1, subtract(x1, x0)))
-  local forwards, backwards = add(multiply(slope, subtract(x, x0)), f0), add(multiply(slope, subtract(x, x1)), f1)
-  -- An infinite or NaN neighbour must not spoil a point itself, nor a level stretch.
-  local level = library.logical_and(equal(f0, f1), library.logical_not(isnan(x)))
-  local mended = where(library.logical_or(equal(x, x0), level), f0, backwards)
-  return where(isnan(forwards), mended, forwards)
+  local is_last, run, rise = library.equal(x, x1), subtract(x1, x0), subtract(f1, f0)
+  local offset, base = subtract(x, where(is_last, x1, x0)), where(is_last, f1, f0) -- so that the last point is exact
+  if are_all_plain(x, xp, fp) then return add(multiply(divide(rise, run), offset), base) end
+  local is_plain = both(isfinite(run), isfinite(divide(rise, run)))
+  local slope = divide(where(is_plain, rise, 0), where(is_plain, run, 1))
+  local line = add(multiply(slope, where(is_plain, offset, 0)), base)
+  -- Otherwise something is huge or infinite, or the segment has no length. Halves of the places cannot overflow.
+  local along, whole = subtract(multiply(x, 0.5), multiply(x0, 0.5)), subtract(multiply(x1, 0.5), multiply(x0, 0.5))
+  local is_first = both(library.equal(x, x0), library.logical_not(is_last))
+  local is_inner = both(isfinite(whole), library.not_equal(whole, 0))
+  local is_at_stop = both(library.logical_or(is_last, library.isinf(x0)), library.logical_not(is_first))
+  local fraction = where(is_inner, divide(where(is_inner, along, 0), where(is_inner, whole, 1)), is_at_stop)
+  fraction = where(is_plain, 0, fraction)
+  local y = where(is_plain, line, between.by_weights(f0, f1, fraction, subtract(1, fraction)))
+  local is_lost = both(both(library.isinf(x0), library.isinf(x1)), both(isfinite(x), library.not_equal(f0, f1)))
+  return where(library.logical_or(is_lost, library.isnan(x)), 0 / 0, y)
 end
 
 define(
@@ -195,11 +206,12 @@ define(
     local function beyond(value, position, what)
       if rawequal(value, nil) then return index.read(fp, position) end
       if values.describe(value).ndim > 0 then errors.raise("%s must be a single number", what) end
-      return library.astype(value, dtype)
+      return operands.fitted(value, dtype, what)
     end
-    local y, last = #xp > 1 and on_segments(x, xp, fp) or index.read(fp, 1), index.read(xp, -1)
-    y = library.where(library.equal(x, last), index.read(fp, -1), y)
-    y = library.where(library.greater(x, last), beyond(right, -1, "right"), y)
-    return library.where(library.less(x, index.read(xp, 1)), beyond(left, 1, "left"), y)
+    local first, last = index.read(xp, 1), index.read(xp, -1)
+    local is_before, is_after = library.less(x, first), library.greater(x, last)
+    local inside = library.where(library.logical_or(is_before, is_after), first, x)
+    local y = #xp > 1 and on_segments(inside, xp, fp) or index.read(fp, 1)
+    return library.where(is_before, beyond(left, 1, "left"), library.where(is_after, beyond(right, -1, "right"), y))
   end
 )

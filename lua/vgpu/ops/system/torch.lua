@@ -1,8 +1,10 @@
 -- Functions that PyTorch or Torch7 have and NumPy lacks. Their positions and axes start at 1, like all others.
 
 local arguments = require "vgpu.core.arguments"
+local between = require "vgpu.compose.between"
 local errors = require "vgpu.core.errors"
 local index = require "vgpu.core.index"
+local operands = require "vgpu.compose.operands"
 local pairs = require "vgpu.core.pairs"
 local registry = require "vgpu.names.registry"
 local values = require "vgpu.core.values"
@@ -116,7 +118,7 @@ define(
 
 define("masked_fill(x, mask, value)", "x with a value where a mask is true.", function(x, mask, value)
   x = tensor(x)
-  return library.where(library.broadcast_to(mask, x.shape), library.array(value, x.dtype, x.device), x)
+  return library.where(library.broadcast_to(mask, x.shape), operands.fitted(value, x.dtype, "the value", x.device), x)
 end)
 
 define("masked_select(x, mask)", "A vector of the elements where a mask is true; the two broadcast.", function(x, mask)
@@ -135,26 +137,32 @@ define("frac(x)", "x less its whole part.", function(x)
   return library.subtract(x, library.trunc(x))
 end)
 
-define("lerp(a, b, weight)", "a + weight * (b - a), exact at both ends.", function(a, b, weight)
-  local span = library.subtract(b, a)
-  local from_end = library.subtract(b, library.multiply(span, library.subtract(1, weight)))
-  return library.where(library.less(weight, 0.5), library.add(a, library.multiply(span, weight)), from_end)
-end)
+define(
+  "lerp(a, b, weight)",
+  "a + weight * (b - a), exact at both ends.",
+  operands.rounded_once(function(a, b, weight)
+    return between.ends(a, b, library.subtract(b, a), weight, library.subtract(1, weight))
+  end, 1, 2, 3)
+)
 
 define(
   "addmm(x, a, b, beta?, alpha?)",
   "beta * x + alpha * matmul(a, b); both factors are 1.",
-  function(x, a, b, beta, alpha)
+  operands.rounded_once(function(x, a, b, beta, alpha)
     local product = library.multiply(library.matmul(a, b), alpha or 1)
     if rawequal(beta, 0) then x = library.zeros_like(x) end -- so that NaN in x does not count
     return library.add(library.multiply(x, beta or 1), product)
-  end
+  end, 1, 2, 3, 4, 5)
 )
 
 for name, about in pairs { addcmul = { "*", "multiply" }, addcdiv = { "/", "divide" } } do
-  define(name .. "(x, a, b, value?)", ("x + value (1) * a %s b."):format(about[1]), function(x, a, b, value)
-    return library.add(x, library[about[2]](library.multiply(a, value or 1), b))
-  end)
+  define(
+    name .. "(x, a, b, value?)",
+    ("x + value (1) * a %s b."):format(about[1]),
+    operands.rounded_once(function(x, a, b, value)
+      return library.add(x, library[about[2]](library.multiply(a, value or 1), b))
+    end, 1, 2, 3, 4)
+  )
 end
 
 define(
