@@ -8,10 +8,10 @@
 #define COMBINE_MAX(total, x) COMBINE_BEST(total, x, >)
 #define COMBINE_MIN(total, x) COMBINE_BEST(total, x, <)
 // In two steps, of which the first is one instruction and the second does not wait for the total.
-#define COMBINE_BEST(total, x, ORDER) \
-  __extension__({ \
-    __auto_type best_so_far = (x)ORDER(total) ? (x) : (total); \
-    is_nan(x) ? (x) : best_so_far; \
+#define COMBINE_BEST(total, x, ORDER)                                                                                  \
+  __extension__({                                                                                                      \
+    __auto_type best_so_far = (x)ORDER(total) ? (x) : (total);                                                         \
+    is_nan(x) ? (x) : best_so_far;                                                                                     \
   })
 #define COMBINE_LAST(total, x) (x)
 // Whether x takes the place of the best value so far. ORDER is < or >.

@@ -69,7 +69,8 @@ static phrase axis_size(const writer *w, int d) {
 
 static phrase stride_of(const writer *w, int slot, int d) {
   int64_t stride = nest_stride(w->nest, slot, d);
-  return stride == ANY_NUMBER ? phrase_of("s%d_%d", nest_lag(w->nest, slot) ? nest_leader(w->nest, slot) : slot, d) : phrase_of("%" PRId64, stride);
+  return stride == ANY_NUMBER ? phrase_of("s%d_%d", nest_lag(w->nest, slot) ? nest_leader(w->nest, slot) : slot, d)
+                              : phrase_of("%" PRId64, stride);
 }
 
 // `lane` and `block` are the positions along those two axes.
@@ -670,7 +671,8 @@ static void declare_operand(const writer *w, const instruction *i) {
                             : phrase_of("frame->numbers[%d]", number_of_stride(n->rank, i->slot, n->rank));
     text_format(w->out, "const int64_t p%d = %s;\n", i->slot, offset.chars);
   } else if (nest_lag(n, i->slot)) {
-    text_format(w->out, "%s *const p%d = p%d + %" PRId64 ";\n", c_type(i), i->slot, nest_leader(n, i->slot), nest_lag(n, i->slot));
+    text_format(w->out, "%s *const p%d = p%d + %" PRId64 ";\n", c_type(i), i->slot, nest_leader(n, i->slot),
+                nest_lag(n, i->slot));
   } else if (!w->site || !w->site->known[i->slot]) {
     phrase address = w->site ? w->site->addresses[i->slot] : phrase_of("frame->memory[%d]", i->slot);
     text_format(w->out, "%s *const p%d = (%s *)(%s);\n", c_type(i), i->slot, c_type(i), address.chars);
@@ -681,7 +683,8 @@ static void declare_operand(const writer *w, const instruction *i) {
       text_format(w->out, "int64_t s%d_%d = %" PRId64 "; __asm__(\"\" : \"+r\"(s%d_%d));\n", i->slot, d,
                   w->site->launch->operands[i->slot].layout.strides[d], i->slot, d);
     } else {
-      text_format(w->out, "const int64_t s%d_%d = frame->numbers[%d];\n", i->slot, d, number_of_stride(n->rank, i->slot, d));
+      text_format(w->out, "const int64_t s%d_%d = frame->numbers[%d];\n", i->slot, d,
+                  number_of_stride(n->rank, i->slot, d));
     }
   }
 }

@@ -147,9 +147,11 @@ static void find_leaders(fused *f) {
     for (int k = 0; k < i && own->source && !own->is_scalar && !own->is_gather && !operands[i].lag; k++) {
       const binding *other = &f->bindings[k];
       if (!same_place(own->source, other->source) || own->source->dtype != other->source->dtype) continue;
-      if (own->shift != other->shift || own->is_store != other->is_store || other->is_gather || operands[k].lag) continue;
+      if (own->shift != other->shift || own->is_store != other->is_store || other->is_gather || operands[k].lag)
+        continue;
       int64_t lag = own->offset - other->offset;
-      if (llabs(lag) > LONGEST_LAG || memcmp(operands[i].layout.strides, operands[k].layout.strides, strides) != 0) continue;
+      if (llabs(lag) > LONGEST_LAG || memcmp(operands[i].layout.strides, operands[k].layout.strides, strides) != 0)
+        continue;
       operands[i].leader = k;
       operands[i].lag = lag;
     }

@@ -82,7 +82,8 @@ OWN_FRAME static int lower_gather(lowering *l, const vertex *v, const wanted *w)
   layout addresses = addresses_of(l, w, &n->window.layout, n);
   addresses.offset += source->layout.offset;
   if (window_is_strided(n)) {
-    return builder_load(l->builder, (binding){source, n->count > 1 ? v->args[1]->place : NULL, .window = n}, &addresses, w->per_row);
+    return builder_load(l->builder, (binding){source, n->count > 1 ? v->args[1]->place : NULL, .window = n}, &addresses,
+                        w->per_row);
   }
   instruction i = {K_GATHER, 0, n->type.dtype, w->per_row, .args = {(uint16_t)lower(l, v->args[1], w)}};
   return builder_access(l->builder, i, (binding){.source = source}, &addresses);

@@ -193,7 +193,8 @@ static int find_spare(const plan *p, const step *s, int store) {
     if (!b->source || b->is_store || b->is_scalar || p->slots[b->source->slot].last_use != s - p->steps) continue;
     bool is_taken = false;
     for (int r = 0; r < s->result_count; r++) is_taken |= s->kernel.spares[r] == b->source->slot;
-    if (!is_taken && b->source->layout.offset == 0 && can_overwrite(p, f, store, b->source, NULL)) return b->source->slot;
+    if (!is_taken && b->source->layout.offset == 0 && can_overwrite(p, f, store, b->source, NULL))
+      return b->source->slot;
   }
   return NO_SLOT;
 }

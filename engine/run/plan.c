@@ -47,7 +47,8 @@ static bool is_worth_packing(const vertex *v) {
     int64_t stride = llabs(source->layout.strides[d]);
     if (source->shape.dims[d] > 1 && stride < least_stride) least_stride = stride;
   }
-  return size >= MUCH_LARGER && node_size(v->node) >= MUCH_LARGER * size && least_stride > 1 && !is_complex(source->dtype);
+  return size >= MUCH_LARGER && node_size(v->node) >= MUCH_LARGER * size && least_stride > 1 &&
+         !is_complex(source->dtype);
 }
 
 // A view that kernels can follow by themselves goes without a place, if it would take a copy to give it one.
@@ -113,7 +114,8 @@ static const place *control_input(plan *p, const vertex *v, int argument) {
   return is_carry || gathers_from(v->node, argument) ? in_order(p, v->args[argument]) : where;
 }
 
-static plan *plan_within(const nest *where, const program *source, const place *inputs, int ordered_from, bool fastmath);
+static plan *plan_within(const nest *where, const program *source, const place *inputs, int ordered_from,
+                         bool fastmath);
 
 static bool plan_control(plan *p, vertex *v) {
   const node *n = v->node;
@@ -298,7 +300,8 @@ static bool collect_program(plan *p, graph *g, const program *source) {
   return ok;
 }
 
-static plan *plan_within(const nest *where, const program *source, const place *inputs, int ordered_from, bool fastmath) {
+static plan *plan_within(const nest *where, const program *source, const place *inputs, int ordered_from,
+                         bool fastmath) {
   plan *p = mem_new(plan, 1);
   if (!p) return NULL;
   p->fastmath = fastmath;
