@@ -47,6 +47,7 @@ static bool run_library(const step *s, void **addresses) {
 static bool run_outside(native_frame *frame, int number, void **addresses) {
   const outside_step *outside = &((const compiled_loop *)frame->loop)->outside[number];
   const launch *l = outside->launch;
+  if (!interrupt_check()) return false; // the code's own looks are spaced by a guess at how long its steps take
   stat_add(cpu_calls, 1);
   if (l) {
     int64_t lengths[MAX_DIMS];

@@ -71,7 +71,8 @@ static bool suits(const plan *p, const array *inputs) {
 static executable *add_plan(compiled *c, const program *traced, const array *inputs) {
   place *places = scratch(place, c->pure->inputs.count);
   for (int i = 0; places && i < c->pure->inputs.count; i++) places[i].layout = inputs[i].layout;
-  plan *p = places ? plan_program(c->pure, places, traced->outputs.count, traced->fastmath) : NULL;
+  bool fastmath = traced->fastmath && !program_rounds_a_quotient(c->pure);
+  plan *p = places ? plan_program(c->pure, places, traced->outputs.count, fastmath) : NULL;
   if (!p) return NULL;
   executable *code = &c->kept[c->oldest];
   c->oldest = (c->oldest + 1) % LAYOUTS_KEPT;

@@ -78,6 +78,25 @@ describe("a compiled loop", function()
     ]], { timeout = 30 })
     support.succeeds(result)
   end)
+
+  it("stops after the routine that a signal arrives in, however small its result", function()
+    support.succeeds(support.run_lua([[
+      local ffi, vg = require "ffi", require "vgpu"
+      ffi.cdef "void *signal(int, void *); unsigned ualarm(unsigned, unsigned);"
+      local SIGALRM, C = 14, require("vgpu.core.engine").C
+      local spin = vg.jit(function(matrix, steps)
+        vg.fori_loop(1, steps, function() matrix[{ 1, 1 }] = vg.linalg.eigvalsh(matrix:get())[1] / 1000 end)
+      end)
+      local matrix = vg.ref(vg.arange(40000):sin():reshape(200, 200))
+      for _ = 1, 100 do spin(matrix, vg.stats().compiles + vg.stats().disk_hits == 0 and 1 or 0) end
+      local before = vg.stats().dispatches
+      ffi.C.signal(SIGALRM, ffi.cast("void *", C.vg_interrupt_handler(nil)))
+      ffi.C.ualarm(1000, 0)
+      local _, message = pcall(spin, matrix, 1e15)
+      assert(tostring(message):find("interrupted"), message)
+      assert(vg.stats().dispatches - before < 100, "it went on")
+    ]]))
+  end)
 end)
 
 describe("fastmath", function()
@@ -123,6 +142,22 @@ describe("fastmath", function()
     assert.is_true(total(x:at(77):set(INF):at(99):set(-INF), 5000)[1]:isnan())
     assert.is_true(total(x:at(4999):set(NAN), 5000)[2]:isnan())
     support.raises(function() return vg.eval(total(x, 5003)) end, "position 5001 ")
+  end)
+
+  it("divides exactly where the quotient is rounded, or is a position", function()
+    local WIDTH, ROWS = 49, 100 -- 49 times its reciprocal is under 1
+    local compiled = vg.jit(function(x, width)
+      local looked_up = vg.fori_loop(1, ROWS, function(i, sum)
+        return sum + x[i * width / width] + x[2 * i * width / width] + x[3 * i * width / width]
+      end, 0)
+      return looked_up, ((x / width):floor() + ((x + width) / width):floor() + ((x - width) / width):floor()):sum()
+    end, { fastmath = true })
+    local x = vg.eval(vg.arange(WIDTH * ROWS))
+    assert.matches("^plan, without fastmath", vg.explain(compiled, x, WIDTH))
+    for _ = 1, 20 do
+      local looked_up, rows = compiled(x, WIDTH)
+      assert.same({ 3 * ROWS * ROWS, 3 * WIDTH * ROWS * (ROWS - 1) / 2 }, { looked_up:item(), rows:item() })
+    end
   end)
 end)
 
