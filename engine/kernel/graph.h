@@ -18,16 +18,16 @@ typedef struct {
 #define STORAGE_REASONS(X)                                                                                             \
   X(NONE, "")                                                                                                          \
   X(RESULT, "it is a result")                                                                                          \
-  X(ALONE, "no kernel can compute it")                                                                                 \
-  X(NEEDED, "its user needs it in memory")                                                                             \
+  X(ALONE, "this op never fuses")                                                                                      \
+  X(NEEDED, "a later step needs it in memory")                                                                         \
   X(SHARED, "it is used in several places, and would cost too much to compute again")                                  \
   X(BROADCAST, "it is broadcast, so each element would be computed many times")                                        \
   X(OVERWRITTEN, "what it reads is overwritten before its last use")                                                   \
-  X(REDUCTION, "its user's kernel cannot take this reduction")                                                         \
+  X(REDUCTION, "the kernel that uses it cannot also do this reduction")                                                \
   X(DEVICE, "it is used on another device")                                                                            \
-  X(SERIAL, "its user runs on one thread")                                                                             \
-  X(SEAMS, "its user's kernel cannot be cut at its seams")                                                             \
-  X(FULL, "its user's kernel is full")
+  X(SERIAL, "the scatter that uses it runs on one thread")                                                             \
+  X(SEAMS, "the kernel that uses it cannot be cut where its pieces meet")                                              \
+  X(FULL, "the kernel that uses it is full")
 
 typedef enum {
 #define X(id, words) STORED_##id,

@@ -105,12 +105,16 @@ static void declare(const scope *in, const place *where) {
   print_type(in->printer->out, where);
 }
 
-// Ends a step's first line.
-static void print_where(const scope *in, const step *s) {
+static void print_line(const scope *in, const step *s) {
   const printer *p = in->printer;
   int line = s->source->node->line;
-  if (s->kind >= STEP_KERNEL && s->kind <= STEP_ROUTINE) text_format(p->out, " on %s", device_name(s->device).chars);
   if (line > 0 && line <= p->line_count) text_format(p->out, "    -- %s", p->lines[line - 1]);
+}
+
+// Ends the first line of a step that computes.
+static void print_where(const scope *in, const step *s) {
+  text_format(in->printer->out, " on %s", device_name(s->device).chars);
+  print_line(in, s);
 }
 
 // ---- Steps that store ----
@@ -133,9 +137,9 @@ static const char *reason_for(const scope *in, const step *s, const place *resul
   while (v && v->place != result) v = v->next_result;
   if (!v)
     return s->source->node->prim == PRIM_UPDATE ? "it reads what the next write changes" : "it is needed in order";
-  if (is_output(in->plan, result)) return reasons[STORED_RESULT];
+  if (is_output(in->plan, result)) return in->printer->indent > 2 ? "it is a result of the body" : "it is a result";
   if (v->node->prim == PRIM_MAP) return "a kernel with loops fuses with nothing";
-  if (v->node->prim == PRIM_COMPLEX) return "complex values always are";
+  if (v->node->prim == PRIM_COMPLEX) return "its two parts are put together in memory";
   return v->stored == STORED_RESULT ? "it goes on to a loop, a branch or a result" : reasons[v->stored];
 }
 
@@ -158,13 +162,20 @@ static void print_results(const scope *in, const step *s) {
   }
 }
 
+// Loops have many kernels of one point, which are shown as their statements alone.
 static void print_kernel(const scope *in, const step *s) {
   static const char *const forms[] = {"map", "fold", "rows"};
   const fused *f = s->kernel.fused;
-  text_format(in->printer->out, "%s kernel", f->kernel.loops ? "looping" : forms[f->kernel.form]);
+  const printer *p = in->printer;
+  if (f->launch.space.ndim == 0 && s->device == DEVICE_CPU) {
+    explain_kernel(p->out, p->indent, f, label_of, in);
+    print_line(in, s);
+    return;
+  }
+  text_format(new_line(p, 0), "%s kernel", f->kernel.loops ? "looping" : forms[f->kernel.form]);
   print_where(in, s);
   print_results(in, s);
-  explain_kernel(in->printer->out, in->printer->indent + 2, f, label_of, in);
+  explain_kernel(p->out, p->indent + 2, f, label_of, in);
 }
 
 static void print_library_call(const scope *in, const step *s) {
@@ -183,29 +194,35 @@ static void print_library_call(const scope *in, const step *s) {
   print_results(in, s);
 }
 
-static const char *how_it_is_taken(const scope *in, const step *s) {
+// NULL if the step can take its input's memory.
+static const char *reason_to_copy(const scope *in, const step *s) {
   const place *from = s->inputs[0];
-  if (s->kind == STEP_ALIGN) return "a view, unless it must be copied to be aligned";
-  if (!layout_is_row_major(&from->layout, &from->shape)) return "a copy, to put it in order";
-  if (in->plan->slots[from->slot].is_constant) return "a copy, since that is a constant";
-  if (in->plan->slots[from->slot].last_use != s - in->plan->steps) return "a copy, since that is used again";
-  if (in->slots[from->slot].is_held) return "a copy, since that must keep its value";
-  return "the same memory, unless something else holds it";
+  if (!layout_is_row_major(&from->layout, &from->shape)) return "its elements must be put in order";
+  if (in->plan->slots[from->slot].is_constant) return "that is a constant";
+  if (in->plan->slots[from->slot].last_use != s - in->plan->steps) return "that is used again";
+  return in->slots[from->slot].is_held ? "that must keep its value" : NULL;
 }
 
 // For the steps that compute nothing.
 static void print_memory_step(const scope *in, const step *s) {
   text *out = in->printer->out;
   declare(in, s->results[0]);
-  text_add(out, s->kind == STEP_ALLOCATE ? " is new memory" : s->kind == STEP_WINDOW ? " is a view of " : " is ");
-  if (s->kind == STEP_WINDOW) {
-    text_format(out, "%s, from element %s", label_of(in, s->inputs[0]).chars, label_of(in, s->inputs[1]).chars);
+  if (s->kind == STEP_ALLOCATE) {
+    text_add(out, " is new memory");
+  } else if (s->inputs[0]->is_known) {
+    text_format(out, " is filled with %s", label_of(in, s->inputs[0]).chars);
+  } else if (s->kind == STEP_WINDOW) {
+    text_format(out, " is a view of %s, from element %s", label_of(in, s->inputs[0]).chars,
+                label_of(in, s->inputs[1]).chars);
     in->slots[s->results[0]->slot].is_held = true;
-  } else if (s->kind != STEP_ALLOCATE) {
+  } else {
+    const char *reason = s->kind == STEP_CLAIM ? reason_to_copy(in, s) : NULL;
+    text_add(out, reason ? " is a copy of " : s->kind == STEP_CLAIM ? " takes over the memory of " : " is a view of ");
     print_place(in, s->inputs[0]);
-    text_format(out, ": %s", how_it_is_taken(in, s));
+    if (reason) text_format(out, ", because %s", reason);
+    if (s->kind == STEP_ALIGN) text_add(out, ", or a copy if that is not aligned");
   }
-  print_where(in, s);
+  print_line(in, s);
 }
 
 // ---- Branches and loops ----
@@ -235,7 +252,7 @@ static void pass_in(const scope *outer, const step *s, int position, const scope
 static void print_cond(const scope *in, const step *s) {
   printer *p = in->printer;
   text_format(p->out, "branch on %s", label_of(in, s->inputs[0]).chars);
-  print_where(in, s);
+  print_line(in, s);
   for (int b = 0; b < s->control.count; b++) {
     scope body;
     if (!open_scope(&body, p, s->control.bodies[b])) return;
@@ -258,17 +275,18 @@ static bool keep_inner_loop_inline(loop_preparer *self, step *loop) { return (vo
 // Asks the CPU to write the loop's C, and throws that away.
 static bool print_how_it_runs(printer *p, step *s) {
   bool is_parallel = s->control.independent, is_compiled = p->in_compiled_loop;
-  const char *how = "is part of the compiled loop around it";
+  const char *how = "it is part of the compiled loop around it";
   if (!is_compiled && s->device != DEVICE_CPU) {
-    how = "runs turn by turn, and sends each kernel to the GPU";
+    how = "it runs turn by turn, and sends each kernel to the GPU";
   } else if (!is_compiled && !compiler_usable()) {
-    how = "runs turn by turn, since there is no C compiler";
+    how = "it runs turn by turn, since there is no C compiler";
   } else if (!is_compiled) {
     text source = {0};
     compiled_loop *c = loop_write(&source, s, &(loop_preparer){keep_inner_loop_inline});
     is_compiled = c;
     is_parallel = c && c->is_parallel;
-    how = c ? "is compiled whole once it is hot" : "runs turn by turn, since it prints, uses a GPU or is too long";
+    how = c ? "it becomes one C function once it is hot"
+            : "it runs turn by turn, since it prints, uses a GPU or is too long";
     loop_free(c);
     text_free(&source);
   }
@@ -291,7 +309,7 @@ static void print_loop(const scope *in, step *s) {
   text_format(p->out, "loop for %s", body.slots[0].name.chars);
   if (!count->is_known || count->known.int64 != ENDLESS) text_format(p->out, " < %s", label_of(in, count).chars);
   if (!first) text_format(p->out, ", while %s", body.slots[1].name.chars);
-  print_where(in, s);
+  print_line(in, s);
   p->indent += 2;
   bool was_compiled = p->in_compiled_loop;
   p->in_compiled_loop = print_how_it_runs(p, s);
@@ -315,7 +333,7 @@ static void print_loop(const scope *in, step *s) {
 
 static void print_steps(const scope *in) {
   for (step *s = in->plan->steps; s < in->plan->steps + in->plan->step_count && !failed(); s++) {
-    text *out = new_line(in->printer, 0);
+    text *out = s->kind == STEP_KERNEL ? NULL : new_line(in->printer, 0);
     if (s->kind < STEP_KERNEL) {
       print_memory_step(in, s);
     } else if (s->kind == STEP_KERNEL) {
@@ -327,7 +345,7 @@ static void print_steps(const scope *in) {
     } else if (s->kind == STEP_PRINT) {
       text_add(out, s->input_count ? "print " : "print");
       print_places(in, s->input_count, s->inputs);
-      print_where(in, s);
+      print_line(in, s);
     } else {
       print_library_call(in, s);
     }
@@ -339,7 +357,9 @@ static void print_steps(const scope *in) {
 static void print_plan(printer *p, const plan *whole, const program *traced, const bool *donated) {
   scope in;
   if (!open_scope(&in, p, whole)) return;
-  text_add(p->out, traced->fastmath ? "plan, with fastmath" : "plan");
+  text_add(p->out, whole->fastmath ? "plan, with fastmath" : "plan");
+  if (traced->fastmath && !whole->fastmath) text_add(p->out, ", without fastmath, because it rounds a quotient");
+  text_add(p->out, " (turns and addresses count from 0)");
   p->indent = 2;
   for (int i = 0; i < whole->input_count; i++) {
     const value_type *type = &traced->inputs.items[i]->type;

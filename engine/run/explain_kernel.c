@@ -129,7 +129,7 @@ static precedence add_apply(const kernel_printer *p, text *out, const instructio
 
 static void add_reduction(const kernel_printer *p, text *out, const instruction *i) {
   const launch *l = &p->fused->launch;
-  text_add(out, reducer_names[i->op]);
+  text_add(out, reducer_names[i->op == REDUCE_QUICK_SUM ? REDUCE_SUM : i->op]);
   for (int d = l->kept; d < l->space.ndim; d++) text_format(out, "%s%c", d > l->kept ? ", " : " over ", axis_letter(d));
   text_add(out, " of ");
   add_term(out, &p->terms[i->args[0]], COMPARISON);

@@ -19,7 +19,7 @@ describe("explain", function()
       return e / e:sum { axis = 2, keepdims = true }
     end, ramp(4, 10))
     has(without_lines(text), [[
-plan
+plan (turns and addresses count from 0)
   arg1: float32{4, 10}
   rows kernel on cpu
     stores t1: float32{4, 10}, because it is a result
@@ -48,7 +48,7 @@ made from the optimised program(a: float32{4, 10})
     local function f(a) return (a:exp():matmul(a.T) + a:sum(2):log()):cumsum(1) end
     local a, jitted = ramp(20, 30) / 600, vg.jit(f)
     local plan = plan_of(jitted, a)
-    has(plan, "because its user needs it in memory", "because no kernel can compute it", "running sum along axis 1")
+    has(plan, "because a later step needs it in memory", "because this op never fuses", "running sum along axis 1")
     has(plan, "matmul of t1, arg1 (viewed as float32{30, 20} with strides 1, 30)")
     vg.eval(a)
     local before = vg.stats().dispatches
@@ -65,7 +65,7 @@ made from the optimised program(a: float32{4, 10})
       r[2] = x:sum()
       r:set(r:get() + vg.rand(3):astype("float32"))
     end, deferred)
-    has(plan, "arg1: float32{100, 100} with strides 1, 100", "a captured Ref", "in place", "arg2 becomes")
+    has(plan, "arg1: float32{100, 100} with strides 1, 100", "a captured Ref", "takes over", "arg2 becomes")
     local before = vg.stats().dispatches
     plan_of(function(x) return x:sin():sum() end, deferred)
     assert.equal(before, vg.stats().dispatches)
@@ -82,10 +82,10 @@ made from the optimised program(a: float32{4, 10})
       return (x:at(n):set(0))
     end, { static = { 2 }, donate = { 1 }, fastmath = true })
     local x = ramp(9)
-    has(plan_of(f, x, 3), "plan, with fastmath", "donated", "is arg1: the same memory", "t1[2] = 0")
+    has(plan_of(f, x, 3), "plan, with fastmath", "donated", "takes over the memory of arg1", "t1[2] = 0")
     assert.equal(0, f(x, 3)[3])
     assert.equal(1, traces)
-    has(plan_of(function(v) return (v:at(3):set(0)) end, ramp(9)), "is arg1: a copy")
+    has(plan_of(function(v) return (v:at(3):set(0)) end, ramp(9)), "is a copy of arg1, because that must keep its value")
   end)
 
   it("nests loops and branches, with views, run-time lengths and threads", function()
@@ -98,7 +98,7 @@ made from the optimised program(a: float32{4, 10})
     end, vg.ref(ramp(8)), ramp(8, 8)))
     has(plan, "\n  loop for turn1 < 8\n", "\n    branch on ", "\n      case 1\n", "(at most 8)", "is a view of arg2")
     has(plan, "carry1: float32{8} starts as arg1", "arg1 becomes carry1")
-    if not plan:find("no C compiler") then has(plan, "compiled whole", "independent") end
+    if not plan:find("no C compiler") then has(plan, "one C function", "independent") end
     local serial = plan_of(function(x)
       return vg.while_loop(function(v) return v:sum():lt(99) end, function(v)
         vg.debug_print("{}", v)

@@ -40,7 +40,7 @@ describe("profile", function()
 
   it("is sorted, adds up by entry and by line, and prints", function()
     local profile = vg.profile(function()
-      for size = 1, 30 do vg.sort(large[{ { 1, size + 1 } }]) end
+      for size = 1, 30 do vg.sort(large[{ { 1, 5000 + size } }]) end
     end)
     local total, with_line, by_line = 0, 0, 0
     for i, entry in ipairs(profile) do
