@@ -295,7 +295,8 @@ bool cpu_launch_at(const launch *l, void *const *addresses, const int64_t *lengt
   j.schedule.order = prepared ? prepared->order : order_for(l);
   if (fold_one_segment(l, addresses, &j.schedule.order)) return true;
   if (!apply_lengths(&j, lengths)) return true;
-  if (prepared) return run_job(&j, prepared, UNLIMITED) || (!failed() && interrupt_report());
+  bool runs_once = l->kernel->loops && l->kernel->scatters; // a GPU declined it, and only the interpreter knows it
+  if (prepared || runs_once) return run_job(&j, prepared, UNLIMITED) || (!failed() && interrupt_report());
   if (l->kernel->loops) return run_patiently(&j, l);
   double points = (double)shape_size(&j.launch.space);
   bool counts = points >= FEWEST_POINTS_TO_COUNT && !kernel_is_one_pass(l);

@@ -2,6 +2,7 @@
 
 #include "base/interrupt.h"
 #include "cpu/scatter.h"
+#include "ir/map_limits.h"
 
 #include <string.h>
 
@@ -151,7 +152,14 @@ static void gather(const worker *w, int index, int count) {
 static void scatter(const worker *w, const instruction *i, int count) {
   const int64_t *addresses = offset_addresses(w, i, count);
   const void *values = in_full(w, i->args[1], count, addresses == spare(w, 0));
-  scatter_elements(i->op, i->dtype, first_element(w, i), addresses, values, count);
+  if (!w->schedule->launch->kernel->loops) {
+    scatter_elements(i->op, i->dtype, first_element(w, i), addresses, values, count);
+    return;
+  }
+  for (int64_t at = 0; at < count; at++) {
+    const char *value = (const char *)values + at * dtype_size(i->dtype);
+    if (addresses[at] != MAP_NOWHERE) scatter_elements(i->op, i->dtype, first_element(w, i), addresses + at, value, 1);
+  }
 }
 
 static int64_t element_position(const worker *w, const instruction *i, int element) {

@@ -2,6 +2,7 @@
 // so work that one back end declines can go to another as it stands. No array here is empty.
 #pragma once
 #include "base/text.h"
+#include "ir/map_limits.h"
 #include "kernel/kernel.h"
 
 struct step; // these are in device/plan.h
@@ -17,6 +18,7 @@ typedef struct {
   char description[256]; // for people: the instruction set, or the renderer and its version
   bool hardware;         // false for a software renderer
   bool fast_float64;     // worth sending float64 and int64 work to
+  map_limits maps;       // of a GPU
 } device_info;
 
 // One call of a routine (see ir/routine.h). A back end knows by name those that it has code of its own for.

@@ -149,11 +149,27 @@ static void write_store(emitter *e, const char *indent, const instruction *i, in
   }
 }
 
+// No other point touches the element, so it needs no atomic addition.
+static void write_scatter(emitter *e, const char *indent, const instruction *i, int n) {
+  const char *type = dtype_name(i->dtype);
+  int binding = port_of(e, i)->binding, size = dtype_size(i->dtype);
+  text_format(&e->main, "%sif (inside[c] && from_int32(v%d).x != %uu) {\n", indent, i->args[0], (uint32_t)MAP_NOWHERE);
+  text_format(&e->main, "%s  int at%d = WORD(%d) + v%d;\n", indent, n, port_of(e, i)->word, i->args[0]);
+  text_format(&e->main, "%s  uvec2 bits%d = from_%s(", indent, n, type);
+  if (i->op == REDUCE_SUM) {
+    glsl_need_op(&e->shader, OP_add, i->dtype);
+    text_format(&e->main, "add_%s(to_%s(READ_%d(get%d, at%d)), v%d)", type, type, size, binding, n, i->args[1]);
+  } else {
+    text_format(&e->main, "v%d", i->args[1]);
+  }
+  text_format(&e->main, ");\n%s  WRITE_%d(b%d, at%d, bits%d)\n%s}\n", indent, size, binding, n, n, indent);
+}
+
 static void write_instruction(emitter *e, const char *indent, int n) {
   const instruction *i = &e->kernel.code[n];
   if ((i->code == K_LOAD || i->code == K_GATHER || i->code == K_STORE) && !is_flat(e, i)) write_address(e, indent, n);
-  if (i->code == K_STORE) {
-    write_store(e, indent, i, n);
+  if (instruction_writes(i)) {
+    (i->code == K_STORE ? write_store : write_scatter)(e, indent, i, n);
     return;
   }
   if (i->code == K_LOOP) text_format(&e->main, "%swhile (inside[c] && v%d != 0u) {\n", indent, i->args[0]);
@@ -290,7 +306,7 @@ static void write_variables(emitter *e) {
   for (int n = 0; n < e->kernel.length; n++) {
     const instruction *i = &e->kernel.code[n];
     glsl_need_dtype(&e->shader, i->dtype);
-    if (i->code == K_STORE || i->code >= K_ASSIGN) continue;
+    if (instruction_writes(i) || i->code >= K_ASSIGN) continue;
     text_format(&e->main, "  %s%s v%d;\n", is_float(i->dtype) ? "EXACT " : "", glsl_type(&e->shader, i->dtype), n);
     if (i->code == K_SCALAR) write_instruction(e, "  ", n);
     if (i->code != K_REDUCE) continue;
@@ -342,9 +358,9 @@ static void write_frame(emitter *e) {
   if (e->kernel.looping) glsl_need(s, kernel_glsl, "looping", VG_UINT32, OP_COUNT);
   if (e->io.pack_binding != NO_BINDING) declare_block(e, e->io.pack_binding, true, false);
   for (const port *p = e->io.ports; p < e->io.ports + e->kernel.operand_count; p++) {
-    if (p->binding == NO_BINDING || port_is_packed(&e->io, p)) continue;
+    if (p->binding == NO_BINDING || port_is_packed(&e->io, p) || !port_is_owner(p)) continue;
     bool vectors = is_flat(e, p->instruction) && dtype_size(p->instruction->dtype) >= 4;
-    declare_block(e, p->binding, p->instruction->code == K_STORE, vectors);
+    declare_block(e, p->binding, instruction_writes(p->instruction), vectors);
   }
 }
 
@@ -373,12 +389,7 @@ void gl_kernel_source(text *out, const launch *l) {
   write_kernel(out, &desktop, &r);
 }
 
-// The only loops of the maths prelude: one turn for up to 25 bits of a quotient, or for each bit of an exponent.
-static int loop_turns(const instruction *i) {
-  if (i->code != K_APPLY) return 0;
-  if (!is_float(i->dtype)) return i->op == OP_power ? 66 : 0;
-  return i->op == OP_fmod || i->op == OP_remainder || i->op == OP_floor_divide ? 86 : 0;
-}
+static int loop_turns(const instruction *i) { return i->code == K_APPLY ? op_loop_turns(i->op, i->dtype) : 0; }
 
 int64_t kernel_quads_allowed(const kernel *k, const abilities *can) {
   enum { TREE_TURNS = 10, QUAD_TURNS = 6 };

@@ -2,6 +2,7 @@
 #include "gl/gl.h"
 
 #include "gl/emit.h"
+#include "gl/interface.h"
 #include "gl/launch.h"
 #include "gl/routines.h"
 
@@ -24,11 +25,14 @@ static bool record_kernel(batch *b, const void *work) {
 }
 
 // A software renderer may have cut a loop short. The CPU then does the work again, and reports any real failure.
-static outcome confirm_loops(int device, buffer *result) {
+static outcome confirm_loops(int device, const use *uses, int count) {
   const gpu *g = gpu_if_started(device);
+  buffer *result = uses[count - 1].buffer; // all of them share one verdict
   if (!g || g->info.hardware || result->remote->calls->check(result->remote)) return RAN;
   error_clear();
-  buffer_drop_remote(result);
+  for (const use *u = uses; u < uses + count; u++) {
+    if (u->kind != USE_READ) buffer_drop_remote(u->buffer);
+  }
   return DECLINED;
 }
 
@@ -40,12 +44,12 @@ static outcome run_kernel(int device, const launch *l) {
     if (i->code == K_LOAD || i->code == K_GATHER) uses[count++] = reading(l->operands[i->slot].buffer, i->dtype);
   }
   for (const instruction *i = code; i < end; i++) {
-    if (i->code != K_STORE) continue;
-    int64_t points = i->per_row ? launch_rows(l) : shape_size(&l->space);
+    if (!instruction_writes(i)) continue;
+    int64_t points = i->code == K_SCATTER ? 0 : i->per_row ? launch_rows(l) : shape_size(&l->space);
     uses[count++] = writing(l->operands[i->slot].buffer, i->dtype, points);
   }
   outcome result = batch_run(device, uses, count, record_kernel, l);
-  return result == RAN && l->kernel->looping ? confirm_loops(device, uses[count - 1].buffer) : result;
+  return result == RAN && l->kernel->looping && !l->kernel->scatters ? confirm_loops(device, uses, count) : result;
 }
 
 typedef struct {
@@ -147,6 +151,7 @@ static bool open_device(int device, device_info *info) {
   const gpu *g = gpu_get(device, &why);
   if (!g) return fail(VG_DEVICE_ERROR, "the device gl:%d cannot be used: %s", device, why);
   *info = g->info;
+  info->maps = interface_map_limits(abilities_of(g));
   return true;
 }
 

@@ -23,24 +23,34 @@ static void plan_words(interface *io, const kernel *k, const variant *v) {
   for (const instruction *i = k->code; i < k->code + k->length; i++) {
     if (!instruction_has_operand(i)) continue;
     int words = i->code == K_SCALAR || variant_is_flat(v, i->slot) ? 2 : strided;
-    io->ports[i->slot] = (port){i, take(&next, words), NO_BINDING};
+    io->ports[i->slot] = (port){i, take(&next, words), NO_BINDING, i->slot};
   }
   io->word_count = next;
 }
 
+static void find_owners(interface *io, const kernel *k) {
+  for (port *p = io->ports; p < io->ports + k->operand_count; p++) {
+    int table = port_is_table(p) ? p->instruction->args[TABLE_NUMBER] : 0;
+    for (const port *earlier = io->ports; table && earlier < p && port_is_owner(p); earlier++) {
+      if (port_is_table(earlier) && earlier->instruction->args[TABLE_NUMBER] == table) p->owner = earlier->owner;
+    }
+  }
+}
+
 // Packing copies a store both ways, and all of a gather's table, so those come first.
 static void plan_bindings(interface *io, const kernel *k, int available) {
-  static const instruction_code by_priority[] = {K_STORE, K_GATHER, K_LOAD};
+  static const instruction_code by_priority[] = {K_SCATTER, K_STORE, K_GATHER, K_LOAD};
   int next = 0, buffers = 0;
-  for (int slot = 0; slot < k->operand_count; slot++) {
-    buffers += io->ports[slot].instruction->code != K_SCALAR && io->ports[slot].instruction->code != K_INDEX;
+  for (const port *p = io->ports; p < io->ports + k->operand_count; p++) {
+    buffers += p->instruction->code != K_SCALAR && p->instruction->code != K_INDEX && port_is_owner(p);
   }
   io->partials_binding = k->form == FORM_FOLD ? next++ : NO_BINDING;
   io->checks_binding = k->check_count ? next++ : NO_BINDING;
   io->pack_binding = next + buffers > available ? next++ : NO_BINDING;
   for (size_t kind = 0; kind < sizeof by_priority / sizeof *by_priority; kind++) {
     for (port *p = io->ports; p < io->ports + k->operand_count; p++) {
-      if (p->instruction->code == by_priority[kind]) p->binding = next < available ? next++ : io->pack_binding;
+      if (p->instruction->code != by_priority[kind]) continue;
+      p->binding = !port_is_owner(p) ? io->ports[p->owner].binding : next < available ? next++ : io->pack_binding;
     }
   }
   io->binding_count = next;
@@ -48,5 +58,19 @@ static void plan_bindings(interface *io, const kernel *k, int available) {
 
 void interface_plan(interface *io, const kernel *k, const variant *v, const abilities *can) {
   plan_words(io, k, v);
+  find_owners(io, k);
   plan_bindings(io, k, can->bindings);
+}
+
+// An invocation takes four points in turn, and keeps a few turns for its own loops.
+map_limits interface_map_limits(const abilities *can) {
+  enum { RANK = 3, CHECKS = 24, OWN_TURNS = 16 };
+  int words = can->words - HEADER_WORDS - (RANK - 1) * DIVIDER_WORDS - (CHECKS + 1) * CHECK_WORDS;
+  return (map_limits){.turns = (can->loops - OWN_TURNS) / 4,
+                      .operands = words / (2 + RANK) < KERNEL_MAX_OPERANDS ? words / (2 + RANK) : KERNEL_MAX_OPERANDS,
+                      .checks = CHECKS,
+                      .tables = can->bindings - 1,
+                      .table_bytes = can->block,
+                      .float64 = can->float64,
+                      .int64_division = can->int64};
 }

@@ -27,6 +27,7 @@ enum { HEADER_WORDS = sizeof(header) / 4, DIVIDER_WORDS = sizeof(divider) / 4, C
 typedef struct {
   const instruction *instruction;
   int word, binding;
+  int owner; // the slot of the first operand on the same table, whose binding it shares; most often its own
 } port;
 
 typedef struct {
@@ -41,6 +42,13 @@ typedef struct {
 
 // Bindings do not depend on the variant.
 void interface_plan(interface *io, const kernel *k, const variant *v, const abilities *can);
+// Whether it sees all of its buffer, at offsets that the shader computes.
+static inline bool port_is_table(const port *p) {
+  return p->instruction->code == K_GATHER || p->instruction->code == K_SCATTER;
+}
+static inline bool port_is_owner(const port *p) { return p->owner == p->instruction->slot; }
+// What the loops of one kernel may ask of a device.
+map_limits interface_map_limits(const abilities *can);
 static inline bool port_is_packed(const interface *io, const port *p) {
   return p->binding != NO_BINDING && p->binding == io->pack_binding;
 }

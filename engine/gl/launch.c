@@ -51,7 +51,8 @@ static const port *share_pack(job *j) {
   int64_t room = j->batch->can->block, sharers = 0;
   for (const port *p = j->io.ports; p < ports_end(j); p++) {
     bool packed = port_is_packed(&j->io, p);
-    if (p->instruction->code != K_GATHER) {
+    if (!port_is_owner(p)) continue;
+    if (!port_is_table(p)) {
       sharers += packed;
       continue;
     }
@@ -69,7 +70,7 @@ static bool fit_windows(job *j, bool *misfits) {
   int axes = l->kernel->form == FORM_ROWS ? l->kept : l->space.ndim;
   bool any = !tiling_limit_points(&j->tiles, axes, l->kernel->looping ? MOST_LOOPING_POINTS : MOST_POINTS);
   for (const port *p = j->io.ports; p < ports_end(j); p++) {
-    if (p->instruction->code == K_SCALAR || p->instruction->code == K_GATHER) continue;
+    if (p->instruction->code == K_SCALAR || port_is_table(p)) continue;
     int64_t bytes = port_is_packed(&j->io, p) ? j->pack_share : j->batch->can->block;
     int64_t room = p->instruction->code == K_INDEX ? INT32_MAX : window_room(j->batch, bytes, element_size(p));
     layout moves = layout_at(j, p);
@@ -227,14 +228,16 @@ static int64_t put_operands(job *j) {
     put_pair(j->words + p->word, tile_offset(&j->tiles, &moves));
     if (!variant_is_flat(&j->program->recipe.variant, slot)) put_strides(j, p->word, &moves);
     if (p->binding == NO_BINDING) continue;
-    window w = p->instruction->code == K_GATHER
+    window w = port_is_table(p)
                    ? batch_whole(j->batch, o->buffer)
                    : tile_window(j->batch, &j->tiles, o->buffer, element_size(p), &moves, &j->words[p->word]);
     j->windows[p->binding] = j->unpacked[slot] = w;
     if (!port_is_packed(&j->io, p)) continue;
-    j->packed[slot] = (window){.start = pack_used, .bytes = w.bytes};
-    j->words[p->word] += (int32_t)(pack_used / element_size(p));
-    pack_used += w.bytes;
+    if (port_is_owner(p)) {
+      j->packed[slot] = (window){.start = pack_used, .bytes = w.bytes};
+      pack_used += w.bytes;
+    }
+    j->words[p->word] += (int32_t)(j->packed[p->owner].start / element_size(p));
   }
   return pack_used;
 }
@@ -259,7 +262,7 @@ static bool bind_own_buffers(job *j, int64_t pack_bytes) {
 
 static bool copy_packed(job *j, bool back) {
   for (const port *p = j->io.ports; p < ports_end(j); p++) {
-    if (!port_is_packed(&j->io, p) || (back && p->instruction->code != K_STORE)) continue;
+    if (!port_is_packed(&j->io, p) || !port_is_owner(p) || (back && !instruction_writes(p->instruction))) continue;
     window packed = j->packed[p->instruction->slot], own = j->unpacked[p->instruction->slot];
     packed.name = j->windows[j->io.pack_binding].name;
     if (!batch_copy(j->batch, back ? own : packed, back ? packed : own)) return false;

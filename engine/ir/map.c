@@ -43,6 +43,13 @@ static shape without_last(shape s, bool drop) {
   return s;
 }
 
+int map_tables_written(const node *map) {
+  const node_list *inputs = &map->mapped->inputs;
+  int count = 0;
+  while (count < inputs->count && inputs->items[count]->type.is_ref) count++;
+  return count;
+}
+
 shape map_space(const node *map) { return without_last(map->type.shape, map->mapped->outputs.count > 1); }
 
 shape map_argument_space(const node *map, int argument) {

@@ -8,6 +8,10 @@
 //
 // The node's arguments have the space's rank, with each axis of its size or 1, and a table has its own axis after
 // those. A program with several outputs gives them, which share a dtype, along a last axis.
+//
+// A MAP that writes is made only after every transform (see optimise/loop_kernels.c). Its program has no outputs. Its
+// first inputs are Refs to tables that all points share, and RESULT k is what table k holds at the end. The program
+// only sets or adds to their elements, each of which belongs to one point, and LANE is that point's number.
 #pragma once
 #include "ir/program.h"
 
@@ -19,6 +23,8 @@ bool program_is_scalar(const program *p, bool loops);
 
 // Arguments of a lower rank gain leading axes.
 node *ir_map(program *body, node *const *args);
+// How many tables it writes; 0 for any other MAP.
+int map_tables_written(const node *map);
 shape map_space(const node *map);
 // An argument's shape without a table's own axis.
 shape map_argument_space(const node *map, int argument);

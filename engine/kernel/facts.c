@@ -8,6 +8,7 @@
 
 #include "base/settings.h"
 #include "ir/control.h"
+#include "ir/map.h"
 #include "kernel/index_map.h"
 #include "kernel/kernel.h"
 
@@ -29,6 +30,7 @@ bool view_keeps_order(const node *n) {
 
 bool may_overwrite(const node *n, int argument) {
   if (n->prim == PRIM_UPDATE) return argument == 0;
+  if (n->prim == PRIM_MAP) return argument < map_tables_written(n);
   if (n->prim == PRIM_LOOP) return argument >= 1 && argument <= control_results(n);
   for (int i = 0; n->prim == PRIM_COND && argument >= 1 && i < control_results(n); i++) {
     if (node_size(n->control.bodies[0]->outputs.items[i]) == node_size(n->args[argument])) return true;

@@ -6,7 +6,9 @@
 //   fold   one or more K_REDUCE, and no K_SPREAD (a sum; three sums of one pass). Rows have any length.
 //   rows   a K_SPREAD (softmax, var). Rows have at most KERNEL_LONGEST_ROW elements.
 // A map is `looping` if it is too long for the others, or has any of the instructions after K_SCATTER, which come from
-// users' kernels. On a GPU its stores then fill a new buffer, its gathers have no strides and its checks no wrap.
+// a MAP. On a GPU its stores then fill a new buffer, its gathers have no strides and its checks no wrap.
+// A kernel that both loops and scatters is a MAP that writes (ir/map.h). It alone scatters on a GPU, where its loops
+// are known to be short enough, and it must never be started twice.
 #pragma once
 #include "base/buffer.h"
 #include "ir/op.h"
@@ -28,7 +30,7 @@ typedef enum {
   K_REDUCE,   // the reducer `op` over a along the row. It is per_row and a is not
   K_SPREAD,   // the per_row value a, at every element of its row
   K_STORE,    // writes a at the address. No two points share one
-  K_SCATTER,  // combines b into the element at the address plus a, by the reducer `op`, in row-major order. CPU only
+  K_SCATTER,  // combines b into the element at the address plus a, by the reducer `op`, in row-major order
   K_LITERAL,  // a number that is part of the code
   K_VARIABLE, // starts as a
   K_ASSIGN, // gives the variable b the value a. These come last in a loop, and a is never one of that loop's variables
@@ -43,6 +45,9 @@ typedef struct {
   uint16_t slot;
   uint16_t args[3];
 } instruction;
+
+// In a MAP's gathers and scatters, this spare argument numbers the table from 1. Equal numbers mean one buffer.
+enum { TABLE_NUMBER = 2 };
 
 typedef enum { FORM_MAP, FORM_FOLD, FORM_ROWS } kernel_form;
 

@@ -37,7 +37,8 @@ static int emit_cast(const lowering *l, int value, dtype t) {
 }
 
 // Where each point has a table of its own, its start is added to the offset.
-static int emit_read(const lowering *l, const node *gather, const place *table, int offset) {
+static int emit_read(const lowering *l, const node *gather, int argument, int offset) {
+  const place *table = l->places[argument];
   layout starts, fixed = {.offset = table->layout.offset + gather->window.layout.offset};
   if (spread_over_space(l, table, &starts)) {
     dtype t = offset_dtype(shape_size(&table->shape));
@@ -46,8 +47,21 @@ static int emit_read(const lowering *l, const node *gather, const place *table, 
     sum.args[1] = (uint16_t)builder_access(l->builder, (instruction){K_INDEX, .dtype = t}, (binding){0}, &starts);
     offset = builder_add(l->builder, sum);
   }
-  instruction i = {K_GATHER, .dtype = table->dtype, .args = {(uint16_t)offset}};
+  instruction i = {K_GATHER, .dtype = table->dtype, .args = {(uint16_t)offset, [TABLE_NUMBER] = 1 + argument}};
   return builder_access(l->builder, i, (binding){.source = table}, &fixed);
+}
+
+static int emit_write(const lowering *l, const node *write, int argument, int value, int offset) {
+  const place *table = l->places[argument];
+  instruction i = {K_SCATTER, write->prim == PRIM_SET ? REDUCE_LAST : REDUCE_SUM, table->dtype,
+                   .args = {(uint16_t)offset, (uint16_t)value, [TABLE_NUMBER] = 1 + argument}};
+  layout fixed = {.offset = table->layout.offset + write->window.layout.offset};
+  return builder_access(l->builder, i, (binding){.source = table}, &fixed);
+}
+
+static int emit_point_number(const lowering *l) {
+  layout numbers = layout_row_major(&l->space);
+  return builder_access(l->builder, (instruction){K_INDEX, .dtype = VG_INT32}, (binding){0}, &numbers);
 }
 
 // A node's value is an instruction, or for a table the MAP's argument. Those of a node with bodies follow its own.
@@ -71,7 +85,10 @@ static int lower_plain(const lowering *l, const node *n, const int *values) {
   case PRIM_APPLY: return i.code = K_APPLY, i.op = n->op, builder_add(l->builder, i);
   case PRIM_BITCAST: return i.code = K_BITCAST, builder_add(l->builder, i);
   case PRIM_CAST: return emit_cast(l, i.args[0], i.dtype);
-  case PRIM_GATHER: return emit_read(l, n, l->places[i.args[0]], i.args[1]);
+  case PRIM_GATHER: return emit_read(l, n, i.args[0], i.args[1]);
+  case PRIM_SET:
+  case PRIM_ADDUPDATE: return emit_write(l, n, i.args[0], i.args[1], i.args[2]);
+  case PRIM_LANE: return emit_point_number(l);
   case PRIM_CHECK: return builder_check(l->builder, i, &n->check);
   default: return i.args[0];
   }
@@ -137,6 +154,7 @@ static void lower_all(const lowering *l, const place *result) {
   for (int i = 0; inputs && i < l->map->count; i++)
     inputs[i] = is_table(body->inputs.items[i]) ? i : emit_input(l, l->places[i]);
   const int *outputs = inputs ? lower_body(l, body, inputs) : NULL;
+  if (!result) return;
   layout addresses;
   spread_over_space(l, result, &addresses);
   for (int k = 0; outputs && k < body->outputs.count; k++, addresses.offset++) {

@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "device/profile.h"
 #include "optimise/pipeline.h"
+#include "run/devices.h"
 #include "run/evaluate.h"
 #include "run/plan.h"
 #include "run/warm.h"
@@ -83,7 +84,7 @@ static executable *add_plan(compiled *c, const program *traced, const array *inp
 
 static bool prepare(program *p) {
   int scope = scope_begin(); // constants that the passes held would count as sharing their buffers
-  program *pure = program_optimise(p);
+  program *pure = program_fuse_loops(program_optimise(p), device_map_limits);
   bool folded = pure && fold_constants(pure);
   scope_end(scope);
   compiled *c = folded ? mem_new(compiled, 1) : NULL;

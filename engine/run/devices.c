@@ -41,6 +41,14 @@ static int own_number(int device) { return device - range_of(device)->first + 1;
 
 bool device_open(int device, device_info *info) { return backend_of(device)->open(own_number(device), info); }
 
+bool device_map_limits(int device, map_limits *limits) {
+  device_info info = {0};
+  bool opened = device_open(device, &info);
+  error_clear(); // the work falls back to the CPU, which says so
+  *limits = info.maps;
+  return opened;
+}
+
 // The n of "NAME:n", 1 for "NAME", and 0 for any other text.
 static long number_in_name(const device_range *range, const char *name) {
   size_t length = strlen(range->backend->name);

@@ -25,6 +25,9 @@ void devices_prepare(struct step *steps, int count, double seconds);
 void devices_release(struct step *s);
 outcome device_run_loop(const struct step *loop, struct slot *values, int64_t first, int64_t count);
 
+// What a GPU can run as one kernel. False, with no error set, if it cannot be used.
+bool device_map_limits(int device, map_limits *limits);
+
 // Each runs on the device if it can, and otherwise on the CPU.
 bool device_run_kernel(int device, const launch *l);
 bool device_routine(int device, const routine_call *call, const array *result, const array *args);

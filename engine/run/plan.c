@@ -166,13 +166,26 @@ static const place *place_routine(plan *p, const vertex *v) {
   return plan_produce(p, model, &n->type);
 }
 
-static const place *place_map(plan *p, const vertex *v) {
+static const place **map_arguments(plan *p, const vertex *v) {
   const node *n = v->node;
-  const place **args = arena_new(&p->memory, const place *, n->count), *result = plan_new_place(p, &n->type);
+  const place **args = arena_new(&p->memory, const place *, n->count);
   for (int i = 0; args && i < n->count; i++)
     args[i] = is_table(n->mapped->inputs.items[i]) ? in_order(p, v->args[i]) : v->args[i]->place;
-  return !failed() && plan_add_kernel(p, lower_map(&p->memory, n, args, result, p->fastmath), 1, &result, true) ? result
-                                                                                                                : NULL;
+  return args;
+}
+
+static const place *place_map(plan *p, const vertex *v) {
+  const place **args = map_arguments(p, v), *result = plan_new_place(p, &v->node->type);
+  fused *f = failed() ? NULL : lower_map(&p->memory, v->node, args, result, p->fastmath);
+  return plan_add_kernel(p, f, 1, &result, true) ? result : NULL;
+}
+
+static bool plan_writing_map(plan *p, vertex *v) {
+  const node *n = v->node;
+  int written = map_tables_written(n);
+  const place **args = v->results = map_arguments(p, v);
+  for (int i = 0; i < written && !failed(); i++) args[i] = take_over(p, STEP_CLAIM, args[i], &n->args[i]->type);
+  return !failed() && plan_add_kernel(p, lower_map(&p->memory, n, args, NULL, p->fastmath), written, args, false);
 }
 
 static const place *place_product(plan *p, const vertex *v) {
@@ -242,6 +255,7 @@ static bool plan_vertex(plan *p, vertex *v) {
   if (v->place) return true; // an input
   p->planning = v;
   if (node_has_bodies(n)) return plan_control(p, v);
+  if (n->prim == PRIM_MAP && map_tables_written(n)) return plan_writing_map(p, v);
   if (n->prim == PRIM_PRINT) return plan_print(p, v);
   if (!place_reader(p, v)) return false;
   group *g = vertex_group(v);

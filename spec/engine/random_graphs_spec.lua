@@ -12,12 +12,14 @@ local SCRIPT = [[
     io.flush()
     print(graphs.check(seed, seed + batch - 1, %q, %s))
   end
-  assert(require("vgpu").stats().fallbacks == 0, "work fell back to the CPU")
+  local stats = require("vgpu").stats()
+  assert(stats.fallbacks == 0, "work fell back to the CPU")
+  assert((stats.gpu_calls > 0) == %s, "the work ran on the wrong device")
 ]]
 
 -- Each program has `batch` graphs. `options` is the text of those of graphs.check. Returns the digests.
 local function check(first, count, batch, size, options, env)
-  local script = SCRIPT:format(first, first + count * SCALE - 1, batch, size, options)
+  local script = SCRIPT:format(first, first + count * SCALE - 1, batch, size, options, options:find "'gl'" ~= nil)
   local result = support.run_lua(script, { env = env, timeout = 120 * SCALE })
   if result.status == 0 and result.stderr == "" then return result.stdout end
   local seeds = result.stdout:match("(from seed %d+)\n$") or "at the end"
@@ -53,5 +55,6 @@ describe("a random graph gives what its ops give one at a time", function()
   it("on GL", function()
     check(5000, 4, 1, "small", "{ form = 'jit', device = 'gl', threads = { 1 } }")
     check(6000, 2, 1, "medium", "{ form = 'jit', device = 'gl', threads = { 1 } }")
+    check(7000, 4, 1, "tiny", "{ form = 'loop', device = 'gl', threads = { 1 } }")
   end)
 end)

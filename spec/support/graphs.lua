@@ -20,7 +20,7 @@ local ROUNDING = { float16 = 4e-3, bfloat16 = 3e-2, float32 = 2e-5, float64 = 1e
 local LENGTHS = { 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 48, 63, 64, 65, 127, 129, 255, 256, 257, 511, 513,
   1024, 2047, 2049, 2080, 4097, 8192, 8193, 16384, 65537, 131073 }
 -- A concatenation is read in pieces from 16K elements, and large work is cut into chunks and shared among threads.
-local SIZES = { small = { 1, 2500 }, medium = { 8000, 40000 }, large = { 60000, 140000 } }
+local SIZES = { tiny = { 1, 24 }, small = { 1, 2500 }, medium = { 8000, 40000 }, large = { 60000, 140000 } }
 
 local function list(numbers) return "{ " .. table.concat(numbers, ", ") .. " }" end
 local function is_complex(v) return v.x.dtype:find("complex") end
@@ -292,7 +292,7 @@ step(2, function(v) return is_plain(v) and v.x.dtype ~= "bool" end, function(w, 
 end)
 
 --- A graph: its `source`, which takes (vg, inputs, numbers), those `inputs` and `numbers`, and the `results` to expect.
---- The size is "small", "medium" or "large".
+--- The size is "tiny", "small", "medium" or "large".
 function graphs.generate(seed, size)
   local w = setmetatable({ random = support.random(seed), inputs = {}, numbers = {}, values = {} }, Writer)
   w.pool, w.made, w.lines = {}, {}, { "local vg, x, k = ... local v = {}" }

@@ -406,13 +406,15 @@ function NESTS.unmixed_axis(w, scope)
 end
 
 local KINDS = { "any", "any", "carried", "distinct_places", "unmixed_axis" }
+-- A small nest's loops have enough turns to become kernels on GL.
+local SIDES = { tiny = { 3, 6 }, small = { 10, 12 }, large = { 33, 70 } }
 
 --- The source of a function (vg, loop, cond, a, b, u, v, p, q), and its arguments' dtype and shapes.
---- Consecutive seeds start with each kind of nest in turn. The size is "tiny" or "large".
+--- Consecutive seeds start with each kind of nest in turn. The size is "tiny", "small" or "large".
 function loop_nests.generate(seed, size)
   local random, is_large = support.random(seed), size == "large"
   local dtype = random.pick { "float64", "float64", "float32", "int32", "int64" }
-  local n = is_large and random.integer(33, 70) or random.integer(3, 6)
+  local n = random.integer(unpack(SIDES[size]))
   local m = is_large and random.integer(2000, 6000) or random.integer(2, 5)
   local w = setmetatable({ random = random, n = n, room = ROOM[dtype], lines = {}, indent = 0, names = 0 }, Writer)
   w.deepest, w.lanes_first = is_large and 2 or 3, w:chance(0.5)

@@ -44,7 +44,9 @@ describe("a random loop nest agrees with Lua's own loops", function()
   end
 
   it("on GL", function()
-    local _, on_gpu, fallbacks = check(2001, 5, "tiny", "{ device = 'gl', threads = { 1 } }")
-    assert(on_gpu > 0 and fallbacks == 0, "the work did not stay on the GPU")
+    for _, size in ipairs { "tiny", "small" } do
+      local _, on_gpu, fallbacks = check(2001, 5, size, "{ device = 'gl', threads = { 1 } }")
+      assert(on_gpu > 0 and fallbacks == 0, "the work did not stay on the GPU")
+    end
   end)
 end)
