@@ -237,7 +237,7 @@ static void watch_for_forks_and_exit(void) {
 
 bool compiler_usable(void) { return toolchain_usable(); }
 
-bool native_pending(const native_code *code) {
+static bool native_pending(const native_code *code) {
   if (!code || !code->pending) return false;
   if (builds.forked) {
     lock_builds();

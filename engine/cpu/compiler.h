@@ -23,8 +23,6 @@ void native_build(int count, const char *const *sources, native_code **results, 
 // The address of ENTRY; NULL for NULL, while the build is under way, and if it failed. It costs a load or two, so ask
 // on every launch. The address stays valid until the handle is released, whatever else is cleared.
 void *native_entry(const native_code *code);
-// Whether the build is still under way. Once this is false, native_entry has given its last answer.
-bool native_pending(const native_code *code);
 void native_release(native_code *code);
 
 // Forgets what is in memory, and gives a compiler that failed another chance.

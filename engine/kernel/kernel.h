@@ -122,8 +122,3 @@ void launch_normalise(launch *l, uint32_t row_axes);
 void launch_lengthen_runs(launch *l);
 int64_t launch_rows(const launch *l);
 int64_t launch_row_length(const launch *l);
-static inline bool launch_is_limited(const launch *l) {
-  bool limited = false;
-  for (int d = 0; d < l->space.ndim; d++) limited |= l->limits[d];
-  return limited;
-}
