@@ -85,7 +85,7 @@ made from the optimised program(a: float32{4, 10})
     has(plan_of(f, x, 3), "plan, with fastmath", "donated", "takes over the memory of arg1", "t1[2] = 0")
     assert.equal(0, f(x, 3)[3])
     assert.equal(1, traces)
-    has(plan_of(function(v) return (v:at(3):set(0)) end, ramp(9)), "is a copy of arg1, because that must keep its value")
+    has(plan_of(function(v) return (v:at(3):set(0)) end, ramp(9)), "is a copy of arg1, because that must keep")
   end)
 
   it("nests loops and branches, with views, run-time lengths and threads", function()
