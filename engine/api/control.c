@@ -165,16 +165,8 @@ vg_status vg_check_parameter(const vg_value *valid, const char *complaint) {
   node *invalid = check_tracing() ? ir_apply(OP_logical_not, unwrap_operand(valid), NULL, NULL) : NULL;
   // A GPU reports a failure only to what reads its result, and nothing reads this one.
   ir_check(ir_move(invalid, DEVICE_CPU), VG_INT32,
-           &(range_check){.purpose = CHECK_PARAMETER, .label = label_for(complaint)});
+           &(range_check){.purpose = CHECK_PARAMETER, .complaint = label_for(complaint)});
   return call_end(scope);
-}
-
-void vg_label_checks(const char *op) {
-  program *open = trace_current();
-  for (; open && open->labelled < open->nodes.count; open->labelled++) {
-    node *n = open->nodes.items[open->labelled];
-    if (n->prim == PRIM_CHECK && !n->check.label && n->check.purpose != CHECK_PARAMETER) n->check.label = label_for(op);
-  }
 }
 
 vg_status vg_lane(vg_value *out) {

@@ -9,8 +9,8 @@
 
 #include <stdio.h>
 
-bool vg_wants_line(void) { return lines_wanted(); }
-void vg_note_line(int line, bool all) { lines_note(line, all); }
+bool vg_wants_line(bool checks_only) { return lines_wanted(checks_only); }
+void vg_note_line(int line, const char *name, const char *op, bool all) { lines_note(line, name, op, all); }
 
 vg_status vg_explain(const char **out, vg_program *p, const vg_value *const *args, int count, const bool *donated,
                      const char *const *lines, int line_count) {
@@ -31,7 +31,7 @@ vg_status vg_profile_open(void) {
 }
 
 void vg_profile_close(void) {
-  lines_note(0, false);
+  lines_note(0, NULL, NULL, false);
   profile_close();
 }
 

@@ -3,8 +3,8 @@
 #include "base/binding_types.h"
 
 // See ir/lines.h.
-VG_API bool vg_wants_line(void);
-VG_API void vg_note_line(int line, bool all);
+VG_API bool vg_wants_line(bool checks_only);
+VG_API void vg_note_line(int line, const char *name, const char *op, bool all);
 
 // Runs nothing but the program's work on constants. The text is valid until this thread asks for another.
 VG_API vg_status vg_explain(const char **out, vg_program *program, const vg_value *const *args, int count,

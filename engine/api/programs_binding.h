@@ -91,8 +91,6 @@ VG_API vg_status vg_stop_gradient(vg_value *out, const vg_value *x);
 VG_API vg_status vg_lane(vg_value *out);
 // Inside a trace: the run fails with the complaint unless every element of `valid` is true.
 VG_API vg_status vg_check_parameter(const vg_value *valid, const char *complaint);
-// Names the op that the newest range checks of the open trace belong to, for when they fail. See vg_gauges.
-VG_API void vg_label_checks(const char *op);
 // Inside a trace, calls programs[0] on `args`, with its derivative given by the rest. With 2 programs the second is
 // (args..., tangents...) -> (outputs..., tangents...). With 3 they are (args...) -> (outputs..., residuals...) and
 // (residuals..., cotangents...) -> (a cotangent for each of args). With 1, it is an error to differentiate it.

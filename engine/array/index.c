@@ -50,7 +50,8 @@ static void pick_whole(picker *p) {
 }
 
 static range_check position_check(const picker *p, check_purpose purpose) {
-  return (range_check){axis_size(p) + 1, 1, axis_size(p), 1, purpose, p->axis, NULL};
+  return (range_check){
+      .wrap = axis_size(p) + 1, .low = 1, .high = axis_size(p), .origin = 1, .purpose = purpose, .axis = p->axis};
 }
 
 static bool check_now(const range_check *check, double position, int64_t *result) {

@@ -7,7 +7,6 @@ typedef struct {
   int held_kib; // roughly, the memory behind all handles: tensors on every device, and nodes, programs and plans
   int notices;  // lines waiting for vg_next_notice
   int defaults; // the default float, plus the number of dtypes times one more than the default device
-  int checks;   // changes when a trace gains a range check that vg_label_checks should name
 } vg_gauges;
 
 typedef struct vg_program vg_program;

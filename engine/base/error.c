@@ -25,6 +25,14 @@ void error_prefix(const char *context) {
   fail(status, "%s: %s", context, cause);
 }
 
+void error_append(const char *format, ...) {
+  size_t length = strlen(message);
+  va_list args;
+  va_start(args, format);
+  vsnprintf(message + length, sizeof message - length, format, args);
+  va_end(args);
+}
+
 vg_status error_status(void) { return current; }
 const char *error_message(void) { return message; }
 void error_clear(void) { current = VG_OK; }

@@ -13,6 +13,8 @@ static inline void *no_result(int unused) { return (void)unused, NULL; }
 #define refuse(...) fail(VG_BAD_ARGUMENT, __VA_ARGS__)
 // Puts "context: " before the message.
 void error_prefix(const char *context);
+// Adds to the end of the message.
+void error_append(const char *format, ...) PRINTF_LIKE(1);
 
 vg_status error_status(void);
 const char *error_message(void);

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/settings.h"
-#include "base/stats.h"
 #include "ir/expand.h"
 #include "ir/extent.h"
 #include "ir/program.h"
@@ -184,7 +183,6 @@ node *ir_check(node *x, dtype t, const range_check *check) {
   if (x && is_complex(x->type.dtype)) return refuse("needs whole numbers, but got %s", dtype_name(x->type.dtype));
   node *n = convert(PRIM_CHECK, x, t);
   if (n) n->check = *check;
-  if (n && n->owner && !check->label) __atomic_add_fetch(&gauges.checks, 1, __ATOMIC_RELAXED);
   return expand_if_free(n);
 }
 

@@ -36,7 +36,7 @@ static bool explain(const range_check *check, double value) {
   if (check->purpose == CHECK_EXPONENT) return refuse("an integer cannot be raised to the negative power %s", x);
   if (check->purpose == CHECK_STEPS) return refuse("the loop was still going after max_steps steps");
   if (check->purpose == CHECK_PARAMETER)
-    return refuse("%s", check->label ? check->label : "a parameter is out of range");
+    return refuse("%s", check->complaint ? check->complaint : "a parameter is out of range");
   if (check->purpose == CHECK_NOT_NIL) {
     return refuse("a kernel used or returned nil or false where it needs a number, at line %" PRId64, check->axis);
   }
@@ -68,6 +68,7 @@ static bool explain(const range_check *check, double value) {
 bool range_check_fail(const range_check *check, double value) {
   bool is_first = !failed();
   explain(check, value);
-  if (is_first && check->label && check->purpose != CHECK_PARAMETER) error_prefix(check->label);
+  if (is_first && check->op) error_prefix(check->op);
+  if (is_first && check->line) error_append(" (traced at %s)", check->line);
   return false;
 }

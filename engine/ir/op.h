@@ -81,7 +81,8 @@ typedef enum {
 typedef struct {
   int64_t wrap, low, high, origin;
   int64_t purpose, axis; // for the message
-  const char *label;     // likewise: the op that made it in a trace, and a CHECK_PARAMETER's complaint; or NULL
+  const char *complaint; // likewise, of a CHECK_PARAMETER
+  const char *op, *line; // likewise, where it was traced: see ir/lines.h. Each of the three may be NULL
 } range_check;
 
 // Sets the error for a value that failed, and returns false.

@@ -32,7 +32,6 @@ struct vg_program {
   bool limited, limits_complex; // likewise: whether it has run-time lengths, and complex values that have them
   int depth, levels;            // how many traces were open with it; how deep its own bodies nest
   int line, lines_noted;        // see ir/lines.h
-  int labelled;                 // how many of its nodes vg_label_checks has seen
   program *parent;
   void *compiled; // what the run layer made of it
   void (*free_compiled)(void *compiled);

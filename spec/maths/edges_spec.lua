@@ -188,5 +188,16 @@ describe("the advice for a mistake", function()
       fails(function(v, i) return vg.fori_loop(1, 2, function(_, c) return c + i:one_hot(2)[1] end, v) end, "one_hot: ")
       fails(function(v, i) return v:quantile(i) end, "quantile: q must be from 0 to 1")
     end)
+
+    it("names the line that traced it, in a loop outside jit too", function()
+      local v, line = vg.array { 1, 2 }, debug.getinfo(1, "l").currentline
+      local function first(i, total) return total + v[i] end
+      local function second(i, total) return total + v[i] end
+      for i, body in ipairs { first, second } do
+        local where = ("edges_spec.lua:%d)"):format(line + i)
+        raises(function() vg.jit(body)(vg.array(3), 0):item() end, "index: position 3", where)
+        raises(function() vg.fori_loop(1, 3, body, 0):item() end, "index: position 3", where)
+      end
+    end)
   end)
 end)

@@ -44,10 +44,7 @@ end
 function operands.demand(holds, message, ...)
   if type(holds) ~= "boolean" then
     holds = library.all(holds)
-    if operands.is_traced(holds) then
-      local _, name = errors.find_caller()
-      return engine.call(engine.C.vg_check_parameter, holds, (name or "vgpu") .. ": " .. message:format(...))
-    end
+    if operands.is_traced(holds) then return engine.call(engine.C.vg_check_parameter, holds, message:format(...)) end
     holds = values.item(holds)
   end
   if not holds then errors.raise(message, ...) end

@@ -39,16 +39,10 @@ local function print_notices()
   end
 end
 
-local held_kib, checks = 0, 0
+local held_kib = 0
 
--- A range check in a trace fails long after its op has returned, so it is told the op's name now.
-local function label_checks()
-  local _, name = errors.find_caller()
-  checks = gauges.checks
-  if name then C.vg_label_checks(name) end
-end
-
----Set while the user's lines are being noted (see vgpu.trace.lines), and run after each call that succeeds.
+---Set while a trace or a profile is open, to note the user's lines (see vgpu.trace.lines). It runs after each call
+---that succeeds.
 ---@type function?
 engine.on_call = nil
 
@@ -62,7 +56,6 @@ local function check(status)
   end
   if engine.on_call then engine.on_call() end
   if gauges.notices > 0 then print_notices() end
-  if gauges.checks ~= checks then label_checks() end
   if gauges.held_kib ~= held_kib then
     held_kib = gauges.held_kib
     collector.pace(gauges)

@@ -5,6 +5,7 @@ local collector = require "vgpu.core.collector"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
 local host = require "vgpu.core.host"
+local lines = require "vgpu.trace.lines"
 local trees = require "vgpu.trace.trees"
 local values = require "vgpu.core.values"
 
@@ -173,6 +174,7 @@ function tracing.record(is_body, f, order)
   local program = with_traces_restored(function()
     values.predicates, tracing.order, tracing.depth = predicates, order or tracing.order, tracing.depth + 1
     if tracing.depth == 1 and not host.in_finaliser() then host.outside_trace = outside_trace end
+    engine.on_call = engine.on_call or lines.note_checks
     engine.check(C.vg_trace_begin(is_body))
     local outputs = call_without_yielding(f)
     return outputs and tracing.make_program(C.vg_trace_end, tracing.pointers(outputs), #outputs)
