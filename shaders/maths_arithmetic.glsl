@@ -41,6 +41,17 @@ T m_divide(T a, T b) {
   return m_isnan(b) ? b : m_copysign(quotient, m_signbit(b) ? m_negate(a) : a);
 }
 
+//: m_muladd
+// The rounded sum of the rounded product, and then what the two roundings lost.
+T m_muladd(T a, T b, T c) {
+  PAIR product = m_product(a, b);
+  bool is_larger = abs(product.x) > abs(c);
+  PAIR sum = m_sum(is_larger ? product.x : c, is_larger ? c : product.x);
+  T lost = m_keep(sum.y + (m_is_tiny(product.x) ? 0.0 : product.y));
+  bool keeps_sign = c == 0.0 && a != 0.0 && b != 0.0; // of a product that underflows
+  return keeps_sign ? product.x : m_isfinite(lost) && lost != 0.0 ? sum.x + lost : sum.x;
+}
+
 //: m_fmod
 // Long division of the significands, half a float's digits at a time so that every step is exact. The loop runs once
 // for quotients below 2^11 (2^25 in double), and at most 26 (84) times.

@@ -179,5 +179,6 @@ M_INLINE double m_multiply_add_double(double a, double b, double c) { return a *
 #define m_digamma(a) M_FLOAT(digamma, a)(a)
 #define m_polygamma(a, b) M_FLOAT(polygamma, a)(a, b)
 #define m_fma(a, b, c) M_FLOAT(fma, a)(a, b, c)
+#define m_muladd m_fma
 
 #endif

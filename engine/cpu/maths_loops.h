@@ -126,15 +126,23 @@ BINARY(floor_divide, fmod, _, M_NAME(floor_divide_finish))
 
 // The terms of ir/powers.def, for the base x.
 #define BASE x
-#define ONE 1
+#define NUMBER(value) ((M_REAL)(value))
+#define ONE NUMBER(1)
 #define ROOT m_sqrt(x == -M_INFINITY ? M_INFINITY : x + 0)
 #define INVERSE (1 / (x + 0))
-#define SCALE (m_abs(x) > 1 ? (M_REAL)0x1p-64 : (M_REAL)0x1p64)
+#define SCALE (m_abs(x) > 1 ? (M_REAL)0x1p-32 : (M_REAL)0x1p32)
 #define ABS(a) m_abs(a)
 #define SQRT(a) m_sqrt(a)
 #define SQUARE(a) ((a) * (a))
 #define TIMES(a, b) ((a) * (b))
 #define OVER(a, b) ((a) / (b))
+#define MULADD(a, b, c) m_fma(a, b, c)
+#define GAP(a, b, c) m_fma(a, b, -(c))
+#define MENDED(a, b, c) M_NAME(mended)(a, b, c)
+
+M_INLINE M_REAL M_NAME(mended)(M_REAL a, M_REAL b, M_REAL small) {
+  return m_fma(a, b, m_abs(small) < M_INFINITY ? small : (M_REAL)-0.0);
+}
 
 // A quick test that every exponent with a formula passes: a small multiple of a half.
 M_INLINE bool M_NAME(may_have_formula)(M_REAL exponent) {
@@ -143,6 +151,7 @@ M_INLINE bool M_NAME(may_have_formula)(M_REAL exponent) {
 
 M_INLINE M_REAL M_NAME(power_finish)(M_REAL x, M_REAL exponent, M_REAL result) {
   if (!M_NAME(may_have_formula)(exponent)) return result;
+  M_REAL i, r, s;
 #define POWER(plain, formula)                                                                                          \
   if (exponent == (M_REAL)(plain)) return formula;
 #include "ir/powers.def"
@@ -201,9 +210,9 @@ LOOP(power) {
   for (int i = 0; i < count; i++) differences |= M_NAME(bits)(exponents[i]) ^ M_NAME(bits)(exponents[0]);
 #define POWER(plain, formula)                                                                                          \
   if (exponents[0] == (M_REAL)(plain)) {                                                                               \
-    for (int i = 0; i < count; i++) {                                                                                  \
-      M_REAL x = bases[i];                                                                                             \
-      ((M_REAL *)out)[i] = ((void)x, formula);                                                                         \
+    for (int k = 0; k < count; k++) {                                                                                  \
+      M_REAL x = bases[k], i, r, s;                                                                                    \
+      ((M_REAL *)out)[k] = ((void)x, (void)&i, (void)&r, (void)&s, formula);                                           \
     }                                                                                                                  \
     return;                                                                                                            \
   }

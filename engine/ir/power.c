@@ -22,11 +22,6 @@ bool power_has_formula(const node *exponent) {
   return false;
 }
 
-// The base, and the terms that a formula may name twice, each made on first use.
-typedef struct {
-  node *x, *inverse, *scale;
-} power_terms;
-
 static node *number_like(const node *x, double value) { return ir_number(x->type.dtype, value); }
 static node *without_negative_zero(node *x) { return ir_with_number(OP_add, x, 0); }
 
@@ -35,33 +30,35 @@ static node *root_of(node *x) {
   return ir_unary(OP_sqrt, ir_apply(OP_where, is_lowest, number_like(x, INFINITY), without_negative_zero(x)));
 }
 
-static node *inverse_of(power_terms *terms) {
-  if (!terms->inverse) terms->inverse = ir_unary(OP_reciprocal, without_negative_zero(terms->x));
-  return terms->inverse;
+static node *scale_of(node *x) {
+  node *is_large = ir_with_number(OP_greater, ir_unary(OP_absolute, x), 1);
+  return ir_apply(OP_where, is_large, number_like(x, 0x1p-32), number_like(x, 0x1p32));
 }
 
-static node *scale_of(power_terms *terms) {
-  if (terms->scale) return terms->scale;
-  node *x = terms->x, *is_large = ir_with_number(OP_greater, ir_unary(OP_absolute, x), 1);
-  return terms->scale = ir_apply(OP_where, is_large, number_like(x, 0x1p-64), number_like(x, 0x1p64));
+static node *mended(node *a, node *b, node *small) {
+  node *is_finite = ir_with_number(OP_less, ir_unary(OP_absolute, small), INFINITY);
+  return a ? ir_apply(OP_muladd, a, b, ir_apply(OP_where, is_finite, small, number_like(a, -0.0))) : NULL;
 }
 
 #define BASE base
-#define ONE number_like(base, 1)
+#define NUMBER(value) number_like(base, value)
+#define ONE NUMBER(1)
 #define ROOT root_of(base)
-#define INVERSE inverse_of(&terms)
-#define SCALE scale_of(&terms)
+#define INVERSE ir_unary(OP_reciprocal, without_negative_zero(base))
+#define SCALE scale_of(base)
 #define ABS(a) ir_unary(OP_absolute, a)
 #define SQRT(a) ir_unary(OP_sqrt, a)
 #define SQUARE(a) ir_unary(OP_square, a)
 #define TIMES(a, b) ir_binary(OP_multiply, a, b)
 #define OVER(a, b) ir_binary(OP_divide, a, b)
+#define MULADD(a, b, c) ir_apply(OP_muladd, a, b, c)
+#define GAP(a, b, c) MULADD(a, b, ir_unary(OP_negative, c))
+#define MENDED(a, b, c) mended(a, b, c)
 
 node *power_by_formula(node *base, const node *exponent) {
   double value;
   if (!base || !exponent_is_known(exponent, &value)) return NULL;
-  power_terms terms = {.x = base};
-  node *result = NULL;
+  node *result = NULL, *i, *r, *s;
 #define POWER(plain, formula)                                                                                          \
   if (value == (plain)) result = formula;
 #include "ir/powers.def" // NOLINT(readability-duplicate-include)

@@ -21,6 +21,7 @@ local ULP_LIMIT = 5
 -- A formula that calls only these rounds as IEEE 754 says, so both devices must give the same bits.
 local EXACT_CALLS =
   " divide floor_divide fmod remainder sqrt floor ceil trunc rint abs negate copysign isnan isinf signbit logb "
+  .. "muladd "
 -- The prelude has no function for these, so a kernel that holds one goes to the CPU.
 local CPU_ONLY = { fma = true, polygamma = true }
 -- Those of which the CPU's own error is larger.
@@ -180,7 +181,7 @@ describe("maths on GL", function()
         assert.same({ 0, 0 }, { delta.fallbacks, delta.cpu_calls })
         local want = reference({ name = "power" }, x, vg.full(x.shape, exponent, dtype)):tolist()
         for i, base in ipairs(x:tolist()) do
-          if distance(got[i], want[i], FLOATS[dtype], 0) > 3 then
+          if distance(got[i], want[i], FLOATS[dtype], 0) > 2 then
             error(("%s %.17g ^ %s is %s, not %s"):format(dtype, base, exponent, got[i], want[i]))
           end
         end

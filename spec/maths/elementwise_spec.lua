@@ -56,6 +56,7 @@ local OPS = {
   logaddexp = { POSITIVE, function(a, b) return log(exp(a) + exp(b)) end },
   fdim = { SPECIAL, function(a, b) return a <= b and 0 or a - b end },
   fma = { SPECIAL, function(a, b, c) return a * b + c end },
+  muladd = { SPECIAL, function(a, b, c) return a * b + c end },
   equal = { SPECIAL, function(a, b) return a == b end },
   not_equal = { SPECIAL, function(a, b) return a ~= b end },
   less = { SPECIAL, function(a, b) return a < b end },

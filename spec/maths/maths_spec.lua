@@ -21,8 +21,6 @@ local UNARY = {
 }
 local BINARY = { pow = { 1, 1 }, atan2 = { 2, 2 }, hypot = { 1, 1 }, fmod = { 0, 0 }, copysign = { 0, 0 } }
 local FORMULA_EXPONENTS = { -3, -2.5, -2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 2.5, 3, 4 }
-local HAS_FORMULA = {}
-for _, exponent in ipairs(FORMULA_EXPONENTS) do HAS_FORMULA[exponent] = exponent ~= 0 end -- 0 is exact
 
 -- Under names of their own, so as not to clash with the declarations of the code under test.
 local libm = {}
@@ -115,10 +113,6 @@ for column, dtype in ipairs { "float32", "float64" } do
           b = {}
           for i, y in ipairs(right) do b[i] = y == y and y or 1 end
         end
-        if name == "pow" then -- the exponents with a formula have a bound of their own, below
-          b = {}
-          for i, y in ipairs(right) do b[i] = HAS_FORMULA[y] and y + 8 or y end
-        end
         check(name, dtype, limits[column], libm[name], left, b)
       end)
     end
@@ -132,7 +126,7 @@ for column, dtype in ipairs { "float32", "float64" } do
         end
         local x, known = vg.array(bases, dtype), vg.array(exponent, dtype)
         local exponents = vg.full(x.shape, exponent, dtype):tolist()
-        check("pow", dtype, 3, libm.pow, bases, exponents)
+        check("pow", dtype, 1, libm.pow, bases, exponents)
         local function bits(y) return vg.where(y:isnan(), 7, y):tobytes() end
         local want = bits(x ^ vg.array(exponents, dtype))
         assert.is_true(want == bits(x ^ known))
