@@ -98,5 +98,6 @@ T m_digamma(T x) {
   steps = m_keep(m_keep(steps + m_inverses(m_keep(a + 4.0))) + m_inverses(m_keep(a + 2.0)));
   T value = m_keep(m_keep(m_log(far) - steps) - m_inverses(a)), r = m_keep(x - m_rint(x));
   T cotangent = m_divide(m_sin_pi(m_keep(0.5 - abs(r))), m_copysign(m_sin_pi(abs(r)), r));
+  if (x == 0.0) return m_copysign(INFINITY, m_negate(x));
   return m_isnan(x) || m_gamma_pole(x) ? NAN : m_isinf(x) ? x : x < 0.0 ? value - 3.141592653589793 * cotangent : value;
 }

@@ -47,6 +47,6 @@ static double of_whole_order(int order, double x) {
 }
 
 double polygamma(double order, double x) {
-  bool is_defined = order >= 0 && order <= HIGHEST_ORDER && order == floor(order) && (x > 0 || x != floor(x));
+  bool is_defined = order >= 0 && order <= HIGHEST_ORDER && order == floor(order) && (x >= 0 || x != floor(x));
   return is_defined ? of_whole_order((int)order, x) : NAN;
 }

@@ -41,6 +41,12 @@ describe("derivatives at edges", function()
     slopes(function(x) return vg.complex(x[{ { 1 } }], x[{ { 2 } }]):angle() end, { 0, 0 }, { 0, 0 })
   end)
 
+  it("are 0 for what a mask leaves out of a spread", function()
+    local where = vg.array { false, true, true, false }
+    slopes(function(x) return x:var { where = where } end, { nan, 1, 3, inf }, { 0, -1, 1, 0 })
+    slopes(function(x) return x:std { where = where } end, { nan, 1, 1, inf }, { 0, 0, 0, 0 })
+  end)
+
   it("pass over zeros in log space", function()
     slopes(function(x) return x:logsumexp(2):exp() end, { { -inf, -inf }, { 0, -inf } }, { { 0, 0 }, { 1, 0 } })
     slopes(function(x) return vg.logaddexp(x, -inf):exp() end, { -inf, 0 }, { 0, 1 })
@@ -113,6 +119,9 @@ describe("an argument that goes among a tensor's elements", function()
     function(v) return vg.masked_fill(x, x:eq(1), v)[1] end,
     function(v) return vg.piecewise(x, { x:eq(1), x:eq(9) }, { v, 0.5 })[1] end,
     function(v) return vg.full_like(x, v)[1] end,
+    function(v) return vg.pad(x, 1, "linear_ramp", { end_values = v })[1] end,
+    function(v) return vg.put_along_axis(x, { 1 }, v)[1] end,
+    function(v) return vg.fill_diagonal(x:diag(), v)[{ 1, 1 }] end,
     function(v) return x:max { initial = v } end,
   }
 
@@ -147,6 +156,10 @@ describe("as NumPy means them", function()
     tensors.check(x:sum(-1) + x:max(1, true) + x:argmin(-1), "float64", {}, { 6 })
     tensors.check(x:cumprod(-1) + x:repeat_(1, 1), "float64", { 1 }, { 5 })
     raises(function() return (x:sum(2)) end, "out of range")
+  end)
+
+  it("lerp's gap does not wrap", function()
+    tensors.check(vg.lerp(vg.array({ 200 }, "uint8"), vg.array({ 100 }, "uint8"), 0.25), "float64", { 1 }, { 175 })
   end)
 
   it("trapezoid's steps do not wrap", function()

@@ -51,6 +51,7 @@ describe("the special functions", function()
     check(vg.erfinv { -1, 0, 1, 1.5, nan }, "float64", { 5 }, { -inf, 0, inf, nan, nan })
     check(vg.ndtri { 0, 0.5, 1, -0.1, 1.1 }, "float64", { 5 }, { -inf, 0, inf, nan, nan })
     check(vg.erfcx { -inf, -30, 0, inf, nan }, "float64", { 5 }, { inf, inf, 1, 0, nan })
+    check(vg.digamma { 0, -1 / inf, -1, inf }, "float64", { 4 }, { -inf, inf, nan, inf })
     check(vg.log_ndtr { -inf, inf, nan }, "float64", { 3 }, { -inf, 0, nan })
     check(vg.i1 { -inf, 0, inf, nan }, "float64", { 4 }, { -inf, 0, inf, nan })
     check(vg.gammainc({ 2, 2, 0, inf, 0, -1, 2 }, { 0, inf, 1, 1, 0, 1, -1 }), "float64", { 7 },

@@ -176,6 +176,7 @@ end
 ---@param stored vgpu.Operand
 ---@return vgpu.Tensor
 function operands.written(x, key, stored)
+  if values.is_tensor(stored) then stored = operands.fitted(stored, x.dtype, "the values", x.device) end
   if not values.is_ref(x) then return operands.updated(x, key, stored) end
   index.write(x, key, stored, engine.C.VG_UPDATE_SET)
   return x

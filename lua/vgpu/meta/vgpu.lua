@@ -177,7 +177,7 @@
 ---@field diagflat fun(x: any, k?: any): (vgpu.Result, ...) # A square matrix with the flattened x on diagonal k (0).
 ---@field diagonal fun(x: any, offset?: any, axis1?: any, axis2?: any): (vgpu.Result, ...) # Diagonal offset (0) of the matrices on two axes (1 and 2), as the last axis.
 ---@field diff fun(x: any, n?: any, axis?: any, prepend?: any, append?: any): (vgpu.Result, ...) # The differences between neighbours along an axis (-1), taken n (1) times.
----@field digamma fun(a: any): (vgpu.Result, ...) # The derivative of lgamma; NaN at its poles.
+---@field digamma fun(a: any): (vgpu.Result, ...) # The derivative of lgamma; NaN at its negative poles.
 ---@field digitize fun(x: any, bins: any, right?: any): (vgpu.Result, ...) # The bin of each element among rising or falling edges: 0 is before the first edge.
 ---@field dim fun(x: any): (vgpu.Result, ...) # The number of dimensions of a tensor or of nested lists.
 ---@field discard fun(...: any): (vgpu.Result, ...) # Says that traced values are meant to go unused.
@@ -455,7 +455,7 @@
 ---@field prod fun(x: any, axis?: any, dtype?: any, keepdims?: any, initial?: any, where?: any): (vgpu.Result, ...) # The product over some axes.
 ---@field profile fun(f: any, ...: any): (vgpu.Result, ...) # Runs f, and returns a printable list of where the time went, by kernel and by line.
 ---@field promote_types fun(a: any, b: any): (vgpu.Result, ...) # The dtype in which tensors of two dtypes meet.
----@field psi fun(a: any): (vgpu.Result, ...) # The derivative of lgamma; NaN at its poles.
+---@field psi fun(a: any): (vgpu.Result, ...) # The derivative of lgamma; NaN at its negative poles.
 ---@field ptp fun(x: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The largest element less the smallest, over some axes.
 ---@field put_along_axis fun(x: any, positions: any, values: any, axis?: any): (vgpu.Result, ...) # A copy of x with values where take_along_axis would read. A Ref is written to, and returned.
 ---@field quantile fun(x: any, q: any, axis?: any, method?: any, keepdims?: any, weights?: any): (vgpu.Result, ...) # The quantiles q (0 to 1) over some axes, with q's axes first; NaN if there is one.

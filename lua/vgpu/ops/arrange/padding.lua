@@ -124,6 +124,7 @@ local function filling(x, axis, is_before, width, mode, setting)
   if length == 0 then errors.raise("stat_length must be at least 1") end
   local near = is_before and slice(x, axis, 1, length) or slice(x, axis, -length, -1)
   if mode == "linear_ramp" then
+    if x.dtype ~= "bool" then setting = operands.fitted(setting, x.dtype, "end_values", x.device) end
     local ramp = library.linspace(setting, library.squeeze(near, axis), width, false, false, x.dtype, x.device, axis)
     return is_before and ramp or library.flip(ramp, axis)
   end

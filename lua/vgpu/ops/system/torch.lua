@@ -2,6 +2,7 @@
 
 local arguments = require "vgpu.core.arguments"
 local between = require "vgpu.compose.between"
+local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
 local index = require "vgpu.core.index"
 local operands = require "vgpu.compose.operands"
@@ -141,6 +142,9 @@ define(
   "lerp(a, b, weight)",
   "a + weight * (b - a), exact at both ends.",
   operands.rounded_once(function(a, b, weight)
+    local dtype = dtypes.result("common", a, b, weight)
+    local wraps = dtypes.is_inexact(dtype) and not dtypes.is_inexact(dtypes.result("common", a, b))
+    if wraps then a, b = library.astype(a, dtype), library.astype(b, dtype) end -- before integers are subtracted
     return between.ends(a, b, library.subtract(b, a), weight, library.subtract(1, weight))
   end, 1, 2, 3)
 )
