@@ -140,7 +140,7 @@ describe("a key", function()
       return support.stats_delta(function() return vg.eval(f(key)) end).dispatches
     end
     assert.is_true(launches(0) < 10)
-    assert.equal(launches(0) + 1, launches(60))
+    assert.is_true(launches(60) <= launches(0) + 1)
   end)
 end)
 

@@ -265,7 +265,7 @@ function operands.rounded_once(formula, ...)
       end
       if is_half(args[i]) then args[i] = library.astype(args[i], "float32") end
     end
-    -- Some formulas make the default float of an integer or a traced number, and others do not: only the formula can say.
+    -- Only the formula can say whether it makes the default float of an integer or a traced number.
     local dtype = is_mixed and formula(...).dtype or dtypes.result("common", unpack(given))
     local results = { formula(unpack(args, 1, select("#", ...))) }
     for i, result in ipairs(dtypes.get(dtype).is_half and results or {}) do

@@ -1,5 +1,5 @@
--- Tells the engine which of the user's lines its nodes came from (see engine/ir/lines.h). That takes a walk up the stack
--- after each call, so it is done for every node only while jit traces or a profile is open, and otherwise for checks.
+-- Tells the engine which of the user's lines its nodes came from (see engine/ir/lines.h). That takes a walk up the
+-- stack after each call. So it is done for every node only while jit traces or a profile is open, and else for checks.
 
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"

@@ -55,9 +55,6 @@ function threefry.counters(shape, device)
   return library.reshape(counters, { unpack(shape) })
 end
 
--- The cipher all but fills a kernel, so its results are copied: fused with more work it would be cut in the middle,
--- where two values are live, and fall apart into a kernel for each.
-
 ---A new key for each counter, along a new last axis.
 ---@param key vgpu.Tensor
 ---@param high vgpu.Operand
@@ -68,7 +65,7 @@ function threefry.derive(key, high, low)
   local shape = low.shape
   shape[#shape + 1] = 2
   local a, b = encrypt(key, high, library.broadcast_to(library.expand_dims(low, -1), shape))
-  return library.copy(library.where(is_second, b, a))
+  return library.where(is_second, b, a)
 end
 
 ---Random words, where the key is. Each part of a key is independent of the others.
@@ -79,8 +76,8 @@ end
 ---@return vgpu.Tensor
 function threefry.words(key, part, shape, bits)
   local a, b = encrypt(key, part, threefry.counters(shape, key.device))
-  if bits == 32 then return library.copy(xor(a, b)) end
-  return library.copy(library.bitwise_or(left_shift(astype(a, "uint64"), 32), astype(b, "uint64")))
+  if bits == 32 then return xor(a, b) end
+  return library.bitwise_or(left_shift(astype(a, "uint64"), 32), astype(b, "uint64"))
 end
 
 local FLOATS = { float32 = { bits = 32, digits = 24 }, float64 = { bits = 64, digits = 53 } }
