@@ -201,6 +201,13 @@ tensors.on_each_device("an elementwise op", function(device)
     support.raises(function() return (x ^ x):tolist() end, "negative power -2")
   end)
 
+  it("keeps the digits of a product in muladd", function()
+    for dtype, step in pairs { float32 = 2 ^ -20, float64 = 2 ^ -40 } do
+      local x = vg.array({ 1 + step }, dtype)
+      assert.same({ step ^ 2 }, vg.muladd(x, x, -(1 + 2 * step)):tolist())
+    end
+  end)
+
   it("differentiates small powers at their edges as it does any other", function()
     local x = vg.array { 0, 4, math.huge }
     local function slope(f) return vg.grad(function(y) return f(y):sum() end) end
