@@ -21,8 +21,9 @@ typedef void (*maths_loop)(int count, void *out, const void *a, const void *b);
 #define M_LOOPS(X) M_UNARY_CALLS(X) M_BINARY_CALLS(X) X(exp)
 
 #define M_MEMBERS(name) maths_loop name##_float, name##_double;
-typedef struct {
+typedef struct maths_table {
   M_LOOPS(M_MEMBERS)
+  const struct maths_table *single; // for one value, which gains from AVX2's instructions but loses on wider vectors
 } maths_table;
 
 // Generated C defines its own, which its loader sets to the engine's.
@@ -30,12 +31,12 @@ extern const maths_table *maths_library;
 
 #define M_UNARY_CALL(name, type)                                                                                       \
   M_INLINE type m_##name##_##type(type a) {                                                                            \
-    maths_library->name##_##type(1, &a, &a, &a);                                                                       \
+    maths_library->single->name##_##type(1, &a, &a, &a);                                                               \
     return a;                                                                                                          \
   }
 #define M_BINARY_CALL(name, type)                                                                                      \
   M_INLINE type m_##name##_##type(type a, type b) {                                                                    \
-    maths_library->name##_##type(1, &a, &a, &b);                                                                       \
+    maths_library->single->name##_##type(1, &a, &a, &b);                                                               \
     return a;                                                                                                          \
   }
 #define M_UNARY_PAIR(name) M_UNARY_CALL(name, float) M_UNARY_CALL(name, double)
@@ -129,6 +130,7 @@ M_INLINE double m_multiply_add_double(double a, double b, double c) { return a *
 #define M_PICK(for_float, for_double) for_double
 #include "cpu/maths_inline.h"
 #undef M_PICK
+#include "cpu/maths_angles.h"
 
 #define m_divide(a, b) ((a) / (b))
 #define m_negate(a) (-(a))
@@ -158,8 +160,8 @@ M_INLINE double m_multiply_add_double(double a, double b, double c) { return a *
 #define m_log2(a) M_FLOAT(log2, a)(a)
 #define m_log10(a) M_FLOAT(log10, a)(a)
 #define m_log1p(a) M_FLOAT(log1p, a)(a)
-#define m_sin(a) M_FLOAT(sin, a)(a)
-#define m_cos(a) M_FLOAT(cos, a)(a)
+#define m_sin(a) M_FLOAT(single_sin, a)(a)
+#define m_cos(a) M_FLOAT(single_cos, a)(a)
 #define m_tan(a) M_FLOAT(tan, a)(a)
 #define m_asin(a) M_FLOAT(asin, a)(a)
 #define m_acos(a) M_FLOAT(acos, a)(a)

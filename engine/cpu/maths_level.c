@@ -42,4 +42,9 @@
 #include "cpu/maths_loops.h" // NOLINT(readability-duplicate-include)
 
 #define ENTRIES(name) m_##name##_loop_float, m_##name##_loop_double,
-const maths_table NAME_AT(maths, LEVEL) = {M_LOOPS(ENTRIES)};
+#ifdef __AVX512F__
+#define FOR_ONE_VALUE maths_avx2
+#else
+#define FOR_ONE_VALUE NAME_AT(maths, LEVEL)
+#endif
+const maths_table NAME_AT(maths, LEVEL) = {M_LOOPS(ENTRIES) & FOR_ONE_VALUE};

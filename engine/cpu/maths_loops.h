@@ -159,15 +159,15 @@ M_INLINE M_REAL M_NAME(power_finish)(M_REAL x, M_REAL exponent, M_REAL result) {
   return result;
 }
 
-#if M_PICK(1, 0)
+#define NEAR_ANGLE M_PICK(NEAR_ANGLE_float, NEAR_ANGLE_double)
 #define NEAR_OR_FAR(name)                                                                                              \
-  M_INLINE float name##_finish(float a, float b, float far) {                                                          \
-    return (void)b, m_abs(a) <= NEAR_ANGLE ? near_##name(a) : far;                                                     \
+  M_INLINE M_REAL M_NAME(name##_finish)(M_REAL a, M_REAL b, M_REAL far) {                                              \
+    return (void)b, m_abs(a) <= NEAR_ANGLE ? M_NAME(near_##name)(a) : far;                                             \
   }                                                                                                                    \
-  UNARY_AS(far_##name, name, _u10, name##_finish)                                                                      \
+  UNARY_AS(far_##name, name, _u10, M_NAME(name##_finish))                                                              \
   LOOP(name) {                                                                                                         \
-    if (m_all_within_float(count, a, NEAR_ANGLE)) {                                                                    \
-      EACH(near_##name)                                                                                                \
+    if (M_NAME(all_within)(count, a, NEAR_ANGLE)) {                                                                    \
+      EACH(M_NAME(near_##name))                                                                                        \
     } else {                                                                                                           \
       M_NAME(far_##name##_loop)(count, out, a, b);                                                                     \
     }                                                                                                                  \
@@ -175,6 +175,7 @@ M_INLINE M_REAL M_NAME(power_finish)(M_REAL x, M_REAL exponent, M_REAL result) {
 NEAR_OR_FAR(sin)
 NEAR_OR_FAR(cos)
 
+#if M_PICK(1, 0)
 LOOP(erf) {
   (void)b;
   EACH(single_erf)
@@ -198,8 +199,6 @@ LOOP(general_power) {
   }
 }
 #else
-UNARY(sin, _u10, NULL)
-UNARY(cos, _u10, NULL)
 UNARY(erf, _u10, NULL)
 BINARY(general_power, pow, _u10, M_NAME(power_finish))
 #endif

@@ -5,22 +5,6 @@
 
 #define M_PICK(for_float, for_double) for_double
 
-// The reach of near_sin and near_cos: up to here, a multiple of pi's head is exact.
-#define NEAR_ANGLE 0x1p24F
-
-// sin(a + half_turns * pi)
-M_INLINE float shifted_sine(float a, double half_turns) {
-  double rounded = a * 0.3183098861837907 + half_turns + M_ROUNDER, n = rounded - M_ROUNDER - half_turns;
-  double r = a - n * 0x1.921fb54p1 - n * 1.984187159361081e-9, z = r * r;
-  // sin(r) / r, for |r| <= pi / 2.
-  double ratio =
-      M_POLY5(z, 1, -0.16666659546574514, 0.008333066138513645, -0.00019809594471134053, 2.605760912239609e-6);
-  return (float)m_real_double(m_bits_double(r * ratio) ^ m_bits_double(rounded) << 63);
-}
-
-M_INLINE float near_sin(float a) { return shifted_sine(a, 0); }
-M_INLINE float near_cos(float a) { return shifted_sine(a, 0.5); }
-
 M_INLINE float single_erf(float a) {
   double x = m_abs(a) > 4 ? m_copysign(4.0F, a) : a, z = x * x;
   // erf(x) / x, for |x| <= 4.

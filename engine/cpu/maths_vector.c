@@ -13,8 +13,7 @@ static const maths_table *const tables[] = {
 #endif
 };
 
-// Generated code often passes a single value, which gains from AVX2's instructions but loses on wider vectors.
-__attribute__((constructor)) static void choose_maths_library(void) { maths_library = tables[simd->level > 0]; }
+__attribute__((constructor)) static void choose_maths_library(void) { maths_library = tables[simd->level]; }
 
 maths_loop maths_vector_loop(op_code op, dtype t, int level) {
   if (!is_float(t)) return NULL;

@@ -15,7 +15,7 @@
 enum {
   TINY_WORK = 160,     // up to here, setting up costs more than vectors save
   BLAS_WORK = 1 << 24, // from here, OpenBLAS repays its fixed costs
-  NARROW_COLUMNS = 16, // up to here, its copying of `a` is wasted
+  NARROW_SIDE = 16,    // of the result: up to here, its copying of the large operand is wasted
   TASK_WORK = 1 << 18, // worth handing to another thread
   ELEMENT_WORK = 8,    // what moving one element costs
   CUT_MULTIPLE = 32,   // keeps the kernels' tiles whole
@@ -161,7 +161,7 @@ static bool run(job *j, dtype t, bool is_tiny) {
   const product *p = &j->first;
   const product_kernels *own = own_kernels(t);
   double work = (double)p->m * (double)p->n * (double)p->k;
-  product_kernel library = work >= BLAS_WORK && p->n > NARROW_COLUMNS ? blas_kernel(t, p) : NULL;
+  product_kernel library = work >= BLAS_WORK && least(p->m, p->n) > NARROW_SIDE ? blas_kernel(t, p) : NULL;
   j->kernel = library ? library : is_tiny || work <= TINY_WORK ? tiny_products[t] : own->blocked;
   int64_t tasks = pieces(shape_size(&j->batch), j->group) * pieces_per_product(j);
   int64_t threads = least(least(settings.threads, tasks), library ? BLAS_MAX_THREADS : MAX_THREADS);

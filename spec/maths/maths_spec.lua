@@ -159,6 +159,16 @@ for column, dtype in ipairs { "float32", "float64" } do
       end
     end)
 
+    it("has sines and cosines that keep their digits beside multiples of pi / 2, in arrays and alone", function()
+      local angles = { round_to(dtype, 45.553093477052) } -- in float64, within 2^-60 of one
+      for n = 1, 400000, 97 do angles[#angles + 1] = round_to(dtype, n * math.pi / 2) end
+      for n = -160, 160 do angles[#angles + 1] = round_to(dtype, n / 100) end
+      for _, name in ipairs { "sin", "cos" } do check(name, dtype, 1, libm[name], angles) end
+      local x = vg.array(angles, dtype)
+      local _, alone = vg.scan(function(zero, a) return zero * a, { (a + zero):sin(), (a + zero):cos() } end, 0, x)
+      assert.same({ x:sin():tolist(), x:cos():tolist() }, { alone[1]:tolist(), alone[2]:tolist() })
+    end)
+
     it("is exact where the answer is", function()
       for n = -100, 100, 4 do
         assert.equal(n, vg.array({ 2 ^ n }, dtype):log2():item())
