@@ -24,9 +24,10 @@ typedef struct {
   loop_memory memory;
   compiled_loop *loop;
   loop_preparer *preparer;
-  bool is_shared;      // among threads, so nothing inside it need be
-  bool declined;       // it has a step that cannot be compiled
-  bool rounds_by_sums; // some code relies on the order of its additions
+  bool is_shared;       // among threads, so nothing inside it need be
+  bool declined;        // it has a step that cannot be compiled
+  bool rounds_by_sums;  // some code relies on the order of its additions
+  bool has_running_sum; // the compiler makes vectors of one if it may reorder sums, but spoils the order of others
   int instructions, loops;
 } loop_writer;
 
@@ -384,6 +385,7 @@ static void write_turns(loop_writer *w, const step *s, held *values, const char 
   bool is_brief = number > 1 && turns->is_known && turns->known.int64 <= strip;
   text_format(&w->out, "for (int64_t turn%d = %s, count%d = %s; turn%d < count%d && %s;) {\n", number, first, number,
               count, number, number, going.chars);
+  w->has_running_sum |= strip > 1 && s->control.has_running_sum;
   if (is_brief) {
     text_format(&w->out, "const int64_t end%d = count%d;\n", number, number);
   } else {
@@ -479,7 +481,7 @@ compiled_loop *loop_write(text *source, step *loop, loop_preparer *preparer) {
   c->is_parallel = w.is_shared && !w.memory.moved_fixed;
   bool written = going_on(&w) && text_string(&w.memory.declarations) && text_string(&w.out);
   if (written) {
-    emit_heading(source, body->fastmath, body->fastmath && !w.rounds_by_sums);
+    emit_heading(source, body->fastmath, w.has_running_sum && !w.rounds_by_sums);
     text_format(source, "%s%sreturn NATIVE_DONE;\n}\n", w.memory.declarations.chars, w.out.chars);
   }
   text_free(&w.out);

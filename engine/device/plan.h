@@ -52,9 +52,10 @@ typedef struct step {
     struct {
       plan **bodies;
       int count;
-      slot *values;      // room for what is handed to a body
-      double sure_turns; // how many a LOOP is known to run, and 1 if that is not known
-      bool independent;  // its turns may run on several threads
+      slot *values;         // room for what is handed to a body
+      double sure_turns;    // how many a LOOP is known to run, and 1 if that is not known
+      bool independent;     // its turns may run on several threads
+      bool has_running_sum; // which fastmath allows to be taken in any order
       double heat;
       void *prepared; // what a back end made of it
     } control;

@@ -16,26 +16,10 @@ static node *atom_value(const affine_term *term) {
   return twins && twins[atom->index] ? twins[atom->index] : ir_cast(replayed(&home->replay, atom), VG_INT64);
 }
 
-// Outer terms are added first, so that their sum can be hoisted, and the constant last, so that neighbours share all
-// the rest.
-static node *form_value(const affine *form) {
-  node *sum = NULL;
-  for (int i = 0; i < form->count; i++) {
-    int64_t factor = form->terms[i].factor;
-    node *term = atom_value(&form->terms[i]);
-    bool subtracts = sum && factor == -1;
-    if (factor != 1 && !subtracts) term = ir_binary(OP_multiply, term, ir_integer(VG_INT64, factor));
-    sum = sum ? ir_binary(subtracts ? OP_subtract : OP_add, sum, term) : term;
-  }
-  if (sum && form->constant == 0) return sum;
-  node *constant = ir_integer(VG_INT64, form->constant);
-  return sum ? ir_binary(OP_add, sum, constant) : constant;
-}
-
 // NULL, with no error set, if it is not a whole number on the CPU.
 static node *as_integer(const rewriter *r, const node *n) {
   affine form;
-  return n->type.device == DEVICE_CPU && affine_of(&form, &r->nest, n) ? form_value(&form) : NULL;
+  return n->type.device == DEVICE_CPU && affine_of(&form, &r->nest, n) ? affine_value(&form, atom_value) : NULL;
 }
 
 static node *apply_to_integers(const rewriter *r, const node *n) {
@@ -75,7 +59,9 @@ static node *whole_value(rewriter *r, const node *n, const affine *form) {
     return from_floats ? apply_to_integers(r, n) : NULL;
   }
   bool is_sum = n->prim == PRIM_APPLY && (n->op == OP_add || n->op == OP_subtract || n->op == OP_multiply);
-  return is_atom || is_sum || (n->prim == PRIM_CAST && !from_floats) ? NULL : ir_cast(form_value(form), n->type.dtype);
+  return is_atom || is_sum || (n->prim == PRIM_CAST && !from_floats)
+             ? NULL
+             : ir_cast(affine_value(form, atom_value), n->type.dtype);
 }
 
 // A carry that never changes, or an integer that each turn adds a constant to, is a formula on the index.

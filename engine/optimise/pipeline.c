@@ -61,6 +61,8 @@ program *program_optimise(const program *traced) {
   p = tidily(p, expand_products);
   p = tidily(p, compute_in_integers);
   p = tidily(p, hoist_invariants);
+  if (p && traced->fastmath && !program_rounds_a_quotient(p)) p = tidily(p, loosen_arithmetic);
+  p = tidily(p, store_by_columns);
   p = tidily(then(p, mark_independent_loops), block_for_cache);
   p = tidily(p, check_before_loops);
   p = tidily(p, compute_turns_in_blocks);

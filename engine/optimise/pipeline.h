@@ -13,3 +13,5 @@ program *program_optimise(const program *traced);
 bool program_rounds_a_quotient(const program *p);
 // Turns the loops on a GPU that suit it into kernels. Only planning may follow. It lets go of `p`, which may be NULL.
 program *program_fuse_loops(program *p, map_limits_of *limits_of);
+// Whether some single float carry is used only to add terms to.
+bool loop_has_running_sum(const node *loop);

@@ -73,6 +73,22 @@ program *rewrite_if_any_loop(const program *p, bool (*applies)(const node *loop)
   return failed() ? NULL : any ? rewrite_program(p, rule) : program_retain((program *)p);
 }
 
+// Outer terms are added first, so that their sum can be hoisted, and the constant last, so that neighbours share all
+// the rest.
+node *affine_value(const affine *form, node *(*atom_value)(const affine_term *term)) {
+  node *sum = NULL;
+  for (int i = 0; i < form->count; i++) {
+    int64_t factor = form->terms[i].factor;
+    node *term = atom_value(&form->terms[i]);
+    bool subtracts = sum && factor == -1;
+    if (factor != 1 && !subtracts) term = ir_binary(OP_multiply, term, ir_integer(VG_INT64, factor));
+    sum = sum ? ir_binary(subtracts ? OP_subtract : OP_add, sum, term) : term;
+  }
+  if (sum && form->constant == 0) return sum;
+  node *constant = ir_integer(VG_INT64, form->constant);
+  return sum ? ir_binary(OP_add, sum, constant) : constant;
+}
+
 bool is_slow_op(const node *n) {
   if (n->prim != PRIM_APPLY) return false;
   bool is_quick = n->op == OP_copysign || n->op == OP_rint || n->op == OP_leaky_relu;

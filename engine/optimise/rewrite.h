@@ -10,12 +10,15 @@
 program *split_carries(const program *p);
 program *compute_in_integers(const program *p);
 program *hoist_invariants(const program *p);
+program *store_by_columns(const program *p);
+// For `fastmath` alone: it changes how sums and quotients round.
+program *loosen_arithmetic(const program *p);
 program *check_before_loops(const program *p);
 program *compute_turns_in_blocks(const program *p);
 program *accumulate_in_place(const program *p);
 program *expand_products(const program *p);
 program *read_after_writes(const program *p);
-// Leaves marked loops alone. Alone of the passes, it may change how a matmul or a sum rounds.
+// Leaves marked loops alone. It may change how a matmul or a sum rounds.
 program *block_for_cache(const program *p);
 // Sets `control.independent` in `p` itself, which was just simplified and so shares no body with another program.
 program *mark_independent_loops(const program *p);
@@ -44,6 +47,9 @@ bool rewrite_enter(rewriter *inner, const rewriter *outer, const node *control, 
 node **rewrite_rest(rewriter *r);
 // Makes the loop that `inner` has entered, from `args`, whose count and carries it overwrites. Returns the results.
 node **rewrite_loop(rewriter *inner, node **args);
+
+// Computes a form, as an int64, in the open trace.
+node *affine_value(const affine *form, node *(*atom_value)(const affine_term *term));
 
 // Whether a pass may put one more branch or loop around each loop.
 static inline bool has_room_to_nest(const program *p) { return 2 * p->levels + 4 < MAX_TRACE_DEPTH; }

@@ -9,6 +9,7 @@
 #include "ir/map.h"
 #include "ir/routine.h"
 #include "optimise/affine.h"
+#include "optimise/pipeline.h"
 #include "run/devices.h"
 #include "run/in_place.h"
 #include "run/steps.h"
@@ -141,7 +142,8 @@ static bool plan_control(plan *p, vertex *v) {
                 .input_count = n->count,
                 .results = v->results,
                 .result_count = results,
-                .control = {bodies, n->control.count, values, sure_turns(n), n->control.independent}};
+                .control = {bodies, n->control.count, values, sure_turns(n), n->control.independent,
+                            p->fastmath && n->prim == PRIM_LOOP && loop_has_running_sum(n)}};
   step *added = plan_add_step(p, model);
   bool ok = added;
   for (int i = 0; ok && i < n->count && added->device == DEVICE_CPU; i++) added->device = inputs[i]->device;

@@ -128,6 +128,24 @@ describe("fastmath", function()
     end
   end)
 
+  it("adds a carry's terms last and divides by a reciprocal, and gives the filter's own values", function()
+    local function filter(x, scale)
+      return select(2, vg.scan(function(z, value)
+        local y = (value - z[1] - 2 - (z[2] - value)) / scale
+        return { z[2] - y / 3 + value, -y }, y
+      end, { 0, 0 }, x))
+    end
+    local x = vg.eval(vg.arange(4000):sin())
+    local want, first, second = {}, 0, 0
+    for i, value in ipairs(x:tolist()) do
+      want[i] = (2 * value - first - 2 - second) / 7
+      first, second = second - want[i] / 3 + value, -want[i]
+    end
+    vg.testing.assert_allclose(vg.jit(filter, { fastmath = true })(x, 7), vg.array(want), { atol = 1e-14 })
+    local turn = vg.explain(vg.jit(filter, { fastmath = true }), x, 7):match("body%(.*")
+    assert.not_matches("divide [a-z]", turn)
+  end)
+
   it("keeps a loop's rounding functions, NaN, infinities and range errors", function()
     local total = vg.jit(function(x, last)
       return vg.fori_loop(1, last, function(i, sums)
