@@ -138,6 +138,12 @@ static bool write_element(char *element, const node *value, reducer how) {
   return true;
 }
 
+bool cell_scatters_to_a_copy(const node *cell, const selection *part) {
+  enum { MUCH_MORE = 4 };
+  if (!part->offsets || cell->type.device != DEVICE_CPU || part->offsets->type.device != DEVICE_CPU) return false;
+  return node_size(cell) > 0 && node_size(part->offsets) / MUCH_MORE > node_size(cell);
+}
+
 static bool write_part(node *cell, const selection *part, node *values, reducer how) {
   dtype t = values->type.dtype;
   int64_t size = node_size(cell) * dtype_size(cell->type.dtype) / dtype_size(t);
@@ -146,7 +152,8 @@ static bool write_part(node *cell, const selection *part, node *values, reducer 
   if (!cell_check_intact(cell)) return false;
   if (shape_size(&part->shape) == 0) return true;
   bool is_shared = buffer_is_shared(cell->data.buffer);
-  if (is_whole && is_shared) return replace_with(cell, ir_update(ref_value_as(cell_value(cell), t), part, values, how));
+  if ((is_whole && is_shared) || cell_scatters_to_a_copy(cell, part))
+    return replace_with(cell, ir_update(ref_value_as(cell_value(cell), t), part, values, how));
   bool is_misaligned = cell->data.layout.offset * dtype_size(cell->type.dtype) % dtype_size(t);
   if ((is_shared || is_misaligned) && !stop_sharing(cell)) return false;
   if (write_element(single_element(cell, t, part), values, how)) return true;

@@ -19,3 +19,6 @@ bool cell_write(node *cell, const selection *part, node *values, reducer how);
 void cell_lend(node *cell);
 void cell_end_loan(node *cell);
 bool cell_replace(node *cell, const array *value);
+// Whether cell_write needs no check of the offsets beforehand. With far more of them than the cell has elements, it is
+// quicker to write to a copy and check on the way, which also leaves the cell as it was after a failure.
+bool cell_scatters_to_a_copy(const node *cell, const selection *part);

@@ -172,7 +172,8 @@ static node *record_write(primitive prim, const ref_access *access, node *values
 }
 
 bool access_write(const ref_access *access, node *values, reducer how) {
-  if (!values || !check_offsets(access)) return false;
+  if (!values || failed()) return false;
+  if (!cell_scatters_to_a_copy(access->root, &access->part) && !check_offsets(access)) return false;
   if (!trace_current()) return cell_write(access->root, &access->part, values, how);
   return record_write(how == REDUCE_SUM ? PRIM_ADDUPDATE : PRIM_SET, access, values);
 }
