@@ -15,7 +15,7 @@
   })
 #define COMBINE_LAST(total, x) (x)
 // Whether x takes the place of the best value so far. ORDER is < or >.
-#define BEATS(x, best, ORDER) (((x)ORDER(best)) | (is_nan(x) & !is_nan(best)))
+#define BEATS(x, best, ORDER) (!((best)ORDER## = (x)) & !is_nan(best))
 
 #define IS_FLOAT(type) ((type)0.5 != 0)
 #define is_nan(x) (IS_FLOAT(__typeof__(x)) && (x) != (x))

@@ -23,7 +23,7 @@
 #include <inttypes.h>
 
 enum { SMALL_ARRAY = 512, STACK_FOR_ARRAYS = 48 << 10, CACHE_LINE = 64, LONG_STRETCH = 64 };
-enum { WEIGHT_OF_A_FUNCTION = 24, TINY_LOOP = 16 };
+enum { WEIGHT_OF_A_FUNCTION = 24, TINY_LOOP = 16, LONG_ROW = 256 };
 
 typedef struct {
   text *out;
@@ -268,9 +268,28 @@ static void write_block(const writer *w, taking how) {
   text_add(w->out, "}\n");
 }
 
+// How far the second block of a long run steps back, so that the stores from there on do not straddle cache lines.
+static void write_misalignment(const writer *w) {
+  enum { FEWEST_BLOCKS = 6 };
+  const loop_nest *n = w->nest;
+  const instruction *store = instruction_at(w, w->item[-1].instruction);
+  int size = dtype_size(store->dtype);
+  bool aligns = w->kernel->form == FORM_MAP && !n->segment && store->code == K_STORE &&
+                nest_stride(n, store->slot, n->lane_axis) == 1 && n->width * size >= CACHE_LINE;
+  if (aligns) {
+    text_format(w->out, "hi - start < %d ? 0 : (uint64_t)(p%d + ", FEWEST_BLOCKS * n->width, store->slot);
+    write_distance_at(w->out, w, store, "start", NULL);
+    text_format(w->out, ") %% %d / %d", CACHE_LINE, size);
+  } else {
+    text_add(w->out, "0");
+  }
+}
+
 static void write_overlapping_blocks(const writer *w, taking how) {
   int width = w->nest->width;
-  text_format(w->out, "for (int64_t next = start; next < hi; next += %d) {\n", width);
+  text_add(w->out, "for (int64_t next = start, back = ");
+  write_misalignment(w);
+  text_format(w->out, "; next < hi; next += %d - back, back = 0) {\n", width);
   text_format(w->out, "const int64_t at = next < hi - %d ? next : hi - %d; const int repeated = next - at;\n", width,
               width);
   write_block(w, how);
@@ -306,6 +325,22 @@ static void write_all_lane_totals(const writer *w, bool starting) {
   }
 }
 
+// While a long formula keeps one pass over a row busy, memory is fetched for the light passes: the next row's loads and
+// this one's stores.
+static void write_prefetches(const writer *w) {
+  const loop_nest *n = w->nest;
+  if (w->kernel->form != FORM_ROWS || w->weight < WEIGHT_OF_A_FUNCTION || n->kept == 0 || n->capacity < LONG_ROW)
+    return;
+  for (const instruction *i = w->kernel->code; i < w->kernel->code + w->kernel->length; i++) {
+    if ((i->code != K_LOAD && i->code != K_STORE) || i->per_row || nest_stride(n, i->slot, n->lane_axis) != 1) continue;
+    for (int lane = 0; lane < n->lanes; lane += CACHE_LINE / dtype_size(i->dtype)) {
+      text_format(w->out, "__builtin_prefetch(p%d + %d + ", i->slot, lane);
+      write_distance_at(w->out, w, i, "at", NULL);
+      text_format(w->out, " + %s);\n", i->code == K_LOAD ? stride_of(w, i->slot, n->kept - 1).chars : "0");
+    }
+  }
+}
+
 // A body that is not long is written twice, so that only its last block pays for the mask.
 static void write_in_lanes(const writer *w) {
   const loop_nest *n = w->nest;
@@ -319,8 +354,10 @@ static void write_in_lanes(const writer *w) {
   if (w->weight > LONG_STRETCH && !n->is_even) {
     write_overlapping_blocks(w, TAKE_UNLESS_REPEATED);
   } else {
-    text_format(w->out, "int64_t at = start;\nfor (; at + %d <= hi; at += %d)\n", n->lanes, n->lanes);
+    text_format(w->out, "int64_t at = start;\nfor (; at + %d <= hi; at += %d) {\n", n->lanes, n->lanes);
+    write_prefetches(w);
     write_block(w, TAKE_INTO_LANES);
+    text_add(w->out, "}\n");
   }
   if (w->weight <= LONG_STRETCH && !n->is_even) {
     text_format(w->out, "if (at < hi) {\nconst int repeated = at + %d - hi;\nat -= repeated;\n", n->lanes);

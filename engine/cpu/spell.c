@@ -101,7 +101,9 @@ void spell_take(text *out, const kernel *k, const instruction *reduce, const tot
   if (reducer_finds_position(reduce->op)) {
     text_format(out, "{ __typeof__(%s) held = %s, x = %s; int64_t here = %s, there = %s;", value, value, x, position,
                 extra);
-    text_format(out, " %s = BEATS(x, held, %s) ? here : there; }\n", extra, order_of(reduce));
+    text_format(out, " _Bool wins = BEATS(x, held, %s); %s = wins ? here : there; %s = wins ? x : held; }\n",
+                order_of(reduce), extra, value);
+    return;
   }
   spell_combine(out, reduce->op, value, x);
 }

@@ -14,12 +14,18 @@
 
 #include <math.h>
 
-enum { MOST_PIECES = 8, FEWEST_ELEMENTS_IN_PIECES = 1 << 14 };
+enum { MOST_PIECES = 8 };
 enum { COST_OF_A_CHECK = 3, COST_OF_A_LOOKUP = 8 };
 
 bool offsets_known_to_host(const node *n) {
   const node *offsets = node_offsets(n);
   return offsets && offsets->type.shape.ndim == 0 && offsets->type.device == DEVICE_CPU;
+}
+
+bool is_worth_cutting(const node *n) {
+  enum { FEWEST_ELEMENTS = 1 << 14, FEWEST_IN_A_LOOP = 1 << 10 };
+  bool is_in_body = n->owner && n->owner->kind == TRACE_BODY && n->type.device == DEVICE_CPU;
+  return node_size(n) >= (is_in_body ? FEWEST_IN_A_LOOP : FEWEST_ELEMENTS);
 }
 
 bool view_keeps_order(const node *n) {
@@ -70,7 +76,7 @@ static int count_pieces(const vertex *v) {
   bool is_fresh = old->node->prim == PRIM_EMPTY || is_filled;
   if (old->users > 1 || !(is_fresh || old->pieces) || old->pieces == MOST_PIECES) return 0;
   value_box box;
-  bool suits = node_size(n) >= FEWEST_ELEMENTS_IN_PIECES && !is_complex(n->type.dtype) && !n->args[1]->extents;
+  bool suits = is_worth_cutting(n) && !is_complex(n->type.dtype) && !n->args[1]->extents;
   return suits && window_as_box(&box, n) ? old->pieces + 1 : 0;
 }
 

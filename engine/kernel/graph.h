@@ -119,6 +119,9 @@ static inline group *vertex_group(const vertex *v) { return group_root(v->group)
 bool offsets_known_to_host(const node *n);
 // Whether a GATHER or UPDATE touches evenly spaced elements, rather than each at an offset of its own.
 static inline bool window_is_strided(const node *n) { return !node_offsets(n) || offsets_known_to_host(n); }
+// Whether its value is large enough to repay a few more kernels, for boxes or borders. Those cost less in a loop on the
+// CPU, which is compiled whole.
+bool is_worth_cutting(const node *n);
 // Views that keep the elements in order, and each the same size.
 bool view_keeps_order(const node *n);
 // Whether the node might write to this argument's buffer, were nothing else holding it.

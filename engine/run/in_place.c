@@ -83,10 +83,9 @@ static bool add_write(plan *p, fused *f, const place *target) {
 
 // Whether an update replaces nearly all of a large value, as a stencil's does.
 static bool leaves_thin_border(const node *n, const place *old, value_box *inner) {
-  enum { FEWEST_ELEMENTS = 1 << 15 };
   int64_t written = node_size(n->args[1]);
   if (n->type.device != DEVICE_CPU || is_complex(old->dtype) || n->args[1]->extents) return false;
-  return written >= FEWEST_ELEMENTS && written >= shape_size(&old->shape) / 4 * 3 && window_as_box(inner, n) &&
+  return is_worth_cutting(n) && written >= shape_size(&old->shape) / 4 * 3 && window_as_box(inner, n) &&
          layout_is_row_major(&old->layout, &old->shape);
 }
 

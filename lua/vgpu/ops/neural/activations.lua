@@ -122,7 +122,9 @@ define(
   on_reals(function(x, axis)
     axis = axis or -1
     local weights = library.exp(library.subtract(x, largest(x, axis)))
-    return values.computed(library.divide(weights, reduction.deferred(C.VG_SUM, weights, axis)))
+    -- A division for each element would take a third of the time.
+    local scale = library.divide(1, reduction.deferred(C.VG_SUM, weights, axis))
+    return values.computed(library.multiply(weights, scale))
   end)
 )
 
