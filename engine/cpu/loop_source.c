@@ -240,6 +240,12 @@ static bool is_at(held value, held home) {
   return value.storage == home.storage && value.start == home.start && value.shift == home.shift;
 }
 
+static bool is_in_a_home(held value, int count, const held *homes) {
+  bool is_in = false;
+  for (int i = 0; i < count; i++) is_in |= value.storage == homes[i].storage;
+  return is_in;
+}
+
 // Takes over a row-major value, and gives it a storage that is all its own.
 static held make_home(loop_writer *w, held value, const place *like) {
   return memory_is_whole(&w->memory, value, place_bytes(like)) ? value : duplicate(w, value, like, true);
@@ -265,7 +271,8 @@ static void go_home(loop_writer *w, int count, held *values, const held *homes, 
     if (is_at(values[i], homes[i])) continue;
     bool is_local = m->storages[homes[i].storage].is_local;
     bool can_exchange = !m->storages[values[i].storage].is_local && memory_is_whole(m, values[i], place_bytes(like[i]));
-    if (is_local || !can_exchange) values[i] = duplicate(w, values[i], like[i], is_local);
+    bool stays = is_local ? !is_in_a_home(values[i], count, homes) : can_exchange;
+    if (!stays) values[i] = duplicate(w, values[i], like[i], is_local);
   }
   for (int i = 0; i < count && going_on(w); i++) {
     if (is_at(values[i], homes[i])) continue;

@@ -89,8 +89,10 @@ static void arrange_rows(loop_nest *n, const launch *l, const reduction_order *o
   }
 }
 
-static int choose_width(const loop_nest *n, const launch *l, const traits *t) {
+static int choose_width(const loop_nest *n, const launch *l, const traits *t, bool knows_all) {
   if (n->lanes) return n->lanes;
+  // The next kernel of a loop reads a short result at once, and a load that spans two overlapping stores must wait.
+  if (knows_all && n->rank == 1 && l->space.dims[0] <= SHORT_AXIS && !t->has_dear && !n->splits) return 0;
   bool accumulates = l->kernel->form != FORM_MAP;
   if (l->in_place || l->kernel->scatters || n->limited || (t->has_lookup && !n->splits)) return 0;
   if (accumulates && (!nest_is_across(n) || n->segment > SHORT_AXIS)) return 0; // no element may be taken twice
@@ -163,7 +165,7 @@ void nest_make(loop_nest *n, const launch *l, const reduction_order *order, bool
     if (k->form == FORM_MAP) arrange_map(n, l, &t);
     if (k->form != FORM_MAP) arrange_rows(n, l, order);
     n->limited = l->limits[n->lane_axis];
-    n->width = choose_width(n, l, &t);
+    n->width = choose_width(n, l, &t, knows_all);
     n->is_even = n->lanes && !n->limited && l->space.dims[n->lane_axis] % n->lanes == 0;
   }
   note_numbers(n, l, order, knows_all);
