@@ -79,9 +79,13 @@ static void call_library(loop_writer *w, const walk *at, step *s) {
 
 // ---- Kernels ----
 
+// An inline kernel with vectors costs the compiler up to a tenth of a second each time that it appears, whereas equal
+// outside kernels share their code. So once the function is long, only the tiniest go on being inline.
 static bool is_inline(const loop_writer *w, const launch *l, const reduction_order *order) {
+  enum { LONG_FUNCTION = 32 << 10, TINY_KERNEL = 16 };
   int64_t work = shape_size(&l->space) * l->kernel->cost;
   if (l->kernel->loops || order->chunk) return false;
+  if (w->out.length > LONG_FUNCTION && shape_size(&l->space) > TINY_KERNEL) return false;
   return w->is_shared || l->kernel->scatters || work < (int64_t)2 * WORK_OF_A_THREAD;
 }
 

@@ -119,6 +119,26 @@ describe("generated C", function()
     end
   end)
 
+  it("does not grow with each repeat of a kernel in a long loop body", function()
+    local place = workplace [[
+      for word; do case $word in *.c) grep -c "m_exp(a)" "$word" >> "$0.count"; esac; done
+      exec cc "$@" -O0]]
+    support.succeeds(support.run_lua([[
+      local vg = require "vgpu"
+      local function layers(x)
+        for _ = 1, 100 do x = (x:roll(1, 2) * 3):softmax():cumsum(2) end
+        return x
+      end
+      local x = vg.eval(vg.arange(600):sin():reshape(6, 100))
+      local got = vg.jit(function(v) return vg.fori_loop(1, 20, function(_, c) return layers(c) end, v) end)(x)
+      for _ = 1, 20 do x = layers(x) end
+      assert(got == x and vg.stats().compiles > 0)
+    ]], place))
+    local copies = 0
+    for count in support.read_file(place.env.VGPU_CC .. ".count"):gmatch("%d+") do copies = copies + count end
+    assert(copies > 0 and copies < 50, copies .. " copies of the kernel")
+  end)
+
   it("stays valid for its holders when the cache is cleared", function()
     local x = vg.eval(vg.arange(1e6))
     local functions = {}
