@@ -85,7 +85,7 @@ static bool join_captures(node_list *args, int count, program *const *bodies) {
 
 node *ir_cond(node *branch, int count, program **bodies) {
   node_list args = {0};
-  bool ok = node_list_add(&args, branch) && join_captures(&args, count, bodies);
+  bool ok = count > 0 && node_list_add(&args, branch) && join_captures(&args, count, bodies);
   for (int b = 0; ok && b < count; b++) ok = take_inputs(bodies[b], args.count - 1, args.items + 1);
   return attach(PRIM_COND, ok && hoist_from(&args, 1), &args, count, bodies);
 }
