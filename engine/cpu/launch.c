@@ -105,17 +105,20 @@ static void find_box(const launch_job *j, int64_t task, int64_t *from, int64_t *
   }
 }
 
-// Fills in each reduction's totals of a chunk, from a row on. Returns the loops of each too.
-static void find_totals(const launch_job *j, int64_t chunk, int64_t row, row_totals *found,
-                        const reducer_loops **loops) {
+// Fills in each reduction's totals of a chunk, from a row on. Gives the loops of each too, and returns their count.
+static int find_totals(const launch_job *j, int64_t chunk, int64_t row, row_totals *found,
+                       const reducer_loops **loops) {
   const kernel *k = j->launch.kernel;
+  int count = 0;
   char *next = j->totals + (size_t)chunk * k->reduction_count * 2 * j->total_spacing;
   for (const instruction *i = k->code; i < k->code + k->length; i++) {
     if (i->code != K_REDUCE) continue;
-    *loops = &simd->reductions->of[i->op][operand_dtype(k, i)];
-    *found++ = totals_from_row(*loops++, (row_totals){next, next + j->total_spacing}, row);
+    loops[count] = &simd->reductions->of[i->op][operand_dtype(k, i)];
+    found[count] = totals_from_row(loops[count], (row_totals){next, next + j->total_spacing}, row);
+    count++;
     next += 2 * j->total_spacing;
   }
+  return count;
 }
 
 static worker *worker_of(launch_job *j, int thread) {
@@ -157,14 +160,12 @@ static void run_task(void *context, int64_t task, int thread) {
 
 static void finish_chunks(launch_job *j) {
   static const int64_t origin[MAX_DIMS];
-  row_totals merged[KERNEL_MOST_REDUCTIONS], later[KERNEL_MOST_REDUCTIONS];
+  row_totals merged[KERNEL_MOST_REDUCTIONS] = {0}, later[KERNEL_MOST_REDUCTIONS];
   const reducer_loops *loops[KERNEL_MOST_REDUCTIONS];
   find_totals(j, 0, 0, merged, loops);
   for (int64_t chunk = 1; chunk < j->chunks; chunk++) {
-    find_totals(j, chunk, 0, later, loops);
-    for (int r = 0; r < j->launch.kernel->reduction_count; r++) {
-      loops[r]->merge((int)launch_rows(&j->launch), merged[r], later[r]);
-    }
+    int count = find_totals(j, chunk, 0, later, loops);
+    for (int r = 0; r < count; r++) loops[r]->merge((int)launch_rows(&j->launch), merged[r], later[r]);
   }
   worker_finish(worker_of(j, 0), origin, j->launch.space.dims, merged);
 }

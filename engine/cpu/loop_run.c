@@ -55,6 +55,7 @@ static bool run_outside(native_frame *frame, int number, void **addresses) {
       lengths[i] = *(const int64_t *)addresses[l->kernel->operand_count + i];
     return cpu_launch_at(l, addresses, lengths);
   }
+  // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): what has no launch has a step
   if (outside->step->kind != STEP_LOOP) return run_library(outside->step, addresses);
   return run_turns(outside->step, addresses, NULL, 0, *(const int64_t *)addresses[0]);
 }
@@ -166,7 +167,7 @@ static bool run_turns(const step *loop, void **inputs, slot *temporaries, int64_
   divide_turns(&j);
   size_t scratch_bytes = j.threads * c->scratch_bytes + 1;
   slot *owned = mem_new(slot, j.threads * c->array_count + 1);
-  j.memory = mem_new(void *, j.threads *j.width);
+  j.memory = mem_new(void *, (size_t)j.threads *j.width);
   j.scratch = block_alloc(scratch_bytes);
   bool ok = owned && j.memory && j.scratch;
   for (int t = 0; ok && t < j.threads; t++) ok = fill_memory(&j, t, inputs, owned + (size_t)t * c->array_count);

@@ -318,9 +318,12 @@ static void write_plan(loop_writer *w, const plan *p, const held *inputs, held *
   mem_free(at.slots);
 }
 
-// Room for three lists as long as the step's inputs and results together. The first starts with its inputs.
+// Three lists, each as long as the step's inputs and results together.
+static held *room_for_lists(const step *s) { return mem_new(held, (size_t)3 * (s->input_count + s->result_count)); }
+
+// Such lists, of which the first starts with the step's inputs.
 static held *hand_over(loop_writer *w, const walk *at, const step *s) {
-  held *values = mem_new(held, 3 * (s->input_count + s->result_count));
+  held *values = room_for_lists(s);
   for (int i = 0; values && i < s->input_count; i++) values[i] = memory_retain(&w->memory, peek(at, s->inputs[i]));
   if (values) drop_dying(w, at, s);
   return values;
@@ -461,7 +464,7 @@ static void write_step(loop_writer *w, const walk *at, step *s) {
 
 static void write_root(loop_writer *w, const step *s) {
   loop_memory *m = &w->memory;
-  held *values = mem_new(held, 3 * (s->input_count + s->result_count));
+  held *values = room_for_lists(s);
   for (int i = 1; values && i < s->input_count; i++) {
     const place *input = s->inputs[i];
     bool changes = i <= s->result_count && !loop_keeps_carry(s, i - 1), is_fixed = changes && w->is_shared;
@@ -470,8 +473,8 @@ static void write_root(loop_writer *w, const step *s) {
     w->declined |= input->device != DEVICE_CPU;
     if (!failed()) m->storages[values[i].storage].is_fixed = is_fixed;
   }
-  if (going_on(w)) write_turns(w, s, values, "from[0]", "to[0]");
-  for (int i = 1; i <= s->result_count && going_on(w); i++) {
+  if (values && going_on(w)) write_turns(w, s, values, "from[0]", "to[0]");
+  for (int i = 1; m->storages && i <= s->result_count && going_on(w); i++) {
     const storage *home = &m->storages[values[i].storage];
     if (home->is_borrowed) continue;
     if (!home->is_local) text_format(&w->out, "frame->memory[%d] = m%d;\n", i, values[i].storage);

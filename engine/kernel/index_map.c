@@ -10,7 +10,7 @@ static index_map map_of_one_element(void) {
 }
 
 static void drive(index_map *map, int space_axis, int value_axis, int64_t step) {
-  map->drives[space_axis] = (int8_t)value_axis;
+  map->drives[space_axis] = (int16_t)value_axis;
   map->step[space_axis] = value_axis == NO_AXIS ? 0 : step;
 }
 
@@ -124,6 +124,7 @@ static seam seam_at(const index_map *map, const shape *space, int axis, int64_t 
   int d = 0;
   while (map->drives[d] != axis || space->dims[d] == 1) d++;
   int64_t step = map->step[d], start = map->start[axis];
+  // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an axis that drives another has a step
   return (seam){d, step > 0 ? (edge - start + step - 1) / step : (start - edge) / -step + 1};
 }
 

@@ -10,7 +10,7 @@ enum { NO_AXIS = -1 };
 
 // Unused entries are NO_AXIS and 0, so that equal maps have equal bytes.
 typedef struct {
-  int8_t drives[MAX_DIMS];
+  int16_t drives[MAX_DIMS];
   int64_t step[MAX_DIMS], start[MAX_DIMS];
 } index_map;
 

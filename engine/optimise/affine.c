@@ -121,7 +121,10 @@ static bool combine(affine *result, const affine *a, const affine *b, int64_t sc
   return true;
 }
 
-bool affine_add(affine *sum, const affine *more, int64_t scale) { return combine(sum, sum, more, scale, &(int){FUEL}); }
+bool affine_add(affine *sum, const affine *more, int64_t scale) {
+  affine before = *sum;
+  return combine(sum, &before, more, scale, &(int){FUEL});
+}
 
 static bool as_constant(affine *form, int64_t value) {
   *form = (affine){.constant = value, .range = {value, value}};

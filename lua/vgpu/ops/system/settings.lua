@@ -19,6 +19,7 @@ local NEVER = 2 ^ 62
 
 ---@return table<string, any>
 local function current_options()
+  ---@type table<string, any>
   local options = { collect = collector.is_automatic }
   for _, name in ipairs(OPTION_NAMES) do
     local text, kind = engine.option(name), OPTION_TYPES[name]
