@@ -20,6 +20,7 @@ run      libgl1-mesa-dri       has_driver       swrast_dri.so
 run      libedit2              has_library      libedit.so
 run      libzip4               has_library      libzip.so           libzip5 libzip4t64
 run      libjansson4           has_library      libjansson.so.4
+run      libtiff6              has_library      libtiff.so.6
 run      libpng16-16           has_library      libpng16.so.16      libpng16-16t64
 run      libturbojpeg0         has_library      libturbojpeg.so.0   libturbojpeg
 test     lua-busted            has_command      busted

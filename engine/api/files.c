@@ -9,6 +9,7 @@
 #include "io/io.h"
 #include "io/number.h"
 #include "io/output.h"
+#include "io/tiff.h"
 #include "run/devices.h"
 
 #include <string.h>
@@ -80,6 +81,23 @@ vg_status vg_load_image(vg_value *out, const char *path, vg_dtype t, int64_t max
 
 vg_status vg_load_usual_image(vg_value *out, const char *path, int64_t max_bytes) {
   return load_image(out, path, VG_UINT8, false, max_bytes);
+}
+
+bool vg_is_tiff(const char *path) { return is_tiff(path); }
+
+vg_status vg_load_tiff(vg_value *out, const char *path, int64_t first_page, int64_t last_page, bool keeps_axis,
+                       int64_t max_bytes) {
+  int scope = call_begin();
+  array contents;
+  bool ok = tiff_load(&contents, path, (page_range){first_page, last_page, keeps_axis}, max_bytes);
+  return call_return(scope, out, ok ? loaded(&contents) : NULL);
+}
+
+vg_status vg_save_tiff(const char *path, const vg_value *x, int compression, bool is_big) {
+  int scope = call_begin();
+  array pixels;
+  if (unwrap_contents(&pixels, x)) tiff_save(path, &pixels, compression, is_big);
+  return call_end(scope);
 }
 
 vg_status vg_encode_image(vg_value *out, const vg_value *x, int quality) {

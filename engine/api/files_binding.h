@@ -12,6 +12,12 @@ VG_API vg_status vg_load_table(vg_value *out, const char **names, const char *pa
 // Like vg_load_image for uint8, but with a warning if the file has more bits.
 VG_API vg_status vg_load_usual_image(vg_value *out, const char *path, int64_t max_bytes);
 
+// See io/tiff.h.
+VG_API bool vg_is_tiff(const char *path);
+VG_API vg_status vg_load_tiff(vg_value *out, const char *path, int64_t first_page, int64_t last_page, bool keeps_axis,
+                              int64_t max_bytes);
+VG_API vg_status vg_save_tiff(const char *path, const vg_value *x, int compression, bool is_big);
+
 // `count` elements, or all if it is negative: bytes from `offset` on or, with a separator, numbers in text.
 VG_API vg_status vg_load_raw(vg_value *out, const char *path, vg_dtype dtype, int64_t count, int64_t offset,
                              const char *separator);

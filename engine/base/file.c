@@ -47,7 +47,7 @@ int create_temporary(int folder, const char *prefix, mode_t mode, char name[TEMP
     struct timespec now; // processes in different containers may share an id
     clock_gettime(CLOCK_REALTIME, &now);
     snprintf(name, TEMPORARY_NAME_SIZE, "%s%x-%x-%lx", prefix, (unsigned)getpid(), made++, (unsigned long)now.tv_nsec);
-    int file = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    int file = openat(folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (file >= 0 || errno != EEXIST) return file;
   }
   return -1;

@@ -51,6 +51,7 @@ const char *recognise_format(const char *start, size_t count) {
       {"\x89HDF", "an HDF5 file"},
       {"\x89PNG", "a PNG image"},
       {"\xff\xd8\xff", "a JPEG image"},
+      {"II*", "a TIFF image"},
       {"GIF89a", "a GIF image"},
       {"%PDF-", "a PDF document"},
       {"version https://git-lfs", "a Git LFS pointer, not the file that it stands for"},

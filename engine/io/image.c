@@ -1,6 +1,8 @@
 // What the image formats share: telling them apart, and the checks on an image's size.
 #include "io/image.h"
 
+#include "io/tiff.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -20,7 +22,8 @@ static bool read_image(image_reader *r) {
   if (r->in.size >= (int64_t)sizeof start && !input_read(&r->in, 0, start, sizeof start)) return false;
   if (!memcmp(start, "\x89PNG", 4)) return png_load(r);
   if (!memcmp(start, "\xff\xd8\xff", 3)) return jpeg_load(r);
-  return wrong_format(&r->in, "a PNG or JPEG image", "");
+  if (is_tiff(r->in.path)) return bad_file(r->in.path, "it is a TIFF image, which only Lua's imread reads");
+  return wrong_format(&r->in, "a PNG, JPEG or TIFF image", "");
 }
 
 static bool check_depth(dtype t) {

@@ -228,26 +228,29 @@ describe("every writer", function()
     local function image(path) vg.imwrite(path, x) end
     local function text(path) vg.savetxt(path, x) end
     for _, case in ipairs { { "npz", archive }, { "safetensors", archive }, { "png", image }, { "jpg", image },
-                            { "txt", text }, { "gz", text }, { "raw", function(path) x:tofile(path) end } } do
+                            { "tif", image }, { "txt", text }, { "gz", text },
+                            { "raw", function(path) x:tofile(path) end } } do
       print(case[1], select(2, pcall(case[2], "x." .. case[1])) or "saved")
     end]]
 
   it("leaves the old file whole, and no other, when there is no room", function()
     local here = support.scratch()
-    local line = "for e in npz safetensors png jpg txt gz raw; do echo old >x.$e; done; (ulimit -f 20; luajit -)"
+    local line = "for e in npz safetensors png jpg tif txt gz raw; do echo old >x.$e; done; (ulimit -f 20; luajit -)"
     line = line .. "; cat x.*; ls -A | wc -l"
     local output = support.succeeds(support.run(line, { cwd = here, stdin = SCRIPT }))
-    assert.equal(7, select(2, output:gsub("cannot write 'x%.%a+': File too large\n", "")), output)
-    assert.equal(("old\n"):rep(7) .. "7\n", output:sub(-30))
+    assert.equal(8, select(2, output:gsub("cannot write 'x%.%a+': File too large\n", "")), output)
+    assert.equal(("old\n"):rep(8) .. "8\n", output:sub(-34))
   end)
 
   it("names the package to install when its library will not load", function()
     local here = support.scratch()
-    for name in ("libzip.so.4 libzip.so.5 libjansson.so.4 libpng16.so.16 libturbojpeg.so.0"):gmatch("%S+") do
+    local libraries = "libzip.so.4 libzip.so.5 libjansson.so.4 libpng16.so.16 libturbojpeg.so.0 libtiff.so.6"
+    for name in libraries:gmatch("%S+") do
       support.write_file(here .. "/" .. name, "")
     end
     local output = support.succeeds(support.run_lua(SCRIPT, { cwd = here, env = { LD_LIBRARY_PATH = here } }))
     assert.matches("install libzip4\n.*install libjansson4\n.*install libpng16%-16\n.*install libturbojpeg0\n", output)
+    assert.matches("TIFF images need .*install libtiff6\n", output)
     assert.matches("txt\tsaved\ngz\tsaved\nraw\tsaved", output)
   end)
 end)

@@ -16,7 +16,7 @@ local COMMANDS = {
     for name; do grep "^$name " "$MACHINE/known" >>"$MACHINE/installed"; done]],
 }
 local EVERYWHERE = "libopenblas0-pthread libopenblas.so.0\nlibepoxy0 libepoxy.so.0\nlibegl1 libEGL.so.1\n"
-  .. "libegl-mesa0 libEGL_mesa.so.0\nlibedit2 libedit.so.2\nlibjansson4 libjansson.so.4\n"
+  .. "libegl-mesa0 libEGL_mesa.so.0\nlibedit2 libedit.so.2\nlibjansson4 libjansson.so.4\nlibtiff6 libtiff.so.6\n"
 
 local function install(known)
   local machine = support.scratch()

@@ -76,6 +76,39 @@ function formats.png(about, rows)
     .. formats.png_chunk("IEND", "")
 end
 
+--- A TIFF. Each page has `blocks`, the bytes of its strips or tiles, and tags by number: numbers, lists or strings.
+function formats.tiff(pages, is_big_endian, is_bigtiff)
+  local function pack(c_type, value)
+    local bytes = formats.packed(c_type, { value })
+    return is_big_endian and bytes:reverse() or bytes
+  end
+  local word, size = is_bigtiff and "uint64_t" or "uint32_t", is_bigtiff and 8 or 4
+  local file = (is_big_endian and "MM" or "II") .. pack("uint16_t", is_bigtiff and 43 or 42)
+    .. (is_bigtiff and pack("uint16_t", 8) .. "\0\0" or "")
+  for _, page in ipairs(pages) do
+    local start, data, tags, numbers, entries, offsets, counts = #file + size, "", {}, {}, "", {}, {}
+    for i, block in ipairs(page.blocks) do offsets[i], counts[i], data = start + #data, #block, data .. block end
+    for tag, value in pairs(page) do tags[tag] = tag ~= "blocks" and value or nil end
+    tags[page[322] and 324 or 273], tags[page[322] and 325 or 279], tags[262] = offsets, counts, tags[262] or 1
+    for tag in pairs(tags) do numbers[#numbers + 1] = tag end
+    table.sort(numbers)
+    for _, tag in ipairs(numbers) do
+      local value, bytes = tags[tag], ""
+      for _, item in ipairs(type(value) == "number" and { value } or type(value) == "table" and value or {}) do
+        bytes = bytes .. pack("uint32_t", item)
+      end
+      local is_text = type(value) == "string"
+      bytes = is_text and value .. "\0" or bytes
+      entries = entries .. pack("uint16_t", tag) .. pack("uint16_t", is_text and 2 or 4)
+        .. pack(word, #bytes / (is_text and 1 or 4))
+        .. (#bytes > size and pack(word, start + #data) or bytes .. ("\0"):rep(size - #bytes))
+      data = #bytes > size and data .. bytes or data
+    end
+    file = file .. pack(word, start + #data) .. data .. pack(is_bigtiff and word or "uint16_t", #numbers) .. entries
+  end
+  return file .. pack(word, 0)
+end
+
 --- A tensor of random bits.
 function formats.noise(random, dtype, shape)
   local function byte() return random.integer(0, dtype == "bool" and 1 or 255) end
