@@ -52,14 +52,27 @@ local function mapped_drawer(levels, map)
   end
 end
 
-local function map_matrix(figure, x, options)
+local image = {}
+
+---Reads the keywords of a colour map, and gives the figure its colour bar.
+---@param figure vgpu.plot.Figure
+---@param data vgpu.Tensor[] the values that the map is to cover
+---@param options table the user's keywords
+---@return vgpu.plot.Scale
+---@return string map
+function image.colour_scale(figure, data, options)
   local scale, map = Scale.new(options.norm, "norm"), arguments.choice(options.cmap, "cmap", colours.MAPS)
-  scale:cover(scale:extent { x }, { margin = 0, limits = { options.vmin, options.vmax }, what = "vmin and vmax" })
-  figure.draw = mapped_drawer(library.clip(scale:fractions(x), 0, 1), map)
+  scale:cover(scale:extent(data), { margin = 0, limits = { options.vmin, options.vmax }, what = "vmin and vmax" })
   if arguments.flag(options.colorbar, "colorbar", true) then
     local ramp = library.reshape(library.linspace(1, 0, 256, true, false, "float64", "cpu"), { 256, 1, 1 })
     figure.colour_bar = { scale = scale, draw = mapped_drawer(ramp, map) }
   end
+  return scale, map
+end
+
+local function map_matrix(figure, x, options)
+  local scale, map = image.colour_scale(figure, { x }, options)
+  figure.draw = mapped_drawer(library.clip(scale:fractions(x), 0, 1), map)
 end
 
 -- Which channel gives red, green, blue and alpha, once a channel of ones stands after the image's own.
@@ -104,7 +117,7 @@ end
 ---@param data any
 ---@param options table the user's keywords
 ---@return vgpu.plot.Figure
-return function(data, options)
+function image.figure(data, options)
   local x = series.numbers(data, "the image")
   local shape = x.shape
   if #shape < 2 or #shape > 3 or (#shape == 3 and (shape[3] < 1 or shape[3] > 4)) then
@@ -129,3 +142,5 @@ return function(data, options)
   end
   return figure
 end
+
+return image

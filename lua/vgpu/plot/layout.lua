@@ -26,6 +26,7 @@ local layout = {}
 ---@field line? string "-" or "--"
 ---@field marker? string
 ---@field fills? boolean
+---@field level? number from 0 to 1, if the colour stands for a value
 
 ---@class vgpu.plot.Figure
 ---@field title? string

@@ -161,6 +161,16 @@ local function flatten(s, area, length)
   return { place(first, area.left), place(row, area.top), place(after, area.left - 1), place(row, area.top) }
 end
 
+---The parts of separate segments that are inside the area. Those with a NaN are left out.
+---@param s vgpu.plot.Segments
+---@param area vgpu.plot.Area
+---@return vgpu.plot.Segments
+function segments.inside(s, area)
+  s = clip(filter(s, library.isfinite(add(add(s[1], s[2]), add(s[3], s[4])))), area)
+  local length = values.item(library.sum(lengths_of(s)))
+  return (s[1].size > MOST_SEGMENTS or length > MOST_LENGTH) and flatten(s, area, length) or s
+end
+
 ---The line through the points. Where x is NaN it has a gap, and a point between two gaps is a dot.
 ---@param x vgpu.Tensor
 ---@param y vgpu.Tensor
@@ -171,10 +181,7 @@ function segments.through(x, y, area)
     x, y = thin_line(x, y, area)
   end
   local goes_on = library.isfinite(following(x))
-  local s = { x, y, where(goes_on, following(x), x), where(goes_on, following(y), y) }
-  s = clip(filter(s, library.isfinite(x)), area)
-  local length = values.item(library.sum(lengths_of(s)))
-  return (s[1].size > MOST_SEGMENTS or length > MOST_LENGTH) and flatten(s, area, length) or s
+  return segments.inside({ x, y, where(goes_on, following(x), x), where(goes_on, following(y), y) }, area)
 end
 
 ---The points inside the area. Of a crowd, only one in each square is kept.
@@ -182,15 +189,17 @@ end
 ---@param y vgpu.Tensor
 ---@param area vgpu.plot.Area
 ---@param side number of a square
+---@param shades? vgpu.Tensor one for each point
 ---@return vgpu.Tensor x
 ---@return vgpu.Tensor y
-function segments.visible(x, y, area, side)
-  local points = filter({ x, y }, both(within(x, area.left, area.right), within(y, area.top, area.bottom)))
-  if points[1].size <= FEW_POINTS then return points[1], points[2] end
+---@return vgpu.Tensor? shades
+function segments.visible(x, y, area, side, shades)
+  local points = filter({ x, y, shades }, both(within(x, area.left, area.right), within(y, area.top, area.bottom)))
+  if points[1].size <= FEW_POINTS then return points[1], points[2], points[3] end
   local squares, columns, rows = segments.squares(points[1], points[2], area, side)
   local last = library.at(library.zeros({ rows * columns }, "int64", "cpu"), squares):set(counting(squares.size))
   points = pick(points, filter({ last }, last)[1])
-  return points[1], points[2]
+  return points[1], points[2], points[3]
 end
 
 return segments

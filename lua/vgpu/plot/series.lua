@@ -79,6 +79,22 @@ function series.each(given, count, what)
   return list
 end
 
+---A keyword's value at each point of each series: from a number, a vector for all, or as many series as there are.
+---@param given any
+---@param ys vgpu.Tensor[]
+---@param what string
+---@return vgpu.Tensor[]
+function series.at_points(given, ys, what)
+  local list, spread = series.read(given, what), {}
+  if #list ~= 1 and #list ~= #ys then errors.raise("%s has %d series, but y has %d", what, #list, #ys) end
+  for i, y in ipairs(ys) do
+    local x = list[i] or list[1]
+    if x.size ~= 1 and x.size ~= y.size then errors.raise("%s has %d values for %d points", what, x.size, y.size) end
+    spread[i] = library.broadcast_to(x, y.shape)
+  end
+  return spread
+end
+
 ---@param options table the user's keywords
 ---@param count integer
 ---@return vgpu.plot.Pen[]

@@ -66,12 +66,17 @@ function paint.strokes(page, shape)
   local pen = shape.pen
   local s = segments.split(shape.segments, 1, pen.line == "--" and DASH or nil)
   local x, y = library.concatenate { s[1], s[3] }, library.concatenate { s[2], s[4] }
-  plot_points(page, x, y, pen, stand_in(page, pen.line, pen, SYMBOLS))
+  plot_points(page, x, y, pen, pen.line and stand_in(page, pen.line, pen, SYMBOLS))
 end
 
 function paint.points(page, shape)
   local pen = shape.pen
-  page.is_crowd[pen] = page.is_crowd[pen] or shape.x.size > MOST_LETTERED -- the legend's key follows the data
+  if pen.level and page.scene.medium.depth == 0 then -- as in the colour bar, but a point is never blank
+    local shade = math.max(1 + floor(pen.level * #SHADES), 2)
+    return plot_points(page, shape.x, shape.y, pen, SHADES:sub(shade, shade))
+  end
+  -- The legend's key follows the data.
+  page.is_crowd[pen] = page.is_crowd[pen] or (shape.crowd or shape.x.size) > MOST_LETTERED
   local letter = not page.is_crowd[pen] and MARKERS[pen.marker] or nil
   plot_points(page, shape.x, shape.y, pen, stand_in(page, letter or ".", pen, SYMBOLS) or letter)
 end

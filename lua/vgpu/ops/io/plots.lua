@@ -7,6 +7,7 @@ local define = registry.definer("plots", "cpu")
 
 local PAGE = "title xlabel ylabel file width height"
 local SERIES = "label color grid "
+local POINTS = " yerr xerr c cmap vmin vmax norm colorbar"
 local AXES = "xlim ylim xscale yscale "
 
 ---Defines a function whose figure is made from its arguments by name.
@@ -14,8 +15,9 @@ local AXES = "xlim ylim xscale yscale "
 ---@param keywords string separated by spaces
 ---@param summary string
 ---@param make_figure fun(given: table): vgpu.plot.Figure
-local function define_chart(start, keywords, summary, make_figure)
-  local signature = start .. (keywords .. PAGE):gsub("(%S+)%s*", ", %1?") .. ")"
+---@param last_keywords? string
+local function define_chart(start, keywords, summary, make_figure, last_keywords)
+  local signature = start .. (keywords .. PAGE .. (last_keywords or "")):gsub("(%S+)%s*", ", %1?") .. ")"
   define(signature, summary, function(...)
     local given, position = {}, 0
     for name in signature:match("%(.*"):gmatch("%w+") do
@@ -43,10 +45,11 @@ define_chart(
   "plot(x, y?, style?",
   SERIES .. AXES,
   "Draws y against x, or x alone against its positions. A list of vectors or a matrix's columns are several series.",
-  points_with("-")
+  points_with("-"),
+  POINTS
 )
 
-define_chart("scatter(x, y?, style?", SERIES .. AXES, "Draws a marker at each point (x, y).", points_with("o"))
+define_chart("scatter(x, y?, style?", SERIES .. AXES, "Draws a marker at each point (x, y).", points_with("o"), POINTS)
 
 define_chart(
   "hist(x, bins?, range?, density?",
@@ -75,6 +78,6 @@ define_chart(
   "cmap vmin vmax norm colorbar origin extent aspect ",
   "Draws a matrix through a colour map, or an image {h, w, c} in its own colours.",
   function(given)
-    return (host.modules["vgpu.plot.image"](given.x, given))
+    return (host.modules["vgpu.plot.image"].figure(given.x, given))
   end
 )
