@@ -62,6 +62,25 @@ describe("every name", function()
     end
   end)
 
+  it("has help that gives the meaning of each option, and a call that parses", function()
+    local registry, usage = require "vgpu.names.registry", require "vgpu.names.usage"
+    local wanted = {}
+    for _, name in ipairs(own_names()) do
+      local options, text = usage.options(registry.find(name)), vg.help(name)
+      for _, option in ipairs(options) do
+        local line = ("[%s]\n%s = AN EXAMPLE VALUE | what it means (its default)"):format(name, option.name)
+        wanted[#wanted + 1] = not option.text and line or nil
+        if option.text then
+          assert.matches(("\n    %s: %s\n"):format(option.name, option.text), text, 1, true)
+          assert(loadstring("return " .. option.example), name .. ": the example of " .. option.name .. " is not Lua")
+        end
+      end
+      assert(#options == 0 or loadstring(text:match("Example: ([^\n]*)")), name .. ": its call is not Lua")
+    end
+    assert(#wanted == 0, "fill these in, and add them to lua/vgpu/names/meanings.lua:\n" .. table.concat(wanted, "\n"))
+    assert.matches("\n    like: .*Example: local line = vg.ufunc{", vg.help("ufunc"))
+  end)
+
   it("has one definition, and no other spelling hides it", function()
     local clashes = output [[
       local registry = require "vgpu.names.registry"

@@ -64,7 +64,7 @@ local function wrapped(text)
   return (text:gsub("[^\n]+", function(line)
     local words = {}
     for word in line:gmatch("%S+") do words[#words + 1] = word end
-    return pretty.fill(words, " ", line:match("^ *"))
+    return pretty.fill(words, " ", line:match("^ *"), line:find("^    ") and "  " or "")
   end))
 end
 

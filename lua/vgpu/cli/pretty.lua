@@ -47,14 +47,15 @@ end
 ---@param separator string
 ---@param indent string
 ---@return string
-function pretty.fill(words, separator, indent)
+---@param hang? string more indent for the lines after the first
+function pretty.fill(words, separator, indent, hang)
   local lines, most = {}, width()
   for _, word in ipairs(words) do
     local last = lines[#lines]
     if last and #last + #separator + #word < most then
       lines[#lines] = last .. separator .. word
     else
-      lines[#lines + 1] = indent .. word
+      lines[#lines + 1] = indent .. (last and hang or "") .. word
     end
   end
   return table.concat(lines, separator:gsub(" +$", "") .. "\n")

@@ -5,6 +5,7 @@ local arguments = require "vgpu.core.arguments"
 local collector = require "vgpu.core.collector"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
+local host = require "vgpu.core.host"
 local lookup = require "vgpu.names.lookup"
 local pairs = require "vgpu.core.pairs"
 local registry = require "vgpu.names.registry"
@@ -205,12 +206,15 @@ local function describe_constant(name, value)
   )
 end
 
-define("help(name)", "An op's signature, summary and devices, as text.", function(name)
+define("help(name)", "An op's signature, summary, options and devices, as text.", function(name)
   local constant = registry.constants[arguments.text(name, "the name")]
   if constant then return describe_constant(name, constant) end
   local entry = registry.find(name) or lookup.refuse(name, registry.constants)
   local lines = { signature.show(entry.signature), "  " .. entry.summary }
   if entry.name ~= name then lines[#lines + 1] = ("  %s is another name for %s."):format(name, entry.name) end
+  for _, line in ipairs(registry.registered[name] and {} or host.modules["vgpu.names.usage"].lines(entry)) do
+    lines[#lines + 1] = line
+  end
   lines[#lines + 1] = "  Devices: " .. (entry.devices or "cpu, gl")
   return table.concat(lines, "\n")
 end)
