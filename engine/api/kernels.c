@@ -84,5 +84,11 @@ vg_status vg_map_source(const char **out, vg_program *p, bool for_gl) {
   return call_end(scope);
 }
 
+vg_status vg_scalar_lenient(vg_program **out, const vg_program *p) {
+  int scope = call_begin();
+  *out = scalar_lenient(p);
+  return call_end(scope);
+}
+
 size_t vg_fit_state_bytes(int parameters) { return fit_state_bytes(parameters); }
-void vg_fit_advance(vg_fit *fit, const void *sums) { fit_advance(fit, sums); }
+void vg_fit_advance(vg_fit *fit, const void *evaluated) { fit_advance(fit, evaluated); }

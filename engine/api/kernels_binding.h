@@ -17,6 +17,7 @@ VG_API vg_status vg_map(vg_value *out, vg_program *program, const vg_value *cons
 // The program as a kernel of its own, in C or in GLSL. Valid until this thread asks for another.
 VG_API vg_status vg_map_source(const char **out, vg_program *program, bool for_gl);
 
-// See routines/fit.h.
+// See scalar_lenient in transform/map.h, and routines/fit.h.
+VG_API vg_status vg_scalar_lenient(vg_program **out, const vg_program *program);
 VG_API size_t vg_fit_state_bytes(int parameters);
-VG_API void vg_fit_advance(vg_fit *fit, const void *sums);
+VG_API void vg_fit_advance(vg_fit *fit, const void *evaluated);

@@ -1,8 +1,14 @@
-// The solver behind `fit`: it takes the steps of many least-squares fits, from the sums that a kernel makes.
+// The solver behind `fit`: it takes the steps of many fits, from what a kernel says of each trial.
+//
+// At a point, the kernel has the slope by each parameter, the residual and the model's value, all times the root of
+// the point's weight, and the point's cost. A position out of range makes that cost -inf.
+//   The first pass gets a row of sums for each lane: the products of the slopes and the residual, as a lower triangle
+//   by rows; then the squared values, and the costs. It is quick, but squares the range and the condition number, and
+//   leaves in doubt each model whose result could have suffered from that.
+//   The second pass takes those models up again, and gets the numbers of each point as they are.
 #pragma once
 #include "routines/fit_types.h"
 
 size_t fit_state_bytes(int parameters);
-// Judges the last trials and writes the next. `sums` has a row for each slot: the cost, then J'Wr, then the lower
-// triangle of J'WJ by rows. The first call passes NULL.
-void fit_advance(vg_fit *fit, const void *sums);
+// Judges the last trials and writes the next. The first call of a pass gives NULL.
+void fit_advance(vg_fit *fit, const void *evaluated);

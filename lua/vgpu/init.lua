@@ -26,6 +26,7 @@ local constants = {
   dist = lookup.namespace("dist"),
   fft = lookup.namespace("fft"),
   linalg = lookup.namespace("linalg"),
+  models = lookup.namespace("models"),
   random = lookup.namespace("random"),
   testing = lookup.namespace("testing"),
 }

@@ -152,6 +152,129 @@ describe("fit", function()
     assert.same({ false, math.huge }, { r.converged, r.stderr.a:item() })
   end)
 
+  it("finds the same answer and errors at any scale", function()
+    local y = decay(x, 3, 2) + 0.01 * noise({ 20 }, 5)
+    local want = vg.fit(decay, { x }, y)
+    for dtype, sizes in pairs { float32 = { 1e-30, 1e-23, 1e21 }, float64 = { 1e-290, 1e200 } } do
+      for _, size in ipairs(sizes) do
+        local r = vg.fit(decay, { x:astype(dtype) }, (y * size):astype(dtype), { initial = { height = size } })
+        assert.same({ true, dtype }, { r.converged, r.stderr.rate.dtype })
+        close(r.parameters.rate, want.parameters.rate, { rtol = 1e-4 })
+        close(r.stderr.height:astype "float64" / size, want.stderr.height, { rtol = 1e-3 })
+      end
+    end
+  end)
+
+  it("fits a line far from the origin as it does one near it", function()
+    local t = vg.arange(20)
+    local y = t / 2 + noise({ 20 }, 6)
+    local want = vg.fit(line, { t }, y)
+    for dtype, origin in pairs { float32 = 1e6, float64 = 1.7e11 } do
+      local r = vg.fit(line, { (t + origin):astype(dtype) }, y:astype(dtype))
+      assert.is_true(r.converged)
+      close(r.parameters.a, want.parameters.a, { rtol = 1e-4 })
+      close(r.stderr.a, want.stderr.a, { rtol = 1e-4 })
+    end
+  end)
+
+  it("never calls a slope or a plateau converged, from starts far and wide", function()
+    local t, rates = vg.linspace(0, 100, 20), vg.linspace(-3, 40, 87)
+    local r = vg.fit(decay, { t }, decay(t, 2, 0.03), { initial = { rate = rates } })
+    assert.same(r.converged:tolist(), (r.parameters.rate - 0.03):abs():lt(1e-9):tolist())
+    assert.is_true(r.converged:sum():item() > 20)
+    r = vg.fit(decay, { x }, decay(x, 1, 1e4) + 0.01 * noise({ 20 }, 7):abs():negative(), { initial = { rate = 500 } })
+    assert.same({ false, 3 }, { r.converged, r.status:item() })
+  end)
+
+  it("leaves a ridge, and a bound on which the model is flat or infinitely steep", function()
+    local function fitted(f, y, options) return vg.fit(vg.ufunc { f, like = line }, { x }, y, options) end
+    local from_zero = { initial = { a = 0, b = 0 }, bounds = { a = { 0 }, b = { 0, 10 } } }
+    local r = fitted(function(x, a, b) return a ^ 0.5 * x + b * b end, 3 * x + 4, from_zero) -- luacheck: ignore 431
+    close(vg.stack { r.parameters.a, r.parameters.b }, vg.array { 9, 2 }, { rtol = 1e-9 })
+    local wave = vg.sin(1.9 * math.pi * (x - 1))
+    local options = { initial = { a = 1.9 * math.pi }, fixed = { "a" } }
+    r = fitted(function(x, a, b) return math.sin(a * (x - 1) + b) end, -wave, options) -- luacheck: ignore 431
+    close(r.parameters.b:cos(), -1, { rtol = 1e-9 })
+  end)
+
+  it("takes bounds for each model, and fixes and frees parameters for one call", function()
+    local r = vg.fit(line, { x }, 3 * x, { bounds = { a = { nil, { 1, 2, 5 } } } })
+    close(r.parameters.a, vg.array { 1, 2, 3 }, { rtol = 1e-9 })
+    close(r.parameters.b, vg.array { 2, 1, 0 }, { atol = 1e-9 })
+    assert.is_true(r.converged:all())
+    local held = vg.ufunc { like = line, parameters = { { "a", 1, bounds = { 0, 2 } }, { "b", 0, fit = false } } }
+    r = vg.fit(held, { x }, 3 * x + 1, { bounds = { a = {} }, fixed = { b = false } })
+    close(vg.stack { r.parameters.a, r.parameters.b }, vg.array { 3, 1 }, { rtol = 1e-9 })
+    raises(function() return vg.fit(line, { x }, x, { bounds = { a = { 1, { 2, 0 } } } }) end, "low below high")
+    raises(function() return vg.fit(line, { x }, x, { fixed = { "c" } }) end, "'c'", "a, b")
+    raises(function() return vg.fit(line, { x }, x, { fixed = { "a", "b" } }) end, "no parameter")
+  end)
+
+  it("gives the covariance, scaled or absolute, over several model axes", function()
+    local y, design = x + noise({ 2, 3, 20 }, 8), vg.stack({ x, vg.ones(20) }, 2)
+    local inverse = vg.linalg.inv(4 * design.T:matmul(design))
+    local options = { weights = vg.full(y.shape, 4), covariance = true, initial = { a = vg.ones(2, 1) } }
+    local r = vg.fit(line, { x }, y, options)
+    close(r.covariance, inverse * r.cost:reshape(2, 3, 1, 1) / 18, { rtol = 1e-9 })
+    close(r.parameters.a[{ 2, 1 }], vg.polyfit(x, y[{ 2, 1 }], 1)[1], { rtol = 1e-9 })
+    options.absolute_sigma, options.fixed = true, { "a" }
+    close(vg.fit(line, { x }, y, options).covariance[{ 1, 3 }], vg.array { { 0, 0 }, { 0, 1 / 80 } }, { rtol = 1e-9 })
+    assert.equal(r.cost, vg.tree_map(vg.copy, r).cost)
+  end)
+
+  it("fails only the model that reads out of range, in a loop too", function()
+    local model = vg.ufunc {
+      function(t, a, last, c)
+        local sum = 0
+        for k = 1, last do sum = sum + c[k] end
+        return a * t * sum
+      end,
+      variables = { "t" },
+      parameters = { { "a", 1 }, { "last", 1, fit = false } },
+      constants = { "c" },
+    }:with { c = { 1, 2, 3 } }
+    local r = vg.fit(model, { x }, 6 * x, { initial = { last = { 2, 4, 3 } } })
+    assert.same({ 0, 5, 0 }, r.status:tolist())
+    assert.matches("out of range", r.reasons[5])
+    close(r.parameters.a, vg.array { 2, 1, 1 }, { rtol = 1e-9 })
+  end)
+
+  it("has the gamma and binomial likelihoods, and takes any loss", function()
+    local level = vg.ufunc { function(t, a) return a + 0 * t end, variables = { "t" }, parameters = { { "a", 0.5 } } }
+    local t, y, trials = vg.arange(4), vg.array { 0.1, 0.2, 0.3, 1 }, vg.array { 10, 10, 20, 10 }
+    local r = vg.fit(level, { t }, y, { estimator = "gamma" })
+    close(vg.stack { r.parameters.a, r.stderr.a }, vg.stack { y:mean(), y:std { ddof = 1 } / 2 }, { rtol = 1e-7 })
+    close(r.cost, -2 * (y / 0.4):log():sum(), { rtol = 1e-9 })
+    r = vg.fit(level, { t }, y, { estimator = "binomial", weights = trials })
+    close(vg.stack { r.parameters.a, r.stderr.a }, vg.array { 0.38, math.sqrt(0.38 * 0.62 / 50) }, { rtol = 1e-7 })
+    local function huber(observed, model)
+      local miss = math.abs(observed - model)
+      return (miss < 0.3 and miss ^ 2 or 0.6 * miss - 0.09) - 100
+    end
+    r = vg.fit(level, { t }, y, { estimator = huber })
+    assert.is_true(r.converged)
+    close(r.parameters.a, 0.3, { rtol = 1e-4 })
+    raises(function() return vg.fit(level, { t }, y * 2, { estimator = "binomial" }) end, "from 0 to 1")
+    raises(function() return vg.fit(level, { t }, t, { estimator = "gamma" }) end, "above 0")
+    raises(function() return vg.fit(level, { t }, t, { estimator = function(a) return a end }) end, "(observed, model)")
+  end)
+
+  it("warns once of negative counts, and compiles nothing as the number of models changes", function()
+    local result = support.run_lua [[
+      local vg = require "vgpu"
+      vg.config { compile = "wait" }
+      local f = vg.ufunc { function(t, a) return a * t end, variables = { "t" }, parameters = { { "a", 1 } } }
+      local compiled = {}
+      for _, models in ipairs { 50000, 1, 7, 33, 3000, 3000, 3000, 9000 } do
+        local r = vg.fit(f, { { 1, 2, 3 } }, vg.tile({ -1, 5, 7 }, { models, 1 }), { estimator = "poisson" })
+        assert(vg.allclose(r.parameters.a, 2))
+        compiled[#compiled + 1] = vg.stats().compiles + vg.stats().disk_hits
+      end
+      print(compiled[1] > 0, compiled[#compiled] - compiled[1])]]
+    assert.equal("true\t0\n", support.succeeds(result))
+    assert.equal("vgpu: warning: fit: negative counts are taken as 0\n", result.stderr)
+  end)
+
   it("runs in valid shaders on GLES, with the fewest bindings", function()
     local script = [[
       local vg = require "vgpu"
@@ -197,6 +320,17 @@ describe("the examples of kernels", function()
     assert.matches("^100000 of 100000 spots converged", report)
     assert.near(1, report:match "off by (%S+)" / report:match "error is (%S+)", 0.02)
     assert.is_true(tonumber(report:match "peak was (%S+)") < 2)
+  end)
+
+  it("localise molecules from a TIFF stack nearly as well as can be done", function()
+    local folder = support.scratch()
+    local command = { support.root .. "/lua/bin/vgpu", support.root .. "/examples/localise.lua" }
+    local report = support.succeeds(support.run(command, { cwd = folder }))
+    assert.near(1500, tonumber(report:match "^%d+"), 15)
+    assert.near(1, report:match "error is (%S+)" / report:match "bound is (%S+)", 0.06)
+    local middle = vg.imread(folder .. "/localised.png")[{ { 112, 129 }, {} }]:max(1)
+    assert.same({ true, false, true }, { middle[{ { 169, 172 } }]:any(), middle[{ { 175, 176 } }]:any(),
+      middle[{ { 179, 182 } }]:any() })
   end)
 
   it("find the area of the Mandelbrot set on both devices", function()

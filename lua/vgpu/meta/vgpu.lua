@@ -219,7 +219,7 @@
 ---@field fdim fun(a: any, b: any): (vgpu.Result, ...) # a - b where that is positive, and 0 elsewhere.
 ---@field fill_diagonal fun(x: any, value: any, wrap?: any): (vgpu.Result, ...) # A copy of x with a value, or a list that repeats, on its main diagonal. A Ref is written to, and returned.
 ---@field finfo fun(dtype: any): (vgpu.Result, ...) # The limits of a float or complex dtype: eps, max, smallest_normal and others.
----@field fit fun(model: any, inputs: any, observed: any, initial?: any, estimator?: any, weights?: any, max_iterations?: any, tolerance?: any, progress?: any, device?: any): (vgpu.Result, ...) # Fits a ufunc's parameters to observations, for many models at once, by Levenberg-Marquardt.
+---@field fit fun(model: any, inputs: any, observed: any, initial?: any, estimator?: any, weights?: any, max_iterations?: any, tolerance?: any, progress?: any, device?: any, bounds?: any, fixed?: any, covariance?: any, absolute_sigma?: any): (vgpu.Result, ...) # Fits a ufunc's parameters to observations, for many models at once, by Levenberg-Marquardt.
 ---@field fix fun(a: any): (vgpu.Result, ...) # The whole part of a.
 ---@field flatnonzero fun(x: any, size?: any, fill_value?: any): (vgpu.Result, ...) # The row-major positions of the elements that are not zero. With a size it can be traced: the list is cut, or filled out with fill_value (1).
 ---@field flatten fun(x: any, order?: any): (vgpu.Result, ...) # The elements in one dimension: by rows, or with order 'F' by columns.
@@ -273,7 +273,7 @@
 ---@field hardtanh fun(x: any, min_val?: any, max_val?: any): (vgpu.Result, ...) # x, limited to the range from min_val (-1) to max_val (1).
 ---@field has fun(name: any): (vgpu.Result, ...) # Whether there is an op, constant or namespace of that name.
 ---@field heaviside fun(x: any, at_zero: any): (vgpu.Result, ...) # 0 where x is negative, 1 where it is positive, and at_zero where it is 0.
----@field help fun(name: any): (vgpu.Result, ...) # An op's signature, summary and devices, as text.
+---@field help fun(name: any): (vgpu.Result, ...) # An op's signature, summary, options and devices, as text.
 ---@field hessian fun(f: any, argnums?: any, holomorphic?: any): (vgpu.Result, ...) # The second derivatives of f.
 ---@field hist fun(x: any, bins?: any, range?: any, density?: any, label?: any, color?: any, grid?: any, xlim?: any, ylim?: any, xscale?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws the histogram of all of x, or of each vector in a list.
 ---@field histogram fun(x: any, bins?: any, range?: any, density?: any, weights?: any): (vgpu.Result, ...) # The counts in bins, and their edges. bins is a count (10), the edges, or the name of an estimator such as 'auto'.
@@ -288,9 +288,9 @@
 ---@field identity fun(n: any, dtype?: any, device?: any): (vgpu.Result, ...) # The n by n identity matrix.
 ---@field iinfo fun(dtype: any): (vgpu.Result, ...) # The min, max and bits of an integer dtype. Limits beyond 2^53 are 64-bit cdata.
 ---@field imag fun(z: any): (vgpu.Result, ...) # The imaginary part, which is 0 for a real tensor.
----@field imread fun(path: any, dtype?: any, max_bytes?: any): (vgpu.Result, ...) # The pixels of a PNG or JPEG file, as uint8 {height, width} or {height, width, channels}.
+---@field imread fun(path: any, dtype?: any, max_bytes?: any, pages?: any): (vgpu.Result, ...) # The pixels of a PNG, JPEG or TIFF file, as {height, width} or {height, width, channels}, after any pages.
 ---@field imshow fun(x: any, cmap?: any, vmin?: any, vmax?: any, norm?: any, colorbar?: any, origin?: any, extent?: any, aspect?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws a matrix through a colour map, or an image {h, w, c} in its own colours.
----@field imwrite fun(path: any, x: any, quality?: any): (vgpu.Result, ...) # Writes {height, width} or {height, width, channels} to a .png or .jpg file. Floats go from 0 to 1.
+---@field imwrite fun(path: any, x: any, quality?: any, compression?: any, bigtiff?: any, stack?: any): (vgpu.Result, ...) # Writes an image to a .png or .jpg file, where floats go from 0 to 1; or an image or a stack, as it is, to a .tif.
 ---@field index fun(x: any, axis: any, positions: any): (vgpu.Result, ...) # take, with the axis first.
 ---@field index_select fun(x: any, axis: any, positions: any): (vgpu.Result, ...) # take, with the axis first.
 ---@field indices fun(shape: any, dtype?: any, sparse?: any, device?: any): (vgpu.Result, ...) # Every element's position along each axis, stacked; with sparse, one thin tensor for each axis.
@@ -438,7 +438,7 @@
 ---@field permute_dims fun(x: any, axes: any, ...: any): (vgpu.Result, ...) # The axes in the given order.
 ---@field piecewise fun(x: any, conditions: any, functions: any, ...: any): (vgpu.Result, ...) # Where each condition holds, its function of x or its constant; one more is for the rest. Functions get all of x.
 ---@field pinverse fun(a: any, rcond?: any, hermitian?: any, rtol?: any): (vgpu.Result, ...) # The pseudo-inverse, which takes singular values up to rcond (or rtol) times the largest for zero.
----@field plot fun(x: any, y?: any, style?: any, label?: any, color?: any, grid?: any, xlim?: any, ylim?: any, xscale?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws y against x, or x alone against its positions. A list of vectors or a matrix's columns are several series.
+---@field plot fun(x: any, y?: any, style?: any, label?: any, color?: any, grid?: any, xlim?: any, ylim?: any, xscale?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any, yerr?: any, xerr?: any, c?: any, cmap?: any, vmin?: any, vmax?: any, norm?: any, colorbar?: any): (vgpu.Result, ...) # Draws y against x, or x alone against its positions. A list of vectors or a matrix's columns are several series.
 ---@field poly fun(roots: any): (vgpu.Result, ...) # The polynomial that has these roots and leads with 1; for a square matrix, its characteristic polynomial.
 ---@field polyadd fun(p: any, q: any): (vgpu.Result, ...) # The sum of two polynomials.
 ---@field polyder fun(p: any, m?: any): (vgpu.Result, ...) # The derivative of order m (1) of a polynomial.
@@ -500,7 +500,7 @@
 ---@field savez fun(path: any, ...: any): (vgpu.Result, ...) # Writes tensors, and then a table of named ones, to a .npz file.
 ---@field savez_compressed fun(path: any, ...: any): (vgpu.Result, ...) # Writes tensors to a .npz file as savez does, deflated.
 ---@field scan fun(f: any, init: any, xs: any, length?: any, reverse?: any): (vgpu.Result, ...) # The final carry and the stacked ys, where carry, y = f(carry, x) for each x of xs.
----@field scatter fun(x: any, y?: any, style?: any, label?: any, color?: any, grid?: any, xlim?: any, ylim?: any, xscale?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws a marker at each point (x, y).
+---@field scatter fun(x: any, y?: any, style?: any, label?: any, color?: any, grid?: any, xlim?: any, ylim?: any, xscale?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any, yerr?: any, xerr?: any, c?: any, cmap?: any, vmin?: any, vmax?: any, norm?: any, colorbar?: any): (vgpu.Result, ...) # Draws a marker at each point (x, y).
 ---@field scope fun(f: any, ...: any): (vgpu.Result, ...) # Calls f, and then frees the tensors and Refs made inside, except its results and those given to keep.
 ---@field searchsorted fun(sorted: any, values: any, side?: any, sorter?: any): (vgpu.Result, ...) # Where each value would go in a sorted vector: before its equals, or after them if side is 'right'.
 ---@field segment_sum fun(x: any, segments: any, num_segments?: any): (vgpu.Result, ...) # For each segment from 1 to num_segments (the last that is named), the sum of the rows of x that are in it.
@@ -683,6 +683,18 @@
 ---@field vecdot fun(a: any, b: any, axis?: any): (vgpu.Result, ...) # The sum of conj(a) * b along an axis (-1).
 ---@field vector_norm fun(x: any, ord?: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The norm of order ord (2) of the elements over some axes, or of all.
 
+---@class vgpu.models
+---@field diamond fun(): (vgpu.Result, ...) # A ufunc of x and y: a rhombus, with amplitude, x0, y0, width, height, offset, and the fixed width of its edge.
+---@field disc fun(): (vgpu.Result, ...) # A ufunc of x and y: a disc, with amplitude, x0, y0, radius, offset, and the fixed width of its edge.
+---@field exponential fun(n?: any): (vgpu.Result, ...) # Makes a ufunc of x: amplitude * exp(-rate * x) + offset, or n terms with amplitude1, rate1 and so on.
+---@field gaussian fun(integrated?: any, pixel?: any): (vgpu.Result, ...) # A ufunc of x: a Gaussian peak, with amplitude, x0, sigma and offset.
+---@field gaussian2d fun(shape?: any, integrated?: any, pixel?: any): (vgpu.Result, ...) # A ufunc of x and y: a Gaussian spot, with amplitude, x0, y0, sigma and offset.
+---@field gaussian3d fun(): (vgpu.Result, ...) # A ufunc of x, y and z: a Gaussian blob, with amplitude, x0, y0, z0, sigma_x, sigma_y, sigma_z and offset.
+---@field gaussian_beam fun(): (vgpu.Result, ...) # A ufunc of x, y and z: a focused beam's intensity, with amplitude, x0, y0, z0, waist, rayleigh and offset.
+---@field polynomial fun(degree: any): (vgpu.Result, ...) # Makes a ufunc of x: c0 + c1 * x + c2 * x^2 and so on.
+---@field rectangle fun(): (vgpu.Result, ...) # A ufunc of x and y: a rectangle, with amplitude, x0, y0, width, height, offset, and the fixed width of its edge.
+---@field spline fun(samples: any, ...: any): (vgpu.Result, ...) # Makes a ufunc of the cubic spline through samples on 1 to 3 even axes, with amplitude, shifts and offset.
+
 ---@class vgpu.random
 ---@field bernoulli fun(shape: any, p?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Bools that are true with probability p (0.5).
 ---@field beta fun(shape: any, a?: any, b?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Beta floats from 0 to 1, with the shape parameters a (1) and b (1).
@@ -728,6 +740,7 @@
 ---@field int64 string
 ---@field int8 string
 ---@field linalg vgpu.linalg
+---@field models vgpu.models
 ---@field nan number
 ---@field newaxis table
 ---@field pi number

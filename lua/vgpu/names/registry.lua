@@ -18,6 +18,7 @@ local registry = {}
 ---@field summary string
 ---@field devices? string where it runs, if not on every device
 ---@field body function what the library itself calls: positional arguments only, and tensors out
+---@field dress? fun(public: function): any makes what users get of that function, if it is to be more
 ---@field public public? function what users call, made on first use
 
 ---@type table<string, vgpu.Entry>
@@ -141,7 +142,7 @@ end
 ---@param entry vgpu.Entry
 ---@return function
 function registry.public(entry)
-  entry.public = entry.public or wrap(entry)
+  entry.public = entry.public or (entry.dress or pass)(wrap(entry))
   errors.names[entry.public] = entry.name
   return entry.public
 end

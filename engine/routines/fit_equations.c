@@ -1,0 +1,119 @@
+#include "routines/fit_equations.h"
+
+#include <string.h>
+
+static const double NEGLIGIBLE = 1e-280; // a weight whose reciprocal could overflow a product
+
+void triangle_add_row(int n, double *t, double *row, double weight, int first) {
+  for (int i = first; i < n && weight > 0; i++) {
+    double *own = t + i * (n + 1), x = row[i], total = own[i] + weight * x * x;
+    if (x == 0 || total < NEGLIGIBLE) continue;
+    double inverse = 1 / total, kept = own[i] * inverse, taken = weight * x * inverse;
+    own[i] = total;
+    weight *= kept;
+    for (int k = i + 1; k <= n; k++) {
+      double entry = row[k];
+      row[k] = entry - x * own[k];
+      own[k] = kept * own[k] + taken * entry;
+    }
+  }
+}
+
+void triangle_from_products(int n, double *t, const double *products, const double *inverse_lengths, double least) {
+  for (int i = 0; i < n; i++) {
+    double *own = t + i * (n + 1);
+    for (int k = 0; k < i; k++) own[k] = 0;
+    for (int k = i; k < n; k++) own[k] = products[product_at(k, i)] * inverse_lengths[i] * inverse_lengths[k];
+    own[n] = products[product_at(n, i)] * inverse_lengths[i];
+  }
+  for (int i = 0; i < n; i++) {
+    double *own = t + i * (n + 1), inverse = own[i] > least ? 1 / own[i] : 0;
+    if (inverse == 0) own[i] = 0;
+    for (int j = i + 1; j < n; j++) {
+      double *later = t + j * (n + 1), factor = own[j] * inverse;
+      for (int k = j; k <= n; k++) later[k] -= factor * own[k];
+      own[j] = factor;
+    }
+    own[n] *= inverse;
+  }
+}
+
+void triangle_drop_dependent(int n, double *t, double least) {
+  for (int i = 0; i < n; i++) {
+    double *own = t + i * (n + 1);
+    if (own[i] > least) continue;
+    triangle_add_row(n, t, own, own[i], i + 1);
+    memset(own, 0, (size_t)(n + 1) * sizeof *own);
+  }
+}
+
+void triangle_restrict(int n, double *out, const double *t, parameter_set held, const double *x) {
+  memset(out, 0, (size_t)triangle_size(n) * sizeof *out);
+  for (int i = n - 1; i >= 0; i--) {
+    const double *own = t + i * (n + 1);
+    double row[FIT_MOST_PARAMETERS + 1];
+    row[n] = own[n];
+    for (int k = i; k < n; k++) {
+      row[k] = k == i ? 1 : own[k];
+      if (is_among(held, k)) row[n] -= row[k] * x[k], row[k] = 0;
+    }
+    triangle_add_row(n, out, row, own[i], i);
+  }
+}
+
+void triangle_solve(int n, const double *t, parameter_set held, double *x) {
+  for (int i = n - 1; i >= 0; i--) {
+    const double *own = t + i * (n + 1);
+    double rest = own[n];
+    for (int k = n - 1; k > i; k--) rest -= own[k] * x[k];
+    if (!is_among(held, i)) x[i] = rest;
+  }
+}
+
+static double fall_with(int n, const double *t, const double *x, double curvature) {
+  double fall = 0;
+  for (int i = 0; i < n; i++) {
+    const double *own = t + i * (n + 1);
+    double reached = x[i];
+    for (int k = i + 1; k < n; k++) reached += own[k] * x[k];
+    fall += own[i] * reached * (2 * own[n] - curvature * reached);
+  }
+  return fall;
+}
+
+double triangle_fall(int n, const double *t, const double *x) { return fall_with(n, t, x, 1); }
+double triangle_linear_fall(int n, const double *t, const double *x) { return fall_with(n, t, x, 0); }
+
+void triangle_gradient(int n, const double *t, double *gradient) {
+  for (int i = n - 1; i >= 0; i--) {
+    const double *own = t + i * (n + 1);
+    gradient[i] = own[i] * own[n];
+    for (int k = i + 1; k < n; k++) gradient[k] += own[k] * gradient[i];
+  }
+}
+
+double triangle_inverse_form(int n, const double *t, double *q) {
+  double form = 0;
+  for (int i = 0; i < n; i++) {
+    const double *own = t + i * (n + 1);
+    if (own[i] > 0) form += q[i] * q[i] / own[i];
+    for (int k = i + 1; k < n; k++) q[k] -= own[k] * q[i];
+  }
+  return form;
+}
+
+bool triangle_invert(int n, const double *t, double *inverse) {
+  for (int i = n - 1; i >= 0; i--) {
+    const double *own = t + i * (n + 1);
+    if (!(own[i] > 0)) return false;
+    double diagonal = 1 / own[i];
+    for (int j = i + 1; j < n; j++) {
+      double sum = 0;
+      for (int k = i + 1; k < n; k++) sum -= own[k] * inverse[j * n + k];
+      inverse[i * n + j] = inverse[j * n + i] = sum;
+      diagonal -= own[j] * sum;
+    }
+    inverse[i * n + i] = diagonal;
+  }
+  return true;
+}

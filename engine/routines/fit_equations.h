@@ -1,0 +1,37 @@
+// Small linear least-squares problems, kept as Gentleman's (1973) triangle, which needs no square roots.
+//
+// For n unknowns it is n rows of n + 1 numbers. Row i has a weight d on the diagonal, factors u after that, and a
+// target t at its end. The problem is to minimise the sum over the rows of d (x[i] + sum of u[k] x[k] - t)^2.
+// A row whose weight is 0 is all 0: its unknown does nothing that the earlier ones cannot.
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { FIT_MOST_PARAMETERS = 48, LARGEST_TRIANGLE = FIT_MOST_PARAMETERS * (FIT_MOST_PARAMETERS + 1) };
+
+typedef uint64_t parameter_set;
+
+static inline bool is_among(parameter_set set, int i) { return set >> i & 1; }
+static inline parameter_set only(int i) { return (parameter_set)1 << i; }
+static inline int triangle_size(int n) { return n * (n + 1); }
+static inline int product_at(int row, int column) { return row * (row + 1) / 2 + column; }
+
+// Takes in the equation row[0] x[0] + ... = row[n], whose numbers before `first` are 0. The row is used up.
+void triangle_add_row(int n, double *t, double *row, double weight, int first);
+// From the lower triangle of the products of n + 1 columns, the first n of which are divided by their lengths. An
+// unknown whose weight is not above `least` is dropped.
+void triangle_from_products(int n, double *t, const double *products, const double *inverse_lengths, double least);
+void triangle_drop_dependent(int n, double *t, double least);
+// The problem for the other unknowns, when those that are `held` have the values in x.
+void triangle_restrict(int n, double *out, const double *t, parameter_set held, const double *x);
+// Leaves alone the unknowns that are held, which the problem must not depend on.
+void triangle_solve(int n, const double *t, parameter_set held, double *x);
+// By how much x lowers the sum of squares, and the part of that which is linear in x.
+double triangle_fall(int n, const double *t, const double *x);
+double triangle_linear_fall(int n, const double *t, const double *x);
+// Half the slope of that fall by each unknown, at 0.
+void triangle_gradient(int n, const double *t, double *gradient);
+// q' inverse(A) q, for the matrix A of the normal equations. q is used up.
+double triangle_inverse_form(int n, const double *t, double *q);
+// Writes inverse(A), n x n; or returns false if there is none.
+bool triangle_invert(int n, const double *t, double *inverse);

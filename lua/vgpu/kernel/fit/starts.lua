@@ -1,0 +1,36 @@
+-- Starting estimates that find several parameters at once, and so need to run only once in a fit.
+
+local starts = {}
+
+---@alias vgpu.JointEstimate fun(observed: any, ...: any): table<string, vgpu.Tensor>
+
+---@type table<function, {joint: vgpu.JointEstimate, name: string}>
+local parts = setmetatable({}, { __mode = "k" })
+
+---One parameter's estimate, from a function that gives all of them by name.
+---@param joint vgpu.JointEstimate
+---@param name string
+---@return function
+function starts.part_of(joint, name)
+  local function estimate(...)
+    return joint(...)[name]
+  end
+  parts[estimate] = { joint = joint, name = name }
+  return estimate
+end
+
+---@param estimate function
+---@param known table a fit's own, for what the joint estimates have given
+---@param observed vgpu.Tensor
+---@param variables any[]
+---@return any
+function starts.estimate(estimate, known, observed, variables)
+  local part = parts[estimate]
+  if not part then
+    return (estimate(observed, unpack(variables)))
+  end
+  known[part.joint] = known[part.joint] or part.joint(observed, unpack(variables))
+  return known[part.joint][part.name]
+end
+
+return starts
