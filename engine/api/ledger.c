@@ -17,9 +17,7 @@ struct vg_ledger {
   int next, used; // where the search goes on, and how many slots from the first may be taken
 };
 
-static node reserved;
-
-static node **slot_at(const vg_ledger *l, int index) { return &l->pages[index / PAGE_SLOTS][index % PAGE_SLOTS]; }
+static node **slot_at(const vg_ledger *l, unsigned index) { return &l->pages[index / PAGE_SLOTS][index % PAGE_SLOTS]; }
 
 vg_ledger *vg_ledger_new(void) { return mem_new(vg_ledger, 1); }
 
@@ -29,18 +27,33 @@ static bool add_page(vg_ledger *l) {
   return l->pages[l->page_count] && ++l->page_count;
 }
 
-int vg_ledger_reserve(vg_ledger *l) {
-  while (l->next < l->used && *slot_at(l, l->next)) l->next++;
-  if (l->next == l->page_count * PAGE_SLOTS && !add_page(l)) return 0;
-  *slot_at(l, l->next++) = &reserved;
-  if (l->next > l->used) l->used = l->next;
-  return l->next;
+static node **place_of(const vg_value *x) {
+  node **place = NULL;
+  if (x->_node) memcpy(&place, &x->_number, sizeof place);
+  return place;
 }
 
-void vg_ledger_enter(vg_ledger *l, int slot, vg_value *x) {
-  node **place = slot_at(l, slot - 1);
+static int slot_number(const vg_ledger *l, node *const *place) {
+  for (int page = 0; page < l->page_count; page++) {
+    uintptr_t within = ((uintptr_t)place - (uintptr_t)l->pages[page]) / sizeof(node *);
+    if (within < PAGE_SLOTS) return page * PAGE_SLOTS + (int)within + 1;
+  }
+  return 0;
+}
+
+int vg_ledger_enter(vg_ledger *l, vg_value *x) {
+  if (!x->_node) return 0;
+  if (place_of(x)) return slot_number(l, place_of(x));
+  while (l->next < l->used && *slot_at(l, l->next)) l->next++;
+  if (l->next == l->page_count * PAGE_SLOTS && !add_page(l)) {
+    vg_release(x);
+    return -1;
+  }
+  node **place = slot_at(l, l->next++);
+  if (l->next > l->used) l->used = l->next;
   *place = x->_node;
   memcpy(&x->_number, &place, sizeof place);
+  return l->next;
 }
 
 int vg_ledger_begin_sweep(vg_ledger *l) {
@@ -49,12 +62,19 @@ int vg_ledger_begin_sweep(vg_ledger *l) {
   return l->used;
 }
 
+// The dead have left the nearer caches. So a node is fetched well ahead of its turn, and then its buffer's record.
 void vg_ledger_release(vg_ledger *l, int first, int last) {
   enum { AHEAD = 4 };
   for (int i = first - 1; i < last; i++) {
+    const node *later = i + 2 * AHEAD < last ? *slot_at(l, i + 2 * AHEAD) : NULL;
+    const node *soon = i + AHEAD < last ? *slot_at(l, i + AHEAD) : NULL;
+    if (later) {
+      __builtin_prefetch(later, 1);
+      __builtin_prefetch(&later->extents, 1);
+      __builtin_prefetch(&later->data.buffer);
+    }
+    if (soon && soon->prim == PRIM_CONST) __builtin_prefetch(soon->data.buffer, 1);
     node **place = slot_at(l, i);
-    if (i + AHEAD < last) __builtin_prefetch(*slot_at(l, i + AHEAD), 1);
-    if (*place == &reserved) continue;
     node_release(*place);
     *place = NULL;
   }
@@ -67,8 +87,7 @@ void vg_ledger_free(vg_ledger *l) {
 }
 
 void vg_release(vg_value *x) {
-  node **place = NULL;
-  if (x->_node) memcpy(&place, &x->_number, sizeof place);
+  node **place = place_of(x);
   if (place) *place = NULL;
   node_release(x->_node);
   *x = (vg_value){0};

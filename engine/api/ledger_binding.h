@@ -5,10 +5,9 @@
 typedef struct vg_ledger vg_ledger;
 
 VG_API vg_ledger *vg_ledger_new(void);
-// An empty slot, which nothing releases until a value is entered in it; or 0 if there is no memory.
-VG_API int vg_ledger_reserve(vg_ledger *ledger);
-// From here on, the value's reference is dropped by vg_release or by vg_ledger_release, whichever comes first.
-VG_API void vg_ledger_enter(vg_ledger *ledger, int slot, vg_value *x);
+// From here on, the value's reference is dropped by vg_release or by vg_ledger_release, whichever comes first. Returns
+// its slot, which it may have had already; 0 if it has no reference; or -1, having released it, if there is no memory.
+VG_API int vg_ledger_enter(vg_ledger *ledger, vg_value *x);
 // Returns the last slot that is taken.
 VG_API int vg_ledger_begin_sweep(vg_ledger *ledger);
 // For slots whose values no longer exist.

@@ -37,20 +37,47 @@ void vg_copy_handle(vg_value *out, const vg_value *x) {
   if (x->_node) node_retain(x->_node);
 }
 
+static dtype shown_dtype(const node *n) { return n->type.weak ? settings.default_float : n->type.dtype; }
+static bool is_traced(const node *n) { return (n->prim == PRIM_REF_VIEW ? n->args[0] : n)->owner; }
+
+static uint32_t limited_axes(const node *n) {
+  uint32_t axes = 0;
+  for (int d = 0; n->extents && d < n->type.shape.ndim; d++) axes |= node_extent(n, d) ? 1U << d : 0;
+  return axes;
+}
+
 vg_status vg_detail(vg_details *out, const vg_value *x) {
   int scope = call_begin();
   const node *n = unwrap_for_type(x);
   if (!n) return call_end(scope);
   out->weak = n->type.weak;
   out->whole = n->type.weak == WEAK_WHOLE;
-  out->dtype = out->weak ? settings.default_float : n->type.dtype;
+  out->dtype = shown_dtype(n);
   out->ndim = n->type.shape.ndim;
-  memcpy(out->dims, n->type.shape.dims, sizeof out->dims);
-  out->limited = 0;
-  for (int d = 0; n->extents && d < out->ndim; d++) out->limited |= node_extent(n, d) ? 1U << d : 0;
+  out->limited = limited_axes(n);
   memcpy(out->device, device_name(n->type.device).chars, sizeof out->device);
-  out->traced = (n->prim == PRIM_REF_VIEW ? n->args[0] : n)->owner;
+  out->traced = is_traced(n);
   return call_end(scope);
+}
+
+static double details_key(const node *n) {
+  int64_t key = (int64_t)limited_axes(n) << 16 | n->type.device;
+  key = (key << 5 | n->type.shape.ndim) << 5 | shown_dtype(n);
+  return (double)((key << 2 | n->type.weak) << 1 | is_traced(n)) + 1;
+}
+
+double vg_details_key(const vg_value *x) {
+  if (x->_node) return details_key(x->_node);
+  int scope = call_begin();
+  const node *n = unwrap_any(x);
+  double key = n ? details_key(n) : 0;
+  call_end(scope);
+  return key;
+}
+
+double vg_axis_size(const vg_value *x, int axis) {
+  const node *n = x->_node;
+  return !n ? 1 : (double)(axis ? n->type.shape.dims[axis - 1] : node_size(n));
 }
 
 static dtype widest_float(int count, node *const *operands) {
@@ -89,7 +116,7 @@ vg_status vg_describe(vg_description *out, const vg_value *x) {
   vg_status status = vg_detail(&all, x);
   if (status != VG_OK) return status;
   *out = (vg_description){.dtype = all.dtype, .ndim = all.ndim, .is_ref = x->_kind == VG_REF};
-  memcpy(out->dims, all.dims, sizeof out->dims);
+  for (int d = 0; d < all.ndim; d++) out->dims[d] = (int64_t)vg_axis_size(x, d + 1);
   memcpy(out->device, all.device, sizeof out->device);
   return VG_OK;
 }
@@ -242,4 +269,9 @@ vg_status vg_evaluate(const vg_value *const *values, int count, bool wait) {
     ok = wait_for(nodes[i]->prim == PRIM_REF_VIEW ? nodes[i]->args[0] : nodes[i]);
   }
   return call_end(scope);
+}
+
+vg_status vg_compute(const vg_value *x, bool wait) {
+  const node *n = x->_node;
+  return n && n->prim == PRIM_CONST && !n->owner && n->data.buffer->host ? VG_OK : vg_evaluate(&x, 1, wait);
 }

@@ -13,11 +13,10 @@ typedef enum {
   VG_BOOLEAN,
 } vg_kind;
 
-// A vg_description, with what only tracing and promotion need.
+// A value's type but for its sizes, with what only tracing and promotion need.
 typedef struct {
   vg_dtype dtype;
   int ndim;
-  int64_t dims[VG_MAX_DIMS];
   char device[16];
   uint32_t limited; // a bit for each axis that has a run-time length, whose size is then the largest that it can be
   bool traced;
@@ -26,6 +25,13 @@ typedef struct {
 } vg_details;
 
 VG_API vg_status vg_detail(vg_details *out, const vg_value *x);
+// A number that is the same only for values with the same vg_details, so that a host need ask for those just once.
+// It is 0 for a handle that is not usable.
+VG_API double vg_details_key(const vg_value *x);
+// The largest size of an axis, which the value must have; or for axis 0, the product of those.
+VG_API double vg_axis_size(const vg_value *x, int axis);
+// vg_evaluate, for one value.
+VG_API vg_status vg_compute(const vg_value *x, bool wait);
 
 // Like vg_share, but for any handle: a copy of one that is not usable is not usable either.
 VG_API void vg_copy_handle(vg_value *out, const vg_value *x);

@@ -8,6 +8,7 @@
 #include <math.h>
 
 dtype promote_dtypes(dtype a, dtype b) {
+  if (a == b || a == VG_BOOL) return b;
   if (is_complex(a) || is_complex(b)) return complex_dtype(promote_dtypes(part_dtype(a), part_dtype(b)));
   if (is_half(a) && is_half(b)) return a == b ? a : VG_FLOAT32;
   if (dtypes[a].kind < dtypes[b].kind) return promote_dtypes(b, a);

@@ -26,11 +26,14 @@ static struct {
 static size_t cached_bytes;
 static uint64_t clock_now;
 
-static int size_class(size_t *bytes) {
-  size_t wanted = *bytes < ALIGNMENT ? ALIGNMENT : *bytes;
-  int top = 63 - __builtin_clzll(wanted - 1);
-  size_t step = top < 9 ? ALIGNMENT : (size_t)1 << (top - 3);
-  *bytes = (wanted + step - 1) & ~(step - 1);
+static inline int size_class(size_t *bytes) {
+  if (*bytes <= (size_t)2 * STEPS * ALIGNMENT) { // up to here, a step is one line
+    *bytes = *bytes ? (*bytes + ALIGNMENT - 1) & -(size_t)ALIGNMENT : ALIGNMENT;
+    return (int)(*bytes / ALIGNMENT);
+  }
+  int top = 63 - __builtin_clzll(*bytes - 1);
+  size_t step = (size_t)1 << (top - 3);
+  *bytes = (*bytes + step - 1) & ~(step - 1);
   return top * STEPS + (int)((*bytes - 1) >> (top - 3) & (STEPS - 1));
 }
 
@@ -79,12 +82,13 @@ enum { SMALL_UP_TO = 16 << 10, SMALL_CLASSES = 14 * STEPS, SMALL_BYTES_KEPT = 32
 
 typedef struct {
   free_block *first[SMALL_CLASSES];
+  void *fetched[SMALL_CLASSES];
   size_t bytes;
   int64_t uncounted; // bytes in use that the gauge does not show yet
   bool is_registered;
 } small_cache;
 
-static _Thread_local small_cache own;
+PER_THREAD(small_cache, own_cache)
 static pthread_key_t on_thread_exit;
 
 static void empty_small_cache(void *memory) {
@@ -100,23 +104,26 @@ __attribute__((constructor)) static void prepare_small_caches(void) {
 }
 
 // In batches, which spares most calls an atomic operation, and the host a look at its collector.
-static void count_held(small_cache *cache, int64_t change) {
+static inline void count_held(small_cache *cache, int64_t change) {
   enum { BATCH = 256 << 10 };
   cache->uncounted += change;
   if (cache->uncounted > BATCH || cache->uncounted < -BATCH) cache->uncounted = gauge_held(cache->uncounted);
 }
 
-static void *take_small(small_cache *cache, int class, size_t size) {
+// A block that the collector freed has left the nearer caches, so the next is fetched while this one is in use.
+static inline void *take_small(small_cache *cache, int class, size_t size) {
+  enum { MOST_FETCHED = 1024 };
   free_block *block = cache->first[class];
-  if (!block) return NULL;
-  cache->first[class] = block->next;
+  char *next = (char *)(cache->first[class] = block->next);
   cache->bytes -= size;
-  __builtin_prefetch(block->next, 1);
+  if (next == cache->fetched[class] || !next) return block;
+  cache->fetched[class] = next;
+  for (size_t at = 0; at < size && at < MOST_FETCHED; at += ALIGNMENT) __builtin_prefetch(next + at, 1, 2);
   return block;
 }
 
 // A full cache is emptied, or sizes that are no longer in use would keep out the ones that are.
-static void keep_small(small_cache *cache, free_block *block, int class, size_t size) {
+static inline void keep_small(small_cache *cache, free_block *block, int class, size_t size) {
   block->next = cache->first[class];
   cache->first[class] = block;
   cache->bytes += size;
@@ -133,7 +140,7 @@ static void *take_large(int class) {
 }
 
 void block_trim(void) {
-  empty_small_cache(&own);
+  empty_small_cache(own_cache());
   lock(LOCK_BLOCKS);
   shrink_cache(0);
   unlock(LOCK_BLOCKS);
@@ -157,10 +164,10 @@ static void exact_free(void *block, size_t bytes) {
   free(block);
 }
 
-static void *cached_alloc(small_cache *cache, size_t bytes) {
+static void *cached_alloc(size_t bytes) {
   size_t size = bytes;
   int class = size_class(&size);
-  void *block = size <= SMALL_UP_TO ? take_small(cache, class, size) : take_large(class);
+  void *block = size > SMALL_UP_TO ? take_large(class) : NULL;
   if (!block) block = system_alloc(size);
   if (!block) {
     block_trim();
@@ -169,27 +176,25 @@ static void *cached_alloc(small_cache *cache, size_t bytes) {
   return block ? block : out_of_memory(bytes);
 }
 
-void *block_alloc(size_t bytes) {
+static __attribute__((noinline)) void *alloc_elsewhere(size_t bytes) {
   if (bytes > SMALL_UP_TO && bytes > memory_limit()) return out_of_memory(bytes);
-  small_cache *cache = &own;
-  void *block = ALLOCATES_EXACTLY ? exact_alloc(bytes) : cached_alloc(cache, bytes);
-  if (block) count_held(cache, (int64_t)bytes);
+  void *block = ALLOCATES_EXACTLY ? exact_alloc(bytes) : cached_alloc(bytes);
+  if (block) count_held(own_cache(), (int64_t)bytes);
   return block;
 }
 
-void block_free(void *block, size_t bytes) {
-  if (!block) return;
-  small_cache *cache = &own;
-  count_held(cache, -(int64_t)bytes);
-  if (ALLOCATES_EXACTLY) {
-    exact_free(block, bytes);
-    return;
-  }
-  int class = size_class(&bytes);
-  if (bytes <= SMALL_UP_TO) {
-    keep_small(cache, block, class, bytes);
-    return;
-  }
+void *block_alloc(size_t bytes) {
+  if (ALLOCATES_EXACTLY || bytes > SMALL_UP_TO) return alloc_elsewhere(bytes);
+  small_cache *cache = own_cache();
+  size_t size = bytes;
+  int class = size_class(&size);
+  if (!cache->first[class]) return alloc_elsewhere(bytes);
+  void *block = take_small(cache, class, size);
+  count_held(cache, (int64_t)bytes);
+  return block;
+}
+
+static __attribute__((noinline)) void keep_large(void *block, int class, size_t bytes) {
   // A loop over large tensors needs a few of them cached, whatever their size.
   size_t limit = bytes * 4 > CACHE_FLOOR ? bytes * 4 : CACHE_FLOOR;
   lock(LOCK_BLOCKS);
@@ -199,4 +204,19 @@ void block_free(void *block, size_t bytes) {
   cached_bytes += bytes;
   if (cached_bytes > CACHE_FLOOR) shrink_cache(limit < memory_limit() / 8 ? limit : memory_limit() / 8);
   unlock(LOCK_BLOCKS);
+}
+
+void block_free(void *block, size_t bytes) {
+  if (!block) return;
+  small_cache *cache = own_cache();
+  size_t size = bytes;
+  int class = size_class(&size);
+  if (ALLOCATES_EXACTLY) {
+    exact_free(block, bytes);
+  } else if (size <= SMALL_UP_TO) {
+    keep_small(cache, block, class, size);
+  } else {
+    keep_large(block, class, size);
+  }
+  count_held(cache, -(int64_t)bytes);
 }

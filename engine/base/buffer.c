@@ -36,8 +36,11 @@ buffer *buffer_retain(buffer *b) {
   return b;
 }
 
+// The only holder has nobody to race with.
 void buffer_release(buffer *b) {
-  if (!b || atomic_fetch_sub_explicit(&b->references, 1, memory_order_acq_rel) > 1) return;
+  if (!b) return;
+  bool is_last = atomic_load_explicit(&b->references, memory_order_acquire) == 1;
+  if (!is_last && atomic_fetch_sub_explicit(&b->references, 1, memory_order_acq_rel) > 1) return;
   buffer_drop_host(b);
   buffer_drop_remote(b);
   block_free(b, RECORD_BYTES);

@@ -28,7 +28,7 @@ static void push(const char *prefix, const char *format, va_list args) {
   lock(LOCK_NOTICES);
   *(oldest ? &newest->next : &oldest) = n;
   newest = n;
-  __atomic_add_fetch(&gauges.notices, 1, __ATOMIC_RELAXED);
+  gauge_move(&gauges.notices, 1);
   unlock(LOCK_NOTICES);
 }
 

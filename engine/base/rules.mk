@@ -2,4 +2,4 @@
 NO_REP := -mstringop-strategy=libcall
 NO_REP := $(shell $(CC) $(NO_REP) -Werror -E -x c /dev/null >/dev/null 2>&1 && echo $(NO_REP))
 $(foreach part,api/ array/ base/ ir/ kernel/ run/ cpu/launch cpu/schedule,$(BUILD)/objects/$(part)%o): \
-  ENGINE_FLAGS += $(NO_REP)
+  ENGINE_FLAGS += $(NO_REP) -fno-plt

@@ -23,14 +23,6 @@ bool shape_make(shape *s, int ndim, const int64_t *dims) {
   return shape_valid(s);
 }
 
-bool shape_equal(const shape *a, const shape *b) {
-  if (a->ndim != b->ndim) return false;
-  for (int d = 0; d < a->ndim; d++) {
-    if (a->dims[d] != b->dims[d]) return false;
-  }
-  return true;
-}
-
 bool shape_equal_squeezed(const shape *a, const shape *b) {
   for (int i = 0, j = 0;; i++, j++) {
     while (i < a->ndim && a->dims[i] == 1) i++;
@@ -71,15 +63,6 @@ layout layout_row_major(const shape *s) {
     stride *= s->dims[d];
   }
   return l;
-}
-
-bool layout_is_row_major(const layout *l, const shape *s) {
-  int64_t stride = 1;
-  for (int d = s->ndim - 1; d >= 0; d--) {
-    if (s->dims[d] != 1 && l->strides[d] != stride) return shape_size(s) == 0;
-    stride *= s->dims[d];
-  }
-  return true;
 }
 
 // Walks both shapes from the last axis, dealing out each evenly spaced run of the source to the target's axes.

@@ -2,16 +2,23 @@
 
 #include <string.h>
 
-counters stats;
+counters stats, first_thread_stats;
 vg_gauges gauges;
 
+void gauge_move(int *gauge, int change) {
+  __atomic_add_fetch(gauge, change, __ATOMIC_RELAXED);
+  __atomic_add_fetch(&gauges.changes, 1, __ATOMIC_RELEASE);
+}
+
 int64_t gauge_held(int64_t bytes) {
-  __atomic_add_fetch(&gauges.held_kib, (int)(bytes / 1024), __ATOMIC_RELAXED);
+  gauge_move(&gauges.held_kib, (int)(bytes / 1024));
   return bytes % 1024;
 }
 
 void stat_live_bytes(int64_t change) {
-  int64_t live = gauge_add(&stats.live_bytes, change), peak = gauge_read(&stats.peak_bytes);
+  stat_add(live_bytes, change);
+  int64_t live = gauge_read(&stats.live_bytes) + gauge_read(&first_thread_stats.live_bytes);
+  int64_t peak = gauge_read(&stats.peak_bytes);
   while (live > peak) {
     if (__atomic_compare_exchange_n(&stats.peak_bytes, &peak, live, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) break;
   }
@@ -25,15 +32,15 @@ void stat_foreign_bytes(int64_t change) {
 bool stat_by_name(const char *name, int64_t *value) {
   static const struct {
     const char *name;
-    const int64_t *gauge;
+    const int64_t *shared, *own;
   } known[] = {
-#define X(field) {#field, &stats.field},
+#define X(field) {#field, &stats.field, &first_thread_stats.field},
       STATS(X)
 #undef X
   };
   for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
     if (strcmp(known[i].name, name) != 0) continue;
-    *value = gauge_read(known[i].gauge);
+    *value = gauge_read(known[i].shared) + gauge_read(known[i].own);
     return true;
   }
   return false;

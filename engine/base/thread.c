@@ -2,6 +2,18 @@
 
 #include <signal.h>
 
+void *first_thread;
+
+// A child's new thread could take the place of one that the fork cut off in the middle of a call.
+static void after_fork(void) {
+  if (!on_first_thread()) first_thread = NULL;
+}
+
+__attribute__((constructor(101))) static void note_first_thread(void) {
+  first_thread = this_thread();
+  pthread_atfork(NULL, NULL, after_fork);
+}
+
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, size_t stack_bytes) {
   pthread_attr_t attributes;
   if (pthread_attr_init(&attributes) != 0) return false;

@@ -1,6 +1,7 @@
 #include "ir/node.h"
 
 #include "base/memory.h"
+#include "base/thread.h"
 #include "ir/expand.h"
 #include "ir/extent.h"
 #include "ir/program.h"
@@ -15,32 +16,42 @@ const primitive_info primitives[PRIM_COUNT] = {
 
 // Most calls make a few nodes; only the overflow is on the heap, and only while it is in use.
 enum { USUAL_SCOPE = 64 };
-static _Thread_local struct {
+typedef struct {
   node *first[USUAL_SCOPE];
   node_list rest;
   int count;
-} held;
+  uint64_t serial; // of the latest node
+} held_nodes;
+PER_THREAD(held_nodes, own_nodes)
 
-static _Atomic uint64_t last_serial;
+// Threads take serial numbers in batches. A node that came from another thread may be of a later batch.
+static uint64_t next_serial(uint64_t *latest, uint64_t above) {
+  enum { BATCH = 1 << 16 };
+  static _Atomic uint64_t taken;
+  if (*latest % BATCH == 0 || *latest < above) *latest = atomic_fetch_add_explicit(&taken, BATCH, memory_order_relaxed);
+  return ++*latest;
+}
 
-int scope_begin(void) { return held.count; }
+int scope_begin(void) { return own_nodes()->count; }
 
 void scope_end(int scope) {
-  while (held.count > scope) {
-    held.count--;
-    node_release(held.count < USUAL_SCOPE ? held.first[held.count] : held.rest.items[--held.rest.count]);
+  held_nodes *held = own_nodes();
+  while (held->count > scope) {
+    held->count--;
+    node_release(held->count < USUAL_SCOPE ? held->first[held->count] : held->rest.items[--held->rest.count]);
   }
-  if (held.rest.items && !held.rest.count) node_list_free(&held.rest);
+  if (held->rest.items && !held->rest.count) node_list_free(&held->rest);
 }
 
 node *scope_hold(node *n) {
+  held_nodes *held = own_nodes();
   if (!n) return NULL;
-  if (held.count < USUAL_SCOPE) {
-    held.first[held.count] = node_retain(n);
-  } else if (!node_list_add(&held.rest, n)) {
+  if (held->count < USUAL_SCOPE) {
+    held->first[held->count] = node_retain(n);
+  } else if (!node_list_add(&held->rest, n)) {
     return NULL;
   }
-  held.count++;
+  held->count++;
   return n;
 }
 
@@ -81,6 +92,8 @@ static node *allocate(primitive prim, const value_type *type, int count) {
   n->args = args;
   n->type = *type;
   n->data.buffer = NULL; // and with it control.bodies and mapped: these are looked at when the node is freed
+  held_nodes *held = own_nodes();
+  if (held->count < USUAL_SCOPE) return held->first[held->count++] = n;
   node *kept = scope_hold(n);
   node_release(n);
   return kept;
@@ -92,19 +105,21 @@ static node *make(primitive prim, const value_type *type, int count, node *const
     if (!args[i]) return NULL;
   }
   bool formula = is_formula(prim, type, count, args);
-  program *home = trace_home(prim, formula, count, args);
+  program *home = prim == PRIM_CONST ? NULL : trace_home(prim, formula, count, args);
   node *n = allocate(prim, type, count);
   if (!n) return NULL;
   n->formula = formula;
   bool limited = prim == PRIM_LIMIT;
+  uint64_t newest = 0;
   for (; n->count < count; n->count++) {
     node *arg = home ? program_import(home, args[n->count]) : args[n->count];
     if (!arg) return NULL;
     n->args[n->count] = node_retain(arg);
     limited |= arg->extents != NULL;
+    if (arg->serial > newest) newest = arg->serial;
   }
   if (limited && !extents_flow(n, model)) return NULL;
-  n->serial = atomic_fetch_add_explicit(&last_serial, 1, memory_order_relaxed);
+  n->serial = next_serial(&own_nodes()->serial, newest);
   return !home || program_adopt(home, n) ? n : NULL;
 }
 
@@ -135,7 +150,7 @@ node *node_retain(node *n) {
   return n;
 }
 
-static void release_attributes(node *n) {
+static inline void release_attributes(node *n) {
   if (n->extents) extents_free(n);
   if (n->prim == PRIM_CELL && n->data.buffer) buffer_unpin(n->data.buffer);
   if (n->prim == PRIM_CONST || n->prim == PRIM_CELL) buffer_release(n->data.buffer);

@@ -3,24 +3,26 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/memory.h"
+#include "base/thread.h"
 #include "base/stack.h"
 #include "ir/control.h"
 #include "ir/extent.h"
 
 #include <string.h>
 
-static _Thread_local program *current;
+PER_THREAD(program *, innermost)
 
 // The owner of traced values that outlive their program.
 static program finished;
 
-program *trace_current(void) { return current; }
+program *trace_current(void) { return *innermost(); }
 
 static void *refuse_nesting(void) {
   return refuse("traced functions are nested too deeply: the limit is %d", MAX_TRACE_DEPTH);
 }
 
 program *trace_begin(trace_kind kind) {
+  program *current = trace_current();
   if (current && current->depth == MAX_TRACE_DEPTH) return refuse_nesting();
   program *p = stack_check() ? mem_new(program, 1) : NULL;
   if (!p) return NULL;
@@ -32,7 +34,7 @@ program *trace_begin(trace_kind kind) {
   p->depth = current ? current->depth + 1 : 1;
   p->line = current ? current->line : 0;
   p->parent = current;
-  return current = p;
+  return *innermost() = p;
 }
 
 bool program_adopt(program *p, node *n) {
@@ -96,13 +98,13 @@ node *program_import(program *p, node *n) {
   return capture(p, n);
 }
 
-node *trace_hoist(node *n) { return n && n->formula && current->kind == TRACE_BODY ? capture(current, n) : n; }
+node *trace_hoist(node *n) { return n && n->formula && trace_current()->kind == TRACE_BODY ? capture(trace_current(), n) : n; }
 
-node *trace_keep(node *n) { return n && (n->owner || program_adopt(current, n)) ? n : NULL; }
+node *trace_keep(node *n) { return n && (n->owner || program_adopt(trace_current(), n)) ? n : NULL; }
 
 program *trace_switch(program *open) {
-  program *before = current;
-  current = open;
+  program *before = trace_current();
+  *innermost() = open;
   return before;
 }
 
@@ -115,6 +117,7 @@ node *node_captured_from(const node *n) {
 }
 
 program *trace_home(primitive prim, bool formula, int count, node *const *args) {
+  program *current = trace_current();
   if (!current || formula || primitives[prim].family == FAMILY_LEAF) return NULL;
   if (prim == PRIM_CELL || prim == PRIM_REF_VIEW) return NULL;
   bool stays_here = primitives[prim].family == FAMILY_STATEFUL || (prim >= PRIM_COND && prim <= PRIM_LANE);
@@ -126,8 +129,8 @@ program *trace_home(primitive prim, bool formula, int count, node *const *args) 
 }
 
 static program *close_trace(void) {
-  program *p = current;
-  current = p->parent;
+  program *p = trace_current();
+  *innermost() = p->parent;
   p->parent = NULL;
   p->open = false;
   mem_free(p->capture_table.slots);
@@ -167,6 +170,7 @@ static bool note_levels(program *p, const node *n) {
 }
 
 program *trace_end(int count, node *const *outputs) {
+  program *current = trace_current();
   bool ok = !failed();
   for (int i = 0; ok && i < count; i++) {
     ok = node_list_add(&current->outputs, program_import(current, need_fixed(outputs[i], "returned or carried")));

@@ -1,27 +1,31 @@
 #include "transform/replay.h"
 
 #include "base/arena.h"
+#include "base/thread.h"
 
 #include <stdalign.h>
 #include <string.h>
 
 // Most calls need only a few pointers, and should not pay for a heap allocation.
-static _Thread_local struct {
+typedef struct {
   alignas(max_align_t) char first[4096];
   size_t used;
   arena rest;
-} memory;
+} scratch_memory;
+PER_THREAD(scratch_memory, own_scratch)
 
 void *scratch_alloc(int64_t count, size_t size) {
+  scratch_memory *memory = own_scratch();
   size_t bytes = ((size_t)count * size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
-  if (bytes > sizeof memory.first - memory.used) return arena_alloc(&memory.rest, bytes, 1);
-  memory.used += bytes;
-  return memset(memory.first + memory.used - bytes, 0, bytes);
+  if (bytes > sizeof memory->first - memory->used) return arena_alloc(&memory->rest, bytes, 1);
+  memory->used += bytes;
+  return memset(memory->first + memory->used - bytes, 0, bytes);
 }
 
 void scratch_free(void) {
-  memory.used = 0;
-  if (memory.rest.last) arena_free(&memory.rest);
+  scratch_memory *memory = own_scratch();
+  memory->used = 0;
+  if (memory->rest.last) arena_free(&memory->rest);
 }
 
 bool replay_begin(replay *r, const program *source, node *const *inputs) {

@@ -8,9 +8,8 @@ local engine = require "vgpu.core.engine"
 ---@param settings? integer[]
 ---@return vgpu.Tensor
 return function(name, operands, settings)
-  local pointers = engine.pointers(operands)
   local count, numbers = arguments.to_c(settings or {})
-  local result = engine.make(engine.C.vg_routine, name, pointers, #operands, numbers, count)
-  engine.keep(pointers)
+  local result = engine.make(engine.C.vg_routine, name, engine.addresses(operands), #operands, numbers, count)
+  engine.keep(operands)
   return result
 end

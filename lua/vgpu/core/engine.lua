@@ -8,9 +8,23 @@ local path, searched = package.searchpath("vgpu.libvgpu", package.cpath)
 if not path then error("vgpu: cannot find its compiled library; run make, and check LUA_CPATH" .. searched, 0) end
 
 ---@type any
-local C = ffi.load(path)
+local library = ffi.load(path)
 ffi.cdef "const char *vg_declarations(void);"
-if not pcall(ffi.typeof, "vg_value") then ffi.cdef(ffi.string(C.vg_declarations())) end
+local declarations = ffi.string(library.vg_declarations())
+if not pcall(ffi.typeof, "vg_value") then ffi.cdef(declarations) end
+
+local names = {}
+
+---The library's functions and constants, in a table: the interpreter looks those up ten times as fast.
+---@type any
+local C = setmetatable({}, {
+  __index = function(known, name)
+    local found = library[name]
+    if type(found) == "cdata" then names[found] = name end
+    known[name] = found
+    return found
+  end,
+})
 
 ---@class vgpu.Tensor: ffi.cdata*
 ---@field _kind integer
@@ -39,12 +53,27 @@ local function print_notices()
   end
 end
 
-local held_kib = 0
+local handles = require "vgpu.core.handles"(C)
+local await, enter = handles.await, handles.enter
+engine.await = await
+
+local changes = -1
 
 ---Set while a trace or a profile is open, to note the user's lines (see vgpu.trace.lines). It runs after each call
 ---that succeeds.
 ---@type function?
 engine.on_call = nil
+
+-- It stays out of compiled code, where every caller would get a copy of it.
+local function keep_house()
+  local seen = gauges.changes
+  print_notices()
+  changes = seen
+  handles.watch()
+  collector.pace(gauges)
+end
+jit.off(keep_house)
+local end_trace = debug.getregistry -- see vgpu.core.pairs
 
 ---Raises unless the status is VG_OK, and does the housekeeping that follows every call.
 ---@param status integer
@@ -55,10 +84,9 @@ local function check(status)
     errors.raise("%s", message)
   end
   if engine.on_call then engine.on_call() end
-  if gauges.notices > 0 then print_notices() end
-  if gauges.held_kib ~= held_kib then
-    held_kib = gauges.held_kib
-    collector.pace(gauges)
+  if gauges.changes ~= changes then
+    end_trace()
+    keep_house()
   end
 end
 engine.check = check
@@ -72,55 +100,72 @@ local function made_room(status)
 end
 engine.made_room = made_room
 
----Calls a function that changes nothing when it fails, and so can be tried again.
----@param f function
----@param ... any
-local function call(f, ...)
-  local status = f(...)
-  if status ~= 0 and made_room(status) then status = f(...) end
+-- The FFI wants exactly a function's arguments, and LuaJIT starts no trace in a function that takes `...`. So `call`
+-- and `make` take the most that any does, and pass on the right number through one of these.
+local BY_COUNT = {
+  function(f, a) return (f(a)) end,
+  function(f, a, b) return (f(a, b)) end,
+  function(f, a, b, c) return (f(a, b, c)) end,
+  function(f, a, b, c, d) return (f(a, b, c, d)) end,
+  function(f, a, b, c, d, e) return (f(a, b, c, d, e)) end,
+  function(f, a, b, c, d, e, g) return (f(a, b, c, d, e, g)) end,
+  function(f, a, b, c, d, e, g, h) return (f(a, b, c, d, e, g, h)) end,
+  function(f, a, b, c, d, e, g, h, i) return (f(a, b, c, d, e, g, h, i)) end,
+  function(f, a, b, c, d, e, g, h, i, j) return (f(a, b, c, d, e, g, h, i, j)) end,
+}
+local passers = setmetatable({}, {
+  __index = function(known, f)
+    local start = declarations:find("[ *]" .. names[f] .. "%(", declarations:find(names[f] .. "(", 1, true) - 1)
+    known[f] = BY_COUNT[1 + select(2, declarations:match("%b()", start):gsub(",", ""))]
+    return known[f]
+  end,
+})
+
+---Calls one of C's functions that changes nothing when it fails, and so can be tried again.
+---@type fun(f: any, ...: any)
+engine.call = function(f, a, b, c, d, e, g, h, i, j)
+  local pass = passers[f]
+  local status = pass(f, a, b, c, d, e, g, h, i, j)
+  if status ~= 0 and made_room(status) then status = pass(f, a, b, c, d, e, g, h, i, j) end
   check(status)
 end
-engine.call = call
 
 ---Set while a vg.scope is open, and told of each new handle.
 ---@type fun(handle: vgpu.Tensor)?
 engine.on_handle = nil
 
-local enter = require "vgpu.core.handles"(C)
-local NOTHING, NUMBER = C.VG_NOTHING, C.VG_NUMBER
-
 ---Takes charge of a Value that the engine has filled. Every one must come here, or what it refers to is never freed.
+---Give it to `await` before the call, or an interrupt that follows the call would have the same effect.
 ---@param out vgpu.Tensor
----@return vgpu.Tensor out
-local function adopt(out)
-  local kind = out._kind
-  if kind == NOTHING or kind >= NUMBER then return out end
-  if not enter(out) then errors.raise("out of memory: cannot keep track of another tensor") end
-  if engine.on_handle then engine.on_handle(out) end
-  return out
+---@param has_more? boolean whether more of an awaited list follows
+---@return boolean is_handle false for a plain number or boolean
+local function adopt(out, has_more)
+  local slot = enter(out, has_more)
+  if slot < 0 then errors.raise("out of memory: cannot keep track of another tensor") end
+  if slot > 0 and engine.on_handle then engine.on_handle(out) end
+  return slot > 0
 end
 engine.adopt = adopt
 
 ---What follows a call whose first argument receives a value, which is `out`.
 ---@param out vgpu.Tensor
 ---@param status integer
----@return vgpu.Tensor out
+---@return boolean is_handle
 local function receive(out, status)
-  if status == 0 then adopt(out) end
+  local is_handle = adopt(out)
   check(status)
-  return out
+  return is_handle
 end
 engine.receive = receive
 
 ---Like `call`, for a function whose first argument receives a value.
----@param f function
----@param ... any
----@return vgpu.Tensor
-function engine.make(f, ...)
-  local out = Value()
-  local status = f(out, ...)
-  if status ~= 0 and made_room(status) then status = f(out, ...) end
-  return (receive(out, status))
+---@type fun(f: any, ...: any): vgpu.Tensor
+engine.make = function(f, b, c, d, e, g, h, i, j)
+  local out, pass = Value(), passers[f]
+  local status = pass(f, await(out), b, c, d, e, g, h, i, j)
+  if status ~= 0 and made_room(status) then status = pass(f, await(out), b, c, d, e, g, h, i, j) end
+  receive(out, status)
+  return out
 end
 
 ---For what the library keeps past a call: a handle of its own, which no scope or user frees. Anything else is itself.
@@ -130,8 +175,8 @@ end
 function engine.own(value)
   if not ffi.istype(Value, value) then return value end
   local copy = Value()
-  C.vg_copy_handle(copy, value)
-  if copy._node ~= nil then enter(copy) end
+  C.vg_copy_handle(await(copy), value)
+  enter(copy)
   return copy
 end
 
@@ -158,15 +203,28 @@ end
 
 local Pointers = ffi.typeof("vg_value *[?]")
 
+---A C array of the values' addresses, which does not keep them alive.
 ---@param values vgpu.Tensor[]
----@return ffi.cdata* pointers a C array of their addresses
-function engine.pointers(values)
+---@return ffi.cdata*
+function engine.addresses(values)
+  local count = #values
   ---@type any
-  local pointers = Pointers(#values)
-  for i = 1, #values do
+  local pointers = Pointers(count)
+  -- A loop of few turns would keep the callers from being compiled.
+  if count >= 1 then pointers[0] = values[1] end
+  if count >= 2 then pointers[1] = values[2] end
+  if count >= 3 then pointers[2] = values[3] end
+  for i = 4, count do
     pointers[i - 1] = values[i]
   end
-  return engine.anchor(pointers, values)
+  return pointers
+end
+
+---The same, but it does.
+---@param values vgpu.Tensor[]
+---@return ffi.cdata*
+function engine.pointers(values)
+  return engine.anchor(engine.addresses(values), values)
 end
 
 ---@param name string

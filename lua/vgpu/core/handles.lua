@@ -3,17 +3,55 @@
 -- A finaliser on each handle would cost more than a small op does. So each has a slot in a weak table, and its
 -- reference has the same slot in the engine's ledger. One finaliser runs after every cycle of the collector, and
 -- releases the slots that the cycle emptied.
+--
+-- A value is `awaited` from before the engine fills it until it is in both. An interrupt or a finaliser may come at
+-- any point of that, so whoever finds one still awaited finishes the job. Entering a value twice does no harm.
 
 local ffi = require "ffi"
 
+---@class vgpu.Handles
+---@field await fun(values: any): any takes a blank Value or a list of them, which the next call is to fill
+---@field enter fun(value: any, has_more?: boolean): integer see vg_ledger_enter; has_more: the list goes on
+---@field watch function makes sure that the next cycle is followed by a sweep
+
 ---@param C any the engine
----@return fun(handle: vgpu.Tensor): boolean enter false if there was no memory, and the handle has been released
+---@return vgpu.Handles
 return function(C)
   local WEAK_VALUES = { __mode = "v" }
   local slots, most_used, ledger = setmetatable({}, WEAK_VALUES), 0, C.vg_ledger_new()
   if ledger == nil then error("vgpu: out of memory", 0) end
+  local is_open, awaited = true, nil
+
+  local function record(value)
+    local slot = is_open and C.vg_ledger_enter(ledger, value) or 0
+    if slot > 0 then slots[slot] = value end
+    return slot
+  end
+
+  local function record_awaited()
+    local left = awaited
+    if type(left) == "cdata" then record(left) end
+    for i = 1, type(left) == "table" and #left or 0 do
+      record(left[i])
+    end
+    awaited = nil
+  end
+
+  local function await(values)
+    if awaited then record_awaited() end
+    awaited = values
+    return values
+  end
+
+  local function enter(value, has_more)
+    awaited = awaited or value
+    local slot = record(value)
+    if not has_more then awaited = nil end
+    return slot
+  end
 
   local function sweep()
+    record_awaited()
     local used, first_dead = C.vg_ledger_begin_sweep(ledger), 1
     for slot = 1, used do
       if slots[slot] then
@@ -25,37 +63,32 @@ return function(C)
     return used
   end
 
-  local is_open = true
+  -- The finaliser's bait. One that ran with no stack left could not set the next, so others look too.
+  local bait, after_cycle = setmetatable({}, WEAK_VALUES), nil
 
-  local function after_cycle()
+  local function watch()
+    if is_open and not bait[1] then bait[1] = ffi.gc(ffi.new("char[1]"), after_cycle) end
+  end
+
+  function after_cycle()
     if not is_open then return end
-    ffi.gc(ffi.new("char[1]"), after_cycle)
+    watch()
     local used = sweep()
     most_used = math.max(most_used, used)
     if most_used > 8 * used + 2 ^ 16 then -- a table never shrinks by itself, and each cycle walks all of it
       slots, most_used = table.move(slots, 1, used, 1, setmetatable({}, WEAK_VALUES)), used
     end
   end
-  ffi.gc(ffi.new("char[1]"), after_cycle)
+  watch()
 
   -- When the Lua state closes. Later finalisers may still come upon handles, and find them freed.
   ffi.gc(ledger, function()
-    is_open = false
     for slot = 1, sweep() do
       if slots[slot] then C.vg_release(slots[slot]) end
     end
+    is_open = false
     C.vg_ledger_free(ledger)
   end)
 
-  return function(handle)
-    if not is_open then return true end
-    local slot = C.vg_ledger_reserve(ledger)
-    if slot == 0 then
-      C.vg_release(handle)
-      return false
-    end
-    slots[slot] = handle
-    C.vg_ledger_enter(ledger, slot, handle)
-    return true
-  end
+  return { await = await, enter = enter, watch = watch }
 end

@@ -11,6 +11,7 @@ local host = require "vgpu.core.host"
 local values = require "vgpu.core.values"
 
 local C, Value, AT, NUMBER = engine.C, engine.Value, engine.C.VG_AT, engine.C.VG_NUMBER
+local await = engine.await
 ---@type any
 local Entries = ffi.typeof("vg_index_entry[?]")
 ---@type any
@@ -100,11 +101,13 @@ local function set_entry(entry, given)
 end
 
 local length_of, newaxis, end_trace = arguments.interpreted_length, index.newaxis, debug.getregistry
+local next, type, getmetatable = next, type, getmetatable
 
 local function count_entries(key)
-  local count = length_of(key)
-  for i = 1, count do
-    local entry = key[i]
+  local count = 0
+  for position, entry in next, key do
+    count = count + 1
+    if position ~= count then length_of(key) end -- which raises, unless the order is all that is odd
     if type(entry) == "table" and getmetatable(entry) ~= Window and not rawequal(entry, newaxis) then
       length_of(entry)
     end
@@ -118,9 +121,9 @@ jit.off(count_entries)
 local function check_lists(key)
   if type(key) ~= "table" then return nil end
   local meta = getmetatable(key)
-  if meta == Window or rawequal(key, newaxis) then return nil end
+  if meta and (meta == Window or rawequal(key, newaxis)) then return nil end
   end_trace()
-  if not meta then return (count_entries(key)) end
+  if not meta then return count_entries(key) end
   length_of(key)
 end
 
@@ -175,20 +178,21 @@ end
 local function read_checked(x, key, length)
   local out, entries = Value(), borrow_entries(length)
   local count, referred = set_entries(entries, key, length)
-  local status = C.vg_index_plain(out, x, count, entries)
-  if status ~= 0 and engine.made_room(status) then status = C.vg_index_plain(out, x, count, entries) end
+  local status = C.vg_index_plain(await(out), x, count, entries)
+  if status ~= 0 and engine.made_room(status) then status = C.vg_index_plain(await(out), x, count, entries) end
   spare = entries
   if referred then engine.keep(referred) end
-  if out._kind == NUMBER then return out._number end
-  if out._kind > NUMBER then return out._number ~= 0 end
-  return (values.element_or_part(engine.receive(out, status)))
+  if engine.receive(out, status) then return (values.element_or_part(out)) end
+  return out._kind == NUMBER and out._number or out._number ~= 0
 end
 
 ---`read`, with the result as users get it.
 ---@param x vgpu.Tensor
----@param key any not nil
+---@param key any
 ---@return any
 function index.read_for_user(x, key)
+  if host.outside_trace and host.in_finaliser() then return host.outside_trace(index.read_for_user, x, key) end
+  if not key and key == nil then errors.expected("an index", key) end
   return (read_checked(x, key, check_lists(key)))
 end
 
@@ -230,6 +234,22 @@ end
 ---@param how integer a vg_update_kind
 function index.write(ref, key, stored, how)
   write_checked(ref, key, check_lists(key), stored, how)
+end
+
+local function assign_checked(ref, key, length, stored)
+  if not values.is_ref(ref) then
+    errors.raise("tensors never change: write to a Ref from vg.ref(x), or make a changed copy with x:at(index):set(v)")
+  end
+  if rawequal(key, nil) then errors.expected("an index", key) end
+  write_checked(ref, key, length, stored, C.VG_UPDATE_SET)
+end
+
+---What `ref[key] = stored` does.
+---@param ref vgpu.Tensor
+---@param key any
+---@param stored vgpu.Operand
+function index.assign(ref, key, stored)
+  assign_checked(ref, key, check_lists(key), stored)
 end
 
 return index

@@ -35,13 +35,14 @@ local properties = {
     return describe(x).ndim
   end,
   size = function(x)
-    return arguments.size(values.shape(x))
+    if describe(x).limited ~= 0 then values.refuse_varying() end
+    return (C.vg_axis_size(x, 0))
   end,
   nbytes = function(x)
     return x.size * values.dtype(x).size
   end,
   device = function(x)
-    return (ffi.string(describe(x).device))
+    return describe(x).device
   end,
   T = named("T", function(x)
     return (library.transpose(x))
@@ -53,10 +54,8 @@ local properties = {
 
 local methods = {}
 
-local read = named("index", function(x, key)
-  if rawequal(key, nil) then errors.expected("an index", key) end
-  return (index.read_for_user(x, key))
-end)
+local read = index.read_for_user
+errors.names[read] = "index"
 
 local meta = {}
 
@@ -67,18 +66,16 @@ function meta.__index(x, key)
   return methods[key] or (lookup.remember(methods, "", key, properties))
 end
 
-meta.__newindex = named("index", function(x, key, stored)
-  if not values.is_ref(x) then
-    errors.raise("tensors never change: write to a Ref from vg.ref(x), or make a changed copy with x:at(index):set(v)")
-  end
-  if rawequal(key, nil) then errors.expected("an index", key) end
-  index.write(x, key, stored, C.VG_UPDATE_SET)
-end)
+function meta.__newindex(x, key, stored)
+  if host.outside_trace and host.in_finaliser() then return host.outside_trace(meta.__newindex, x, key, stored) end
+  index.assign(x, key, stored)
+end
+errors.names[meta.__newindex] = "index"
 
 meta.__len = named("#", function(x)
   local description = describe(x)
   if description.limited % 2 == 1 then values.refuse_varying() end
-  return description.ndim > 0 and tonumber(description.dims[0]) or errors.raise("a 0-d tensor has no length")
+  return description.ndim > 0 and C.vg_axis_size(x, 1) or errors.raise("a 0-d tensor has no length")
 end)
 
 local function next_row(x, i)

@@ -9,13 +9,11 @@ local host = require "vgpu.core.host"
 local pairs = require "vgpu.core.pairs"
 
 local C, Value = engine.C, engine.Value
-local istype = ffi.istype
+local istype, type = ffi.istype, type
+local REF, NUMBER, BOOLEAN = C.VG_REF, C.VG_NUMBER, C.VG_BOOLEAN
 
 local values = {}
 
--- An array of one value, since those have no finaliser to pay for.
----@type any
-local Plain = ffi.typeof("vg_value[1]")
 ---@type any
 local Description = ffi.typeof("vg_details")
 ---@type any
@@ -31,20 +29,20 @@ local MOST_LIST_ITEMS = 2 ^ 27 -- as many as a LuaJIT table can hold
 ---@param value any
 ---@return boolean
 local function is_handle(value)
-  return (istype(Value, value))
+  return type(value) == "cdata" and istype(Value, value)
 end
 values.is_handle = is_handle
 
 ---@param value any
 ---@return boolean
 function values.is_ref(value)
-  return istype(Value, value) and value._kind == C.VG_REF
+  return is_handle(value) and value._kind == REF
 end
 
 ---@param value any
 ---@return boolean
 function values.is_tensor(value)
-  return istype(Value, value) and value._kind ~= C.VG_REF
+  return is_handle(value) and value._kind ~= REF
 end
 
 ---Walks with a list of its own, since tables may be deep or contain themselves.
@@ -71,22 +69,16 @@ function values.is_complex_number(value)
   return istype(Complex, value) or istype(SingleComplex, value)
 end
 
-local function plain(set, value)
-  local cell = Plain()
-  set(cell, value)
-  return cell
-end
-
 ---What the engine can take as a value. Numbers stay weak.
 ---@param value vgpu.Operand
 ---@return vgpu.Tensor
 local function operand(value)
   local kind = type(value)
-  if kind == "number" then return plain(C.vg_number, value) end
+  if kind == "number" then return (Value(nil, value, NUMBER)) end
   if istype(Value, value) then
     return value --[[@as vgpu.Tensor]]
   end
-  if kind == "boolean" then return plain(C.vg_boolean, value) end
+  if kind == "boolean" then return (Value(nil, value and 1 or 0, BOOLEAN)) end
   if kind == "table" then return host.modules["vgpu.core.lists"].to_tensor(value) end
   if values.is_complex_number(value) then
     ---@cast value any
@@ -107,24 +99,45 @@ function values.tensor(value)
   return host.modules["vgpu.core.lists"].to_tensor(value)
 end
 
----@param x vgpu.Operand
----@return any description a vg_details
-local function describe(x)
-  local description = Description()
-  engine.check(C.vg_detail(description, operand(x)))
+---A vg_details, which all the values that are alike share.
+---@class vgpu.Description
+---@field dtype vgpu.Dtype
+---@field ndim integer
+---@field device string
+---@field limited integer
+---@field traced boolean
+---@field weak boolean
+---@field whole boolean
+
+---@type table<number, vgpu.Description>
+local descriptions = {}
+
+local function describe_afresh(x)
+  local found = Description()
+  engine.check(C.vg_detail(found, x))
+  local description = { dtype = dtypes.by_key[found.dtype], ndim = found.ndim, device = ffi.string(found.device) }
+  description.limited, description.traced = found.limited, found.traced
+  description.weak, description.whole = found.weak, found.whole
+  descriptions[C.vg_details_key(x)] = description
   return description
+end
+
+---@param x vgpu.Operand
+---@return vgpu.Description
+local function describe(x)
+  x = operand(x)
+  return descriptions[C.vg_details_key(x)] or describe_afresh(x)
 end
 values.describe = describe
 
-local function sizes(description)
-  local shape, dims = {}, description.dims
-  if description.ndim <= 2 then -- with no loop, which would keep its callers from being compiled
-    if description.ndim >= 1 then shape[1] = tonumber(dims[0]) end
-    if description.ndim >= 2 then shape[2] = tonumber(dims[1]) end
-    return shape
-  end
-  for d = 1, description.ndim do
-    shape[d] = tonumber(dims[d - 1])
+-- The usual ranks have no loop, which would keep the callers from being compiled.
+local function sizes(x, ndim)
+  local size = C.vg_axis_size
+  if ndim < 2 then return ndim == 0 and {} or { size(x, 1) } end
+  if ndim == 2 then return { size(x, 1), size(x, 2) } end
+  local shape = { size(x, 1), size(x, 2), size(x, 3) }
+  for d = 4, ndim do
+    shape[d] = size(x, d)
   end
   return shape
 end
@@ -140,22 +153,24 @@ end
 ---@param x vgpu.Operand
 ---@return integer[]
 function values.shape(x)
+  x = operand(x)
   local description = describe(x)
   if description.limited ~= 0 then values.refuse_varying() end
-  return sizes(description)
+  return sizes(x, description.ndim)
 end
 
 ---The shape, with the most that it can be for each run-time length. See vgpu.compose.lengths.
 ---@param x vgpu.Operand
 ---@return integer[]
 function values.largest_shape(x)
-  return sizes(describe(x))
+  x = operand(x)
+  return sizes(x, describe(x).ndim)
 end
 
 ---@param x vgpu.Operand
 ---@return vgpu.Dtype
 function values.dtype(x)
-  return dtypes.by_key[tonumber(describe(x).dtype)]
+  return describe(x).dtype
 end
 
 ---@param integer any an int64 or a uint64
@@ -187,9 +202,9 @@ values.predicates = nil
 ---@param result any
 ---@return any
 function values.present(result)
-  if not istype(Value, result) then return result end
+  if not is_handle(result) then return result end
   local kind = result._kind
-  if kind == C.VG_NUMBER then return result._number end
+  if kind == NUMBER then return result._number end
   if kind == C.VG_PREDICATE then return (item(result)) end
   if kind == C.VG_TRACED_PREDICATE and values.predicates then
     table.insert(values.predicates, { result, (errors.find_caller()) })
@@ -262,17 +277,14 @@ function values.tolist(x)
   return (read(1, 0))
 end
 
----@type any
-local OnePointer = ffi.typeof("vg_value *[1]")
-
 ---Computes a deferred result now.
 ---@param x vgpu.Tensor
 ---@param wait? boolean for the device, too
 ---@return vgpu.Tensor
 function values.computed(x, wait)
-  local pointer = OnePointer()
-  pointer[0] = x
-  engine.call(C.vg_evaluate, pointer, 1, wait or false)
+  local status = C.vg_compute(x, wait or false)
+  if status ~= 0 and engine.made_room(status) then status = C.vg_compute(x, wait or false) end
+  engine.check(status)
   return x
 end
 

@@ -7,7 +7,7 @@ local pairs = require "vgpu.core.pairs"
 local signature = require "vgpu.names.signature"
 local values = require "vgpu.core.values"
 
-local present_all = values.present_all
+local present, present_all = values.present, values.present_all
 
 local registry = {}
 
@@ -99,11 +99,15 @@ registry.library = setmetatable({}, {
   end,
 })
 
-local function pass(...)
-  return ...
+-- How many results there are, and the only one, or else a list of them.
+local function gather(...)
+  local count, first = select("#", ...), ...
+  if count == 1 then return count, first end
+  return count, count > 0 and { present_all(...) } or nil
 end
 
 -- It is the wrapper's frame that gives errors their name and the user's line, so it makes no tail call to the body.
+-- Nor does it make one for a single result, since a trace that began inside the body could not follow it.
 -- The calls that wait for the body each leave a stack slot unwritten, where the collector would find the previous
 -- call's result and keep it: the empty block clears those.
 local function wrap(entry)
@@ -112,11 +116,15 @@ local function wrap(entry)
   return function(...)
     if host.outside_trace and host.in_finaliser() then return host.outside_trace(entry.public, ...) end
     calls[name] = (calls[name] or 0) + 1
+    local count, result
     do local _, _, _, _ end -- luacheck: no unused
     if select("#", ...) <= plain_count or signature.is_positional(parsed, ...) then
-      return pass(present_all(body(...)))
+      count, result = gather(body(...))
+    else
+      count, result = gather(body(signature.bind(parsed, ...)))
     end
-    return pass(present_all(body(signature.bind(parsed, ...))))
+    if count == 1 then return (present(result)) end
+    if count > 1 then return unpack(result, 1, count) end
   end
 end
 
@@ -124,7 +132,9 @@ local wrap_transformed = host.unpinned(function(body)
   local function public(...)
     if host.outside_trace and host.in_finaliser() then return host.outside_trace(public, ...) end
     do local _, _, _, _ end -- luacheck: no unused
-    return pass(present_all(body(...)))
+    local count, result = gather(body(...))
+    if count == 1 then return (present(result)) end
+    if count > 1 then return unpack(result, 1, count) end
   end
   return public
 end)

@@ -22,6 +22,7 @@ return function(jitted, ...)
   $CHECK_ARGUMENTS
   $MAKE_RESULTS
   if not program.is_repeatable then tracing.make_room(program) end
+  engine.await($AWAITED)
   local ins, outs = program.argument_pointers, program.result_pointers
   $PASS_ARGUMENTS
   $PASS_RESULTS
@@ -53,9 +54,10 @@ local function caller(inputs, outputs)
     COUNT = inputs,
     CHECK_ARGUMENTS = for_each(inputs, CHECK_ARGUMENT),
     MAKE_RESULTS = for_each(outputs, "local r@ = Value()"),
+    AWAITED = outputs == 1 and "r1" or outputs == 0 and "nil" or "{" .. for_each(outputs, "r@", ", ") .. "}",
     PASS_ARGUMENTS = for_each(inputs, "ins[@ - 1] = a@"),
     PASS_RESULTS = for_each(outputs, "outs[@ - 1] = r@"),
-    ADOPT_RESULTS = for_each(outputs, "adopt(r@)"),
+    ADOPT_RESULTS = for_each(outputs, "adopt(r@, @ < " .. outputs .. ")"),
     RESULTS = for_each(outputs, "r@", ", "),
   })
   return assert(loadstring(source, CHUNK_NAME))(engine, values, tracing)

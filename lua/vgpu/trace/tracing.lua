@@ -80,7 +80,7 @@ end
 
 local function adopt_all(results)
   for i = 1, #results do
-    adopt(results[i])
+    adopt(results[i], i < #results)
   end
 end
 
@@ -94,7 +94,7 @@ function tracing.make_all(count, f, ...)
   for i = 1, count do
     results[i] = Value()
   end
-  local status = f(engine.pointers(results), ...)
+  local status = f(engine.pointers(engine.await(results)), ...)
   adopt_all(results)
   engine.check(status)
   return results
@@ -189,7 +189,9 @@ end
 ---@return vgpu.Tensor
 function tracing.input(like, real, axis)
   local input = Value()
-  return (engine.receive(input, C.vg_trace_input(input, operand(like), axis or 0, real or false)))
+  like = operand(like)
+  engine.receive(input, C.vg_trace_input(engine.await(input), like, axis or 0, real or false))
+  return input
 end
 
 ---@param likes any[]
@@ -261,6 +263,7 @@ end
 -- The pointers are the program's, so nothing may allocate between here and the call: a finaliser could use them too.
 local function launch(program, args, results, run)
   local ins, outs = program.argument_pointers, program.result_pointers
+  engine.await(results)
   for i = 1, #args do
     ins[i - 1] = args[i]
   end

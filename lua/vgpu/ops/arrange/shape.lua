@@ -184,7 +184,9 @@ local concatenate = define(
     local pieces = tensors_of(list, dtype)
     if rawequal(axis, false) then pieces = operands.list(pieces, ravel) end
     axis = arguments.any_axis(axis or 1)
-    return engine.make(C.vg_concatenate, engine.pointers(pieces), #pieces, axis)
+    local joined = engine.make(C.vg_concatenate, engine.addresses(pieces), #pieces, axis)
+    engine.keep(pieces)
+    return joined
   end
 )
 alias("concatenate", "concat")

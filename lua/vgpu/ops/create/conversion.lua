@@ -65,11 +65,8 @@ registry.find("is_tensor").public, registry.find("is_ref").public = values.is_te
 
 define("eval(...)", "Computes tensors, Refs or tables of them, waits for the device, and returns them.", function(...)
   local first = ...
-  if select("#", ...) == 1 and values.is_handle(first) then
-    values.computed(first, true)
-  else
-    local handles = values.find_handles { ... }
-    engine.call(C.vg_evaluate, engine.pointers(handles), #handles, true)
-  end
+  if select("#", ...) == 1 and values.is_handle(first) then return (values.computed(first, true)) end
+  local handles = values.find_handles { ... }
+  engine.call(C.vg_evaluate, engine.pointers(handles), #handles, true)
   return ...
 end)

@@ -10,7 +10,7 @@ local registry = require "vgpu.names.registry"
 local values = require "vgpu.core.values"
 
 local C, library, operand = engine.C, registry.library, values.operand
-local Value, receive, NUMBER = engine.Value, engine.receive, C.VG_NUMBER
+local Value, await, receive = engine.Value, engine.await, engine.receive
 local is_inexact, unchanged = operands.is_inexact, operands.unchanged
 local define, alias = registry.definer("elementwise"), registry.alias
 
@@ -23,10 +23,9 @@ local SIGNATURES = { "(a)", "(a, b)", "(a, b, c)" }
 ---@return vgpu.Tensor|number
 local function apply(op, a, b, c)
   local out = Value()
-  local status = C.vg_apply(out, op, a, b, c)
-  if status ~= 0 and engine.made_room(status) then status = C.vg_apply(out, op, a, b, c) end
-  receive(out, status)
-  return out._kind == NUMBER and out._number or out
+  local status = C.vg_apply(await(out), op, a, b, c)
+  if status ~= 0 and engine.made_room(status) then status = C.vg_apply(await(out), op, a, b, c) end
+  return receive(out, status) and out or out._number
 end
 
 ---@param op integer

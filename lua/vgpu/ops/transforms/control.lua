@@ -111,11 +111,11 @@ local function widen(carry, i, output)
     carry.real[i] = was_real or not after.whole
     return carry.real[i] and not was_real
   end
-  local device = ffi.string(after.device)
+  local device = after.device
   if before.weak then
     local shape, dtype = values.shape(output), values.dtype(output).name
     carry.changes[i] = function(first) return library.full(shape, first, dtype, device) end
-  elseif ffi.string(before.device) == "cpu" and device ~= "cpu" then
+  elseif before.device == "cpu" and device ~= "cpu" then
     carry.changes[i] = function(first) return library.to(first, device) end
   end
   return carry.changes[i] ~= nil
