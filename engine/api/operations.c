@@ -125,7 +125,7 @@ vg_status vg_reduce(vg_value *out, const vg_value *x, vg_reduction how, int coun
   if (!n || !check_reduction(how) || !check_dtype_or_infer(t) || !resolve_axes(&set, n->type.shape.ndim, count, axes)) {
     return call_end(scope);
   }
-  n = array_reduce(n, how, set, flags & VG_KEEP_AXES, flags & VG_MAY_BE_EMPTY, t);
+  n = array_reduce(n, how, set, flags & VG_KEEP_AXES, flags & VG_MAY_BE_EMPTY, flags & VG_DEFER, t);
   return call_return(scope, out, flags & VG_DEFER ? n : evaluate(n));
 }
 

@@ -1,6 +1,7 @@
 // Entry points that make values, describe them and read them back.
 #include "api/call.h"
 
+#include "array/at_hand.h"
 #include "array/element.h"
 #include "array/ops.h"
 #include "array/promote.h"
@@ -154,13 +155,15 @@ static bool could_exist(const shape *s, dtype t) {
 vg_status vg_full(vg_value *out, const vg_value *value, int t, int ndim, const int64_t *dims, const char *device) {
   int scope = call_begin(), home;
   shape s;
-  node *n = unwrap_operand(value);
+  bool is_float_number = value && value->_kind == VG_NUMBER && t == VG_INFER;
+  node *n = is_float_number ? ir_number(settings.default_float, value->_number) : unwrap_operand(value);
   if (!n || !check_dtype_or_infer(t) || !shape_make(&s, ndim, dims) || !device_by_name(device, &home))
     return call_end(scope);
   n = t == VG_INFER ? as_tensor(n) : t == VG_BOOL ? array_cast(n, t) : convert_operand(n, t);
   if (!n || !could_exist(&s, n->type.dtype)) return call_end(scope);
   if (!device && home == DEVICE_CPU) home = n->type.device;
-  return call_return(scope, out, ir_full(array_broadcast(n, &s), &s, home));
+  node *small = home == DEVICE_CPU ? at_hand_full(n, &s) : NULL;
+  return call_return(scope, out, small ? small : ir_full(array_broadcast(n, &s), &s, home));
 }
 
 vg_status vg_count_up(vg_value *out, int64_t size, vg_dtype t, const char *device) {

@@ -1,6 +1,7 @@
 // Ops that rearrange elements, and the checks on their arguments that Ref views share.
 #include "array/ops.h"
 
+#include "array/at_hand.h"
 #include "array/promote.h"
 #include "base/error.h"
 #include "base/settings.h"
@@ -95,7 +96,9 @@ static bool joined_type(value_type *type, int count, node *const *pieces, int ax
 node *array_concatenate(int count, node **pieces, int axis) {
   value_type type;
   if (!joined_type(&type, count, pieces, axis)) return NULL;
-  node *joined = ir_empty(&type);
+  node *joined = at_hand_concatenate(&type, count, pieces, axis);
+  if (joined || failed()) return joined;
+  joined = ir_empty(&type);
   selection part = selection_whole(&type.shape);
   for (int i = 0; joined && i < count; i++) {
     part.shape = pieces[i]->type.shape;

@@ -2,16 +2,13 @@
 // the next write copy it.
 #include "array/cell.h"
 
+#include "array/at_hand.h"
 #include "array/stream.h"
 #include "base/error.h"
 #include "base/settings.h"
-#include "base/stats.h"
-#include "cpu/cpu.h"
 #include "run/devices.h"
 #include "run/evaluate.h"
 #include "transform/passes.h"
-
-#include <string.h>
 
 static bool is_pinned(const node *cell) { return cell->data.buffer && cell->data.buffer->pinned; }
 
@@ -78,17 +75,15 @@ node *cell_freeze(node *cell) {
   return value;
 }
 
-// The address of a part that is one element, at a known place, of a cell on the CPU; or NULL.
-static char *single_element(const node *cell, dtype t, const selection *part) {
-  const buffer *b = cell->data.buffer;
-  if (part->offsets || part->shape.ndim > 0 || t != cell->type.dtype || cell->type.device != DEVICE_CPU) return NULL;
-  if (!is_plain(t) || cell->data.spoiled || is_stream(cell) || !b->host || b->remote) return NULL;
-  return (char *)b->host + (cell->data.layout.offset + part->layout.offset) * dtype_size(t);
+static bool is_plainly_on_cpu(const node *cell, dtype t) {
+  return t == cell->type.dtype && cell->type.device == DEVICE_CPU && !cell->data.spoiled && !is_stream(cell);
 }
 
+// The whole of a cell is shared and not copied, unless it is one element.
 node *cell_read(const node *cell, dtype t, const selection *part) {
-  const char *element = single_element(cell, t, part);
-  if (element) return ir_scalar(t, scalar_load(t, element));
+  bool is_copied = part->shape.ndim == 0 || !selection_is_whole(part, node_size(cell));
+  node *small = is_copied && is_plainly_on_cpu(cell, t) ? at_hand_read(cell, part) : NULL;
+  if (small || failed()) return small;
   int scope = scope_begin();
   node *read = ir_gather(ref_value_as(cell_value(cell), t), part);
   read = evaluate(is_pinned(cell) ? ir_copy(read) : read);
@@ -129,15 +124,6 @@ static bool replace_with(node *cell, node *value) {
   return cell_replace(cell, &contents);
 }
 
-static bool write_element(char *element, const node *value, reducer how) {
-  scalar known, sum;
-  if (!element || !node_is_uniform(value, &known)) return false;
-  if (how == REDUCE_SUM) cpu_apply(OP_add, value->type.dtype, 1, &sum, (const void *[3]){element, &known}, 0);
-  memcpy(element, how == REDUCE_SUM ? &sum : &known, (size_t)dtype_size(value->type.dtype));
-  stat_add(cpu_calls, 1);
-  return true;
-}
-
 bool cell_scatters_to_a_copy(const node *cell, const selection *part) {
   enum { MUCH_MORE = 4 };
   if (!part->offsets || cell->type.device != DEVICE_CPU || part->offsets->type.device != DEVICE_CPU) return false;
@@ -156,7 +142,7 @@ static bool write_part(node *cell, const selection *part, node *values, reducer 
     return replace_with(cell, ir_update(ref_value_as(cell_value(cell), t), part, values, how));
   bool is_misaligned = cell->data.layout.offset * dtype_size(cell->type.dtype) % dtype_size(t);
   if ((is_shared || is_misaligned) && !stop_sharing(cell)) return false;
-  if (write_element(single_element(cell, t, part), values, how)) return true;
+  if (is_plainly_on_cpu(cell, t) && at_hand_write(cell, part, values, how)) return true;
   return evaluate(ir_update_in_place(ref_value_as(cell_value(cell), t), part, values, how));
 }
 

@@ -1,6 +1,7 @@
 // Ops that combine many elements: reductions, running totals and matrix products.
 #include "array/ops.h"
 
+#include "array/at_hand.h"
 #include "array/promote.h"
 #include "base/error.h"
 #include "base/settings.h"
@@ -55,9 +56,10 @@ static node *limited_position(node *x, uint32_t axes, reducer how) {
   return ir_cast(ir_reduce(position, axes, REDUCE_MIN), VG_INT64);
 }
 
-node *array_reduce(node *x, vg_reduction how, uint32_t axes, bool keep_axes, bool may_be_empty, int t) {
+node *array_reduce(node *x, vg_reduction how, uint32_t axes, bool keep_axes, bool may_be_empty, bool may_fuse, int t) {
   if (!x) return NULL;
-  shape result = {0};
+  shape result;
+  result.ndim = 0;
   bool over_nothing = false, needs_one = how >= VG_MAX && how <= VG_ARGMIN;
   node *kept[MAX_DIMS];
   for (int d = 0; d < x->type.shape.ndim; d++) {
@@ -77,9 +79,11 @@ node *array_reduce(node *x, vg_reduction how, uint32_t axes, bool keep_axes, boo
     return ir_limit_all(ir_full(ir_number(x->type.dtype, how == VG_PROD || how == VG_ALL), &result, x->type.device),
                         kept);
   }
+  node *reduced = may_fuse ? NULL : at_hand_reduce(x, axes, chosen, &result);
+  if (reduced || failed()) return reduced;
   bool limited = x->extents;
   if (limited && needs_one && !may_be_empty) x = checked_not_empty(x, axes, chosen);
-  node *reduced = (limited && reducer_finds_position(chosen) ? limited_position : ir_reduce)(x, axes, chosen);
+  reduced = (limited && reducer_finds_position(chosen) ? limited_position : ir_reduce)(x, axes, chosen);
   return ir_reshape(reducer_finds_position(chosen) ? ir_with_number(OP_add, reduced, 1) : reduced, &result);
 }
 
@@ -143,25 +147,28 @@ static node *limited_matmul(node *a, node *b, dtype working) {
 node *array_matmul(node *a, node *b) {
   enum { PRODUCTS_PER_UNIT_OF_WORK = 8 };
   if (!a || !b) return NULL;
-  const shape left = a->type.shape, right = b->type.shape;
-  if (left.ndim == 0 || right.ndim == 0) return refuse("needs at least one dimension in each operand: use * to scale");
+  const shape *const left = &a->type.shape, *const right = &b->type.shape;
+  if (left->ndim == 0 || right->ndim == 0)
+    return refuse("needs at least one dimension in each operand: use * to scale");
   dtype t = promote_dtypes(a->type.dtype, b->type.dtype), working = t == VG_BOOL ? VG_FLOAT32 : t;
   if (a->extents || b->extents) return ir_cast(limited_matmul(a, b, working), t);
-  int64_t m = left.ndim > 1 ? left.dims[left.ndim - 2] : 1, k = left.dims[left.ndim - 1];
-  int64_t n = right.ndim > 1 ? right.dims[right.ndim - 1] : 1;
-  shape batch = leading_axes(&left), other = leading_axes(&right);
-  bool inner_sizes_agree = k == right.dims[right.ndim > 1 ? right.ndim - 2 : 0];
+  int64_t m = left->ndim > 1 ? left->dims[left->ndim - 2] : 1, k = left->dims[left->ndim - 1];
+  int64_t n = right->ndim > 1 ? right->dims[right->ndim - 1] : 1;
+  shape batch = leading_axes(left), other = leading_axes(right);
+  bool inner_sizes_agree = k == right->dims[right->ndim > 1 ? right->ndim - 2 : 0];
   if (!inner_sizes_agree || !shape_broadcast(&batch, &batch, &other)) {
-    return refuse("cannot multiply the shapes %s and %s: %s", show_shape(&left).chars, show_shape(&right).chars,
+    return refuse("cannot multiply the shapes %s and %s: %s", show_shape(left).chars, show_shape(right).chars,
                   inner_sizes_agree ? "their leading axes do not broadcast" : "their inner sizes differ");
   }
   shape result = batch;
-  if (left.ndim > 1) result.dims[result.ndim++] = m;
-  if (right.ndim > 1) result.dims[result.ndim++] = n;
+  if (left->ndim > 1) result.dims[result.ndim++] = m;
+  if (right->ndim > 1) result.dims[result.ndim++] = n;
   if (!shape_valid(&result)) return NULL;
 
   a = ir_cast(place_for_work(a, working, (double)shape_size(&result) * (double)k / PRODUCTS_PER_UNIT_OF_WORK), working);
   b = ir_cast(b, working);
+  node *product = at_hand_matmul(a, b, &result);
+  if (product || failed()) return ir_cast(product, t);
   if (other.ndim == 0) { // one matrix on the right: the batch is just more rows
     shape rows = {2, {shape_size(&batch) * m, k}};
     a = ir_reshape(a, &rows);

@@ -1,12 +1,11 @@
-// Elementwise ops: their dtype rules, and a short cut for small tensors.
+// Elementwise ops, and their dtype rules.
 #include "array/ops.h"
 
+#include "array/at_hand.h"
 #include "array/promote.h"
 #include "base/error.h"
 #include "base/notice.h"
 #include "base/settings.h"
-#include "base/stats.h"
-#include "cpu/cpu.h"
 #include "ir/complex.h"
 #include "ir/program.h"
 #include "run/devices.h"
@@ -16,43 +15,14 @@
 // The clamp changes nothing, but shows the static analyser that operand lists are long enough.
 static int arity_of(op_code op) { return ops[op].arity <= 1 ? 1 : ops[op].arity == 2 ? 2 : 3; }
 
-// Runs the same loop that a kernel would, on operands that are small, adjacent and at hand. Returns false if they are
-// not; otherwise `*result` is the answer, or NULL on failure.
-static bool apply_at_once(op_code op, node *const *args, node **result) {
-  const void *inputs[3] = {0};
-  const shape *s = &args[0]->type.shape;
-  unsigned scalars = 0;
-  int arity = arity_of(op);
-  for (int i = 0; i < arity; i++) {
-    const node *x = args[i];
-    if (!x || x->prim != PRIM_CONST || x->type.device != DEVICE_CPU || !x->data.buffer->host) return false;
-    if (!is_plain(x->type.dtype)) return false;
-    inputs[i] = (const char *)x->data.buffer->host + x->data.layout.offset * dtype_size(x->type.dtype);
-    if (s->ndim == 0) s = &x->type.shape;
-    if (x->type.shape.ndim == 0) {
-      scalars |= 1U << i;
-    } else if (!shape_equal(s, &x->type.shape) || !layout_is_row_major(&x->data.layout, s)) {
-      return false;
-    }
-  }
-  int64_t size = shape_size(s);
-  if (size == 0 || size > CPU_APPLY_LIMIT) return false;
-  dtype t = args[arity - 1]->type.dtype;
-  void *out;
-  *result = ir_host_constant(op_result(op, t), s, &out);
-  if (!*result) return true;
-  stat_add(cpu_calls, 1); // first, or this atomic add would wait for the loop's stores
-  cpu_apply(op, t, (int)size, out, inputs, size == 1 ? 0 : scalars);
-  return true;
-}
-
+// An operand may be a known Lua number in place of a float64, which spares small ops its cast.
 static node *emit(op_code op, node *a, node *b, node *c) {
   enum { WORK_OF_A_FUNCTION = 8 };
-  node *args[3] = {a, b, c}, *result;
-  if (!a) return NULL;
-  if (apply_at_once(op, args, &result)) return result;
   int largest = 0, arity = arity_of(op);
-  for (int i = 1; i < arity; i++) {
+  node *args[3] = {a, b, c}, *result = a ? at_hand_apply(op, arity, args) : NULL;
+  if (result || failed()) return result;
+  for (int i = 0; i < arity; i++) {
+    if (args[i] && args[i]->type.weak) args[i] = ir_cast(args[i], VG_FLOAT64);
     if (!args[i]) return NULL;
     if (node_size(args[i]) > node_size(args[largest])) largest = i;
   }
@@ -202,7 +172,9 @@ node *array_apply(op_code op, node *const operands[3]) {
   if (!working_dtype(op, &t)) return NULL;
   if (op == OP_bitwise_invert && t == VG_BOOL) op = OP_logical_not;
   for (int i = first; i < arity_of(op); i++) {
-    args[i] = ops[op].rule == RULE_LOGIC ? array_cast(operands[i], t) : convert_operand(operands[i], t);
+    node *x = args[i] = operands[i];
+    if (t == VG_FLOAT64 && x->type.weak && x->prim == PRIM_CONST) continue;
+    args[i] = ops[op].rule == RULE_LOGIC ? array_cast(x, t) : convert_operand(x, t);
     if (!args[i]) return NULL;
   }
   if (is_complex(t) && op == OP_absolute) return ir_part(emit(op, args[0], NULL, NULL), PART_REAL);

@@ -27,7 +27,7 @@ node *array_count_up(dtype t, int64_t size, int device);
 
 // `t` is the dtype to work in, or VG_INFER.
 // With `may_be_empty`, the max or min of a run-time length of 0 is no error.
-node *array_reduce(node *x, vg_reduction how, uint32_t axes, bool keep_axes, bool may_be_empty, int t);
+node *array_reduce(node *x, vg_reduction how, uint32_t axes, bool keep_axes, bool may_be_empty, bool may_fuse, int t);
 node *array_cumulate(node *x, vg_reduction how, int axis, int t);
 node *array_matmul(node *a, node *b);
 // The row-major positions, from 0, of the true elements of a mask that is not traced.

@@ -11,8 +11,10 @@
 #include <math.h>
 
 bool read_whole_number(double number, const char *what, int64_t *result) {
-  *result = (int64_t)fmax(fmin(number, 2.0 * MAX_ELEMENTS), -2.0 * MAX_ELEMENTS);
-  return number == floor(number) || refuse("%s %s is not a whole number", what, show_number(number).chars);
+  const int64_t far = 2 * MAX_ELEMENTS;
+  *result = fabs(number) < (double)far ? (int64_t)number : number < 0 ? -far : far;
+  return number == (double)*result || number == floor(number) ||
+         refuse("%s %s is not a whole number", what, show_number(number).chars);
 }
 
 bool read_step(double number, int64_t *step) {

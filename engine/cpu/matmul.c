@@ -6,6 +6,7 @@
 #include "cpu/blas.h"
 #include "cpu/launch.h"
 #include "cpu/simd.h"
+#include "cpu/small.h"
 #include "ir/product.h"
 
 #include <sched.h>
@@ -206,9 +207,15 @@ static bool multiply_thin(const array *out, const array *a, const array *b) {
 static bool multiply(const array *out, const array *a, const array *b) {
   int64_t terms = a->shape.dims[a->shape.ndim - 1];
   bool is_tiny = product_is_tiny(&out->shape, terms), has_room = out->shape.ndim < MAX_DIMS;
-  if (!is_tiny && product_is_thin(&out->shape) && terms > 1 && has_room) return multiply_thin(out, a, b);
+  if (!is_tiny && product_is_thin(&out->shape) && terms > 1 && has_room) {
+    return small_thin_product(out, a, b) || multiply_thin(out, a, b);
+  }
   job j;
   if (!describe(&j, out, a, b)) return false;
+  if (is_tiny && j.batch.ndim == 0) {
+    tiny_products[out->dtype](&j.first, NULL);
+    return true;
+  }
   cut(&j);
   return j.terms < j.first.k ? run_in_slices(&j, out) : run(&j, out->dtype, is_tiny);
 }

@@ -3,8 +3,8 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/memory.h"
-#include "base/thread.h"
 #include "base/stack.h"
+#include "base/thread.h"
 #include "ir/control.h"
 #include "ir/extent.h"
 
@@ -98,7 +98,9 @@ node *program_import(program *p, node *n) {
   return capture(p, n);
 }
 
-node *trace_hoist(node *n) { return n && n->formula && trace_current()->kind == TRACE_BODY ? capture(trace_current(), n) : n; }
+node *trace_hoist(node *n) {
+  return n && n->formula && trace_current()->kind == TRACE_BODY ? capture(trace_current(), n) : n;
+}
 
 node *trace_keep(node *n) { return n && (n->owner || program_adopt(trace_current(), n)) ? n : NULL; }
 

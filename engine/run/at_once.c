@@ -9,13 +9,11 @@
 #include "base/settings.h"
 #include "base/stack.h"
 #include "base/stats.h"
-#include "cpu/box.h"
 #include "cpu/cpu.h"
+#include "cpu/small.h"
 #include "ir/build.h"
 #include "ir/routine.h"
 #include "run/devices.h"
-
-#include <string.h>
 
 enum { DEEPEST = 8 };
 
@@ -32,7 +30,7 @@ static char *elements_of(const node *n) {
   return (char *)n->data.buffer->host + n->data.layout.offset * dtype_size(n->type.dtype);
 }
 
-// Loads each source, does `work` to them unless that is NULL, and stores the result.
+// Loads each source, does `work` to them, and stores the result.
 static bool launch_one(const array *target, int count, const array *sources, const instruction *work, uint32_t rows) {
   instruction code[5];
   operand operands[4];
@@ -41,7 +39,7 @@ static bool launch_one(const array *target, int count, const array *sources, con
     code[length] = (instruction){K_LOAD, .dtype = sources[length].dtype, .slot = (uint16_t)length};
     operands[length] = operand_of(&sources[length]);
   }
-  if (work) code[length++] = *work;
+  code[length++] = *work;
   code[length] = (instruction){K_STORE, 0, target->dtype, rows != 0, (uint16_t)count, {(uint16_t)(length - 1)}};
   operands[count] = operand_of(target);
   for (int d = 0; d < target->shape.ndim; d++) operands[count].layout.strides[d] *= !(rows >> d & 1);
@@ -53,17 +51,23 @@ static bool launch_one(const array *target, int count, const array *sources, con
 }
 
 static bool copy(const array *to, const array *from) {
-  bool is_uniform = true;
-  for (int d = 0; d < from->shape.ndim; d++) is_uniform &= from->shape.dims[d] == 1 || !from->layout.strides[d];
-  if (!array_is_row_major(to) || !(is_uniform || array_is_row_major(from))) return launch_one(to, 1, from, NULL, 0);
-  void *elements = array_host_to_write(to);
-  if (!elements) return false;
+  if (!array_host_to_write(to)) return false;
   stat_add(cpu_calls, 1);
-  if (is_uniform) {
-    fill_elements(elements, array_host(from), dtype_size(to->dtype), shape_size(&to->shape));
-  } else {
-    memcpy(elements, array_host(from), array_bytes(to));
+  if (shape_size(&to->shape) > 0) {
+    small_copy(&to->shape, dtype_size(to->dtype), to->buffer->host, &to->layout, from->buffer->host, &from->layout);
   }
+  return true;
+}
+
+static bool reduce(const array *result, const node *n, const array *x) {
+  small_fold fold;
+  if (!array_is_row_major(x) || !small_fold_plan(&fold, n->op, x->dtype, &x->shape, n->axes)) {
+    return launch_one(result, 1, x, &(instruction){K_REDUCE, n->op, n->type.dtype, .per_row = true}, n->axes);
+  }
+  void *out = array_host(result);
+  if (!out) return false;
+  stat_add(cpu_calls, 1);
+  small_fold_run(&fold, out, array_host(x));
   return true;
 }
 
@@ -102,8 +106,7 @@ static bool run(const array *result, const node *n, const array *args) {
   case PRIM_MATMUL: return device_matmul(DEVICE_CPU, result, &args[0], &args[1]);
   case PRIM_CUMULATE: return device_cumulate(DEVICE_CPU, result, args, n->axis, n->op);
   case PRIM_ROUTINE: return stack_check() && device_routine(DEVICE_CPU, &n->call, result, args);
-  case PRIM_REDUCE:
-    return launch_one(result, 1, args, &(instruction){K_REDUCE, n->op, n->type.dtype, .per_row = true}, n->axes);
+  case PRIM_REDUCE: return reduce(result, n, args);
   case PRIM_GATHER: {
     array part = window_of(args, n, &result->shape);
     return copy(result, &part);

@@ -137,8 +137,7 @@ end
 
 local function set_entries(entries, key, count)
   if not count then return 1, add_entry(entries, 1, key, nil) end
-  local referred
-  if count >= 1 then referred = add_entry(entries, 1, key[1], referred) end
+  local referred = count >= 1 and add_entry(entries, 1, key[1], nil) or nil
   if count >= 2 then referred = add_entry(entries, 2, key[2], referred) end
   if count >= 3 then referred = add_entry(entries, 3, key[3], referred) end
   for i = 4, count do
@@ -175,15 +174,22 @@ function index.read(x, key)
   return (engine.make(C.vg_index, values.operand(x), index.to_c(key)))
 end
 
+-- The same goes for a Value, which a single element does not use up.
+local spare_out
+
 local function read_checked(x, key, length)
-  local out, entries = Value(), borrow_entries(length)
+  local out = spare_out or Value()
+  spare_out = nil
+  local entries = borrow_entries(length)
   local count, referred = set_entries(entries, key, length)
   local status = C.vg_index_plain(await(out), x, count, entries)
   if status ~= 0 and engine.made_room(status) then status = C.vg_index_plain(await(out), x, count, entries) end
   spare = entries
   if referred then engine.keep(referred) end
   if engine.receive(out, status) then return (values.element_or_part(out)) end
-  return out._kind == NUMBER and out._number or out._number ~= 0
+  local element = out._kind == NUMBER and out._number or out._number ~= 0
+  spare_out = out
+  return element
 end
 
 ---`read`, with the result as users get it.
