@@ -152,7 +152,7 @@ end
 ---@param entry vgpu.Entry
 ---@return function
 function registry.public(entry)
-  entry.public = entry.public or (entry.dress or pass)(wrap(entry))
+  entry.public = entry.public or (entry.dress and entry.dress(wrap(entry))) or wrap(entry)
   errors.names[entry.public] = entry.name
   return entry.public
 end
