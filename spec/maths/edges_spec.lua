@@ -168,6 +168,23 @@ describe("as NumPy means them", function()
   end)
 end)
 
+describe("samplers at edges", function()
+  local key = vg.random.key(1)
+
+  it("keep the digits of a probability near 1", function()
+    local failures = 1e8 - vg.random.binomial(2000, { n = 1e8, p = 1 - 1e-7, dtype = "int32", key = key })
+    assert.near(10, failures:mean():item(), 0.3)
+  end)
+
+  it("stay at a bound that is very far out", function()
+    same(vg.random.truncated_normal(2, { low = { 1e200, -inf }, high = { inf, -1e200 }, key = key }), { 1e200, -1e200 })
+  end)
+
+  it("name the method for a singular covariance", function()
+    raises(function() return (vg.random.multivariate_normal(1, { cov = vg.ones(2, 2) })) end, 'method = "eigh"')
+  end)
+end)
+
 describe("the advice for a mistake", function()
   local x = vg.array { 1, 2, 3 }
 
@@ -180,16 +197,23 @@ describe("the advice for a mistake", function()
 
   it("points to static for a number given to jit, and only for that", function()
     raises(function() vg.jit(function(rate) return rate > 0 end)(0.5) end, "static")
+    raises(function() vg.jit(function(axis) return x:sum(axis) end)(1) end, "static")
+    raises(function() vg.jit(function(n) for i = 1, n do print(i) end end)(3) end, "static", "vg.fori_loop")
     raises(function() vg.jit(function(n) return vg.zeros(n) end)(3) end, "static")
     assert.is_nil(raises(function() vg.jit(function(v) return v:sum() > 0 end)(x) end, "vg.cond"):find("static"))
   end)
 
   it("says where a key goes", function()
     local key = vg.random.key(42)
-    raises(function() return (vg.random.normal(key)) end, "for the shape", "{key = key}")
+    raises(function() return (vg.random.normal(key)) end, "for shape", "{key = key}")
     raises(function() return (vg.randn(key)) end, "{key = key}")
-    raises(function() return (vg.random.uniform({ 5, 2 }, key)) end, "for a parameter", "{key = key}")
+    raises(function() return (vg.random.uniform({ 5, 2 }, key)) end, "for low", "{key = key}")
     raises(function() return (vg.random.categorical(key)) end, "{key = key}")
+    raises(function() return (vg.random.choice(key, 5)) end, "{key = key}")
+    raises(function() return (vg.random.permutation(5, key)) end, "{key = key}")
+    raises(function() return (vg.random.poisson(2, key)) end, "{key = key}")
+    assert.same({ 0, 42 }, vg.random.permutation(key, { key = key }):sort():tolist())
+    assert.same({ 0, 0 }, vg.random.randint(2, { high = vg.ones(2, "uint32") }):tolist())
   end)
 
   tensors.on_each_device("a range error under jit", function()

@@ -117,6 +117,8 @@ end
 ---@return integer
 function arguments.any_axis(value)
   if ffi.istype(engine.Value, value) and not value.dtype:find("int") then
+    local about = host.modules["vgpu.core.values"].describe(value)
+    if about.traced and about.weak then arguments.number(value, "the axis") end -- which raises, and points to static
     errors.raise("expected a number for the axis, got a %s tensor", value.dtype)
   end
   return arguments.integer(value, "the axis")

@@ -144,6 +144,8 @@ local function with_traces_restored(work, restore_engine)
   if ok then return result end
   if type(result) == "string" and result:find("attempt to yield") then
     result = errors.find_caller() .. "vgpu: a coroutine cannot yield while one of its functions is being traced"
+  elseif type(result) == "string" and result:find("'for' %a[%a ]* must be a number$") then
+    result = result .. ": for a traced count use vg.fori_loop, or list its position in jit's {static = {...}}"
   end
   error(result, 0)
 end

@@ -88,15 +88,16 @@ define(
   end, 1)
 )
 
-define(
-  "xlogy(x, y)",
-  "x * log(y), which is 0 where x is 0.",
-  operands.rounded_once(function(x, y)
-    local vanishes = library.logical_and(library.equal(x, 0), library.logical_not(library.isnan(y)))
-    local has_no_log = library.logical_or(library.less_equal(y, 0), library.isinf(y))
-    return library.multiply(x, library.log(library.where(library.logical_and(vanishes, has_no_log), 1, y)))
-  end, 1, 2)
-)
+local function xlogy(x, y)
+  local vanishes = library.logical_and(library.equal(x, 0), library.logical_not(library.isnan(y)))
+  local has_no_log = library.logical_or(library.less_equal(y, 0), library.isinf(y))
+  return library.multiply(x, library.log(library.where(library.logical_and(vanishes, has_no_log), 1, y)))
+end
+local xlogy_of_halves = operands.rounded_once(xlogy, 1, 2)
+
+define("xlogy(x, y)", "x * log(y), which is 0 where x is 0.", function(x, y)
+  return ((type(y) == "number" and xlogy or xlogy_of_halves)(x, y)) -- a number's logarithm is in the default float
+end)
 
 -- ---- Across an axis ----
 

@@ -95,6 +95,7 @@ function distributions.truncated_normal(key, shape, dtype, low, high)
     log_share(where(is_flipped, -low, high), log(fraction))
   )
   local x = gaussian.ndtri_exp(library.minimum(log_p, -2 ^ -dtypes.get(dtype).digits))
+  x = where(library.isinf(x), math.huge, x) -- beyond where even log_p underflows, all the weight is at the nearer bound
   x = where(is_flipped, -x, x)
   return where(less(low, x), where(less(x, high), x, high), low) -- rounding may have carried it outside
 end
@@ -314,7 +315,7 @@ function distributions.binomial(key, shape, dtype, trials, p)
   local float = "float" .. width(dtype)
   trials, p = library.stop_gradient(trials), library.stop_gradient(p)
   local n, is_flipped = astype(trials, float), less(0.5, p)
-  p = astype(where(is_flipped, 1 - astype(p, dtypes.result("working", p, float)), p), float)
+  p = astype(library.minimum(p, 1 - p), float) -- 1 - p is exact where it is the smaller, but only before p is rounded
   local is_small = less(n * p, LEAST_FOR_REJECTION)
   local small = where(is_small, p, 0)
   local none = library.exp(n * library.log1p(-small))

@@ -116,15 +116,6 @@ local function position_dtype(dtype, n)
   return n < limit and dtype.name or errors.raise("positions up to %d do not fit %s", n, dtype.name)
 end
 
----JAX takes the key first, and here that would be a valid shape or parameter.
----@param value any
----@param what string
----@param cure string for one who meant it
-local function refuse_key(value, what, cure)
-  if not keys.is_key(value) then return end
-  errors.raise("got a random key for %s: pass it last, as {key = key}; if it is no key, %s", what, cure)
-end
-
 ---@param shape any
 ---@return integer[]
 local function sizes(shape)
@@ -189,11 +180,8 @@ local function sample(distribution, shape, dtype, device, key, ...)
   return draw(distribution, shape, dtype, device, key, ...)
 end
 
--- Where a sampler takes a float parameter first, its position. Two uint32 there are a key that has lost its keyword.
-local FLOAT_PARAMETER = { categorical = 1 }
-for name in ("uniform normal exponential gamma gumbel truncated_normal beta dirichlet bernoulli"):gmatch("%S+") do
-  FLOAT_PARAMETER[name] = 2
-end
+-- JAX takes the key first, and here it would pass for a shape or a parameter.
+local MISPLACED_KEY = "got a random key for %s: pass it last, as {key = key}; if it is no key, use %s"
 
 ---Every sampler ends with the same three arguments.
 ---@param signature string
@@ -201,12 +189,19 @@ end
 ---@param body function
 ---@return function
 local function define_sampler(signature, summary, body)
-  local position, key_position = FLOAT_PARAMETER[signature:match("^[%w_]+")], select(2, signature:gsub(",", "")) + 4
-  local takes_shape_first = signature:find("(shape", 1, true)
+  local names = {}
+  for name in signature:match("%((.*)%)"):gmatch("[%w_]+") do
+    names[#names + 1] = name
+  end
   return define("random." .. signature:gsub("%)$", ", dtype?, device?, key?)"), summary, function(...)
     local args = { ... }
-    if takes_shape_first then refuse_key(args[1], "the shape", "use :tolist()") end
-    if position and not args[key_position] then refuse_key(args[position], "a parameter", "use :astype()") end
+    local has_key = not rawequal(args[#names + 3], nil)
+    for i, name in ipairs(names) do
+      local may_be_meant = name ~= "shape" and has_key or name == "high" and signature:find("^randint")
+      if keys.is_key(args[i]) and not may_be_meant then
+        errors.raise(MISPLACED_KEY, name, name == "shape" and ":tolist()" or ":astype()")
+      end
+    end
     return body(...)
   end)
 end
@@ -339,7 +334,12 @@ local function covariance_factor(cov, method)
   local slack = scale * 2 ^ (-dtypes.get(cov.dtype).digits / 2)
   cov = operands.widened(cov)
   demand(less_equal(library.absolute(cov - library.matrix_transpose(cov)), slack), "cov must be finite and symmetric")
-  if method == "cholesky" then return library["linalg.cholesky"](cov) end
+  if method == "cholesky" then
+    local ok, factor = pcall(library["linalg.cholesky"], cov)
+    if ok then return factor end
+    local is_indefinite = tostring(factor):find("positive definite")
+    error(is_indefinite and factor .. ': if cov is singular, give method = "eigh"' or factor, 0)
+  end
   local variances, axes = library["linalg.eigh"](cov)
   variances = library.expand_dims(variances, -2)
   demand(less_equal(-slack, variances), "cov must be positive semidefinite")
