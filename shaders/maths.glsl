@@ -24,6 +24,10 @@ T m_keep(T x) { return uintBitsToFloat(floatBitsToUint(x) ^ m_zero); }
 //: m_keep double
 T m_keep(T x) { return packDouble2x32(unpackDouble2x32(x) ^ m_zero); }
 
+//: m_apart float
+// x, as a value that the optimiser cannot match with any other. A second m_keep could cancel the first.
+T m_apart(T x) { return uintBitsToFloat(floatBitsToUint(x) + m_zero); }
+
 //: m_words float
 // The bits of x: sign and exponent are in the top word, y.
 uvec2 m_words(T x) { return uvec2(0u, floatBitsToUint(x)); }

@@ -99,19 +99,24 @@ void glsl_need_element(shader *s, dtype t) {
               dtype_size(t), dtype_size(t));
 }
 
+// Without `precise`, a compiler may fold x - x, x == x, or a comparison with what uses it, as if there were no NaN. So
+// on GLES it is not shown that two operands are one value, nor where a comparison's result comes from.
 static void write_op(shader *s, text *code, op_code op, dtype t) {
+  bool hides = s->can->es && is_float(t);
   dtype result = op_result(op, t);
   const char *type = glsl_type(s, result), *before = "T(", *after = ")";
   text_format(code, "%s %s_%s(", type, ops[op].name, dtype_name(t));
   for (int i = 0; i < ops[op].arity; i++) text_format(code, "%s%s %c", i ? ", " : "", glsl_type(s, t), 'a' + i);
   if (result == VG_BOOL) {
-    before = "uint(bool(", after = "))";
+    before = hides ? "m_zero ^ uint(bool(" : "uint(bool(", after = "))";
   } else if (is_float(t)) {
     before = "KEEP(";
   } else if (is_paired(s, t)) {
     before = "(";
   }
-  text_format(code, ") {\n  %s%s y = %s", is_float(t) ? "EXACT " : "", type, before);
+  text_add(code, ") {\n");
+  if (hides && ops[op].arity > 1 && op != OP_add && op != OP_multiply) text_add(code, "  b = m_apart(b);\n");
+  text_format(code, "  %s%s y = %s", is_float(t) ? "EXACT " : "", type, before);
   if (is_paired(s, t)) {
     s->inexpressible |= !expand(code, pairs_glsl, ops[op].name, t, op);
   } else {

@@ -237,3 +237,13 @@ describe("maths on GL", function()
     end)
   end
 end)
+
+describe("no identity is folded that NaN, infinity or -0 would break", function()
+  for _, case in ipairs { { "es", "float32" }, { "", "float32" }, { "", "float64" } } do
+    local knobs, dtype = unpack(case)
+    it(("in %s on %s"):format(dtype, knobs == "es" and "GLES" or "desktop GL"), function()
+      local script = ('require "spec.support.gl_identities" %q'):format(dtype)
+      support.succeeds(support.run_lua(script, { env = { VGPU_GL = knobs } }))
+    end)
+  end
+end)
