@@ -25,11 +25,23 @@ typedef struct {
 // The locations that shaders/common.glsl gives its uniforms.
 enum { FIRST_GROUP_LOCATION, WORDS_LOCATION };
 
+static void run_out_of_memory(void) {
+  unsigned name = 0;
+  gl.GenBuffers(1, &name);
+  gl.BindBuffer(GL_COPY_WRITE_BUFFER, name);
+  gl.BufferData(GL_COPY_WRITE_BUFFER, INTPTR_MAX, NULL, GL_DYNAMIC_COPY);
+  gl.DeleteBuffers(1, &name);
+}
+
 static void run_dispatch(queue *q, command *self) {
   static atomic_int dispatched;
   const dispatch_command *d = (const dispatch_command *)self;
-  bool sabotaged = knobs.lose_context && ++dispatched == knobs.lose_context;
-  gl.UseProgram(sabotaged ? 0 : d->program->name);
+  int64_t number = knobs.lose_context || knobs.late_memory ? ++dispatched : -1;
+  if (number == knobs.late_memory) {
+    run_out_of_memory();
+    return;
+  }
+  gl.UseProgram(number == knobs.lose_context ? 0 : d->program->name);
   d->program->dispatched = true;
   for (int i = 0; i < d->window_count; i++) {
     const window *w = &d->windows[i];
@@ -118,9 +130,18 @@ static bool leave_other_gpus(const gpu *g, const use *uses, int count) {
   return true;
 }
 
+static void recover_from_shortage(gpu *g) {
+  static atomic_bool warned;
+  warn_once(&warned, "gl:%d ran out of memory in the middle of its work, and its latest results are lost", g->number);
+  if (g->checks.table && storage_is_spoiled(g, g->checks.table)) checks_forget(g);
+  storage_trim(g);
+  g->shortages_seen = g->queue.shortages;
+}
+
 static bool make_ready(gpu *g) {
   static atomic_bool warned;
   if (g->dead) return false;
+  if (g->shortages_seen != g->queue.shortages) recover_from_shortage(g);
   if (g->queue.lost || g->programs.count >= MOST_PROGRAMS) programs_forget(g);
   if (!g->queue.lost) return true;
   warn_once(&warned, "the context of gl:%d was lost, and with it the tensors that were only there", g->number);
@@ -139,7 +160,7 @@ static bool has_dtypes(const abilities *can, const use *uses, int count) {
 
 static bool bring(batch *b, use *u) {
   buffer *data = u->buffer;
-  if (data->remote && storage_is_lost(b->gpu, copy_of(data)->storage) && !evict(u)) return false;
+  if (data->remote && !storage_holds_data(b->gpu, copy_of(data)->storage) && !evict(u)) return false;
   if (data->remote) {
     if (u->kind != USE_OVERWRITE) verdict_include(b->gpu, &b->verdict, &copy_of(data)->verdict);
     return true;
@@ -155,12 +176,14 @@ static void commit(batch *b, const use *uses, int count) {
   for (const use *u = uses; u < uses + count; u++) {
     if (u->kind == USE_READ) continue;
     buffer_drop_host(u->buffer);
+    copy_of(u->buffer)->storage->written_in = b->gpu->queue.period;
     verdict_clear(&copy_of(u->buffer)->verdict);
     verdict_include(b->gpu, &copy_of(u->buffer)->verdict, &b->verdict);
   }
   if (b->commands) queue_send(&b->gpu->queue, b->commands);
   // Drivers finish compiling at a program's first dispatch, and their compilers do not survive an exit meanwhile.
-  if (b->cold) queue_call(&b->gpu->queue, do_nothing, NULL);
+  // They may also set more of their own clean-up to run at exit.
+  if (b->cold && queue_call(&b->gpu->queue, do_nothing, NULL)) gpu_close_at_exit();
 }
 
 static void abandon(batch *b, const use *uses, int count) {
@@ -184,6 +207,7 @@ outcome batch_run(int device, use *uses, int count, bool (*record)(batch *b, con
   bool recorded = make_ready(g) && has_dtypes(b.can, uses, count);
   for (int i = 0; i < count && recorded; i++) recorded = bring(&b, &uses[i]);
   recorded = recorded && (!record || record(&b, work)) && !g->queue.lost;
+  recorded = recorded && g->shortages_seen == g->queue.shortages; // or what was brought may be spoiled
   (recorded ? commit : abandon)(&b, uses, count);
   for (int i = 0; i < b.temporary_count; i++) buffer_release(b.temporaries[i]);
   mem_free(b.temporaries);

@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 // llvmpipe silently ends a shader's loops after 65535 turns in all. Hardware gets the same budget, which keeps each
 // dispatch well short of a watchdog's patience.
@@ -60,7 +61,8 @@ static void query_limits(abilities *can) {
   int64_t invocations = query(GL_MAX_COMPUTE_WORK_GROUP_INVOCATIONS);
   invocations = lowered(invocations, query_first_axis(GL_MAX_COMPUTE_WORK_GROUP_SIZE));
   can->group = lowered(invocations, knobs.invocations) >= 256 ? 256 : 128;
-  can->groups = (int)lowered(lowered(1 << 22, query_first_axis(GL_MAX_COMPUTE_WORK_GROUP_COUNT)), knobs.groups);
+  // The specification allows the largest count, but the reference pages exclude it.
+  can->groups = (int)lowered(lowered(1 << 22, query_first_axis(GL_MAX_COMPUTE_WORK_GROUP_COUNT) - 1), knobs.groups);
   int64_t bindings = lowered(query(GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS), query(GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS));
   can->bindings = (int)lowered(lowered(bindings, MOST_BINDINGS), knobs.bindings);
   can->words = (int)lowered(4096, query(GL_MAX_COMPUTE_UNIFORM_COMPONENTS)) - 16;
@@ -103,10 +105,10 @@ static bool describe(context *c, bool es) {
   if (has_extension(es ? "GL_EXT_robustness" : "GL_ARB_robustness")) {
     c->reset_status = egl.GetProcAddress(es ? "glGetGraphicsResetStatusEXT" : "glGetGraphicsResetStatusARB");
   }
-  return c->can.bindings >= 4 && context_is_sound(c);
+  return c->can.bindings >= 4 && context_health(c) == CONTEXT_SOUND;
 }
 
-static void stop(context *c) {
+void context_stop(context *c) {
   if (!c->handle) return;
   egl.MakeCurrent(c->display, NULL, NULL, NULL);
   egl.DestroyContext(c->display, c->handle);
@@ -114,13 +116,14 @@ static void stop(context *c) {
 }
 
 bool context_start(context *c) {
-  stop(c);
+  context_stop(c);
+  while (knobs.hang) pause();
   c->display = egl.GetPlatformDisplayEXT(c->adapter.platform, c->adapter.device, NULL);
   if (!c->display || !egl.Initialize(c->display, NULL, NULL)) return false;
   for (int es = knobs.es || !gl.has_desktop_functions; es < 2; es++) {
     c->handle = create(c->display, es);
     if (c->handle && describe(c, es)) return true;
-    stop(c);
+    context_stop(c);
   }
   return false;
 }
@@ -141,4 +144,11 @@ void context_delete_buffer(const context *c, unsigned buffer) {
   gl.DeleteBuffers(1, &buffer);
 }
 
-bool context_is_sound(const context *c) { return !gl.GetError() && !(c->reset_status && c->reset_status()); }
+// A driver may hold one error of each kind, and a lost context may report one for ever.
+health context_health(const context *c) {
+  unsigned error = gl.GetError();
+  bool is_short = error == GL_OUT_OF_MEMORY;
+  if (is_short) error = gl.GetError();
+  if (error || (c->reset_status && c->reset_status())) return CONTEXT_LOST;
+  return is_short ? CONTEXT_SHORT_OF_MEMORY : CONTEXT_SOUND;
+}

@@ -30,8 +30,11 @@ typedef struct {
 
 // Makes a context on c->adapter current, in place of any that `c` had: GL 4.3 core if possible, or else GLES 3.1.
 bool context_start(context *c);
+void context_stop(context *c);
 // Shows a part of a buffer object to shaders.
 void context_bind(const context *c, int binding, unsigned buffer, int64_t start, int64_t bytes);
 void context_delete_buffer(const context *c, unsigned buffer);
-// False once the device has been reset, or a command has failed.
-bool context_is_sound(const context *c);
+
+// What has happened since the last time of asking. A context is lost if it was reset, or a command failed otherwise.
+typedef enum { CONTEXT_SOUND, CONTEXT_SHORT_OF_MEMORY, CONTEXT_LOST } health;
+health context_health(const context *c);

@@ -10,11 +10,16 @@ static bool report_fork(void) {
 }
 
 static bool report_loss(const copy *c) {
+  if (!storage_is_lost(c->gpu, c->storage))
+    return fail(VG_DEVICE_ERROR, "the tensor's data was lost when gl:%d ran out of memory", c->gpu->number);
   return fail(VG_DEVICE_ERROR, "the tensor's data was lost with the context of gl:%d", c->gpu->number);
 }
 
 static bool is_valid(copy *c) {
-  if (storage_is_lost(c->gpu, c->storage) || !verdict_settle(c->gpu, &c->verdict)) return report_loss(c);
+  // Settling asks the driver, which may have bad news.
+  if (!storage_holds_data(c->gpu, c->storage) || !verdict_settle(c->gpu, &c->verdict) ||
+      storage_is_spoiled(c->gpu, c->storage))
+    return report_loss(c);
   return !c->verdict.failed || range_check_fail(&c->verdict.check, c->verdict.value);
 }
 

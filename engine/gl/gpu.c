@@ -6,12 +6,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_GPUS = 2 * MOST_ADAPTERS };
+enum { MOST_GPUS = 2 * MOST_ADAPTERS, MILLISECONDS_TO_START = 30000 };
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static adapter adapters[MOST_ADAPTERS];
 static int adapter_count, attempts;
-static const char *no_driver;
+static const char *load_failure, *no_driver;
+static gpu *spare; // with its thread, it tries adapter after adapter until one of them works
 static gpu *gpus[MOST_GPUS];
 static atomic_int gpu_count;
 static atomic_bool driver_touched, forked;
@@ -26,32 +27,25 @@ static void close_all(void) {
   for (int i = 0; i < gpu_count && !forked; i++) queue_close(&gpus[i]->queue);
 }
 
-static void *load_driver(void *unused) {
-  no_driver = knobs_read();
-  if (!no_driver) no_driver = driver_load(adapters, &adapter_count);
-  return unused;
-}
+void gpu_close_at_exit(void) { atexit(close_all); }
 
-static void find_adapters(void) {
-  static bool done;
-  if (done) return;
-  done = true;
-  pthread_t thread;
-  if (start_quiet_thread(&thread, load_driver, NULL)) {
-    pthread_join(thread, NULL);
-  } else {
-    no_driver = "a thread could not be started";
-  }
+static int64_t patience(void) { return knobs.hang ? knobs.hang : MILLISECONDS_TO_START; }
+
+static void load_driver(queue *q, void *unused) {
+  (void)q, (void)unused;
+  load_failure = driver_load(adapters, &adapter_count);
 }
 
 static void start_context(queue *q, void *unused) {
   (void)unused;
+  q->shortages = 0;
   q->lost = !context_start(&q->context);
 }
 
 bool gpu_restart(gpu *g) {
   g->generation++;
-  g->dead = !queue_call(&g->queue, start_context, NULL) || g->queue.lost;
+  g->shortages_seen = 0;
+  g->dead = !queue_call_within(&g->queue, patience(), start_context, NULL) || g->queue.lost;
   return !g->dead;
 }
 
@@ -63,20 +57,40 @@ static void init_lock(pthread_mutex_t *lock) {
   pthread_mutexattr_destroy(&attributes);
 }
 
-// One record, with its thread, tries adapter after adapter until one of them works.
-static void try_adapter(adapter a) {
-  static gpu *spare;
-  if (!spare) {
-    spare = calloc(1, sizeof *spare);
-    if (spare && !queue_start(&spare->queue)) {
-      free(spare);
-      spare = NULL;
-    }
-    if (!spare) return;
+static bool make_spare(void) {
+  if (spare) return true;
+  spare = calloc(1, sizeof *spare);
+  if (spare && queue_start(&spare->queue)) return true;
+  free(spare);
+  spare = NULL;
+  return false;
+}
+
+// A driver that hangs may hold locks that every other adapter would need.
+static void give_up(void) { no_driver = "the driver hung while it was starting"; }
+
+static void find_adapters(void) {
+  static bool done;
+  if (done) return;
+  done = true;
+  if ((no_driver = knobs_read())) return;
+  if (!make_spare()) {
+    no_driver = "a thread could not be started";
+  } else if (queue_call_within(&spare->queue, MILLISECONDS_TO_START, load_driver, NULL)) {
+    no_driver = load_failure;
+  } else {
+    give_up();
   }
+}
+
+static void try_adapter(adapter a) {
+  if (!make_spare()) return;
   context *c = &spare->queue.context;
   c->adapter = a;
-  if (!gpu_restart(spare)) return;
+  if (!gpu_restart(spare)) {
+    if (spare->queue.closed) give_up();
+    return;
+  }
   spare->info = (device_info){.hardware = c->hardware, .fast_float64 = c->fast_float64};
   snprintf(spare->info.description, sizeof spare->info.description, "%s", c->description);
   spare->number = gpu_count + 1;
@@ -84,7 +98,7 @@ static void try_adapter(adapter a) {
   gpus[gpu_count] = spare;
   gpu_count++;
   spare = NULL;
-  atexit(close_all); // again for each driver, so that it runs before that driver's own handlers
+  gpu_close_at_exit();
 }
 
 static void start_up_to(int number) {
@@ -92,7 +106,7 @@ static void start_up_to(int number) {
   pthread_mutex_lock(&start_lock);
   find_adapters();
   int contexts_each = knobs.twins ? 2 : 1;
-  while (gpu_count < number && attempts < adapter_count * contexts_each) {
+  while (!no_driver && gpu_count < number && attempts < adapter_count * contexts_each) {
     adapter next = adapters[attempts++ / contexts_each];
     bool duplicate = next.platform == EGL_PLATFORM_SURFACELESS && gpu_count >= contexts_each;
     if (!duplicate) try_adapter(next);

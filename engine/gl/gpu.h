@@ -10,8 +10,9 @@ typedef struct {
   device_info info;
   int number; // from 1
   pthread_mutex_t lock;
-  int generation; // counts contexts; what an earlier one held is lost
-  bool dead;      // a lost context could not be replaced
+  int generation;     // counts contexts; what an earlier one held is lost
+  bool dead;          // a lost context could not be replaced
+  int shortages_seen; // those of the queue's that have been dealt with
 
   struct {
     struct storage *idle[POOL_SLOTS]; // oldest first
@@ -40,5 +41,7 @@ gpu *gpu_if_started(int number);
 // Takes the lock, which a thread may hold more than once. Fails in a forked child, which must not touch the driver.
 bool gpu_lock(gpu *g);
 void gpu_unlock(gpu *g);
+// Puts the closing of every GPU ahead of all that has been set to run at exit so far, such as a driver's own clean-up.
+void gpu_close_at_exit(void);
 // Replaces a lost context. Whatever was made in it must have been let go.
 bool gpu_restart(gpu *g);

@@ -23,6 +23,8 @@ static const struct {
     {"memory", &knobs.memory, 1},
     {"fail_compile", &knobs.fail_compile, 1},
     {"lose_context", &knobs.lose_context, 1},
+    {"late_memory", &knobs.late_memory, 1},
+    {"hang", &knobs.hang, 1},
 };
 
 static const char *read_one(const char *item, size_t length) {

@@ -14,9 +14,16 @@ typedef struct command {
   void (*run)(queue *q, struct command *self);
 } command;
 
+enum { MOST_SHORTAGES = 64 };
+
 struct queue {
   context context;
   atomic_bool lost; // everything on the device is gone, and commands are skipped
+  // A driver may find that it is out of memory only when it runs a command, and does not say which. So time is cut into
+  // periods, each ended by a queue_check, and all that was written in one with a shortage is spoiled. These change only
+  // during a call.
+  int64_t period, short_periods[MOST_SHORTAGES];
+  int shortages;
 
   pthread_mutex_t mutex;
   pthread_cond_t wake, progress;
@@ -25,18 +32,18 @@ struct queue {
   void (*call)(queue *q, void *argument); // runs once the commands before it have
   void *argument;
   bool busy, closed;
+  bool stopping; // the context has still to be destroyed
 };
 
-// Starts the thread, with no context yet.
+// Starts the thread, with no context yet. It takes no signals, and the driver's own threads inherit that.
 bool queue_start(queue *q);
 // Sends a list of commands without waiting for them, unless too many are already waiting.
 void queue_send(queue *q, command *list);
 // Runs `call` on the thread after everything sent so far, and waits. False if the queue is closed. One at a time.
 bool queue_call(queue *q, void (*call)(queue *q, void *argument), void *argument);
-// For the queue's own thread: asks the driver whether all is well, and sets `lost` if not.
+// The same, but if the call has not returned in time, the queue is closed and its thread is left to it.
+bool queue_call_within(queue *q, int64_t milliseconds, void (*call)(queue *q, void *argument), void *argument);
+// For the queue's own thread, in a call: asks the driver whether all is well, and sets `lost` if not.
 bool queue_check(queue *q);
-// Drops the waiting commands, lets the running one finish, and stops the thread.
+// Drops the waiting commands, lets the device finish those that it has, destroys the context and stops the thread.
 void queue_close(queue *q);
-
-// Starts a thread that takes no signals: they are the host's. The driver's own threads inherit that.
-bool start_quiet_thread(pthread_t *thread, void *(*run)(void *), void *argument);

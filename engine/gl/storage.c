@@ -53,8 +53,16 @@ void storage_give_back(gpu *g, storage *s) {
     return;
   }
   while (g->pool.count == POOL_SLOTS || g->pool.idle_bytes + s->capacity > pool_limit(g)) destroy(g, remove_idle(g, 0));
+  s->written_in = 0;
   g->pool.idle[g->pool.count++] = s;
   g->pool.idle_bytes += s->capacity;
+}
+
+bool storage_is_spoiled(const gpu *g, const storage *s) {
+  for (int i = 0; i < g->queue.shortages; i++) {
+    if (g->queue.short_periods[i] == s->written_in) return true;
+  }
+  return false;
 }
 
 static void run_allocation(queue *q, void *argument) {
@@ -117,10 +125,11 @@ static void call_write(queue *q, void *argument) {
   queue_check(q);
 }
 
-bool storage_write(gpu *g, const storage *s, const void *host, int64_t bytes) {
+bool storage_write(gpu *g, storage *s, const void *host, int64_t bytes) {
+  s->written_in = g->queue.period;
   transfer request = {.command.run = run_write, .name = s->name, .bytes = bytes, .host = (void *)host};
   transfer *own = bytes <= SMALL_WRITE ? mem_alloc(sizeof *own + (size_t)bytes) : NULL;
-  if (!own) return !failed() && queue_call(&g->queue, call_write, &request) && !g->queue.lost;
+  if (!own) return !failed() && queue_call(&g->queue, call_write, &request) && storage_holds_data(g, s);
   *own = request;
   own->host = memcpy(own->contents, host, (size_t)bytes);
   queue_send(&g->queue, &own->command);
@@ -149,5 +158,5 @@ static void call_read(queue *q, void *argument) {
 
 bool storage_read(gpu *g, const storage *s, int64_t start, int64_t bytes, void *host) {
   transfer request = {.name = s->name, .start = start, .bytes = bytes, .host = host};
-  return !storage_is_lost(g, s) && queue_call(&g->queue, call_read, &request) && !g->queue.lost;
+  return storage_holds_data(g, s) && queue_call(&g->queue, call_read, &request) && storage_holds_data(g, s);
 }

@@ -7,7 +7,8 @@ typedef struct storage {
   command deletion; // so that letting go never needs memory
   unsigned name;
   int generation;
-  int64_t capacity; // a multiple of 256 bytes
+  int64_t written_in; // a period of the queue, or 0
+  int64_t capacity;   // a multiple of 256 bytes
 } storage;
 
 static inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -23,7 +24,12 @@ void storage_trim(gpu *g);
 static inline bool storage_is_lost(const gpu *g, const storage *s) {
   return g->queue.lost || s->generation != g->generation;
 }
+// Whether the command that last wrote it may have run out of memory.
+bool storage_is_spoiled(const gpu *g, const storage *s);
+static inline bool storage_holds_data(const gpu *g, const storage *s) {
+  return !storage_is_lost(g, s) && !storage_is_spoiled(g, s);
+}
 
-// Both are ordered after the commands already sent. They fail, setting no error, if the context is lost.
-bool storage_write(gpu *g, const storage *s, const void *host, int64_t bytes);
+// Both are ordered after the commands already sent. They fail, setting no error, if the data is lost or spoiled.
+bool storage_write(gpu *g, storage *s, const void *host, int64_t bytes);
 bool storage_read(gpu *g, const storage *s, int64_t start, int64_t bytes, void *host);

@@ -43,6 +43,8 @@ describe("without a usable driver", function()
     assert_refuses({ __EGL_VENDOR_LIBRARY_FILENAMES = support.scratch() .. "/none.json" }, "no driver")
   end)
 
+  it("gives up on one that hangs while it starts", function() assert_refuses({ VGPU_GL = "hang=50" }, "hung") end)
+
   it("says that the driver is too old", function()
     local env = { MESA_GL_VERSION_OVERRIDE = "3.3", MESA_GLES_VERSION_OVERRIDE = "2.0" }
     assert_refuses(env, "OpenGL 4%.3")
@@ -97,6 +99,34 @@ describe("a failing driver", function()
     ]], { VGPU_GL = "lose_context=2" })
     assert.equal("0\n", stdout)
     assert_one_warning(stderr, "was lost")
+  end)
+
+  it("loses only its latest results, if it finds late that memory is short", function()
+    local stdout, stderr = run([[
+      local older = ramp(10):cumsum()
+      assert(older[10] == 45)
+      local spoiled = older:cumsum()
+      assert(error_of(spoiled.tolist, spoiled):find "out of memory")
+      assert(error_of(function() return (spoiled * 2):sum():item() end):find "out of memory")
+      print(older:cumsum()[10], vg.stats().uploads, vg.stats().fallbacks)
+    ]], { VGPU_GL = "late_memory=2" })
+    assert.equal("165\t1\t0\n", stdout)
+    assert_one_warning(stderr, "out of memory")
+  end)
+
+  it("never gives a wrong sum, whichever dispatch is the one that is short of memory", function()
+    for dispatch = 1, 4 do
+      run([[
+        local x, errors = ramp(10), 0
+        local function total() return x[vg.eval(ramp(5) + 1)]:cumsum():sum():item() end
+        for _ = 1, 3 do
+          local ok, got = pcall(total)
+          assert(ok and got == 20 or not ok and got:find "out of memory", got)
+          errors = errors + (ok and 0 or 1)
+        end
+        assert(errors == 1)
+      ]], { VGPU_GL = "late_memory=" .. dispatch })
+    end
   end)
 end)
 

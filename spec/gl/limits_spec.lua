@@ -36,6 +36,23 @@ describe("GL agrees with the CPU, in valid shaders,", function()
   end)
 end)
 
+-- Mesa's softpipe interprets shaders, a few invocations at a time, where llvmpipe compiles them to vector code.
+describe("a second driver, softpipe,", function()
+  it("agrees with the CPU on a sample of the cases, on special values and on loops", function()
+    local script = [[
+      require "spec.support.gl_cases"(3)
+      require "spec.support.gl_identities" "float32"
+      require("vgpu").config { dtype = "float32" }
+      local gl_loops = require "spec.support.gl_loops"
+      for _, c in ipairs(gl_loops.cases) do
+        if c.portable then gl_loops.check(c) end
+      end
+    ]]
+    local env = { GALLIUM_DRIVER = "softpipe", LIBGL_ALWAYS_SOFTWARE = "1", VGPU_GL = "as_hardware" }
+    assert.matches("softpipe", support.succeeds(support.run_lua(script, { env = env, timeout = 300 })))
+  end)
+end)
+
 describe("every op's shader is valid", function()
   -- The driver need not compile them, so it is told to fail.
   local SCRIPT = [[

@@ -229,21 +229,15 @@ describe("maths on GL", function()
     assert.same({ -1, 0, 7, -1, -1 }, on_gl("right_shift", a, b):tolist())
   end)
 
+  it("folds no identity that NaN, infinity or -0 would break", function()
+    for dtype in pairs(FLOATS) do require "spec.support.gl_identities"(dtype) end
+  end)
+
   if not ON_GLES then
     it("does all this for 32-bit dtypes on GLES 3.1, which has no `precise`", function()
       local command = { "busted", "spec/gl/maths_spec.lua" }
       local output = support.succeeds(support.run(command, { env = { VGPU_GL = "es" }, timeout = 300 }))
       assert.matches("%d%d successes", output)
-    end)
-  end
-end)
-
-describe("no identity is folded that NaN, infinity or -0 would break", function()
-  for _, case in ipairs { { "es", "float32" }, { "", "float32" }, { "", "float64" } } do
-    local knobs, dtype = unpack(case)
-    it(("in %s on %s"):format(dtype, knobs == "es" and "GLES" or "desktop GL"), function()
-      local script = ('require "spec.support.gl_identities" %q'):format(dtype)
-      support.succeeds(support.run_lua(script, { env = { VGPU_GL = knobs } }))
     end)
   end
 end)

@@ -140,10 +140,11 @@ local function check(c)
 end
 
 --- Runs the cases, prints each failure and then the driver's description, and raises if any failed.
-return function()
+--- With `stride`, it takes only one case in that many.
+return function(stride)
   local description, failures = vg.devices()[2].description, 0
-  for _, c in ipairs(cases) do
-    if not (c.options.desktop and description:find "OpenGL ES") then
+  for i, c in ipairs(cases) do
+    if i % (stride or 1) == 0 and not (c.options.desktop and description:find "OpenGL ES") then
       local ok, message = pcall(check, c)
       if not ok then
         failures = failures + 1

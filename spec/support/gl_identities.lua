@@ -35,22 +35,29 @@ local function shown(x) return x ~= x and "nan" or x == 0 and tostring(1 / x) or
 --- Raises, with every expression that differs in this dtype.
 return function(dtype)
   local values, wrong = vg.array(SPECIAL, { dtype = dtype, device = "cpu" }), {}
+  local fallbacks = vg.stats().fallbacks
   local a, b = vg.eval(values:repeat_(#SPECIAL), values:tile { #SPECIAL })
   for _, list in ipairs(kernels()) do
     local f = assert(loadstring("local vg, a, b = ... return " .. table.concat(list, ", ")))
-    local compiled = vg.jit(function(x, y) return f(vg, x, y) end)
-    local want, got = { f(vg, a, b) }, { compiled(a:to "gl", b:to "gl") }
-    for i, text in ipairs(list) do
-      assert(got[i].device == "gl")
-      local theirs = got[i]:tolist()
-      for at, value in ipairs(want[i]:tolist()) do
+    -- Row i is expression i, so that they are one shader.
+    local compiled = vg.jit(function(x, y, row)
+      local rows = x
+      for i, result in ipairs { f(vg, x, y) } do rows = vg.where(row:eq(i), result:astype(dtype), rows) end
+      return rows
+    end)
+    local numbers = vg.arange(1, #list + 1, { dtype = "int32", device = "cpu" }):reshape(-1, 1)
+    local function in_full(x) return vg.eval(x:broadcast_to { #list, #a }:copy()):to "gl" end
+    local want, got = { f(vg, a, b) }, compiled(in_full(a), in_full(b), in_full(numbers))
+    assert(got.device == "gl")
+    for i, theirs in ipairs(got:tolist()) do
+      for at, value in ipairs(want[i]:astype(dtype):tolist()) do
         if shown(theirs[at]) ~= shown(value) then
-          wrong[#wrong + 1] = ("%s is %s at %s, %s"):format(text, theirs[at], a[at], b[at])
+          wrong[#wrong + 1] = ("%s is %s at %s, %s"):format(list[i], theirs[at], a[at], b[at])
           break
         end
       end
     end
   end
   assert(#wrong == 0, table.concat(wrong, "\n"))
-  assert(vg.stats().fallbacks == 0, "work fell back to the CPU")
+  assert(vg.stats().fallbacks == fallbacks, "work fell back to the CPU")
 end
