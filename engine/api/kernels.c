@@ -45,6 +45,13 @@ static bool suits_input(const node *arg, const node *input) {
   return !is_table(input) || (own->ndim > 0 && own->dims[own->ndim - 1] == node_size(input));
 }
 
+static workload workload_of(const node *map) {
+  double size = (double)node_size(map);
+  workload load = {map->type.dtype, size * map->mapped->nodes.count, size};
+  for (int i = 0; i < map->count; i++) load.elements += (double)node_size(map->args[i]);
+  return load;
+}
+
 vg_status vg_map(vg_value *out, vg_program *p, const vg_value *const *args) {
   int scope = call_begin();
   node **nodes = unwrap_all(args, p->inputs.count, unwrap_tensor);
@@ -52,7 +59,7 @@ vg_status vg_map(vg_value *out, vg_program *p, const vg_value *const *args) {
     if (!suits_input(nodes[i], p->inputs.items[i])) nodes = refuse("argument %d does not suit the kernel", i + 1);
   }
   node *map = nodes ? ir_map(p, nodes) : NULL;
-  node *active = map ? place_for_work(nodes[0], map->type.dtype, (double)node_size(map) * p->nodes.count) : NULL;
+  node *active = map ? place_for_work(nodes[0], workload_of(map)) : NULL;
   if (map && map->type.device == DEVICE_CPU && active != nodes[0]) map = (nodes[0] = active) ? ir_map(p, nodes) : NULL;
   return call_return(scope, out, map);
 }

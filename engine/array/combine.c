@@ -23,7 +23,7 @@ static node *prepare(node *x, vg_reduction how, int asked, reducer *chosen) {
   if (how == VG_ANY || how == VG_ALL) t = VG_BOOL;
   if (asked == VG_INFER && totals && !is_inexact(t)) t = dtypes[t].kind == KIND_UNSIGNED ? VG_UINT64 : VG_INT64;
   *chosen = totals && t == VG_BOOL ? (how == VG_SUM ? REDUCE_MAX : REDUCE_MIN) : reducers[how];
-  return array_cast(place_for_work(x, t, (double)node_size(x)), t);
+  return array_cast(place_for_work(x, (workload){t, (double)node_size(x), (double)node_size(x)}), t);
 }
 
 static node *checked_not_empty(node *x, uint32_t axes, reducer how) {
@@ -145,7 +145,6 @@ static node *limited_matmul(node *a, node *b, dtype working) {
 }
 
 node *array_matmul(node *a, node *b) {
-  enum { PRODUCTS_PER_UNIT_OF_WORK = 8 };
   if (!a || !b) return NULL;
   const shape *const left = &a->type.shape, *const right = &b->type.shape;
   if (left->ndim == 0 || right->ndim == 0)
@@ -165,7 +164,9 @@ node *array_matmul(node *a, node *b) {
   if (right->ndim > 1) result.dims[result.ndim++] = n;
   if (!shape_valid(&result)) return NULL;
 
-  a = ir_cast(place_for_work(a, working, (double)shape_size(&result) * (double)k / PRODUCTS_PER_UNIT_OF_WORK), working);
+  double size = (double)shape_size(&result), operands = (double)shape_size(left) + (double)shape_size(right);
+  a = ir_cast(place_for_work(a, (workload){working, size * (double)k / PRODUCTS_PER_UNIT_OF_WORK, operands + size}),
+              working);
   b = ir_cast(b, working);
   node *product = at_hand_matmul(a, b, &result);
   if (product || failed()) return ir_cast(product, t);

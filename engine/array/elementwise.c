@@ -26,9 +26,10 @@ static node *emit(op_code op, node *a, node *b, node *c) {
     if (!args[i]) return NULL;
     if (node_size(args[i]) > node_size(args[largest])) largest = i;
   }
-  bool is_function = (ops[op].rule == RULE_FLOAT && op != OP_divide) || op == OP_power;
-  double work = (double)node_size(args[largest]) * (is_function ? WORK_OF_A_FUNCTION : 1);
-  args[largest] = place_for_work(args[largest], args[arity - 1]->type.dtype, work);
+  bool is_function = (ops[op].rule == RULE_FLOAT && op != OP_divide && op != OP_sqrt) || op == OP_power;
+  double size = (double)node_size(args[largest]);
+  workload load = {args[arity - 1]->type.dtype, size * (is_function ? WORK_OF_A_FUNCTION : 1), 2 * size};
+  args[largest] = place_for_work(args[largest], load);
   return ir_apply(op, args[0], args[1], args[2]);
 }
 

@@ -54,7 +54,7 @@ static bool hardware_likely(void) { return true; }
 static bool open_device(int device, device_info *info) {
   (void)device;
   int threads = settings.threads;
-  *info = (device_info){.hardware = true, .fast_float64 = true};
+  *info = (device_info){.hardware = true, .has_64_bits = true};
   snprintf(info->description, sizeof info->description, "%s, %d thread%s", simd->name, threads,
            threads == 1 ? "" : "s");
   return true;

@@ -17,7 +17,8 @@ typedef enum {
 typedef struct {
   char description[256]; // for people: the instruction set, or the renderer and its version
   bool hardware;         // false for a software renderer
-  bool fast_float64;     // worth sending float64 and int64 work to
+  bool has_64_bits;      // it runs all float64 and int64 work
+  int64_t speed_percent; // for tests: if not 0, how fast `auto` takes it to be, beside what was measured
   map_limits maps;       // of a GPU
 } device_info;
 

@@ -89,16 +89,12 @@ static bool set_up_texels(const abilities *can) {
 
 static bool describe(context *c, bool es) {
   static const char *const software[] = {"llvmpipe", "softpipe", "SwiftShader", "SWR", "Basic Render", NULL};
-  // Other GPUs run doubles at a sixteenth of their float rate or less.
-  static const char *const full_rate[] = {"P100", "V100",     "A100",       "H100", "H200",
-                                          "B200", "Instinct", "Radeon VII", NULL};
   const char *renderer = gl.GetString(GL_RENDERER), *version = gl.GetString(GL_VERSION);
   if (!renderer || !version) return false;
   snprintf(c->description, sizeof c->description, "%s, %s%s", renderer, es ? "" : "OpenGL ", version);
   c->hardware = !mentions(renderer, software);
   c->can = (abilities){.es = es, .float64 = !es, .wide = c->hardware || knobs.as_hardware};
   c->can.int64 = !es && has_extension("GL_ARB_gpu_shader_int64");
-  c->fast_float64 = c->can.int64 && (!c->hardware || mentions(renderer, full_rate));
   query_limits(&c->can);
   c->can.texels = set_up_texels(&c->can);
   c->reset_status = NULL;

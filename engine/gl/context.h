@@ -24,7 +24,7 @@ typedef struct {
   void *display, *handle;
   unsigned (*reset_status)(void);
   abilities can;
-  bool hardware, fast_float64;
+  bool hardware;
   char description[256];
 } context;
 

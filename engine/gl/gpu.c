@@ -91,7 +91,7 @@ static void try_adapter(adapter a) {
     if (spare->queue.closed) give_up();
     return;
   }
-  spare->info = (device_info){.hardware = c->hardware, .fast_float64 = c->fast_float64};
+  spare->info = (device_info){.hardware = c->hardware, .has_64_bits = c->can.int64, .speed_percent = knobs.speed};
   snprintf(spare->info.description, sizeof spare->info.description, "%s", c->description);
   spare->number = gpu_count + 1;
   init_lock(&spare->lock);

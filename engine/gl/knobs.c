@@ -25,6 +25,7 @@ static const struct {
     {"lose_context", &knobs.lose_context, 1},
     {"late_memory", &knobs.late_memory, 1},
     {"hang", &knobs.hang, 1},
+    {"speed", &knobs.speed, 1},
 };
 
 static const char *read_one(const char *item, size_t length) {

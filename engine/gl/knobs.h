@@ -7,6 +7,7 @@ typedef struct {
   int64_t es, twins, as_hardware;
   int64_t groups, invocations, block, bindings, loops, memory;
   int64_t fail_compile, lose_context, late_memory, hang;
+  int64_t speed;
 } gl_knobs;
 
 extern gl_knobs knobs;

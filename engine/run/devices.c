@@ -98,21 +98,13 @@ int device_at(int position) {
   return range->first + position;
 }
 
-static bool outruns_cpu(const device_range *range, dtype t) {
-  device_info info;
-  if (!settings.software_gpu && !range->backend->hardware_likely()) return false;
-  bool opened = device_open(range->first, &info);
-  error_clear(); // nobody asked for the GPU, so one that does not start is not an error
-  return opened && (info.hardware || settings.software_gpu) && (dtype_size(part_dtype(t)) < 8 || info.fast_float64);
-}
-
-node *place_for_work(node *x, dtype t, double work) {
-  if (work <= (double)settings.gpu_threshold || settings.device != DEVICE_AUTO) return x;
+node *place_for_work(node *x, workload load) {
+  if (load.work <= (double)settings.gpu_threshold || settings.device != DEVICE_AUTO) return x;
   if (!x || failed() || x->type.device != DEVICE_CPU) return x;
   for (const device_range *range = RANGES + 1; range < RANGES_END; range++) {
-    if (outruns_cpu(range, t)) return ir_move(x, range->first);
+    if (gpu_outruns_cpu(range->backend, &load, x->owner)) return ir_move(x, range->first);
   }
-  return x;
+  return failed() ? NULL : x;
 }
 
 void devices_prepare(step *steps, int count, double seconds) {

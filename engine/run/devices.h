@@ -2,6 +2,7 @@
 #pragma once
 #include "device/backend.h"
 #include "ir/routine.h"
+#include "run/placement.h"
 
 // "cpu", "gl" or "gl:N", opening the GPU if need be. NULL names where new tensors live.
 bool device_by_name(const char *name, int *device);
@@ -16,9 +17,8 @@ int device_at(int position);
 // Starts the device if need be, and describes it.
 bool device_open(int device, device_info *info);
 
-// Under `auto`, moves an operand to a hardware GPU if that much work, in the dtype, is quicker there.
-// One unit of work is one addition.
-node *place_for_work(node *x, dtype t, double work);
+// Under `auto`, moves an operand to a hardware GPU if the work is quicker there.
+node *place_for_work(node *x, workload load);
 
 // See device/backend.h.
 void devices_prepare(struct step *steps, int count, double seconds);

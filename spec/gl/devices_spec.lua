@@ -31,6 +31,39 @@ describe("auto", function()
   end)
 end)
 
+-- Mesa can give llvmpipe a hardware GPU's name. Its measured speed is then scaled so far that no load can matter.
+describe("auto, with a hardware GPU,", function()
+  local QUICK, SLOW = "speed=1000000000", "speed=1"
+  local folder = support.scratch()
+
+  -- Returns the devices of the results, and how many times it measured.
+  local function placed(knobs, script)
+    local env = { force_gl_renderer = "NVIDIA A100", VGPU_GL = knobs, VGPU_CACHE_DIR = folder, VGPU_LOG = "1" }
+    local result = support.run_lua([[
+      local vg = require "vgpu"
+      vg.config { software_gpu = true, gpu_threshold = 1000 }
+      assert(vg.devices()[2].hardware)
+      local function square(x) return x:matmul(x) end
+      local function ones(side, dtype) return vg.eval(vg.ones({ side, side }, dtype)) end
+    ]] .. script, { env = env })
+    return { support.succeeds(result), (select(2, result.stderr:gsub("measured in", ""))) }
+  end
+
+  it("measures it only after enough work, once for the machine, and goes by that and not by its name", function()
+    local twice = "print(square(ones(30, 'float32')).device, square(ones(90, 'float32')).device)"
+    assert.same({ "cpu\n", 0 }, placed(QUICK, "print(square(ones(30, 'float32')).device)"))
+    assert.same({ "cpu\tgl\n", 1 }, placed(QUICK, twice))
+    assert.same({ "gl\tgl\n", 0 }, placed(QUICK, twice))
+    assert.same({ "cpu\tcpu\n", 0 }, placed(SLOW, twice))
+  end)
+
+  it("measures at once for traced work, and 64-bit dtypes apart", function()
+    local traced = "local y = vg.jit(square)(ones(30, 'float64')) print(y.device, y[{ 1, 1 }], vg.stats().fallbacks)"
+    assert.same({ "cpu\t30\t0\n", 0 }, placed(QUICK .. ",es", traced))
+    assert.same({ "gl\t30\t0\n", 1 }, placed(QUICK, traced))
+  end)
+end)
+
 describe("a second GPU", function()
   it("has a name, runs work, and trades tensors with the first through the host", function()
     local script = [[

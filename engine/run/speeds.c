@@ -1,0 +1,118 @@
+// Each figure is the best of a few runs of one probe. They go straight to the back ends, so none can fall back.
+//
+// The CPU's arithmetic is that of a matmul. A GPU's is that of a short chain of products and sums, since its matmul may
+// take minutes to compile where the dtype is emulated.
+#include "run/speeds.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/notice.h"
+#include "cpu/cpu.h"
+#include "device/disk_cache.h"
+
+#include <math.h>
+#include <string.h>
+#include <time.h>
+
+enum { PROBE_BYTES = 8 << 20, CHAIN = 32, SIDE = 512, RUNS = 4 };
+
+typedef struct {
+  const backend *backend;
+  array from, to;
+  int products; // of each element
+} probe;
+
+static bool wait_for(const buffer *b) { return !b->remote || b->remote->calls->wait(b->remote); }
+
+static bool run_chain(const probe *p) {
+  instruction code[2 + 2 * CHAIN] = {{K_LOAD, .dtype = p->from.dtype}};
+  int last = 2 * p->products;
+  for (int n = 1; n <= last; n++)
+    code[n] = (instruction){K_APPLY, n % 2 ? OP_multiply : OP_add, p->from.dtype, .args = {(uint16_t)(n - 1), 0}};
+  code[last + 1] = (instruction){K_STORE, .dtype = p->from.dtype, .slot = 1, .args = {(uint16_t)last}};
+  kernel chain = kernel_describe(code, last + 2);
+  operand operands[] = {operand_of(&p->from), operand_of(&p->to)};
+  launch l = {.kernel = &chain, .space = p->to.shape, .operands = operands};
+  launch_normalise(&l, 0);
+  return p->backend->run_kernel(1, &l) == RAN && wait_for(p->to.buffer);
+}
+
+static bool run_matmul(const probe *p) {
+  array from = p->from, to = p->to;
+  from.shape = to.shape = (shape){2, {SIDE, SIDE}};
+  from.layout = to.layout = layout_row_major(&from.shape);
+  return p->backend->matmul(1, &to, &from, &from) == RAN;
+}
+
+static bool run_round_trip(const probe *p) {
+  buffer_drop_remote(p->from.buffer);
+  if (p->backend->upload(1, p->from.buffer) != RAN) return false;
+  buffer_drop_host(p->from.buffer);
+  return buffer_host(p->from.buffer);
+}
+
+static bool time_each(double *seconds, double count, bool (*run)(const probe *), const probe *p) {
+  *seconds = INFINITY;
+  for (int i = 0; i < RUNS; i++) {
+    struct timespec start, end;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    if (!run(p)) return false;
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    double each = ((double)(end.tv_sec - start.tv_sec) + 1e-9 * (double)(end.tv_nsec - start.tv_nsec)) / count;
+    if (each < *seconds) *seconds = each;
+  }
+  return true;
+}
+
+// The GPU comes first, since it may decline the dtype.
+static bool run_probes(probe *p, speeds *found) {
+  void *zeros = buffer_host_to_write(p->from.buffer);
+  if (!zeros) return false;
+  memset(zeros, 0, PROBE_BYTES);
+  probe chain = *p, on_cpu = *p;
+  chain.products = CHAIN;
+  on_cpu.backend = &cpu_backend;
+  return time_each(&found->gpu.byte, 2.0 * PROBE_BYTES, run_chain, p) &&
+         time_each(&found->gpu.product, (double)shape_size(&p->to.shape) * CHAIN, run_chain, &chain) &&
+         time_each(&found->transfer, 2.0 * PROBE_BYTES, run_round_trip, p) &&
+         time_each(&found->cpu.byte, 2.0 * PROBE_BYTES, run_chain, &on_cpu) &&
+         time_each(&found->cpu.product, (double)SIDE * SIDE * SIDE, run_matmul, &on_cpu);
+}
+
+static text key_of(const speed_subject *subject) {
+  text key = {0};
+  device_info cpu;
+  cpu_backend.open(1, &cpu);
+  text_format(&key, "speeds in %s of %s, against %s", dtype_name(subject->dtype), subject->info->description,
+              cpu.description);
+  return key;
+}
+
+bool speeds_load(const speed_subject *subject, speeds *found) {
+  text key = key_of(subject);
+  size_t bytes = 0;
+  void *entry = key.broken ? NULL : disk_cache_load(key.chars, &bytes);
+  bool is_whole = entry && bytes == sizeof *found;
+  if (is_whole) memcpy(found, entry, sizeof *found);
+  mem_free(entry);
+  text_free(&key);
+  return is_whole;
+}
+
+bool speeds_measure(const speed_subject *subject, speeds *found) {
+  probe p = {.backend = subject->backend};
+  shape flat = {1, {PROBE_BYTES / dtype_size(subject->dtype)}};
+  bool ran =
+      array_new(&p.from, subject->dtype, &flat) && array_new(&p.to, subject->dtype, &flat) && run_probes(&p, found);
+  array_release(&p.from);
+  array_release(&p.to);
+  if (!ran) return false;
+  log_event(
+      "measured in %s: %s copies %.3g GB/s and does %.3g GFLOP/s, the CPU %.3g and %.3g; transfers go at %.3g GB/s",
+      dtype_name(subject->dtype), subject->backend->name, 1e-9 / found->gpu.byte, 2e-9 / found->gpu.product,
+      1e-9 / found->cpu.byte, 2e-9 / found->cpu.product, 1e-9 / found->transfer);
+  text key = key_of(subject);
+  if (!key.broken) disk_cache_store(key.chars, found, sizeof *found);
+  text_free(&key);
+  return true;
+}
