@@ -42,7 +42,7 @@ function gaussian.log_ndtr(x)
   local is_low = less(x, 0)
   local low = where(is_low, x, 0)
   local lower = log(gaussian.erfcx(low / -ROOT_2)) - LOG_2 - (0.5 * low) * low
-  return where(is_low, lower, library.log1p(-gaussian.ndtr(-where(is_low, 0, x))))
+  return where(is_low, lower, library.log1p(-gaussian.ndtr(library.negative(where(is_low, 0, x)))))
 end
 
 ---The y from 0 up at which erf is x, and erfc is exp(log_rest). Halley's method triples the digits at each step. It

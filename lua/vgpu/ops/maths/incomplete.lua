@@ -50,7 +50,9 @@ end
 ---@param known? table<integer, function> the partial derivatives that have a formula
 ---@return function
 local function with_forward_partials(f, known)
-  local partials, whole = { unpack(known or {}, 1, 3) }, nil
+  local partials = { unpack(known or {}, 1, 3) }
+  ---@type function
+  local whole
   local function forward_partial(i)
     return with_forward_partials(function(...)
       local args = { ... }

@@ -298,7 +298,7 @@ local function binomial_by_rejection(key, start, n, p)
   local a, height = -0.0873 + 0.0248 * b + 0.01 * p, (2.83 + 5.1 / b) * spread
   local function log_weight(offset) -- of successes and of failures, as two Poisson counts
     local k, shortfall = whole + offset, (mean - whole) - offset
-    return series.log_poisson(k, mean, shortfall) + series.log_poisson(n - k, n - mean, -shortfall)
+    return series.log_poisson(k, mean, shortfall) + series.log_poisson(n - k, n - mean, library.negative(shortfall))
   end
   local at_mode = log_weight(library.floor(mean - whole + p))
   return first_accepted(start, library.greater_equal(mean, LEAST_FOR_REJECTION), function(part)

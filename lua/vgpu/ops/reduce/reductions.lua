@@ -147,7 +147,7 @@ for name, summary in pairs {
         mean = lengths.spread(operands.fitted(mean, x.dtype, "the mean", x.device), x)
       end
       -- Masked before it is squared, or a NaN that is left out would still reach the derivative.
-      local squares = operands.squared_magnitude(masked(library.subtract(x, mean), where, 0))
+      local squares = operands.squared_magnitude(values.tensor(masked(library.subtract(x, mean), where, 0)))
       local variance = deferred_mean(squares, axis, where, ddof)
       local result = library.astype(name == "std" and operands.root(variance) or variance, dtypes.real_of(dtype))
       return reduction.finish(result, axis, keepdims)
