@@ -207,11 +207,17 @@ describe("the advice for a mistake", function()
     local key = vg.random.key(42)
     raises(function() return (vg.random.normal(key)) end, "for shape", "{key = key}")
     raises(function() return (vg.randn(key)) end, "{key = key}")
-    raises(function() return (vg.random.uniform({ 5, 2 }, key)) end, "for low", "{key = key}")
-    raises(function() return (vg.random.categorical(key)) end, "{key = key}")
-    raises(function() return (vg.random.choice(key, 5)) end, "{key = key}")
-    raises(function() return (vg.random.permutation(5, key)) end, "{key = key}")
-    raises(function() return (vg.random.poisson(2, key)) end, "{key = key}")
+    local child = support.run_lua [[
+      local vg = require "vgpu"
+      local key = vg.random.key(7)
+      for _ = 1, 2 do
+        vg.random.uniform({ 5, 2 }, key, 99) vg.random.categorical(key) vg.random.poisson(2, key)
+        vg.random.permutation(key, { key = key })
+        io.write(vg.random.choice(key, 5).size)
+      end
+    ]]
+    assert.equal("55", child.stdout)
+    assert.equal(4, select(2, child.stderr:gsub("warning: random[^\n]*{key = key}", "")))
     assert.same({ 0, 42 }, vg.random.permutation(key, { key = key }):sort():tolist())
     assert.same({ 0, 0 }, vg.random.randint(2, { high = vg.ones(2, "uint32") }):tolist())
   end)

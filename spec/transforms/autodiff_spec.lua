@@ -90,8 +90,22 @@ for name in ([[asarray copy elu fabs flatten flip gelu log_softmax matrix_transp
 end
 
 -- These are short formulas on the ops above, so they are checked on the CPU alone.
+-- Higher derivatives of these long series take many seconds.
+local ORDERS = { betainc = 1, gammainc = 2 }
+
 local FORMULAS = {
   apply_along_axis = function(x) return vg.apply_along_axis(vg.cumprod, 1, x) end,
+  associative_scan = function(x) return vg.associative_scan(vg.multiply, x) end,
+  betainc = function(x) return vg.betainc(2, 3, x * 0.3 + 0.5) end,
+  erfcx = function(x) return vg.erfcx(x) end,
+  erfinv = function(x) return vg.erfinv(x * 0.6) end,
+  gammainc = function(x) return vg.gammainc(2.5, x + 2) end,
+  i1 = function(x) return vg.i1(x) end,
+  log_ndtr = function(x) return vg.log_ndtr(x) end,
+  ndtr = function(x) return vg.ndtr(x) end,
+  ndtri = function(x) return vg.ndtri(x * 0.3 + 0.5) end,
+  put_along_axis = function(x) return vg.put_along_axis(x, vg.array { { 2 }, { 4 }, { 1 } }, x[1]:sum() ^ 2, 2) end,
+  segment_sum = function(x) return vg.segment_sum(x * x, vg.array { 2, 1, 2 }, 2) end,
   choose = function(x) return vg.choose(vg.array { 1, 3, 2, 1 }, x) end,
   compress = function(x) return vg.compress({ true, false, true }, x, 1) end,
   delete = function(x) return vg.delete(x, 2, 2) end,
@@ -151,7 +165,7 @@ tensors.on_each_device("derivatives", function(device)
     for name, f in pairs(cases) do
       it("match finite differences for " .. name, function()
         local function curved(x) return f(x):sin() end
-        check(curved, sample(support.random(3), { 3, 4 }), { order = 3, jit = #name % 2 == 0 })
+        check(curved, sample(support.random(3), { 3, 4 }), { order = ORDERS[name] or 3, jit = #name % 2 == 0 })
       end)
     end
   end

@@ -183,6 +183,10 @@ end
 -- JAX takes the key first, and here it would pass for a shape or a parameter.
 local MISPLACED_KEY = "got a random key for %s: pass it last, as {key = key}; if it is no key, use %s"
 
+---Two uint32 numbers can be a parameter or the items to choose from, so there they get only a warning, once.
+---@type table<string, boolean>
+local has_warned = {}
+
 ---Every sampler ends with the same three arguments.
 ---@param signature string
 ---@param summary string
@@ -197,9 +201,13 @@ local function define_sampler(signature, summary, body)
     local args = { ... }
     local has_key = not rawequal(args[#names + 3], nil)
     for i, name in ipairs(names) do
-      local may_be_meant = name ~= "shape" and has_key or name == "high" and signature:find("^randint")
-      if keys.is_key(args[i]) and not may_be_meant then
-        errors.raise(MISPLACED_KEY, name, name == "shape" and ":tolist()" or ":astype()")
+      if keys.is_key(args[i]) then
+        if name == "shape" then errors.raise(MISPLACED_KEY, name, ":tolist()") end
+        if not has_key and name ~= "high" and not has_warned[signature] then
+          has_warned[signature] = true
+          local complaint = MISPLACED_KEY:format(name, ":astype()")
+          io.stderr:write("vgpu: warning: random.", signature:match("[%w_]+"), ": ", complaint, "\n")
+        end
       end
     end
     return body(...)
