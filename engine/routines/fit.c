@@ -4,21 +4,30 @@
 #include "base/pool.h"
 #include "routines/fit_model.h"
 
-#include <string.h>
-
 enum { VECTORS = 6, SUMS_IN_A_TASK = 64, POINTS_IN_A_TASK = 1024 };
 
 size_t fit_state_bytes(int parameters) {
   return sizeof(progress) + (size_t)(VECTORS * parameters) * sizeof(double) + evaluation_bytes(parameters);
 }
 
-static model model_in(const vg_fit *fit, int slot) {
-  progress *at = (progress *)((char *)fit->state + slot * fit_state_bytes(fit->count));
+INLINED model model_in(const vg_fit *fit, int slot) {
+  progress *at = (progress *)((char *)fit->state + fit->places[slot] * fit_state_bytes(fit->count));
   int64_t n = fit->count;
   double *v = at->numbers;
   evaluation *now = (evaluation *)(v + VECTORS * n);
-  return (model){fit,       at,        fit->count, v,   v + n,        v + 2 * n,
-                 v + 3 * n, v + 4 * n, v + 5 * n,  now, now->numbers, now->numbers + n};
+  return (model){fit,
+                 at,
+                 fit->count,
+                 v,
+                 v + n,
+                 v + 2 * n,
+                 v + 3 * n,
+                 v + 4 * n,
+                 v + 5 * n,
+                 now,
+                 now->numbers,
+                 now->numbers + n,
+                 now->numbers + 2 * n};
 }
 
 static inline void store(bool is_float32, void *numbers, int64_t i, double value) {
@@ -144,7 +153,7 @@ static bool start_next_model(vg_fit *fit, const model *m) {
 static void publish(const vg_fit *fit, int slot, const model *m) {
   for (int64_t lane = (int64_t)slot * fit->chunks; lane < (int64_t)(slot + 1) * fit->chunks; lane++) {
     fit->trial_models[lane] = m ? m->at->model : -1;
-    for (int i = 0; m && i < m->n; i++) store(works_in_float32(fit), fit->trials, lane * m->n + i, m->trial[i]);
+    for (int i = 0; m && i < m->n; i++) store(works_in_float32(fit), fit->trials, i * fit->lanes + lane, m->trial[i]);
   }
 }
 
@@ -181,12 +190,13 @@ static void advance_slots(void *context, int64_t task, int worker) {
 
 void fit_advance(vg_fit *fit, const void *evaluated) {
   if (!evaluated) fit->busy = fit->slots, fit->started = fit->finished = 0;
+  for (int slot = 0; !evaluated && slot < fit->slots; slot++) fit->places[slot] = slot;
   int share = fit->is_second_pass ? (int)(POINTS_IN_A_TASK / fit->points) + 1 : SUMS_IN_A_TASK;
   pool_run((fit->busy + share - 1) / share, advance_slots, &(batch){fit, evaluated, share});
   for (int slot = fit->busy - 1; slot >= 0; slot--) {
     if (fit->trial_models[(int64_t)slot * fit->chunks] >= 0 || slot == --fit->busy) continue;
+    fit->places[slot] = fit->places[fit->busy];
     model m = model_in(fit, slot);
-    memcpy(m.at, model_in(fit, fit->busy).at, fit_state_bytes(fit->count));
     publish(fit, slot, &m);
     publish(fit, fit->busy, NULL);
   }

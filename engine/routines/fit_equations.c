@@ -19,25 +19,6 @@ void triangle_add_row(int n, double *t, double *row, double weight, int first) {
   }
 }
 
-void triangle_from_products(int n, double *t, const double *products, const double *inverse_lengths, double least) {
-  for (int i = 0; i < n; i++) {
-    double *own = t + i * (n + 1);
-    for (int k = 0; k < i; k++) own[k] = 0;
-    for (int k = i; k < n; k++) own[k] = products[product_at(k, i)] * inverse_lengths[i] * inverse_lengths[k];
-    own[n] = products[product_at(n, i)] * inverse_lengths[i];
-  }
-  for (int i = 0; i < n; i++) {
-    double *own = t + i * (n + 1), inverse = own[i] > least ? 1 / own[i] : 0;
-    if (inverse == 0) own[i] = 0;
-    for (int j = i + 1; j < n; j++) {
-      double *later = t + j * (n + 1), factor = own[j] * inverse;
-      for (int k = j; k <= n; k++) later[k] -= factor * own[k];
-      own[j] = factor;
-    }
-    own[n] *= inverse;
-  }
-}
-
 void triangle_drop_dependent(int n, double *t, double least) {
   for (int i = 0; i < n; i++) {
     double *own = t + i * (n + 1);
@@ -61,27 +42,30 @@ void triangle_restrict(int n, double *out, const double *t, parameter_set held, 
   }
 }
 
-void triangle_solve(int n, const double *t, parameter_set held, double *x) {
-  for (int i = n - 1; i >= 0; i--) {
+INLINED void solve(int n, const double *restrict t, parameter_set held, double *restrict x) {
+  UNROLLED for (int i = n - 1; i >= 0; i--) {
     const double *own = t + i * (n + 1);
     double rest = own[n];
-    for (int k = n - 1; k > i; k--) rest -= own[k] * x[k];
+    UNROLLED for (int k = n - 1; k > i; k--) rest -= own[k] * x[k];
     if (!is_among(held, i)) x[i] = rest;
   }
 }
 
-static double fall_with(int n, const double *t, const double *x, double curvature) {
+void triangle_solve(int n, const double *t, parameter_set held, double *x){FOR_SIZE(n, solve(N, t, held, x))}
+
+INLINED double fall_with(int n, const double *t, const double *x, double curvature) {
   double fall = 0;
-  for (int i = 0; i < n; i++) {
+  UNROLLED for (int i = 0; i < n; i++) {
     const double *own = t + i * (n + 1);
     double reached = x[i];
-    for (int k = i + 1; k < n; k++) reached += own[k] * x[k];
+    UNROLLED for (int k = i + 1; k < n; k++) reached += own[k] * x[k];
     fall += own[i] * reached * (2 * own[n] - curvature * reached);
   }
   return fall;
 }
 
-double triangle_fall(int n, const double *t, const double *x) { return fall_with(n, t, x, 1); }
+double triangle_fall(int n, const double *t, const double *x) { FOR_SIZE(n, return fall_with(N, t, x, 1)) }
+
 double triangle_linear_fall(int n, const double *t, const double *x) { return fall_with(n, t, x, 0); }
 
 void triangle_gradient(int n, const double *t, double *gradient) {
@@ -102,14 +86,14 @@ double triangle_inverse_form(int n, const double *t, double *q) {
   return form;
 }
 
-bool triangle_invert(int n, const double *t, double *inverse) {
-  for (int i = n - 1; i >= 0; i--) {
+INLINED bool invert(int n, const double *t, double *inverse) {
+  UNROLLED for (int i = n - 1; i >= 0; i--) {
     const double *own = t + i * (n + 1);
     if (!(own[i] > 0)) return false;
     double diagonal = 1 / own[i];
-    for (int j = i + 1; j < n; j++) {
+    UNROLLED for (int j = i + 1; j < n; j++) {
       double sum = 0;
-      for (int k = i + 1; k < n; k++) sum -= own[k] * inverse[j * n + k];
+      UNROLLED for (int k = i + 1; k < n; k++) sum -= own[k] * inverse[j * n + k];
       inverse[i * n + j] = inverse[j * n + i] = sum;
       diagonal -= own[j] * sum;
     }
@@ -117,3 +101,5 @@ bool triangle_invert(int n, const double *t, double *inverse) {
   }
   return true;
 }
+
+bool triangle_invert(int n, const double *t, double *inverse) { FOR_SIZE(n, return invert(N, t, inverse)) }

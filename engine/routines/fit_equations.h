@@ -9,6 +9,25 @@
 
 enum { FIT_MOST_PARAMETERS = 48, LARGEST_TRIANGLE = FIT_MOST_PARAMETERS * (FIT_MOST_PARAMETERS + 1) };
 
+// Runs a statement, in a copy for each usual value of n that has n as the constant N. With their loops unrolled, the
+// functions that every step calls take under half the time.
+#define INLINED static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 8")
+#define CASE_OF_SIZE(size, statement)                                                                                  \
+  case size: {                                                                                                         \
+    const int N = size;                                                                                                \
+    statement;                                                                                                         \
+  } break;
+#define FOR_SIZE(n, statement)                                                                                         \
+  switch (n) {                                                                                                         \
+    CASE_OF_SIZE(2, statement)                                                                                         \
+    CASE_OF_SIZE(3, statement) CASE_OF_SIZE(4, statement) CASE_OF_SIZE(5, statement) CASE_OF_SIZE(6, statement)        \
+        CASE_OF_SIZE(7, statement) default : {                                                                         \
+      const int N = n;                                                                                                 \
+      statement;                                                                                                       \
+    }                                                                                                                  \
+  }
+
 typedef uint64_t parameter_set;
 
 static inline bool is_among(parameter_set set, int i) { return set >> i & 1; }
@@ -18,9 +37,6 @@ static inline int product_at(int row, int column) { return row * (row + 1) / 2 +
 
 // Takes in the equation row[0] x[0] + ... = row[n], whose numbers before `first` are 0. The row is used up.
 void triangle_add_row(int n, double *t, double *row, double weight, int first);
-// From the lower triangle of the products of n + 1 columns, the first n of which are divided by their lengths. An
-// unknown whose weight is not above `least` is dropped.
-void triangle_from_products(int n, double *t, const double *products, const double *inverse_lengths, double least);
 void triangle_drop_dependent(int n, double *t, double least);
 // The problem for the other unknowns, when those that are `held` have the values in x.
 void triangle_restrict(int n, double *out, const double *t, parameter_set held, const double *x);

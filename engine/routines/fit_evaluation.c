@@ -7,25 +7,49 @@ static vg_fit_status fault_of(double cost, bool is_finite) {
   return cost == -INFINITY ? VG_FIT_OUT_OF_RANGE : is_finite ? VG_FIT_CONVERGED : VG_FIT_NOT_FINITE;
 }
 
-void evaluate_sums(evaluation *e, const vg_fit *fit, const void *sums, int slot) {
-  int n = fit->count, products = product_at(n + 1, 0), count = products + 2;
-  double totals[(FIT_MOST_PARAMETERS + 1) * (FIT_MOST_PARAMETERS + 2) / 2 + 2], inverse_lengths[FIT_MOST_PARAMETERS];
-  memset(totals, 0, (size_t)count * sizeof *totals);
-  for (int64_t lane = (int64_t)slot * fit->chunks; lane < (int64_t)(slot + 1) * fit->chunks; lane++) {
-    for (int k = 0; fit->dtype == VG_FLOAT32 && k < count; k++) totals[k] += ((const float *)sums)[lane * count + k];
-    for (int k = 0; fit->dtype != VG_FLOAT32 && k < count; k++) totals[k] += ((const double *)sums)[lane * count + k];
+// Eliminates in the lower triangle of products, whose last row is the residual's. The columns are scaled afterwards,
+// so that the roots of their lengths need not be waited for. One that the earlier ones nearly make up is dropped.
+INLINED void factor_products(int n, evaluation *restrict e, double *restrict products, double least) {
+  double *lengths = e->numbers, *spans = lengths + n, *t = spans + n, squares[FIT_MOST_PARAMETERS];
+  UNROLLED for (int i = 0; i < n; i++) {
+    squares[i] = products[product_at(i, i)];
+    lengths[i] = sqrt(squares[i]);
+    spans[i] = squares[i] > 0 ? 1 / lengths[i] : 0;
+  }
+  UNROLLED for (int i = 0; i < n; i++) {
+    double *own = t + i * (n + 1), pivot = products[product_at(i, i)];
+    double inverse = pivot > least * squares[i] ? 1 / pivot : 0;
+    own[i] = inverse > 0 ? pivot * spans[i] * spans[i] : 0;
+    UNROLLED for (int j = 0; j < i; j++) own[j] = 0;
+    UNROLLED for (int j = i + 1; j <= n; j++) {
+      double factor = products[product_at(j, i)] * inverse;
+      UNROLLED for (int k = j; k <= n; k++) products[product_at(k, j)] -= factor * products[product_at(k, i)];
+      own[j] = factor * lengths[i] * (j < n ? spans[j] : 1);
+    }
+  }
+}
+
+INLINED void take_sums(int n, evaluation *e, const vg_fit *fit, const void *sums, int64_t lane, double *totals) {
+  int products = product_at(n + 1, 0), count = products + 2;
+  const float *singles = (const float *)sums + lane * count;
+  const double *doubles = (const double *)sums + lane * count;
+  bool is_float32 = fit->dtype == VG_FLOAT32;
+  for (int k = 0; is_float32 && k < count; k++) totals[k] = singles[k];
+  for (int k = 0; !is_float32 && k < count; k++) totals[k] = doubles[k];
+  for (int64_t at = count; at < (int64_t)fit->chunks * count; at += count) {
+    for (int k = 0; k < count; k++) totals[k] += is_float32 ? singles[at + k] : doubles[at + k];
   }
   *e = (evaluation){.unit = 1, .squares = totals[products - 1], .power = totals[products]};
   e->cost = fit->is_least_squares ? e->squares : totals[products + 1];
   double all = e->cost + e->squares + e->power; // no product is larger than both its squares
-  for (int i = 0; i < n; i++) {
-    double square = totals[product_at(i, i)];
-    all += square;
-    e->numbers[i] = sqrt(square);
-    inverse_lengths[i] = square > 0 ? 1 / e->numbers[i] : 0;
-  }
+  for (int i = 0; i < n; i++) all += totals[product_at(i, i)];
   e->fault = fault_of(totals[products + 1], isfinite(all));
-  triangle_from_products(n, e->numbers + n, totals, inverse_lengths, 8 * fit_epsilon(fit));
+  factor_products(n, e, totals, 8 * fit_epsilon(fit));
+}
+
+void evaluate_sums(evaluation *e, const vg_fit *fit, const void *sums, int slot) {
+  double totals[(FIT_MOST_PARAMETERS + 1) * (FIT_MOST_PARAMETERS + 2) / 2 + 2];
+  FOR_SIZE(fit->count, take_sums(N, e, fit, sums, (int64_t)slot * fit->chunks, totals))
 }
 
 // A power of two near x, whose reciprocal is finite.
@@ -58,11 +82,13 @@ void evaluate_rows(evaluation *e, const vg_fit *fit, const double *rows, int slo
   for (int i = 0; i < n; i++) {
     e->numbers[i] = smaller(sqrt(squares[i]) / factors[i], DBL_MAX);
     factors[i] = e->numbers[i] >= DBL_MIN ? 1 / e->numbers[i] : 0;
+    e->numbers[n + i] = smaller(e->unit * factors[i], DBL_MAX);
   }
+  double *triangle = e->numbers + (int64_t)2 * n;
   for (const double *row = first; row < end; row += width) {
     double scaled[FIT_MOST_PARAMETERS + 1];
     for (int i = 0; i <= n; i++) scaled[i] = row[i] * factors[i];
-    triangle_add_row(n, e->numbers + n, scaled, 1, 0);
+    triangle_add_row(n, triangle, scaled, 1, 0);
   }
-  triangle_drop_dependent(n, e->numbers + n, DBL_EPSILON * DBL_EPSILON * (256 + 4 * (double)fit->points));
+  triangle_drop_dependent(n, triangle, DBL_EPSILON * DBL_EPSILON * (256 + 4 * (double)fit->points));
 }

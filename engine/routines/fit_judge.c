@@ -101,8 +101,8 @@ static void go_on(const model *m) {
   // Measured in standard errors, the next step would be a few times the tolerance.
   double tolerance = m->fit->tolerance,
          slight = smaller(256 * tolerance * tolerance * variance(m), tolerance * scatter(m));
-  bool is_exact =
-      m->at->promise <= noise(m) / 4 && newton_step_is_under(m, smaller(tolerance, 4 * fit_epsilon(m->fit)), 0);
+  bool is_exact = m->at->promise <= fit_epsilon(m->fit) * m->now->power && m->at->promise <= noise(m) / 4 &&
+                  newton_step_is_under(m, smaller(tolerance, 4 * fit_epsilon(m->fit)), 0);
   if (scatter(m) == 0) {
     finish(m, VG_FIT_CONVERGED);
   } else if (is_exact || (m->at->promise <= slight && is_near(m))) {

@@ -7,17 +7,17 @@
 #include <math.h>
 
 // What is known of one place in the parameters' space. Its numbers are free of the data's scale: sums of squares are
-// in units of `unit` squared, and an unknown of the triangle is a parameter's step times its length over `unit`.
+// in units of `unit` squared, and an unknown of the triangle is a parameter's step over its span.
 typedef struct {
   vg_fit_status fault; // VG_FIT_CONVERGED if it has none
   double unit, cost;
   double squares, power; // of the residuals, and of the model's values
-  double numbers[];      // the length of each column of slopes, and then the triangle
+  double numbers[];      // the length of each column of slopes; each span, `unit` over that or 0; the triangle
 } evaluation;
 
 typedef union {
   evaluation e;
-  double room[sizeof(evaluation) / sizeof(double) + FIT_MOST_PARAMETERS + LARGEST_TRIANGLE];
+  double room[sizeof(evaluation) / sizeof(double) + (size_t)2 * FIT_MOST_PARAMETERS + LARGEST_TRIANGLE];
 } any_evaluation;
 
 // The second pass goes on from where the first left off. If that fails, it starts afresh in each of the other ways.
@@ -49,7 +49,7 @@ typedef struct {
   double *scales;  // a step's length is measured in these
   double *newton;  // the undamped step, as unknowns of the triangle
   evaluation *now; // of `values`
-  double *lengths, *triangle;
+  double *lengths, *spans, *triangle;
 } model;
 
 static inline double larger(double a, double b) { return a > b ? a : b; }
@@ -57,7 +57,7 @@ static inline double smaller(double a, double b) { return a < b ? a : b; }
 static inline bool works_in_float32(const vg_fit *fit) { return fit->dtype == VG_FLOAT32 && !fit->is_second_pass; }
 static inline double fit_epsilon(const vg_fit *fit) { return works_in_float32(fit) ? FLT_EPSILON : DBL_EPSILON; }
 static inline size_t evaluation_bytes(int n) {
-  return sizeof(evaluation) + (size_t)(n + triangle_size(n)) * sizeof(double);
+  return sizeof(evaluation) + (size_t)(2 * n + triangle_size(n)) * sizeof(double);
 }
 static inline double of_model(vg_fit_column column, int64_t which) { return column.numbers[which * column.stride]; }
 static inline double freedom(const model *m) { return of_model(m->fit->weighted, m->at->model) - m->n; }

@@ -39,7 +39,7 @@ typedef struct {
   double x[FIT_MOST_PARAMETERS];
 } step;
 
-static double free_length(const step *s) {
+INLINED double free_length(const step *s) {
   double squares = 0;
   for (int i = 0; i < s->m->n; i++)
     squares += is_among(s->held, i) ? 0 : (s->ratios[i] * s->x[i]) * (s->ratios[i] * s->x[i]);
@@ -82,7 +82,7 @@ static void fit_to_radius(step *s) {
 }
 
 // Sets the trial, and holds the parameter that meets its limit soonest. False if none does.
-static bool stop_at_first_bound(step *s) {
+INLINED bool stop_at_first_bound(step *s) {
   const model *m = s->m;
   // On a bound a model is often degenerate, as when a height is 0. The later attempts keep off them for a while.
   double reach = m->at->attempt != ATTEMPT_USUAL && m->at->iterations < SHY_ITERATIONS ? 0.7 : 1;
@@ -90,8 +90,7 @@ static bool stop_at_first_bound(step *s) {
   int first = -1;
   for (int i = 0; i < m->n; i++) {
     if (is_among(s->held, i)) continue;
-    double change = s->x[i] == 0 ? 0 : s->x[i] * (m->now->unit / m->lengths[i]),
-           bound = change > 0 ? m->high[i] : m->low[i];
+    double change = s->x[i] * m->spans[i], bound = change > 0 ? m->high[i] : m->low[i];
     double room = reach * (bound - m->values[i]);
     m->trial[i] = m->values[i] + change;
     if (fabs(change) * soonest > fabs(room))
@@ -106,9 +105,11 @@ static bool stop_at_first_bound(step *s) {
 
 void propose_step(const model *m) {
   step s;
-  s.m = m, s.held = m->at->held, s.radius = m->at->radius / m->now->unit, s.damping = 0;
+  double per_unit = 1 / m->now->unit;
+  bool rounds = works_in_float32(m->fit);
+  s.m = m, s.held = m->at->held, s.radius = m->at->radius * per_unit, s.damping = 0;
   for (int i = 0; i < m->n; i++) {
-    s.ratios[i] = m->lengths[i] > 0 ? smaller(larger(m->scales[i] / m->lengths[i], 1e-100), 1e100) : 1;
+    s.ratios[i] = m->lengths[i] > 0 ? smaller(larger(m->scales[i] * per_unit * m->spans[i], 1e-100), 1e100) : 1;
     s.x[i] = m->newton[i];
     m->trial[i] = m->values[i];
   }
@@ -116,9 +117,9 @@ void propose_step(const model *m) {
   if (!(length <= 1.1 * s.radius)) fit_to_radius(&s), length = free_length(&s);
   while (stop_at_first_bound(&s)) fit_to_radius(&s);
   for (int i = 0; i < m->n; i++) {
-    double value = works_in_float32(m->fit) ? (float)m->trial[i] : m->trial[i];
+    double value = rounds ? (float)m->trial[i] : m->trial[i];
     m->trial[i] = isnan(value) ? m->values[i] : smaller(larger(value, m->low[i]), m->high[i]);
-    s.x[i] = (m->trial[i] - m->values[i]) * m->lengths[i] / m->now->unit;
+    s.x[i] = (m->trial[i] - m->values[i]) * m->lengths[i] * per_unit;
   }
   m->at->damping = s.damping;
   m->at->step_length = length * m->now->unit;

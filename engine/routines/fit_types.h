@@ -49,8 +49,10 @@ typedef struct {
   bool is_second_pass;
   int slots, busy; // the busy slots come first
   int chunks;      // lanes of the kernel for each slot
+  int64_t lanes;   // in all, of which some may belong to no slot
   int64_t started, finished;
   void *state;           // vg_fit_state_bytes for each slot
-  void *trials;          // {lanes, count}: where to evaluate next
+  int32_t *places;       // {slots}: which of those states each has
+  void *trials;          // {count, lanes}: where to evaluate next
   int64_t *trial_models; // {lanes}: from 0, and -1 where the slot is not busy
 } vg_fit;

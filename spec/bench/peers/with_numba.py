@@ -199,3 +199,70 @@ def mandelbrot(re, im):
                 x, y, steps = x * x - y * y + re[0, j], float32(2) * x * y + im[i, 0], steps + 1
             out[i, j] = steps
     return out
+
+
+@numba.njit(fastmath=True, error_model="numpy")
+def spot_equations(x, y, pixels, p, matrix, gradient, slopes):
+    """Fills in the normal equations of a Gaussian spot at p, and returns its cost."""
+    matrix[:], gradient[:], cost = 0, 0, float32(0)
+    inverse = float32(1) / (p[3] * p[3])
+    for i in range(y.size):
+        for j in range(x.size):
+            dx, dy = x[0, j] - p[1], y[i, 0] - p[2]
+            square = (dx * dx + dy * dy) * inverse
+            bell = np.exp(float32(-0.5) * square)
+            peak = p[0] * bell
+            slopes[0], slopes[1], slopes[2] = bell, peak * dx * inverse, peak * dy * inverse
+            slopes[3], slopes[4] = peak * square / p[3], 1
+            residual = pixels[i, j] - peak - p[4]
+            cost += residual * residual
+            for a in range(5):
+                gradient[a] += slopes[a] * residual
+                for b in range(a + 1):
+                    matrix[a, b] += slopes[a] * slopes[b]
+    return cost
+
+
+@numba.njit(fastmath=True, error_model="numpy")
+def damped_step(matrix, gradient, damping, lower, step):
+    """Solves by Cholesky's factors."""
+    n = len(step)
+    for a in range(n):
+        for b in range(a + 1):
+            rest = matrix[a, b] * (1 + damping) if a == b else matrix[a, b]
+            for k in range(b):
+                rest -= lower[a, k] * lower[b, k]
+            lower[a, b] = np.sqrt(rest) if a == b else rest / lower[b, b]
+        step[a] = gradient[a]
+        for k in range(a):
+            step[a] -= lower[a, k] * step[k]
+        step[a] /= lower[a, a]
+    for a in range(n - 1, -1, -1):
+        for k in range(a + 1, n):
+            step[a] -= lower[k, a] * step[k]
+        step[a] /= lower[a, a]
+
+
+def fit(x, y, observed):
+    """Levenberg-Marquardt for each spot, to vgpu's default tolerance. It finds no standard errors."""
+    found = np.empty((len(observed), 5), float32)
+    for m in prange(len(observed)):
+        room, lower, step = np.empty((15, 5), float32), np.empty((5, 5)), np.empty(5)
+        matrix, next_matrix, gradient, next_gradient = room[:5], room[5:10], room[10], room[11]
+        p, trial, slopes = found[m], room[12], room[13]
+        p[0], p[1], p[2], p[3], p[4] = 80, 5, 5, 1.5, 8
+        cost, damping = spot_equations(x, y, observed[m], p, matrix, gradient, slopes), 1e-3
+        for _ in range(200):
+            damped_step(matrix, gradient, damping, lower, step)
+            for a in range(5):
+                trial[a] = p[a] + step[a]
+            fall = cost - spot_equations(x, y, observed[m], trial, next_matrix, next_gradient, slopes)
+            damping *= 0.1 if fall > 0 else 10
+            if fall > 0:
+                cost -= fall
+                matrix, next_matrix, gradient, next_gradient = next_matrix, matrix, next_gradient, gradient
+                for a in range(5):
+                    p[a] = trial[a]
+            if abs(fall) <= 3.45e-4 * cost:
+                break
+    return found

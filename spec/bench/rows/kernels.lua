@@ -78,6 +78,8 @@ return {
     { name = "fit, 2,000 spots of 11x11", work = "fit", inputs = noisy_spots, peers = { "scipy" }, tolerance = 1e-3,
       counts = { FITS, "fits" }, target = 100,
       headline = "Fitting Gaussian spots, against a loop over curve_fit" },
+    { name = "fit, 2,000 spots of 11x11, against Numba", work = "fit", inputs = noisy_spots, tolerance = 1e-3,
+      counts = { FITS, "fits" }, target = 6 },
     { name = "first result of a kernel, cold cache", work = "first_kernel", mode = "cold", target = 3 },
   },
 }

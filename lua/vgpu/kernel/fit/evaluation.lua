@@ -74,9 +74,11 @@ local function point_row(pass, programs, active, values, is_real)
     cost, root = cost and multiply(cost, weight), root and multiply(root, library.sqrt(weight)) or library.sqrt(weight)
   end
   local row = {}
+  -- Beside a finite value, NaN comes of an overflow where the model is flat. Under fastmath the second pass sees to it.
+  local may_keep_nan = pass.kernel.fastmath and not pass.is_second
   for k = 2, #programs do
-    local slope = evaluate(programs[k]) -- beside a finite value, NaN comes of an overflow where the model is flat
-    row[k - 1] = where(library.isnan(slope), 0, slope)
+    local slope = evaluate(programs[k])
+    row[k - 1] = may_keep_nan and slope or where(library.isnan(slope), 0, slope)
   end
   row = tracing.join(row, { residual, value, where(has_strayed, -math.huge, cost or scalars.constant(0, pass.dtype)) })
   for k, x in ipairs(row) do
@@ -147,7 +149,8 @@ local function evaluate(pass, models, trials, given)
   local programs, args, free = programs_of(pass), {}, 0
   for i, source in ipairs(pass.sources) do
     free = free + (source.role == "free" and 1 or 0)
-    args[i] = source.role == "free" and trials[{ {}, pass.is_second and { free } or free }] or given[i - free]
+    local trial = source.role == "free" and trials[{ free, {} }]
+    args[i] = trial and (pass.is_second and library.reshape(trial, { -1, 1 }) or trial) or given[i - free]
   end
   if pass.is_second then
     local points = library.arange(0, pass.points, 1, pass.offsets, "cpu")

@@ -16,7 +16,7 @@ local C = engine.C
 -- Chunks keep float32 sums accurate, and give a single model several lanes.
 local LONGEST_WALK, CHUNK = 512, 128
 -- With fewer lanes than a vector's worth, the generated code would depend on how many there are.
-local FEWEST_LANES, MOST_LANES = 32, { cpu = 2 ^ 12, gpu = 2 ^ 15 }
+local FEWEST_LANES, MOST_LANES = 32, { cpu = 2 ^ 11, gpu = 2 ^ 15 }
 local POINTS_IN_A_SECOND_BATCH = 2 ^ 13
 
 ---@class vgpu.Search
@@ -104,14 +104,17 @@ local function run_pass(fit, problem, device, report)
     is_second = fit.is_second_pass,
   }
   local scratch = {}
-  scratch.state, fit.state = writable({ fit.slots, tonumber(C.vg_fit_state_bytes(fit.count)) }, "uint8")
-  scratch.trials, fit.trials = writable({ lanes, fit.count }, dtype)
+  scratch.state, fit.state = writable({ fit.slots, tonumber(C.vg_fit_state_bytes(fit.count)) / 8 }, "float64")
+  local shape = { fit.count, lanes }
+  fit.lanes = lanes
+  scratch.places, fit.places = writable({ fit.slots }, "int32")
+  scratch.trials, fit.trials = writable(shape, dtype)
   scratch.models, fit.trial_models = writable({ lanes }, "int64")
   ffi.fill(fit.trial_models, 8 * lanes, 255)
   C.vg_fit_advance(fit, nil)
   while fit.busy > 0 do
     local models = upload(fit.trial_models, "int64", { lanes }, device)
-    local trials = upload(fit.trials, dtype, { lanes, fit.count }, device)
+    local trials = upload(fit.trials, dtype, shape, device)
     local evaluated, address = evaluate(models, trials, given), ffi.new("const void *[1]")
     local keeper = engine.make(C.vg_host_data, address, evaluated, false)
     C.vg_fit_advance(fit, address[0])
