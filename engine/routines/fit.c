@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "routines/fit_model.h"
 
+enum { LARGE_BATCH = 256, ITERATIONS_BETWEEN_CHECKS = 32 };
 enum { VECTORS = 6, SUMS_IN_A_TASK = 64, POINTS_IN_A_TASK = 1024 };
 
 size_t fit_state_bytes(int parameters) {
@@ -98,7 +99,9 @@ static bool conclude_attempt(vg_fit *fit, const model *m) {
     m->at->best_cost = m->now->cost, m->at->best_unit = m->now->unit;
   }
   bool is_converged = fit->statuses[m->at->model] == VG_FIT_CONVERGED;
-  return !fit->is_second_pass || is_converged || m->at->attempt + 1 == ATTEMPTS || fit->max_iterations == 0;
+  // A large batch has models of mere noise, which use up any number of iterations.
+  bool gives_up = status == VG_FIT_OUT_OF_ITERATIONS && (fit->models > LARGE_BATCH || fit->max_iterations == 0);
+  return !fit->is_second_pass || is_converged || m->at->attempt + 1 == ATTEMPTS || gives_up;
 }
 
 // ---- Starts ----
@@ -163,6 +166,12 @@ static bool advance_model(vg_fit *fit, const model *m, const void *evaluated, in
   if (fit->is_second_pass) evaluate_rows(&found.e, fit, evaluated, slot);
   if (!fit->is_second_pass) evaluate_sums(&found.e, fit, evaluated, slot);
   judge_trial(m, &found.e);
+  if (!m->at->finished && !fit->is_second_pass && m->at->iterations % ITERATIONS_BETWEEN_CHECKS == 0 &&
+      m->at->iterations > 0) {
+    double inverse[FIT_MOST_PARAMETERS * FIT_MOST_PARAMETERS]; // it may be slow only because of the sums' rounding
+    m->at->finished = !triangle_invert(m->n, m->triangle, inverse) || !sums_were_sound(m, inverse);
+    m->at->status = VG_FIT_STALLED;
+  }
   if (!m->at->finished) return true;
   if (conclude_attempt(fit, m)) return false;
   start_attempt(m, m->at->attempt + 1);

@@ -19,6 +19,29 @@ void triangle_add_row(int n, double *t, double *row, double weight, int first) {
   }
 }
 
+static double block_product(const double *a, const double *b) {
+  enum { LANES = 8 };
+  double sums[LANES] = {0};
+  for (int at = 0; at < ROWS_IN_A_BLOCK; at += LANES) {
+    for (int l = 0; l < LANES; l++) sums[l] += a[at + l] * b[at + l];
+  }
+  return ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
+}
+
+// Modified Gram-Schmidt brings the block down to n rows.
+void triangle_add_block(int n, double *t, double (*columns)[ROWS_IN_A_BLOCK]) {
+  for (int i = 0; i < n; i++) {
+    double row[FIT_MOST_PARAMETERS + 1], weight = block_product(columns[i], columns[i]);
+    if (weight < NEGLIGIBLE) continue;
+    row[i] = 1;
+    for (int k = i + 1; k <= n; k++) {
+      double factor = row[k] = block_product(columns[i], columns[k]) / weight;
+      for (int at = 0; at < ROWS_IN_A_BLOCK; at++) columns[k][at] -= factor * columns[i][at];
+    }
+    triangle_add_row(n, t, row, weight, i);
+  }
+}
+
 void triangle_drop_dependent(int n, double *t, double least) {
   for (int i = 0; i < n; i++) {
     double *own = t + i * (n + 1);

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { ROWS_IN_A_BLOCK = 64 };
 enum { FIT_MOST_PARAMETERS = 48, LARGEST_TRIANGLE = FIT_MOST_PARAMETERS * (FIT_MOST_PARAMETERS + 1) };
 
 // Runs a statement, in a copy for each usual value of n that has n as the constant N. With their loops unrolled, the
@@ -21,8 +22,9 @@ enum { FIT_MOST_PARAMETERS = 48, LARGEST_TRIANGLE = FIT_MOST_PARAMETERS * (FIT_M
 #define FOR_SIZE(n, statement)                                                                                         \
   switch (n) {                                                                                                         \
     CASE_OF_SIZE(2, statement)                                                                                         \
-    CASE_OF_SIZE(3, statement) CASE_OF_SIZE(4, statement) CASE_OF_SIZE(5, statement) CASE_OF_SIZE(6, statement)        \
-        CASE_OF_SIZE(7, statement) default : {                                                                         \
+    CASE_OF_SIZE(3, statement)                                                                                         \
+    CASE_OF_SIZE(4, statement)                                                                                         \
+    CASE_OF_SIZE(5, statement) CASE_OF_SIZE(6, statement) CASE_OF_SIZE(7, statement) default : {                       \
       const int N = n;                                                                                                 \
       statement;                                                                                                       \
     }                                                                                                                  \
@@ -37,6 +39,9 @@ static inline int product_at(int row, int column) { return row * (row + 1) / 2 +
 
 // Takes in the equation row[0] x[0] + ... = row[n], whose numbers before `first` are 0. The row is used up.
 void triangle_add_row(int n, double *t, double *row, double weight, int first);
+// The same for ROWS_IN_A_BLOCK rows of weight 1, given by columns. It is several times quicker for each.
+void triangle_add_block(int n, double *t, double (*columns)[ROWS_IN_A_BLOCK]);
+// Drops each unknown whose weight is not above `least`.
 void triangle_drop_dependent(int n, double *t, double least);
 // The problem for the other unknowns, when those that are `held` have the values in x.
 void triangle_restrict(int n, double *out, const double *t, parameter_set held, const double *x);

@@ -85,10 +85,14 @@ void evaluate_rows(evaluation *e, const vg_fit *fit, const double *rows, int slo
     e->numbers[n + i] = smaller(e->unit * factors[i], DBL_MAX);
   }
   double *triangle = e->numbers + (int64_t)2 * n;
-  for (const double *row = first; row < end; row += width) {
-    double scaled[FIT_MOST_PARAMETERS + 1];
-    for (int i = 0; i <= n; i++) scaled[i] = row[i] * factors[i];
-    triangle_add_row(n, triangle, scaled, 1, 0);
+  for (int64_t start = 0; start < fit->points; start += ROWS_IN_A_BLOCK) {
+    double columns[FIT_MOST_PARAMETERS + 1][ROWS_IN_A_BLOCK];
+    for (int i = 0; i <= n; i++) {
+      for (int at = 0; at < ROWS_IN_A_BLOCK; at++) {
+        columns[i][at] = start + at < fit->points ? first[(start + at) * width + i] * factors[i] : 0;
+      }
+    }
+    triangle_add_block(n, triangle, columns);
   }
   triangle_drop_dependent(n, triangle, DBL_EPSILON * DBL_EPSILON * (256 + 4 * (double)fit->points));
 }

@@ -66,9 +66,11 @@ static void move_to_trial(const model *m, const evaluation *found) {
   if (!found->fault) find_newton_step(m);
 }
 
+// The slopes include the weights, which but for least squares depend on the model, and steeply so near a mean of 0.
 static bool slopes_are_alike(const model *m, const evaluation *found) {
+  double most = m->fit->is_least_squares ? 2 : 1e4;
   for (int i = 0; i < m->n; i++) {
-    if (!(found->numbers[i] <= 2 * m->lengths[i] && m->lengths[i] <= 2 * found->numbers[i])) return false;
+    if (!(found->numbers[i] <= most * m->lengths[i] && m->lengths[i] <= most * found->numbers[i])) return false;
   }
   return !found->fault;
 }
@@ -97,15 +99,22 @@ static void converge(const model *m) {
   }
 }
 
+// Whether the next step would be lost in rounding. The cost alone cannot say: where the data is exact and tails away to
+// nothing, it goes on falling for as long as an offset gets nearer to 0.
+static bool is_exact(const model *m) {
+  double epsilon = fit_epsilon(m->fit);
+  if (m->at->promise > epsilon * m->now->power || m->at->promise > noise(m) / 4) return false;
+  double at_a_point = epsilon * sqrt(m->now->power / (double)m->fit->points);
+  return newton_step_is_under(m, smaller(m->fit->tolerance, 4 * epsilon), at_a_point);
+}
+
 static void go_on(const model *m) {
   // Measured in standard errors, the next step would be a few times the tolerance.
   double tolerance = m->fit->tolerance,
          slight = smaller(256 * tolerance * tolerance * variance(m), tolerance * scatter(m));
-  bool is_exact = m->at->promise <= fit_epsilon(m->fit) * m->now->power && m->at->promise <= noise(m) / 4 &&
-                  newton_step_is_under(m, smaller(tolerance, 4 * fit_epsilon(m->fit)), 0);
   if (scatter(m) == 0) {
     finish(m, VG_FIT_CONVERGED);
-  } else if (is_exact || (m->at->promise <= slight && is_near(m))) {
+  } else if (is_exact(m) || (m->at->promise <= slight && is_near(m))) {
     converge(m);
   } else if (m->at->iterations >= m->fit->max_iterations) {
     finish(m, VG_FIT_OUT_OF_ITERATIONS);

@@ -62,6 +62,16 @@ describe("fit", function()
     assert.is_false(vg.fit(level, { t }, counts, { estimator = "poisson", initial = { rate = -1 } }).converged)
   end)
 
+  it("converges where an offset is truly 0, for exact tails and for counts", function()
+    local t, peak = vg.linspace(0, 10, 40), vg.models.gaussian
+    local clean = peak(t, 100, vg.linspace(2, 8, 300), 0.4)
+    assert.is_true(vg.fit(peak, { t }, clean).iterations:max():item() < 20)
+    local counts = vg.random.poisson(clean.shape, { lam = clean, key = vg.random.key(1) })
+    local r = vg.fit(peak, { t }, counts, { estimator = "poisson" })
+    assert.is_true(r.converged:all())
+    close(peak(t, r.parameters):sum(2), counts:sum(2), { rtol = 1e-3 }) -- as at any maximum of this likelihood
+  end)
+
   it("stops at a bound, with the rest at their best", function()
     local bounded = vg.ufunc { like = line, parameters = { { "a", 0, bounds = { -1, 1 } }, { "b", 0 } } }
     local r = vg.fit(bounded, { x }, 3 * x)

@@ -16,6 +16,9 @@ local NAN = 0 / 0
 local EPSILON = { float32 = 2 ^ -23, float64 = 2 ^ -52 }
 -- A smaller mean counts as this, or its reciprocal would overflow the sums.
 local TINY = { float32 = 2 ^ -60, float64 = 2 ^ -500 }
+-- With no background, the best fit has a mean of 0 where nothing was counted. Steps cannot slide along a hard wall, so
+-- there the mean may go below 0 by about this much.
+local GIVE = 1e-6
 
 ---`judge` gives a point's cost (nil for the residual's square), its residual, and the root of its weight (nil for 1).
 ---`screen` checks the data, and may give what estimates should see in its place.
@@ -48,10 +51,12 @@ local ESTIMATORS = {
   poisson = {
     knows_variance = true,
     judge = function(observed, value)
-      local count, mean = library.maximum(observed, 0), library.maximum(value, TINY[value.dtype])
+      local count, is_below = library.maximum(observed, 0), library.less(value, 0)
+      local mean = where(is_below, GIVE, library.maximum(value, TINY[value.dtype]))
       local root, residual = library.rsqrt(mean), subtract(count, value)
       local deviance = multiply(subtract(surprise(count, mean, multiply(root, root)), residual), 2)
-      return where(library.greater_equal(value, 0), deviance, NAN), residual, root
+      local penalty = where(library.equal(count, 0), multiply(library.square(value), 1 / GIVE), NAN)
+      return where(is_below, penalty, deviance), residual, root
     end,
     screen = function(observed, counted)
       if observed.dtype:find("^uint") or not counted(library.less(observed, 0)) then
