@@ -108,7 +108,8 @@ static bool is_invariant(const scope *in, const node *n) { return !n->owner || i
 static table *table_of(splitter *s, const scope *in, node *n) {
   while (n->prim == PRIM_RESHAPE || (n->prim == PRIM_INPUT && in->outer)) {
     bool leaves = n->prim == PRIM_INPUT;
-    n = leaves ? in->nest.control->args[control_first_input(in->nest.control) + input_position(n)] : n->args[0];
+    n = leaves ? in->nest.control->args[control_first_input(in->nest.control) + input_position(in->body, n)]
+               : n->args[0];
     if (leaves) in = in->outer;
   }
   for (table *t = s->split.tables; t; t = t->next) {
@@ -412,14 +413,15 @@ static term *element_of_result(splitter *s, scope *in, const node *n, track at) 
 
 static term *element_of_input(splitter *s, scope *in, node *n, track at) {
   const node *control = in->nest.control;
-  int position = input_position(n);
+  int position = input_position(in->body, n);
   if (control->prim == PRIM_LOOP && position == 0) return in->index->current;
   if (control->prim == PRIM_LOOP && position < in->body->arity && !is_invariant(in, n)) {
     const variable *v = variable_of(s, in, position - 1, at);
     return v ? v->current : NULL;
   }
   node *given = control->args[control_first_input(control) + position];
-  return in->outer || given->formula ? element_of(s, in->outer, given, at) : NULL;
+  if (in->outer) return element_of(s, in->outer, given, at);
+  return !given->owner && given->formula ? element_of(s, in, given, at) : NULL;
 }
 
 static term *apply_rule(splitter *s, scope *in, node *n, track at) {
@@ -455,7 +457,7 @@ static term *apply_rule(splitter *s, scope *in, node *n, track at) {
   }
 }
 
-// An invariant that its rule declines is computed before the loop, and read. `in` may be NULL for a free-standing node.
+// An invariant that its rule declines is computed before the loop, and read.
 term *element_of(splitter *s, scope *in, node *n, track at) {
   node_notes *notes = n->owner ? &in->notes[n->index] : NULL;
   for (const known_track *known = notes ? notes->known : NULL; known; known = known->next) {

@@ -39,7 +39,7 @@ static node *before_loop(const kernel_maker *m, const scope *in, node *n) {
   node_notes *notes = &in->notes[n->index];
   if (notes->made) return notes->made;
   if (n->prim == PRIM_INPUT) {
-    int argument = control_first_input(in->nest.control) + input_position(n);
+    int argument = control_first_input(in->nest.control) + input_position(in->body, n);
     return in->outer ? before_loop(m, in->outer, in->nest.control->args[argument]) : m->captured[argument];
   }
   node **args = stack_check() ? scratch(node *, n->count) : NULL;

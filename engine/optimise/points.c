@@ -262,7 +262,7 @@ static int follow_updates(splitter *s, scope *in, const node *n, table *to) {
     }
     n = n->args[argument];
   }
-  return n->owner ? input_position(n) : -1;
+  return n->owner ? input_position(n->owner, n) : -1;
 }
 
 static bool is_only_written(const splitter *s, int carry) {

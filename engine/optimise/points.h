@@ -113,9 +113,9 @@ typedef struct {
   bool must_report;             // it has one that counts even if no result is read
 } split_loop;
 
-static inline int input_position(const node *input) {
+static inline int input_position(const program *body, const node *input) {
   int position = 0;
-  while (input->owner->inputs.items[position] != input) position++;
+  while (body->inputs.items[position] != input) position++;
   return position;
 }
 

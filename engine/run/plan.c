@@ -186,6 +186,7 @@ static bool plan_writing_map(plan *p, vertex *v) {
   const node *n = v->node;
   int written = map_tables_written(n);
   const place **args = v->results = map_arguments(p, v);
+  if (!args) return false;
   for (int i = 0; i < written && !failed(); i++) args[i] = take_over(p, STEP_CLAIM, args[i], &n->args[i]->type);
   return !failed() && plan_add_kernel(p, lower_map(&p->memory, n, args, NULL, p->fastmath), written, args, false);
 }
