@@ -44,6 +44,7 @@ static int slot_number(const vg_ledger *l, node *const *place) {
 int vg_ledger_enter(vg_ledger *l, vg_value *x) {
   if (!x->_node) return 0;
   if (place_of(x)) return slot_number(l, place_of(x));
+  while (l->next > 0 && !*slot_at(l, l->next - 1)) l->next--; // the latest may have been freed by hand
   while (l->next < l->used && *slot_at(l, l->next)) l->next++;
   if (l->next == l->page_count * PAGE_SLOTS && !add_page(l)) {
     vg_release(x);

@@ -1,7 +1,6 @@
 // Entry points for Refs. Reading one, and most views of one, share the entry points of tensors.
 #include "api/call.h"
 
-#include "array/element.h"
 #include "array/ref.h"
 #include "array/stream.h"
 #include "ir/program.h"
@@ -24,8 +23,6 @@ vg_status vg_ref_view(vg_value *out, const vg_value *ref, int count, const vg_in
 
 vg_status vg_ref_write(const vg_value *ref, int count, const vg_index_entry *index, const vg_value *values,
                        vg_update_kind how) {
-  bool sets_number = ref && ref->_node && values && values->_kind == VG_NUMBER && how == VG_UPDATE_SET;
-  if (sets_number && element_store(ref->_node, count, index, values->_number)) return VG_OK;
   int scope = call_begin();
   index_list entries;
   if (how > VG_UPDATE_ADD) refuse("a Ref can only be set or added to");

@@ -152,18 +152,24 @@ static bool could_exist(const shape *s, dtype t) {
   return bytes <= memory_limit() || out_of_memory(bytes);
 }
 
+static node *full(node *value, int t, const shape *s, int home, bool follows_value) {
+  value = t == VG_INFER ? as_tensor(value) : t == VG_BOOL ? array_cast(value, t) : convert_operand(value, t);
+  if (!value || !could_exist(s, value->type.dtype)) return NULL;
+  if (follows_value && home == DEVICE_CPU) home = value->type.device;
+  scalar known;
+  bool is_known = home == DEVICE_CPU && value->type.shape.ndim == 0 && node_is_uniform(value, &known);
+  node *small = is_known ? at_hand_full(value->type.dtype, known, s) : NULL;
+  return small ? small : ir_full(array_broadcast(value, s), s, home);
+}
+
 vg_status vg_full(vg_value *out, const vg_value *value, int t, int ndim, const int64_t *dims, const char *device) {
   int scope = call_begin(), home;
   shape s;
-  bool is_float_number = value && value->_kind == VG_NUMBER && t == VG_INFER;
-  node *n = is_float_number ? ir_number(settings.default_float, value->_number) : unwrap_operand(value);
-  if (!n || !check_dtype_or_infer(t) || !shape_make(&s, ndim, dims) || !device_by_name(device, &home))
-    return call_end(scope);
-  n = t == VG_INFER ? as_tensor(n) : t == VG_BOOL ? array_cast(n, t) : convert_operand(n, t);
-  if (!n || !could_exist(&s, n->type.dtype)) return call_end(scope);
-  if (!device && home == DEVICE_CPU) home = n->type.device;
-  node *small = home == DEVICE_CPU ? at_hand_full(n, &s) : NULL;
-  return call_return(scope, out, small ? small : ir_full(array_broadcast(n, &s), &s, home));
+  if (!check_dtype_or_infer(t) || !shape_make(&s, ndim, dims) || !device_by_name(device, &home)) return call_end(scope);
+  dtype wanted = t == VG_INFER ? settings.default_float : (dtype)t;
+  bool needs_no_check = value && value->_kind == VG_NUMBER && is_float(wanted) && home == DEVICE_CPU;
+  node *n = needs_no_check ? at_hand_full(wanted, scalar_from_double(wanted, value->_number), &s) : NULL;
+  return call_return(scope, out, n ? n : full(unwrap_operand(value), t, &s, home, !device));
 }
 
 vg_status vg_count_up(vg_value *out, int64_t size, vg_dtype t, const char *device) {
@@ -249,19 +255,16 @@ bool vg_is_element(const vg_value *x) {
   return !n || (n->type.shape.ndim == 0 && !is_complex(n->type.dtype));
 }
 
-// False for what only a tensor can hold exactly.
-static bool as_plain(vg_value *out, dtype t, scalar value) {
-  double real = scalar_to_double(t, value);
-  if (!is_inexact(t) && fabs(real) >= 0x1p53) return false;
-  *out = (vg_value){NULL, isnan(real) ? NAN : real, t == VG_BOOL ? VG_BOOLEAN : VG_NUMBER};
-  return true;
+double vg_get_element(const vg_value *x, int count, double i, double j, double k, double l) {
+  const node *n = x->_node;
+  const void *element = n && count <= 4 ? element_at_hand(n, count, (double[]){i, j, k, l}) : NULL;
+  if (!element) return NAN;
+  double real = scalar_to_double(n->type.dtype, scalar_load(n->type.dtype, element));
+  return isnan(real) || (!is_inexact(n->type.dtype) && fabs(real) >= 0x1p53) ? NAN : real;
 }
 
-vg_status vg_index_plain(vg_value *out, const vg_value *x, int count, const vg_index_entry *index) {
-  const node *n = x->_node;
-  const void *element = n ? element_at_hand(n, count, index) : NULL;
-  if (element && as_plain(out, n->type.dtype, scalar_load(n->type.dtype, element))) return VG_OK;
-  return vg_index(out, x, count, index);
+bool vg_set_element(const vg_value *ref, double number, int count, double i, double j, double k, double l) {
+  return ref->_node && count <= 4 && element_store(ref->_node, count, (double[]){i, j, k, l}, number);
 }
 
 vg_status vg_evaluate(const vg_value *const *values, int count, bool wait) {

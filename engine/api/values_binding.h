@@ -40,8 +40,10 @@ VG_API vg_status vg_random_stream(vg_value *out);
 
 // Whether it has no axes, and is not complex.
 VG_API bool vg_is_element(const vg_value *x);
-// vg_index, but a single real element that is at hand comes as a plain number or boolean.
-VG_API vg_status vg_index_plain(vg_value *out, const vg_value *x, int count, const vg_index_entry *index);
+// The element at up to four positions, if it is at hand and a double holds it. Otherwise NaN: ask vg_index.
+VG_API double vg_get_element(const vg_value *x, int count, double i, double j, double k, double l);
+// Likewise, false if it has done nothing: ask vg_ref_write. Neither sets an error.
+VG_API bool vg_set_element(const vg_value *ref, double number, int count, double i, double j, double k, double l);
 
 // What vg_result_dtype does after promotion.
 typedef enum {

@@ -107,11 +107,10 @@ node *at_hand_concatenate(const value_type *type, int count, node *const *pieces
   return n;
 }
 
-node *at_hand_full(const node *value, const shape *s) {
-  if (!is_at_hand(value) || value->type.shape.ndim > 0 || !is_small(s)) return NULL;
+node *at_hand_full(dtype t, scalar value, const shape *s) {
   void *out;
-  node *n = new_result(value->type.dtype, s, &out);
-  if (n) fill_elements(out, first_element(value), dtype_size(value->type.dtype), shape_size(s));
+  node *n = is_plain(t) && is_small(s) ? new_result(t, s, &out) : NULL;
+  if (n) fill_elements(out, &value, dtype_size(t), shape_size(s));
   return n;
 }
 

@@ -14,7 +14,7 @@ node *at_hand_reduce(const node *x, uint32_t axes, reducer how, const shape *res
 node *at_hand_matmul(const node *a, const node *b, const shape *result);
 node *at_hand_concatenate(const value_type *type, int count, node *const *pieces, int axis);
 // One value, everywhere.
-node *at_hand_full(const node *value, const shape *s);
+node *at_hand_full(dtype t, scalar value, const shape *s);
 // A copy of a part of a cell, which is intact and on the CPU, in its own dtype.
 node *at_hand_read(const node *cell, const selection *part);
 // Such a cell must also be the only holder of its buffer. False if the work is not of that sort.

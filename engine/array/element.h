@@ -4,6 +4,6 @@
 
 // The element at these plain positions, of a computed tensor or a whole Ref on the CPU, outside any trace. NULL in
 // every other case, mistakes included, and with no error set: the general way then has its say.
-const void *element_at_hand(const node *x, int count, const vg_index_entry *index);
+const void *element_at_hand(const node *x, int count, const double *index);
 // Stores a number in such an element of a Ref, if that needs no check and no copy. Returns whether it did.
-bool element_store(node *ref, int count, const vg_index_entry *index, double number);
+bool element_store(node *ref, int count, const double *index, double number);

@@ -1,5 +1,6 @@
 #include "base/stats.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 counters stats, first_thread_stats;
@@ -11,7 +12,13 @@ void gauge_move(int *gauge, int change) {
 }
 
 int64_t gauge_held(int64_t bytes) {
-  gauge_move(&gauges.held_kib, (int)(bytes / 1024));
+  enum { WORTH_A_LOOK = 768 };
+  static int announced;
+  int held = __atomic_add_fetch(&gauges.held_kib, (int)(bytes / 1024), __ATOMIC_RELAXED);
+  if (abs(held - __atomic_load_n(&announced, __ATOMIC_RELAXED)) >= WORTH_A_LOOK) {
+    __atomic_store_n(&announced, held, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&gauges.changes, 1, __ATOMIC_RELEASE);
+  }
   return bytes % 1024;
 }
 

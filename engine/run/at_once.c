@@ -10,6 +10,7 @@
 #include "base/stack.h"
 #include "base/stats.h"
 #include "cpu/cpu.h"
+#include "cpu/simd.h"
 #include "cpu/small.h"
 #include "ir/build.h"
 #include "ir/routine.h"
@@ -87,6 +88,25 @@ static bool apply(const array *result, const node *n, const array *args) {
   return true;
 }
 
+static bool cast(const array *result, const array *x) {
+  if (!array_is_row_major(x)) return launch_one(result, 1, x, &(instruction){K_CAST, .dtype = result->dtype}, 0);
+  void *out = array_host(result);
+  if (!out) return false;
+  stat_add(cpu_calls, 1);
+  simd->elements->cast[x->dtype][result->dtype]((int)shape_size(&x->shape), out, array_host(x), NULL, NULL, 0);
+  return true;
+}
+
+static bool count_up(const array *result, const node *n) {
+  void *out = array_host(result);
+  if (!out) return false;
+  stat_add(cpu_calls, 1);
+  int64_t address = n->window.layout.offset, step = n->window.layout.strides[0], count = node_size(n);
+  for (int64_t i = 0; result->dtype == VG_INT32 && i < count; i++) ((int32_t *)out)[i] = (int32_t)(address + i * step);
+  for (int64_t i = 0; result->dtype == VG_INT64 && i < count; i++) ((int64_t *)out)[i] = address + i * step;
+  return true;
+}
+
 static array window_of(const array *whole, const node *n, const shape *s) {
   array part = {whole->buffer, whole->dtype, *s, n->window.layout};
   part.layout.offset += whole->layout.offset;
@@ -107,13 +127,14 @@ static bool run(const array *result, const node *n, const array *args) {
   case PRIM_CUMULATE: return device_cumulate(DEVICE_CPU, result, args, n->axis, n->op);
   case PRIM_ROUTINE: return stack_check() && device_routine(DEVICE_CPU, &n->call, result, args);
   case PRIM_REDUCE: return reduce(result, n, args);
+  case PRIM_IOTA: return count_up(result, n);
   case PRIM_GATHER: {
     array part = window_of(args, n, &result->shape);
     return copy(result, &part);
   }
   default:
     if (args->dtype == result->dtype) return copy(result, args);
-    return launch_one(result, 1, args, &(instruction){K_CAST, .dtype = result->dtype}, 0);
+    return cast(result, args);
   }
 }
 
@@ -171,6 +192,8 @@ static bool is_suitable(const node *n, const node *root) {
     if (is_float(n->args[0]->type.dtype) && (n->args[0]->prim != PRIM_CONST || node_size(n) != node_size(root)))
       return false;
     return is_small(n->args[0]);
+  case PRIM_IOTA:
+    return n->type.shape.ndim == 1 && is_small(n) && (n->type.dtype == VG_INT32 || n->type.dtype == VG_INT64);
   case PRIM_CAST: return is_plain(n->args[0]->type.dtype) && is_small(n);
   case PRIM_RESHAPE:
   case PRIM_PERMUTE:

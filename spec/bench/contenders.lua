@@ -37,6 +37,15 @@ return function(count)
   return vg.eval(compute(INPUTS))
 end]]
 
+-- The same, with each result freed at once.
+local SCOPED_LOOP = [[
+local vg, compute, INPUTS = ...
+local function once() vg.eval(compute(INPUTS)) end
+return function(count)
+  for _ = 2, count do vg.scope(once) end
+  return vg.eval(compute(INPUTS))
+end]]
+
 -- Several results are compared as one vector.
 local function joined(...)
   if select("#", ...) == 1 then return ... end
@@ -51,10 +60,11 @@ local function trim()
   return "self"
 end
 
-local function in_this_process(name, compute, inputs)
+local function in_this_process(name, compute, inputs, source)
   local names = {}
   for i = 1, #inputs do names[i] = "input" .. i end
-  local loop = assert(loadstring((LOOP:gsub("INPUTS", table.concat(names, ", ")))))(vg, compute, unpack(inputs))
+  source = (source or LOOP):gsub("INPUTS", table.concat(names, ", "))
+  local loop = assert(loadstring(source))(vg, compute, unpack(inputs))
   local function time(count)
     local started = clock.now()
     loop(count)
@@ -118,6 +128,7 @@ local MODES = {}
 
 function MODES.plain(row, inputs) return in_this_process("vgpu", row.compute, inputs) end
 function MODES.jit(row, inputs) return in_this_process("vgpu", vg.jit(row.compute), inputs) end
+function MODES.scoped(row, inputs) return in_this_process("vgpu", vg.jit(row.compute), inputs, SCOPED_LOOP) end
 function MODES.gl(row, inputs) return on_gl("vgpu", row.compute, upload(inputs)) end
 function MODES.round_trip(row, inputs)
   return on_gl("vgpu", function(x) return row.compute(x:to("gl")):to("cpu") end, inputs)

@@ -7,8 +7,8 @@
 --   inputs     the shapes of the arguments, which are uniform on [low, 2), or a function that makes the arguments
 --   low        -2 unless given
 --   dtype      of those arguments; float32 unless given
---   mode       how vgpu runs it: "plain" Lua, under "jit", on "gl", on GL with a "round_trip" from the host, on a
---              hardware "gpu", or at the "startup" of a new process, which may have to be "cold"
+--   mode       how vgpu runs it: "plain" Lua, under "jit", the same but "scoped", on "gl", on GL with a "round_trip"
+--              from the host, on a hardware "gpu", or at the "startup" of a new process, which may have to be "cold"
 --   peers      whom it runs against; the ratio is the fastest one's time over vgpu's
 --   target     the least ratio that is wanted; 0.8 unless given, and none if false
 --   streams    "read", "copy" or "add": the row is also timed against that loop over as many bytes of memory

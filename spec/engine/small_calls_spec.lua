@@ -19,6 +19,9 @@ describe("a small op", function()
     cast = function(x) return x.T:astype("int16") end,
     concatenate = function(x) return vg.concatenate({ x, x * 2, x }, 2) end,
     update = function(x) return x:at { {}, 1 }:set(7) end,
+    ["matrix times vector"] = function(x) return x:matmul(x[1]) end,
+    ["vector times matrix"] = function(x) return x[1]:matmul(x.T) end,
+    ["column argmax"] = function(x) return x:argmax(1) end,
     sort = function(x) return x:sort(1) end,
   }
 
@@ -35,6 +38,29 @@ describe("a small op", function()
       end
     end)
   end
+
+  it("reduces any axes of three as a planned one does", function()
+    local x = vg.random.normal({ 18, 3, 17 }, { key = vg.random.key(2) })
+    for _, axes in ipairs { { 1 }, { 2 }, { 3 }, { 1, 2 }, { 1, 3 }, { 2, 3 } } do
+      assert(x:sum(axes):tobytes() == vg.jit(function(y) return y:sum(axes) end)(x):tobytes(), table.concat(axes))
+    end
+  end)
+
+  it("finds a stray key in a list, in compiled Lua too", function()
+    local x, cycle = vg.arange(6):reshape(2, 3), {}
+    cycle[1] = cycle
+    local function read(key) return x[key] end
+    local function make(list) return vg.array(list) end
+    for _ = 1, 100 do assert(read { 2, 3 } == 5 and #read { 1, { 2, 3 } } == 2 and make { 1, 2 }[2] == 2) end
+    for _, stray in ipairs { 1, false, "text", print, x, cycle } do
+      for _, key in ipairs { "axis", 0, 4, 1.5 } do
+        for _, use in ipairs { read, make, vg.zeros } do
+          support.raises(function() use { 1, 2, [key] = stray } end, "expected a list")
+        end
+        support.raises(function() read { 1, { 1, 2, [key] = stray } } end, "expected a list")
+      end
+    end
+  end)
 
   it("reads and writes single elements with every check", function()
     local r = vg.ref(vg.array({ { 1, 2 }, { 3, 4 } }, "int8"))
@@ -53,6 +79,9 @@ describe("a small op", function()
     support.raises(function() return r[{ { first = 1 } }] end, "'first'")
     assert.is_true(vg.array { 2LL ^ 60 + 1 }[1] == 2LL ^ 60 + 1)
     assert.is_false(vg.array { true, false }[2])
+    assert.same({ 0, 1, "nan" }, { vg.eye(2)[{ 1, 2 }], vg.eye(2)[{ 2, 2 }], tostring(vg.array { 0 / 0 }[1]) })
+    support.raises(function() r[{ 1, 1, axis = 2 }] = 5 end, "'axis'")
+    assert.equal(1, r[{ 1, 1 }])
   end)
 end)
 
@@ -71,6 +100,46 @@ describe("handles", function()
       assert.equal(i, x[3])
     end
     assert.equal(before + 24 * count, support.live_bytes())
+  end)
+
+  it("leak nothing when an interrupt lands between a call and its return", function()
+    assert.equal("0", support.succeeds(support.run_lua [[
+      jit.off()
+      local vg = require "vgpu"
+      local x, pair = vg.ones(9), vg.jit(function(x) return x + 1, x + 2 end)
+      local function action() return x + x, x[{ { 1, 3 } }]:cumsum(), pair(x) end
+      local function live() collectgarbage() collectgarbage() return vg.stats().live_bytes end
+      action()
+      local before, is_interrupted = live(), true
+      for count = 1, math.huge do
+        is_interrupted = false
+        pcall(function()
+          debug.sethook(function() debug.sethook() is_interrupted = true error "interrupted!" end, "", count)
+          action()
+          debug.sethook()
+        end)
+        if not is_interrupted then break end
+      end
+      io.write(live() - before)]]))
+  end)
+
+  it("survive a collection and a finaliser's calls at every instruction", function()
+    assert.equal("ok", support.succeeds(support.run_lua [[
+      jit.off()
+      local vg = require "vgpu"
+      local x, pair = vg.ones(9), vg.jit(function(x) return x + 1, x + 2 end)
+      local function action()
+        local sum, a, b = x + x, pair(x)
+        return sum[1] + a[{ { 1, 2 } }][2] + b[9]
+      end
+      for _ = 1, 40 do action() end
+      debug.sethook(function()
+        getmetatable(newproxy(true)).__gc = function() assert((x * 7)[1] == 7) end
+        collectgarbage()
+      end, "", 1)
+      local total = action()
+      debug.sethook()
+      io.write(total == 7 and "ok" or total)]]))
   end)
 
   it("are still good in the finaliser of what holds them", function()

@@ -33,6 +33,7 @@ end
 ---@param axis any
 ---@return any count a number, which is traced if it varies
 function lengths.count(x, axis)
+  if rawequal(axis, nil) and not lengths.vary(x) then return x.size end
   local shape, fixed, varying = values.largest_shape(x), 1, nil
   for _, d in ipairs((arguments.axes(axis, #shape))) do
     if lengths.vary(x, d) then

@@ -65,6 +65,7 @@ end
 ---@return vgpu.Tensor
 function reduction.finish(x, axis, keepdims)
   if arguments.flag(keepdims, "keepdims") then return values.computed(x) end
+  if rawequal(axis, nil) then return values.computed(lengths.reshape(x, {})) end
   local _, reduced = arguments.axes(axis, x.ndim)
   local shape = {}
   for d, size in ipairs(values.largest_shape(x)) do

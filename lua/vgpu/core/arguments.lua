@@ -91,9 +91,12 @@ function arguments.integers(value, what)
   if type(value) == "number" then return { (arguments.integer(value, what)) } end
   if ffi.istype(engine.Value, value) and value.ndim == 1 then value = host.modules["vgpu.core.values"].tolist(value) end
   if type(value) ~= "table" then return { arguments.integer(value, what) } end
-  local list = {}
-  for i = 1, arguments.length(value) do
-    list[i] = arguments.integer(value[i], what)
+  local length, integer = arguments.length(value), arguments.integer
+  if length < 2 then return { length == 1 and integer(value[1], what) or nil } end
+  local list = { integer(value[1], what), (integer(value[2], what)) } -- the usual lengths have no loop
+  if length >= 3 then list[3] = integer(value[3], what) end
+  for i = 4, length do
+    list[i] = integer(value[i], what)
   end
   return list
 end

@@ -100,6 +100,7 @@ end
 
 ---@type any, any
 local Typed, answer = ffi.typeof("vg_typed[?]"), ffi.new("int[1]")
+local NONE = {}
 local RULES = {
   common = C.VG_AS_COMMON,
   float = C.VG_AS_FLOAT,
@@ -126,13 +127,16 @@ end
 ---@param ... vgpu.Operand|string operands, or the names of dtypes
 ---@return string
 function dtypes.result(rule, ...)
-  local count, given = select("#", ...), { ... }
-  local typed = Typed(count)
-  for i = 1, count do
-    given[i] = set_typed(typed[i - 1], given[i])
+  local count, first, second = select("#", ...), ...
+  local typed, rest = Typed(count), count > 2 and { ... } or NONE
+  if count >= 1 then first = set_typed(typed[0], first) end -- the usual counts have no loop
+  if count >= 2 then second = set_typed(typed[1], second) end
+  for i = 3, count do
+    rest[i] = set_typed(typed[i - 1], rest[i])
   end
   engine.call(C.vg_result_dtype, answer, RULES[rule], typed, count)
-  engine.keep(given)
+  engine.keep(first, second)
+  engine.keep(rest)
   return dtypes.by_key[answer[0]].name
 end
 

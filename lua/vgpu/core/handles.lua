@@ -75,7 +75,7 @@ return function(C)
     watch()
     local used = sweep()
     most_used = math.max(most_used, used)
-    if most_used > 8 * used + 2 ^ 16 then -- a table never shrinks by itself, and each cycle walks all of it
+    if most_used > 4 * used + 4096 then -- a table never shrinks by itself, and each cycle walks all of it
       slots, most_used = table.move(slots, 1, used, 1, setmetatable({}, WEAK_VALUES)), used
     end
   end

@@ -10,8 +10,7 @@ local errors = require "vgpu.core.errors"
 local host = require "vgpu.core.host"
 local values = require "vgpu.core.values"
 
-local C, Value, AT, NUMBER = engine.C, engine.Value, engine.C.VG_AT, engine.C.VG_NUMBER
-local await = engine.await
+local C, AT = engine.C, engine.C.VG_AT
 ---@type any
 local Entries = ffi.typeof("vg_index_entry[?]")
 ---@type any
@@ -174,23 +173,31 @@ function index.read(x, key)
   return (engine.make(C.vg_index, values.operand(x), index.to_c(key)))
 end
 
--- The same goes for a Value, which a single element does not use up.
-local spare_out
-
 local function read_checked(x, key, length)
-  local out = spare_out or Value()
-  spare_out = nil
   local entries = borrow_entries(length)
   local count, referred = set_entries(entries, key, length)
-  local status = C.vg_index_plain(await(out), x, count, entries)
-  if status ~= 0 and engine.made_room(status) then status = C.vg_index_plain(await(out), x, count, entries) end
+  local part = engine.make(C.vg_index, x, count, entries)
   spare = entries
   if referred then engine.keep(referred) end
-  if engine.receive(out, status) then return (values.element_or_part(out)) end
-  local element = out._kind == NUMBER and out._number or out._number ~= 0
-  spare_out = out
-  return element
+  return (values.element_or_part(part))
 end
+
+-- A single element needs no entries and no handle: the engine takes up to four positions as they are.
+local function positions_in(key)
+  if type(key) == "number" then return 1, key, 0, 0, 0 end
+  if type(key) ~= "table" or getmetatable(key) then return nil end
+  local count, i, j, k, l = #key, key[1], key[2] or 0, key[3] or 0, key[4] or 0
+  if type(i) ~= "number" or type(j) ~= "number" or type(k) ~= "number" or type(l) ~= "number" then return nil end
+  return count, i, j, k, l
+end
+
+local function has_key_count(key, count)
+  for _ in next, key do
+    count = count - 1
+  end
+  return count == 0
+end
+jit.off(has_key_count)
 
 ---`read`, with the result as users get it.
 ---@param x vgpu.Tensor
@@ -198,7 +205,15 @@ end
 ---@return any
 function index.read_for_user(x, key)
   if host.outside_trace and host.in_finaliser() then return host.outside_trace(index.read_for_user, x, key) end
-  if not key and key == nil then errors.expected("an index", key) end
+  local count, i, j, k, l = positions_in(key)
+  local element = count and C.vg_get_element(x, count, i, j, k, l)
+  if count and element == element then
+    if (element == 0 or element == 1) and values.dtype(x).kind == "bool" then element = element == 1 end
+    if type(key) == "number" then return element end
+    end_trace()
+    if has_key_count(key, count) then return element end
+  end
+  if rawequal(key, nil) then errors.expected("an index", key) end
   return (read_checked(x, key, check_lists(key)))
 end
 
@@ -234,28 +249,24 @@ local function write_checked(ref, key, length, stored, how)
   if referred then engine.keep(referred) end
 end
 
+local function set_element(ref, number, count, i, j, k, l)
+  return (C.vg_set_element(ref, number, count, i, j, k, l))
+end
+
+local SET = C.VG_UPDATE_SET
+
 ---@param ref vgpu.Tensor
 ---@param key any
 ---@param stored vgpu.Operand
 ---@param how integer a vg_update_kind
 function index.write(ref, key, stored, how)
-  write_checked(ref, key, check_lists(key), stored, how)
-end
-
-local function assign_checked(ref, key, length, stored)
-  if not values.is_ref(ref) then
-    errors.raise("tensors never change: write to a Ref from vg.ref(x), or make a changed copy with x:at(index):set(v)")
+  local count, i, j, k, l = positions_in(how == SET and type(stored) == "number" and key)
+  if count then
+    local is_list = type(key) == "table"
+    if is_list then end_trace() end
+    if (not is_list or has_key_count(key, count)) and set_element(ref, stored, count, i, j, k, l) then return end
   end
-  if rawequal(key, nil) then errors.expected("an index", key) end
-  write_checked(ref, key, length, stored, C.VG_UPDATE_SET)
-end
-
----What `ref[key] = stored` does.
----@param ref vgpu.Tensor
----@param key any
----@param stored vgpu.Operand
-function index.assign(ref, key, stored)
-  assign_checked(ref, key, check_lists(key), stored)
+  write_checked(ref, key, check_lists(key), stored, how)
 end
 
 return index

@@ -19,6 +19,7 @@ local MOST_ITEMS = 2 ^ 31
 ---@param list any
 ---@param depth integer
 ---@return integer[]
+---@return integer items
 local function outline(list, depth)
   local shape, items = {}, 1
   while type(list) == "table" do
@@ -28,7 +29,7 @@ local function outline(list, depth)
     shape[#shape + 1], items, list = #list, items * math.max(#list, 1), rawget(list, 1)
   end
   if items > MOST_ITEMS then errors.raise("the lists hold more than 2^31 items") end
-  return shape
+  return shape, items
 end
 
 ---@param item any
@@ -174,26 +175,46 @@ function to_tensor(list, depth, dtype_name, device)
 end
 
 local FLOAT_ARRAYS = { float32 = ffi.typeof("float[?]"), float64 = ffi.typeof("double[?]") }
+local MOST_COPIED = 4096
 
----The commonest case needs no survey, and the FFI fills its array.
----@param list table
----@param dtype string
----@return ffi.cdata*? floats nil unless it is a plain list of numbers, and the dtype is one of those floats
----@return integer? count
-local function flat_floats(list, dtype)
-  local count = 0
+---@param list any
+---@param shape integer[]
+---@param axis integer
+---@param flat? number[] gets the numbers
+---@return boolean is_plain whether it is lists of that shape, with numbers in them and nothing else
+local function gather_numbers(list, shape, axis, flat)
+  if type(list) ~= "table" then return false end
+  local count, is_last = 0, axis == #shape
   for key, item in next, list do
     count = count + 1
-    if key ~= count or type(item) ~= "number" then return nil end
+    if key ~= count then return false end
+    if is_last and type(item) ~= "number" then return false end
+    if not is_last and not gather_numbers(item, shape, axis + 1, flat) then return false end
+    if is_last and flat then flat[#flat + 1] = item end
   end
-  return FLOAT_ARRAYS[dtype] and FLOAT_ARRAYS[dtype](count, list), count
+  return count == shape[axis] and count > 0
 end
-jit.off(flat_floats) -- see vgpu.core.pairs
+jit.off(gather_numbers) -- see vgpu.core.pairs
 local end_trace = debug.getregistry
 
-local function from_floats(floats, count, dtype, device)
-  local ndim, dims = arguments.to_c { count }
+local function from_floats(floats, shape, dtype, device)
+  local ndim, dims = arguments.to_c(shape)
   return (engine.make(C.vg_from_host, floats, dtypes.get(dtype).id, ndim, dims, device))
+end
+
+---Plain numbers that are to be floats need no survey, and the FFI fills their array.
+---@param list table
+---@param dtype string
+---@param device? string
+---@return vgpu.Tensor?
+local function from_numbers(list, dtype, device)
+  local shape, items, flat = { #list }, #list, nil
+  end_trace()
+  if type(rawget(list, 1)) == "table" then
+    flat, shape, items = {}, outline(list, 0)
+  end
+  if (flat and items > MOST_COPIED) or not gather_numbers(list, shape, 1, flat) then return nil end
+  return (from_floats(FLOAT_ARRAYS[dtype](items, flat or list), shape, dtype, device))
 end
 
 ---@param list any nested lists, or one number, boolean, complex number or 64-bit integer
@@ -201,13 +222,9 @@ end
 ---@param device? string
 ---@return vgpu.Tensor
 function lists.to_tensor(list, dtype, device)
-  if type(list) == "table" and type(rawget(list, 1)) == "number" then
-    local float = dtype or dtypes.default_float()
-    end_trace()
-    local floats, count = flat_floats(list, float)
-    if floats then return (from_floats(floats, count, float, device)) end
-  end
-  return to_tensor(list, 0, dtype, device)
+  local float = dtype or dtypes.default_float()
+  return type(list) == "table" and FLOAT_ARRAYS[float] and from_numbers(list, float, device)
+    or to_tensor(list, 0, dtype, device)
 end
 
 return lists

@@ -68,7 +68,11 @@ end
 
 function meta.__newindex(x, key, stored)
   if host.outside_trace and host.in_finaliser() then return host.outside_trace(meta.__newindex, x, key, stored) end
-  index.assign(x, key, stored)
+  if not values.is_ref(x) then
+    errors.raise("tensors never change: write to a Ref from vg.ref(x), or make a changed copy with x:at(index):set(v)")
+  end
+  if rawequal(key, nil) then errors.expected("an index", key) end
+  index.write(x, key, stored, C.VG_UPDATE_SET)
 end
 errors.names[meta.__newindex] = "index"
 

@@ -25,10 +25,19 @@ for _, dtype in ipairs { "float32", "float64" } do
       table.insert(section, { name = name, work = work, inputs = inputs, peers = peers,
         streams = label == "16M" and streams or nil,
         headline = name == "contiguous, 16M float32" and "a*b + a under jit, 16M elements" or nil })
+      return section[#section]
     end
-    add("contiguous", "multiply_add", { square, square }, "add")
-    add("broadcast", "multiply_add", { square, { side } }, "copy")
-    add("transposed", "multiply_add_transposed", { square, square })
+    -- A peer frees each result at once. So does vgpu inside vg.scope, but otherwise its results wait for the collector,
+    -- and at these sizes that takes them out of a cache that would have held them.
+    local function add_elementwise(name, work, inputs, streams)
+      local row = add(name, work, inputs, streams)
+      if label ~= "64K" and label ~= "1M" then return end
+      local scoped = add(name .. " in a scope", work, inputs)
+      row.target, scoped.target, scoped.mode = 0.6, 0.95, "scoped"
+    end
+    add_elementwise("contiguous", "multiply_add", { square, square }, "add")
+    add_elementwise("broadcast", "multiply_add", { square, { side } }, "copy")
+    add_elementwise("transposed", "multiply_add_transposed", { square, square })
     add("column sums", "column_sums", { square }, "read")
     add("row sums", "row_sums", { square }, "read")
   end

@@ -86,8 +86,9 @@ end
 
 define("transpose(x, ...)", "The axes reversed, or in the order of a list.", function(x, ...)
   if type((...)) == "number" then errors.raise("takes the axes as one list; to exchange two, use swapaxes(x, a, b)") end
-  local axes = signature.bind(OPTIONAL_AXES, ...)
+  local axes = select("#", ...) > 0 and signature.bind(OPTIONAL_AXES, ...)
   x = tensor(x)
+  if not axes and x.ndim == 2 then return (permute(x, { 2, 1 })) end
   if axes then return permute(x, arguments.integers(axes, "an axis")) end
   axes = {}
   for d = 1, x.ndim do
@@ -153,7 +154,7 @@ define("squeeze(x, axis?)", "x without its axes of size 1, or without the given 
   return lengths.reshape(x, shape)
 end)
 
-local expand_dims = define(
+define(
   "expand_dims(x, axis?)",
   "x with new axes of size 1, at these places (1) in the result.",
   function(x, axis)
@@ -191,17 +192,27 @@ local concatenate = define(
 )
 alias("concatenate", "concat")
 
+local function is_same_shape(a, b)
+  for d = 1, math.max(#a, #b) do
+    if a[d] ~= b[d] then return false end
+  end
+  return true
+end
+
 define(
   "stack(tensors, axis?, dtype?)",
   "A list of tensors of one shape joined along a new axis (1).",
   function(list, axis, dtype)
     local pieces = tensors_of(list, dtype)
-    local first = pieces[1] and show_shape(pieces[1].shape)
+    local first = pieces[1] and pieces[1].shape
     axis = rawequal(axis, nil) and 1 or arguments.any_axis(axis)
     for i, piece in ipairs(pieces) do
-      local shape = show_shape(piece.shape)
-      if shape ~= first then errors.raise("item %d has shape %s, but item 1 has %s", i, shape, first) end
-      pieces[i] = expand_dims(piece, axis)
+      local shape = piece.shape
+      if not is_same_shape(shape, first) then
+        errors.raise("item %d has shape %s, but item 1 has %s", i, show_shape(shape), show_shape(first))
+      end
+      table.insert(shape, arguments.axis(axis, #first + 1), 1)
+      pieces[i] = lengths.reshape(piece, shape)
     end
     return concatenate(pieces, axis)
   end

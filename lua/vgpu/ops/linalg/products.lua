@@ -47,7 +47,8 @@ define("dot(a, b)", "The sum of products over the last axis of a and the last bu
 end)
 
 define("outer(a, b)", "The matrix of every element of a times every element of b.", function(a, b)
-  return library.multiply(library.expand_dims(library.ravel(a), 2), library.ravel(b))
+  a = library.ravel(a)
+  return library.multiply(lengths.reshape(a, { values.largest_shape(a)[1], 1 }), library.ravel(b))
 end)
 
 -- ---- Contractions ----

@@ -34,16 +34,16 @@ end
 local function body_of(op, arity)
   if arity == 1 then
     return function(a)
-      return apply(op, operand(a), nil, nil)
+      return (apply(op, operand(a), nil, nil))
     end
   end
   if arity == 2 then
     return function(a, b)
-      return apply(op, operand(a), operand(b), nil)
+      return (apply(op, operand(a), operand(b), nil))
     end
   end
   return function(a, b, c)
-    return apply(op, operand(a), operand(b), operand(c))
+    return (apply(op, operand(a), operand(b), operand(c)))
   end
 end
 
@@ -64,7 +64,7 @@ end
 ---@return function
 local function body_with_dtype(op)
   return function(a, b, dtype)
-    if rawequal(dtype, nil) then return apply(op, operand(a), operand(b), nil) end
+    if rawequal(dtype, nil) then return (apply(op, operand(a), operand(b), nil)) end
     local result = apply(op, cast_within_kind(a, dtype), cast_within_kind(b, dtype), nil)
     local given = values.dtype(result).name
     return given == dtype and result or errors.raise("cannot give %s: for such operands it gives %s", dtype, given)
@@ -99,7 +99,7 @@ define(
   "x where the condition is true, and y elsewhere; alone, it is nonzero.",
   function(condition, x, y)
     if rawequal(x, nil) and rawequal(y, nil) then return library.nonzero(condition) end
-    return bodies.where(condition, x, y)
+    return (bodies.where(condition, x, y))
   end
 )
 
