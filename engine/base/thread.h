@@ -21,8 +21,10 @@ static inline bool on_first_thread(void) { return __builtin_expect(this_thread()
 
 // A variable that each thread has, and `name()`, its address. In a loaded library every use of a thread-local is a
 // function call, which made a tenth of a small op. So the first thread's is an ordinary static.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
 #define PER_THREAD(type, name)                                                                                         \
   static type name##_of_first;                                                                                         \
   static _Thread_local type name##_of_others;                                                                          \
   static __attribute__((noinline)) type *name##_elsewhere(void) { return &name##_of_others; }                          \
   static inline type *name(void) { return on_first_thread() ? &name##_of_first : name##_elsewhere(); }
+// NOLINTEND(bugprone-macro-parentheses)
