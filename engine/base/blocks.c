@@ -112,13 +112,12 @@ static inline void count_held(small_cache *cache, int64_t change) {
 
 // A block that the collector freed has left the nearer caches, so the next is fetched while this one is in use.
 static inline void *take_small(small_cache *cache, int class, size_t size) {
-  enum { MOST_FETCHED = 4096 };
   free_block *block = cache->first[class];
   char *next = (char *)(cache->first[class] = block->next);
   cache->bytes -= size;
   if (next == cache->fetched[class] || !next) return block;
   cache->fetched[class] = next;
-  for (size_t at = 0; size <= MOST_FETCHED && at < size; at += ALIGNMENT) __builtin_prefetch(next + at, 1, 2);
+  for (size_t at = 0; at < size; at += ALIGNMENT) __builtin_prefetch(next + at, 1, 2);
   return block;
 }
 

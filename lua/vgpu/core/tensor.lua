@@ -105,10 +105,9 @@ end)
 -- Operators are always the built-in ops, whatever users register.
 local OPERATORS = { add = "add", sub = "subtract", mul = "multiply", div = "divide", mod = "remainder", pow = "power" }
 for event, name in pairs(OPERATORS) do
-  local op = library[name]
   meta["__" .. event] = named(name, function(a, b)
     calls[name] = (calls[name] or 0) + 1
-    return (present(op(a, b)))
+    return (present(library[name](a, b)))
   end)
 end
 meta.__unm = named("negative", function(x)
@@ -127,7 +126,7 @@ local function refuse_traced(a, b)
 end
 
 local function compare_items(op, advice, a, b)
-  local result = op(a, b)
+  local result = library[op](a, b)
   refuse_traced(a, b)
   if result.size == 1 then return values.item(result) end
   errors.raise(
@@ -147,8 +146,8 @@ local function order_event(symbol, op, below, above)
   end)
 end
 
-meta.__lt = order_event("<", library.less, "lt", "gt")
-meta.__le = order_event("<=", library.less_equal, "le", "ge")
+meta.__lt = order_event("<", "less", "lt", "gt")
+meta.__le = order_event("<=", "less_equal", "le", "ge")
 
 local function is_list(value)
   local first = type(value) == "table" and not getmetatable(value) and type(value[1])
@@ -167,7 +166,7 @@ meta.__eq = named("==", function(a, b)
     return (values.item(library.array_equal(a, b)))
   end
   local is_scalar = type(b) == "number" or type(b) == "boolean" or arguments.is_wide_integer(b)
-  return (is_scalar or values.is_complex_number(b)) and (compare_items(library.equal, ":eq()", a, b))
+  return (is_scalar or values.is_complex_number(b)) and (compare_items("equal", ":eq()", a, b))
 end)
 
 local tensor, is_attached = {}, false

@@ -1,5 +1,5 @@
 -- The engine's table of elementwise ops, and the few that are short formulas on them.
--- Operators need these, so every program loads this file: keep it short.
+-- Operators need these, so nearly every program loads this file: keep it short.
 
 local ffi = require "ffi"
 local arguments = require "vgpu.core.arguments"
