@@ -155,7 +155,7 @@ describe("the collector", function()
       count_cycles()
       for i = 1, 200 do vg.eval(x + i) end
       io.write(cycles, " ", vg.stats().peak_bytes / 1024 / collectgarbage "count", " ", #world)]]):match("(%S+) (%S+)")
-    assert.is_true(tonumber(cycles) < 20 and tonumber(peak_share) < 3, cycles .. " cycles, peak " .. peak_share)
+    assert.is_true(tonumber(cycles) < 20 and tonumber(peak_share) < 2, cycles .. " cycles, peak " .. peak_share)
   end)
 
   it("sees traces and programs, and not only tensors", function()

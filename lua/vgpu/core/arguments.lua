@@ -8,6 +8,13 @@ local pairs = require "vgpu.core.pairs"
 
 local arguments = {}
 
+arguments.newaxis = setmetatable({}, {
+  opaque = true,
+  __tostring = function()
+    return "vg.newaxis"
+  end,
+})
+
 local Integers, FewIntegers = ffi.typeof("int64_t[?]"), ffi.typeof("int64_t[4]")
 local int64, uint64 = ffi.typeof("int64_t"), ffi.typeof("uint64_t")
 local LARGEST = 2 ^ 62

@@ -20,7 +20,9 @@ return function(C)
   local WEAK_VALUES = { __mode = "v" }
   local slots, most_used, ledger = setmetatable({}, WEAK_VALUES), 0, C.vg_ledger_new()
   if ledger == nil then error("vgpu: out of memory", 0) end
-  local is_open, awaited = true, nil
+  local is_open = true
+  -- In a table, since what is put in an upvalue while the collector marks is kept for the whole of that cycle.
+  local call = { awaited = false }
 
   local function record(value)
     local slot = is_open and C.vg_ledger_enter(ledger, value) or 0
@@ -29,24 +31,24 @@ return function(C)
   end
 
   local function record_awaited()
-    local left = awaited
+    local left = call.awaited
     if type(left) == "cdata" then record(left) end
     for i = 1, type(left) == "table" and #left or 0 do
       record(left[i])
     end
-    awaited = nil
+    call.awaited = false
   end
 
   local function await(values)
-    if awaited then record_awaited() end
-    awaited = values
+    if call.awaited then record_awaited() end
+    call.awaited = values or false
     return values
   end
 
   local function enter(value, has_more)
-    awaited = awaited or value
+    call.awaited = call.awaited or value
     local slot = record(value)
-    if not has_more then awaited = nil end
+    if not has_more then call.awaited = false end
     return slot
   end
 

@@ -18,12 +18,7 @@ local Ends = ffi.typeof("vg_value[2]")
 
 local index = {}
 
-index.newaxis = setmetatable({}, {
-  opaque = true,
-  __tostring = function()
-    return "vg.newaxis"
-  end,
-})
+index.newaxis = arguments.newaxis
 local Window = {
   opaque = true,
   __tostring = function()
@@ -216,6 +211,7 @@ function index.read_for_user(x, key)
   if rawequal(key, nil) then errors.expected("an index", key) end
   return (read_checked(x, key, check_lists(key)))
 end
+errors.names[index.read_for_user] = "index"
 
 ---An index that takes `entry` along one axis and all of the others.
 ---@param axis integer from 1

@@ -5,7 +5,6 @@ local arguments = require "vgpu.core.arguments"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
 local host = require "vgpu.core.host"
-local index = require "vgpu.core.index"
 local lookup = require "vgpu.names.lookup"
 local pairs = require "vgpu.core.pairs"
 local registry = require "vgpu.names.registry"
@@ -54,13 +53,12 @@ local properties = {
 
 local methods = {}
 
-local read = index.read_for_user
-errors.names[read] = "index"
+local modules, INDEX = host.modules, "vgpu.core.index"
 
 local meta = {}
 
 function meta.__index(x, key)
-  if type(key) ~= "string" or key == "..." then return (read(x, key)) end
+  if type(key) ~= "string" or key == "..." then return (modules[INDEX].read_for_user(x, key)) end
   local property = properties[key]
   if property then return (property(x)) end
   return methods[key] or (lookup.remember(methods, "", key, properties))
@@ -72,7 +70,7 @@ function meta.__newindex(x, key, stored)
     errors.raise("tensors never change: write to a Ref from vg.ref(x), or make a changed copy with x:at(index):set(v)")
   end
   if rawequal(key, nil) then errors.expected("an index", key) end
-  index.write(x, key, stored, C.VG_UPDATE_SET)
+  modules[INDEX].write(x, key, stored, C.VG_UPDATE_SET)
 end
 errors.names[meta.__newindex] = "index"
 
@@ -83,7 +81,7 @@ meta.__len = named("#", function(x)
 end)
 
 local function next_row(x, i)
-  if i < #x then return i + 1, read(x, i + 1) end
+  if i < #x then return i + 1, x[i + 1] end
 end
 
 function meta.__ipairs(x)
