@@ -146,7 +146,10 @@ struct node {
     int64_t tag; // names a PRINT's format for the host
     range_check check;
     routine_call call;
-    program *mapped;
+    struct {
+      program *mapped;
+      int output; // which of that program's it gives, from 1; or 0 for all of them
+    };
   };
 };
 

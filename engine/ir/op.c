@@ -56,6 +56,11 @@ static bool explain(const range_check *check, double value) {
     return refuse("the number %s does not fit the integer dtype, which holds %" PRId64 " to %" PRId64, x, check->low,
                   check->high);
   }
+  if (check->purpose == CHECK_CLASS && check->axis) {
+    const char *format = value != floor(value) ? "is not a whole number from" : "is out of range";
+    return fail(VG_OUT_OF_RANGE, "position %s %s 1 to %" PRId64 ", at line %" PRId64, x, format, check->high,
+                check->axis);
+  }
   if (value != floor(value)) return fail(VG_OUT_OF_RANGE, "position %s is not a whole number", x);
   if (check->purpose == CHECK_CLASS) {
     return fail(VG_OUT_OF_RANGE, "position %s is out of range 1 to %" PRId64, x, check->high);

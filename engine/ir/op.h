@@ -63,7 +63,7 @@ static inline op_code reducer_op(reducer r) { return (op_code[]){OP_add, OP_mult
 typedef enum {
   CHECK_POSITION,
   CHECK_WINDOW,
-  CHECK_CLASS,
+  CHECK_CLASS, // in a user's kernel, `axis` is the line
   CHECK_FITS,
   CHECK_EXPONENT,
   CHECK_STEPS,

@@ -31,6 +31,7 @@ program *trace_begin(trace_kind kind) {
   p->open = true;
   p->conditional = kind == TRACE_BODY || (current && current->conditional);
   p->strong_zeros = current && current->strong_zeros;
+  p->for_transposing = kind == TRACE_BODY && current && current->for_transposing;
   p->depth = current ? current->depth + 1 : 1;
   p->line = current ? current->line : 0;
   p->parent = current;
@@ -192,6 +193,8 @@ program *program_retain(program *p) {
 void program_release(program *p) {
   if (!p || --p->references > 0) return;
   if (p->compiled) p->free_compiled(p->compiled);
+  program_release(p->partials.program);
+  mem_free(p->partials.by);
   for (int i = 0; i < p->nodes.count; i++) p->nodes.items[i]->owner = &finished;
   node_list_free(&p->outputs);
   node_list_free(&p->inputs);

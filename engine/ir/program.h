@@ -27,12 +27,17 @@ struct vg_program {
   } capture_table;
   bool open, conditional;       // conditional: it is a body, or was traced inside one
   bool strong_zeros;            // derivatives taken inside it count a zero tangent times an infinite slope as zero
+  bool for_transposing;         // it is a jvp that reverse mode is taking
   bool fastmath;                // its compiled code may change the last bits of results
   bool must_run, stateful;      // set when it is closed: whether it prints or must check something, and touches Refs
   bool limited, limits_complex; // likewise: whether it has run-time lengths, and complex values that have them
   int depth, levels;            // how many traces were open with it; how deep its own bodies nest
   int line, lines_noted;        // see ir/lines.h
   program *parent;
+  struct { // the last that were taken of a MAP's program, so that its nodes share them: see transform/map_tangent.c
+    program *program;
+    bool *by;
+  } partials;
   void *compiled; // what the run layer made of it
   void (*free_compiled)(void *compiled);
 };

@@ -46,7 +46,7 @@ struct vertex {
 
   bool needs_place; // something wants it in memory
   bool escapes;     // and may keep it there for longer than the graph shows: it is a result, or a loop carries it
-  bool reached;     // scratch for whoever chooses the results
+  bool reached;     // scratch for whoever chooses the results, and then for the planner
 
   // The verdict. What is not stored is a view, or is computed inside the kernels that use it.
   storage_reason stored;
@@ -70,6 +70,7 @@ struct vertex {
   const place *in_order; // a row-major place, if one was needed
   const place **results; // of a COND or LOOP
   vertex *next_waiting;
+  vertex *sibling;         // the next MAP that runs in this one's kernel
   struct lowered *lowered; // the lowering's memory of its instructions
 };
 

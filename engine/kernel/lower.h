@@ -14,5 +14,6 @@ typedef struct {
 // Whatever the values read from memory must have its place, and the source of a GATHER its `in_order` place. The
 // group's own results must have none yet. Gives a list if the group has seams.
 fused *lower_group(arena *memory, const group *g, int count, const kernel_store *stores, bool fastmath);
-// Computes a MAP into the row-major `result`. Its tables must be row-major too. One that writes has no `result`.
-fused *lower_map(arena *memory, const node *map, const place *const *args, const place *result, bool fastmath);
+// Computes each output of a MAP's program into a row-major result, or a stacked one into the first.
+// Its tables must be row-major too. One that writes has no results.
+fused *lower_map(arena *memory, const node *map, const place *const *args, const place *const *results, bool fastmath);

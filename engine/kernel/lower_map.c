@@ -96,9 +96,12 @@ static int lower_plain(const lowering *l, const node *n, const int *values) {
 
 // A short body of plain arithmetic takes two turns between tests, which the rule for bodies makes harmless. With more,
 // a vector's chain of results is too long for the CPU to overlap it with the next one's.
-static int *lower_turns(const lowering *l, const program *body, const int *args) {
+static int *lower_turns(const lowering *l, const node *loop, const int *args) {
   enum { SHORT_BODY = 40, TURNS_AT_ONCE = 2 };
-  int turns = body->nodes.count - body->inputs.count <= SHORT_BODY ? TURNS_AT_ONCE : 1;
+  const program *body = loop->control.bodies[0];
+  scalar count;
+  bool may_overrun = node_is_uniform(loop->args[0], &count) && (count.int64 == ENDLESS || count.int64 % 2 == 0);
+  int turns = may_overrun && body->nodes.count - body->inputs.count <= SHORT_BODY ? TURNS_AT_ONCE : 1;
   for (int i = 0; i < body->nodes.count; i++) {
     const node *n = body->nodes.items[i];
     bool is_dear = n->prim == PRIM_APPLY && (ops[n->op].rule == RULE_FLOAT || ops[n->op].rule == RULE_COUNT) &&
@@ -114,11 +117,11 @@ static int *lower_turns(const lowering *l, const program *body, const int *args)
 }
 
 // `args` become the body's inputs, with variables for the carries. Those are the results too.
-static int *lower_loop(const lowering *l, const program *body, int *args) {
-  int carries = body->outputs.count, *variables = args + 1;
+static int *lower_loop(const lowering *l, const node *loop, int *args) {
+  int carries = control_results(loop), *variables = args + 1;
   for (int i = 0; i < carries; i++) variables[i] = builder_variable(l->builder, variables[i]);
   builder_open_loop(l->builder, carries, variables);
-  int *next = lower_turns(l, body, args);
+  int *next = lower_turns(l, loop, args);
   if (next) builder_close_loop(l->builder, carries, variables, next);
   return failed() ? NULL : variables;
 }
@@ -138,7 +141,7 @@ static int *lower_body(const lowering *l, const program *p, const int *inputs) {
     if (node_has_bodies(n)) {
       int *args = values_of(l, n->count, n->args, values);
       const program *body = n->control.bodies[0];
-      results = !args ? NULL : n->prim == PRIM_LOOP ? lower_loop(l, body, args) : lower_body(l, body, args);
+      results = !args ? NULL : n->prim == PRIM_LOOP ? lower_loop(l, n, args) : lower_body(l, body, args);
     } else if (n->prim == PRIM_RESULT && results) {
       values[i] = results[n->position];
     } else if (n->prim != PRIM_INPUT) {
@@ -148,25 +151,26 @@ static int *lower_body(const lowering *l, const program *p, const int *inputs) {
   return failed() ? NULL : values_of(l, p->outputs.count, p->outputs.items, values);
 }
 
-static void lower_all(const lowering *l, const place *result) {
+static void lower_all(const lowering *l, const place *const *results) {
   const program *body = l->map->mapped;
   int *inputs = scratch(int, l->map->count);
   for (int i = 0; inputs && i < l->map->count; i++)
     inputs[i] = is_table(body->inputs.items[i]) ? i : emit_input(l, l->places[i]);
   const int *outputs = inputs ? lower_body(l, body, inputs) : NULL;
-  if (!result) return;
-  layout addresses;
-  spread_over_space(l, result, &addresses);
-  for (int k = 0; outputs && k < body->outputs.count; k++, addresses.offset++) {
+  for (int k = 0, is_stacked = map_is_stacked(l->map); outputs && k < body->outputs.count; k++) {
+    const place *result = results[is_stacked ? 0 : k];
+    layout addresses;
+    spread_over_space(l, result, &addresses);
+    addresses.offset += is_stacked ? k : 0;
     instruction store = {K_STORE, .dtype = result->dtype, .args = {(uint16_t)outputs[k]}};
     builder_access(l->builder, store, (binding){.source = result}, &addresses);
   }
 }
 
-fused *lower_map(arena *memory, const node *map, const place *const *args, const place *result, bool fastmath) {
+fused *lower_map(arena *memory, const node *map, const place *const *args, const place *const *results, bool fastmath) {
   lowering l = {builder_new(), args, map, map_space(map)};
   if (!l.builder) return NULL;
-  lower_all(&l, result);
+  lower_all(&l, results);
   fused *f = builder_finish(l.builder, memory, &(launch){.space = l.space, .fastmath = fastmath}, 0);
   builder_free(l.builder);
   return f;

@@ -9,7 +9,7 @@ static bool is_all_plain(const program *p) {
   bool plain = true;
   for (int i = 0; plain && i < p->nodes.count; i++) {
     const node *n = p->nodes.items[i];
-    plain = is_plain(n->type.dtype);
+    plain = is_plain(n->type.dtype) && n->prim != PRIM_MAP;
     for (int b = 0; node_has_bodies(n) && b < n->control.count; b++) plain &= is_all_plain(n->control.bodies[b]);
   }
   return plain;

@@ -13,6 +13,7 @@
 #include "run/devices.h"
 #include "run/in_place.h"
 #include "run/steps.h"
+#include "transform/passes.h"
 #include "transform/replay.h"
 
 #include <stdlib.h>
@@ -176,10 +177,41 @@ static const place **map_arguments(plan *p, const vertex *v) {
   return args;
 }
 
-static const place *place_map(plan *p, const vertex *v) {
-  const place **args = map_arguments(p, v), *result = plan_new_place(p, &v->node->type);
-  fused *f = failed() ? NULL : lower_map(&p->memory, v->node, args, result, p->fastmath);
-  return plan_add_kernel(p, f, 1, &result, true) ? result : NULL;
+// Gives the siblings their places too.
+static const place *place_map(plan *p, vertex *v) {
+  const node *n = v->node;
+  const place **args = map_arguments(p, v), *results[MAP_MOST_OUTPUTS];
+  bool *wanted = scratch(bool, n->mapped->outputs.count);
+  if (failed()) return NULL;
+  int count = 0;
+  for (vertex *s = v; s; s = s->sibling) {
+    results[count++] = s->place = plan_new_place(p, &s->node->type);
+    if (n->output) wanted[s->node->output - 1] = true;
+  }
+  node lean = *n;
+  bool takes_all = !n->output || count == n->mapped->outputs.count;
+  lean.mapped = takes_all ? program_retain(n->mapped) : program_keep_outputs(n->mapped, wanted, true);
+  fused *f = failed() ? NULL : lower_map(&p->memory, &lean, args, results, p->fastmath);
+  program_release(lean.mapped);
+  return plan_add_kernel(p, f, count, results, true) ? v->place : NULL;
+}
+
+// Each chain is in the order of the outputs.
+static void link_siblings(const graph *g) {
+  for (int i = 0; i < g->count; i++) g->vertices[i].reached = false;
+  for (vertex *v = g->vertices, *end = v + g->count; v < end; v++) {
+    const node *n = v->node;
+    if (n->prim != PRIM_MAP || !n->output || !vertex_is_live(v) || v->reached || node_size(n) == 0) continue;
+    int count = 1;
+    for (vertex *other = v + 1, *last = v; other < end && count < MAP_MOST_OUTPUTS; other++) {
+      const node *m = other->node;
+      if (m->prim != PRIM_MAP || m->mapped != n->mapped || m->output <= last->node->output || other->reached) continue;
+      if (!vertex_is_live(other) || memcmp(m->args, n->args, (size_t)n->count * sizeof(node *)) != 0) continue;
+      last = last->sibling = other;
+      other->reached = true;
+      count++;
+    }
+  }
 }
 
 static bool plan_writing_map(plan *p, vertex *v) {
@@ -255,7 +287,7 @@ static bool place_waiting(plan *p, group *g) {
 
 static bool plan_vertex(plan *p, vertex *v) {
   const node *n = v->node;
-  if (v->place) return true; // an input
+  if (v->place) return true; // an input, or a sibling
   p->planning = v;
   if (node_has_bodies(n)) return plan_control(p, v);
   if (n->prim == PRIM_MAP && map_tables_written(n)) return plan_writing_map(p, v);
@@ -283,6 +315,7 @@ static bool note_lifetimes(plan *p) {
 static plan *finish_plan(plan *p, graph *g, vertex *const *outputs, int ordered_from) {
   for (int i = 0; i < p->output_count; i++) outputs[i]->needs_place = outputs[i]->escapes = true;
   bool ok = graph_fuse(g, &p->memory) && (p->outputs = arena_new(&p->memory, const place *, p->output_count));
+  if (ok) link_siblings(g);
   for (int i = 0; ok && i < g->count; i++) ok = !vertex_is_live(&g->vertices[i]) || plan_vertex(p, &g->vertices[i]);
   for (int i = 0; ok && i < p->output_count; i++) {
     p->planning = outputs[i];

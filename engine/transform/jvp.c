@@ -147,12 +147,13 @@ static bool has_pullback(const program *p) {
   return false;
 }
 
-static program *trace_jvp(const program *p, const bool *chosen, int count) {
+static program *trace_jvp(const program *p, const bool *chosen, int count, bool for_transposing) {
   int outputs = p->outputs.count;
   duals inputs = {NULL, scratch(node *, p->inputs.count)};
   node **packed = scratch(node *, outputs + count);
   bool *wanted = scratch(bool, outputs);
   if (failed() || !(inputs.values = trace_like(p, TRACE_FUNCTION))) return NULL;
+  trace_current()->for_transposing = for_transposing;
   for (int i = 0; i < p->inputs.count; i++) {
     value_type type = p->inputs.items[i]->type;
     if (type.weak) type.weak = WEAK_REAL;
@@ -165,7 +166,7 @@ static program *trace_jvp(const program *p, const bool *chosen, int count) {
 // Dead code goes before and after: what has no derivative, or no forward one, is an error only if it matters.
 program *program_jvp(const program *p, const bool *chosen, int count, bool for_transposing) {
   program *masked = program_mask_ranges(p, false), *live = masked ? program_simplify(masked, false) : NULL;
-  program *traced = live ? trace_jvp(live, chosen, count) : NULL;
+  program *traced = live ? trace_jvp(live, chosen, count, for_transposing) : NULL;
   program *result = traced ? program_simplify(traced, false) : NULL;
   program_release(masked);
   program_release(live);

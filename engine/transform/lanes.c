@@ -123,7 +123,7 @@ static node *batch_map(const node *n, bundle args, const lanes *l) {
   }
   if (failed()) return NULL;
   if (l->active) args.values[0] = by_lane(l->active, args.values[0], ir_number(VG_BOOL, false));
-  return ir_map(n->mapped, args.values);
+  return map_like(n, args.values);
 }
 
 static node *batch_routine(const node *n, bundle args, const lanes *l) {

@@ -12,6 +12,8 @@ program *program_discharge(const program *p, const bool *chosen);
 // `for_running` also removes what only other passes need: custom rules, stop_gradient and lanes, and expands
 // MAPs and what the back ends cannot do (see ir/expand.h). It then takes no Refs.
 program *program_simplify(const program *p, bool for_running);
+// The same, with only the outputs that are flagged.
+program *program_keep_outputs(const program *p, const bool *wanted, bool for_running);
 
 // Rewrites run-time lengths (see ir/extent.h) as masks. A program without any is returned as it is, with a reference.
 // The result is fit to be differentiated, unless it is `for_running`. Complex values cannot be expanded while they are

@@ -158,6 +158,15 @@ static const char *title_of_body(const node *n, int body) {
   return n->prim == PRIM_CUSTOM && body > 0 ? "rule" : "body";
 }
 
+// Siblings that follow one another show their program once.
+static void print_kernel(printer *p, const program *source, const node *n) {
+  const node *before = n->index ? source->nodes.items[n->index - 1] : NULL;
+  if (n->output && n->mapped->outputs.count > 1) text_format(p->out, ", output %d", n->output);
+  if (before && before->prim == PRIM_MAP && before->mapped == n->mapped) return;
+  new_line(p);
+  print_program(p, n->mapped, "kernel");
+}
+
 // A node with bodies names its results itself, so the RESULT nodes that follow it print nothing.
 static void print_node(printer *p, const program *source, const node *n) {
   bool has_value = !node_has_bodies(n) && n->prim != PRIM_PRINT && n->prim != PRIM_SET && n->prim != PRIM_ADDUPDATE;
@@ -177,8 +186,7 @@ static void print_node(printer *p, const program *source, const node *n) {
     new_line(p);
     print_program(p, n->control.bodies[b], title_of_body(n, b));
   }
-  if (n->prim == PRIM_MAP) new_line(p);
-  if (n->prim == PRIM_MAP) print_program(p, n->mapped, "kernel");
+  if (n->prim == PRIM_MAP) print_kernel(p, source, n);
   p->indent--;
 }
 

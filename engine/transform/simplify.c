@@ -166,12 +166,19 @@ typedef struct {
   node *made;
 } known_node;
 
+typedef struct expanded_map {
+  const node *first; // of the siblings
+  node **args, **outputs;
+  struct expanded_map *next;
+} expanded_map;
+
 typedef struct {
   replay replay;
   const liveness *liveness;
   bool for_running;
   known_node *table;
   size_t size; // a power of two, with room for every node and three constants for each
+  expanded_map *maps;
 } simplifier;
 
 // Where the node with this identity is kept; NULL if there is no memory for a new entry.
@@ -247,6 +254,26 @@ static node **simplify_loop(const simplifier *s, const node *n, node **args) {
   return in_old_positions(loop_end(&loop, count), wanted, body->outputs.count);
 }
 
+// Siblings are taken apart together, when the first of them is met.
+static node *simplify_map(simplifier *s, const node *n, node **args) {
+  if (!n->output || node_size(n) == 0) return map_kept_whole(n, args);
+  expanded_map *m = s->maps;
+  while (m && (m->first->mapped != n->mapped || !same_arguments(n->count, m->args, args))) m = m->next;
+  if (!m) {
+    const node_list *nodes = &s->replay.source->nodes;
+    bool *wanted = scratch(bool, n->mapped->outputs.count);
+    if (!wanted || !(m = scratch(expanded_map, 1))) return NULL;
+    for (int i = n->index; i < nodes->count; i++) {
+      const node *other = nodes->items[i];
+      if (other->prim != PRIM_MAP || other->mapped != n->mapped || !other->output) continue;
+      wanted[other->output - 1] |= s->liveness->live[i];
+    }
+    *m = (expanded_map){n, args, map_expanded(n, args, wanted), s->maps};
+    s->maps = m;
+  }
+  return m->outputs ? ir_broadcast(ir_move(m->outputs[n->output - 1], n->type.device), &n->type.shape) : NULL;
+}
+
 static void simplify_node(simplifier *s, node *n) {
   replay *r = &s->replay;
   lines_follow(n);
@@ -270,7 +297,7 @@ static void simplify_node(simplifier *s, node *n) {
   } else if (s->for_running && n->prim == PRIM_PART && ir_shows_parts(args[0])) {
     r->values[n->index] = ir_part(args[0], n->op);
   } else if (n->prim == PRIM_MAP && s->for_running) {
-    r->values[n->index] = map_expanded(n, args);
+    r->values[n->index] = simplify_map(s, n, args);
   } else if (can_merge(n)) {
     r->values[n->index] = make_once(s, n, args);
   } else {
@@ -289,8 +316,16 @@ static node **simplify_body(const program *p, const liveness *l, node *const *in
   return replayed_outputs(&s.replay);
 }
 
-program *program_simplify(const program *p, bool for_running) {
-  const liveness *l = find_live(p, NULL);
+program *program_keep_outputs(const program *p, const bool *wanted, bool for_running) {
+  const liveness *l = find_live(p, wanted);
   node **inputs = l ? trace_like(p, TRACE_FUNCTION) : NULL;
-  return inputs ? program_verified(trace_finish(p->outputs.count, simplify_body(p, l, inputs, for_running))) : NULL;
+  if (!inputs) return NULL;
+  node **outputs = simplify_body(p, l, inputs, for_running);
+  int count = 0;
+  for (int i = 0; outputs && i < p->outputs.count; i++) {
+    if (!wanted || wanted[i]) outputs[count++] = outputs[i];
+  }
+  return program_verified(trace_finish(count, outputs));
 }
+
+program *program_simplify(const program *p, bool for_running) { return program_keep_outputs(p, NULL, for_running); }

@@ -191,7 +191,6 @@ describe("a ufunc", function()
     raises(declare { varaibles = {} }, "varaibles", "variables")
     raises(declare { like = f }, "a ufunc")
     raises(declare { fastmath = 1 }, "fastmath")
-    raises(declare { [1] = function(x, a) return x, a end }, "one value")
   end)
 
   it("catches each mistake in a call", function()

@@ -233,29 +233,31 @@ describe("vectorize", function()
 
   describe("names what it cannot compile, and its line:", function()
     local BODIES = {
-      ["a string"] = "local s = 'a'",
+      ["arithmetic on a string"] = "x = x + 'a'",
       ["string concatenation"] = "local s = x .. x",
-      ["a table constructor"] = "local t = { x }",
       ["a write to an upvalue"] = "count = count + 1",
       ["a write to a global"] = "total = x",
-      ["a write to a table"] = "list[1] = x",
-      ["recursion"] = "if x > 1 then return f(x - 1) end",
+      ["a write to the table 'list'"] = "list[1] = x",
+      ["only a vg.kernel"] = "ref[1] = x",
+      ["recursion"] = "local function g(n) return n > 1 and g(n - 1) or 1 end x = g(x)",
       ["a call of 'print'"] = "print('x is', x)",
-      ["a call of 'math.random'"] = "x = math.random()",
-      ["a call of 'ipairs'"] = "for _ in ipairs(list) do end",
+      ["an iterator other than"] = "for _ in function() end do end",
       ["'missing', which is nil"] = "x = missing(x)",
       ["vg.zeros"] = "x = vg.zeros(3)",
-      ["the table 'list' (declare it in a ufunc's constants)"] = "x = list[x]",
+      ["a draw of a whole tensor"] = "x = vg.rand(3)",
       ["the tensor 'tensor'"] = "x = x + tensor",
-      ["a function definition"] = "local function g() end",
+      ["'sum' of the tensor"] = "x = tensor:sum()",
+      ["nests ever deeper"] = "local t for _ = 1, x do t = { t } end x = t and 1 or 0",
+      ["a table that grows"] = "local t = {} for i = 1, x do t[#t + 1] = i end x = #t",
+      ["chosen at run time"] = "x = (x > 0 and math.sin or math.cos)(x)",
       ["a 64-bit"] = "x = x + 1LL",
       ["arithmetic on a boolean"] = "x = 1 + (x > 0)",
       ["can never end"] = "while true do x = x + 1 end",
     }
     for words, body in pairs(BODIES) do
       it(words, function()
-        local source = "local vg, count, list, tensor, f = ... function f(x)\n%s\nreturn x end return f"
-        local f = assert(loadstring(source:format(body), "=model"))(vg, 0, {}, vg.ones(1))
+        local source = "local vg, count, list, tensor, ref, f = ... function f(x)\n%s\nreturn x end return f"
+        local f = assert(loadstring(source:format(body), "=model"))(vg, 0, {}, vg.ones(1), vg.ref { 1 })
         raises(function() return (vg.vectorize(f)) end, "vectorize: cannot compile", words, "line 2 of model")
       end)
     end

@@ -138,7 +138,6 @@ function declaration.read(given, like)
   d.fastmath, d.names = arguments.flag(given.fastmath, "fastmath", d.fastmath), list_names(d)
   check_arguments(d.fn, d.names)
   d.kernel = kernel.define(d.fn, #d.constants, d.fastmath)
-  if d.kernel.results > 1 then errors.raise("the function must return one value, not %d", d.kernel.results) end
   return d
 end
 

@@ -1,22 +1,27 @@
 -- A user's scalar function as a kernel: checked when it is defined, and compiled for each kind of argument.
 
 local arguments = require "vgpu.core.arguments"
+local arrays = require "vgpu.kernel.compiler.arrays"
 local bytecode = require "vgpu.kernel.compiler.bytecode"
-local constants = require "vgpu.kernel.compiler.constants"
+local compilation = require "vgpu.kernel.compiler.compilation"
 local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
 local ffi = require "ffi"
-local interpreter = require "vgpu.kernel.compiler.interpreter"
+local host = require "vgpu.core.host"
 local library = require("vgpu.names.registry").library
+local new_snapshot = require "vgpu.kernel.compiler.captured"
 local scalars = require "vgpu.kernel.compiler.scalars"
 local tracing = require "vgpu.trace.tracing"
 local values = require "vgpu.core.values"
+local whole = require "vgpu.kernel.compiler.whole"
 
 local C = engine.C
 
-local MOST_ARGUMENTS, MOST_PROGRAMS, LARGEST_CONSTANT = 48, 64, 2 ^ 31 - 2
+local MOST_ARGUMENTS, MOST_PROGRAMS = 48, 64
 local SAMPLE_SIZE = 4 -- along each axis of a constant that is not known
+
+local kernel = {}
 
 ---@class vgpu.Kernel
 ---@field f function
@@ -25,101 +30,148 @@ local SAMPLE_SIZE = 4 -- along each axis of a constant that is not known
 ---@field results integer
 ---@field first_constant integer the arguments from here on are whole tables
 ---@field ranks integer[] how deeply each of those is indexed
+---@field tensors vgpu.Tensor[] those that it captures, and Refs
+---@field draws? boolean whether it calls math.random
+---@field is_pure boolean whether its programs take nothing but its arguments
+---@field may_write boolean
 ---@field fastmath boolean
 ---@field run function its jitted call
 ---@field fits? table<string, any> the jitted sums of the fits that it has been the model of
----@field programs table<string, vgpu.Program[]>
+---@field programs table<string, vgpu.ScalarProgram>
 ---@field program_count integer
 local Kernel = {}
 Kernel.__index = Kernel
 
----How a kernel takes an argument: as one float or bool for each point, or as a table if it has a shape.
----@alias vgpu.Slot {dtype: string, shape?: integer[]}
+---How a kernel takes an argument: as one value for each point, or as a table if it has a shape. A Lua number that
+---`is_whole` comes as a float64.
+---@alias vgpu.Slot {dtype: string, shape?: integer[], is_whole?: boolean}
 
----@param slot vgpu.Slot
----@return vgpu.Tensor
-local function declare_input(slot)
-  local like = scalars.constant(0, slot.dtype)
-  return tracing.input(slot.shape and library.broadcast_to(like, { math.max(arguments.size(slot.shape), 1) }) or like)
+---@class vgpu.ScalarProgram: vgpu.Program
+---@field suppliers? vgpu.Supplier[] of its last inputs
+
+---@param f fun(): vgpu.Tensor[]
+---@return vgpu.ScalarProgram
+local function record(f)
+  local traced = assert(tracing.record(false, f))
+  local lean = tracing.make_program(C.vg_scalar_program, traced.handle)
+  engine.keep(traced)
+  return lean --[[@as vgpu.ScalarProgram]]
 end
 
 ---Traces a scalar program. `f` gets whether the point is active, and then the inputs.
 ---@param slots vgpu.Slot[]
 ---@param f fun(active: vgpu.Tensor, inputs: vgpu.Tensor[]): vgpu.Tensor[]
----@return vgpu.Program
-local function trace_scalar(slots, f)
-  local traced = tracing.record(false, function()
-    local active, inputs = declare_input { dtype = "bool" }, {}
+---@return vgpu.ScalarProgram
+function kernel.trace_scalar(slots, f)
+  return record(function()
+    local active, inputs = tracing.input(compilation.example_of { dtype = "bool" }), {}
     for i, slot in ipairs(slots) do
-      inputs[i] = declare_input(slot)
+      inputs[i] = tracing.input(compilation.example_of(slot))
     end
     return f(active, inputs)
   end)
-  ---@cast traced -nil
-  local lean = tracing.make_program(C.vg_scalar_program, traced.handle)
-  engine.keep(traced)
-  return lean
+end
+
+---Traces a scalar program in which `f` runs the kernel's function.
+---@param dtype string
+---@param f fun(cx: vgpu.Compilation): vgpu.Tensor[]
+---@return vgpu.ScalarProgram
+function Kernel:trace(dtype, f)
+  local cx
+  local program = record(function()
+    cx = compilation.begin(self, dtype)
+    return f(cx)
+  end)
+  program.suppliers = cx.suppliers
+  return program
 end
 
 -- Tries the function on arguments that could be numbers, booleans or tables, to find what cannot be compiled.
-local function try(kernel)
+local function try(made)
   tracing.record(false, function()
-    local active, args = declare_input { dtype = "bool" }, {}
-    for i = 1, kernel.arity do
-      local node = declare_input { dtype = "float64" }
-      args[i] = i >= kernel.first_constant and constants.unknown(node)
-        or { kind = "float", node = node, untyped = true }
+    local cx, args = compilation.begin(made, "float64"), {}
+    cx.is_trial = made.first_constant <= made.arity
+    for i = 1, made.arity do
+      local node = cx:input { dtype = "float64" }
+      args[i] = i >= made.first_constant and arrays.unknown(node) or { kind = "float", node = node, untyped = true }
     end
-    kernel.results = #interpreter.call(kernel, "float64", active, args)
-    for i = kernel.first_constant, kernel.arity do
-      kernel.ranks[i] = args[i].sample.rank
+    made.results, made.tensors, made.is_pure = #cx:run(args), cx.tensors, #cx.suppliers == 0
+    for i = made.first_constant, made.arity do
+      made.ranks[i] = args[i].sample.rank
     end
   end)
 end
 
----The programs for its results. Masked ones give 0 at points that are not active.
+---Its program, which a masked one makes give 0 at points that are not active.
 ---@param dtype string
 ---@param slots vgpu.Slot[]
 ---@param is_masked? boolean
----@return vgpu.Program[]
+---@return vgpu.ScalarProgram
 function Kernel:compile(dtype, slots, is_masked)
   local key = { dtype, tostring(is_masked or false) }
   for i, slot in ipairs(slots) do
-    key[i + 2] = slot.dtype .. table.concat(slot.shape or {}, ",")
+    key[i + 2] = slot.dtype .. (slot.is_whole and "!" or "") .. table.concat(slot.shape or {}, ",")
   end
   local name = table.concat(key, " ")
   if self.programs[name] then return self.programs[name] end
-  local programs = {}
-  for result = 1, self.results do
-    programs[result] = trace_scalar(slots, function(active, inputs)
-      local args = {}
-      for i, slot in ipairs(slots) do
-        local kind = slot.dtype == "bool" and "bool" or "float"
-        args[i] = slot.shape and constants.whole(inputs[i], slot.shape) or { kind = kind, node = inputs[i] }
-      end
-      local value = interpreter.call(self, dtype, active, args)[result]
-        or errors.raise("with these arguments the function returns fewer than %d values", self.results)
-      return { is_masked and library.where(active, value, scalars.constant(0, value.dtype)) or value }
-    end)
-  end
+  local program = self:trace(dtype, function(cx)
+    local args = {}
+    for i, slot in ipairs(slots) do
+      local node = cx:input(slot)
+      args[i] = slot.shape and arrays.whole { node = node, shape = slot.shape }
+        or (slot.is_whole and whole.from_number or whole.from_node)(cx, node)
+    end
+    local results = cx:run(args)
+    for i, x in ipairs(is_masked and results or {}) do
+      results[i] = library.where(cx.active, x, scalars.constant(0, x.dtype))
+    end
+    return results
+  end)
   self.program_count = self.program_count % MOST_PROGRAMS + 1
   if self.program_count == 1 then self.programs = {} end
-  self.programs[name] = programs
-  return programs
+  self.programs[name] = program
+  return program
+end
+
+---For a fit, which puts the function's program inside its own.
+---@param what string
+function Kernel:check_fixed(what)
+  if self.results ~= 1 then errors.raise("%s must return one value, not %d", what, self.results) end
+  if not self.is_pure then errors.raise("%s must neither draw random numbers nor read a Ref", what) end
 end
 
 ---How it takes these arguments.
 ---@param dtype string
 ---@param args (vgpu.Tensor|number)[]
+---@param keeps_whole? fun(i: integer): boolean whether an integer stays one, and so has no derivative
 ---@return vgpu.Slot[]
-function Kernel:slots(dtype, args)
+function Kernel:slots(dtype, args, keeps_whole)
   local slots = {}
   for i = 1, self.arity do
-    local shape = i >= self.first_constant and values.shape(args[i]) or {}
-    if arguments.size(shape) > LARGEST_CONSTANT then errors.raise("a constant must have fewer than 2^31 elements") end
-    slots[i] = { dtype = values.dtype(args[i]).name == "bool" and "bool" or dtype, shape = shape[1] and shape }
+    local shape, own = i >= self.first_constant and values.shape(args[i]) or {}, values.dtype(args[i])
+    if arguments.size(shape) > arrays.LARGEST then errors.raise("a constant must have fewer than 2^31 elements") end
+    local is_kept = keeps_whole and keeps_whole(i)
+    slots[i] = { dtype = (own.kind == "bool" or is_kept and own.kind ~= "float") and own.name or dtype }
+    slots[i].shape = shape[1] and shape
+    if is_kept and dtype == "float32" and values.describe(args[i]).whole then
+      slots[i] = { dtype = "float64", is_whole = true }
+    end
   end
   return slots
+end
+
+---The float dtype to compute in, in which the tensors that it captures have a say.
+---@param args (vgpu.Tensor|number)[]
+---@param weak? table<integer, boolean> those that take no part
+---@return string
+function Kernel:dtype(args, weak)
+  return kernel.dtype(tracing.join(args, self.tensors), weak)
+end
+
+---@param args (vgpu.Tensor|number)[]
+---@return string?
+function Kernel:gpu_of(args)
+  return kernel.gpu_of(args) or kernel.gpu_of(self.tensors)
 end
 
 ---@param device any "cpu" or "gl"
@@ -136,48 +188,8 @@ function Kernel:source(device, bound)
     args[i] = bound[i] or library.broadcast_to(scalars.constant(0, dtype), shape)
   end
   local text = ffi.new("const char *[1]")
-  engine.check(C.vg_map_source(text, self:compile(dtype, self:slots(dtype, args))[1].handle, for_gl))
+  engine.check(C.vg_map_source(text, self:compile(dtype, self:slots(dtype, args)).handle, for_gl))
   return ffi.string(text[0])
-end
-
-local kernel = { trace_scalar = trace_scalar }
-
----What a kernel's functions see outside themselves. Each upvalue, global and field is read once, when the kernel is
----defined, and every later compilation gets that value.
----@class vgpu.Snapshot
----@field upvalues table<function, {value: any, name: string?}[]>
----@field fields table<table, table<string, {value: any}>>
-local Snapshot = {}
-Snapshot.__index = Snapshot
-
----@param f function
----@param index integer
----@return any value
----@return string? name
-function Snapshot:upvalue(f, index)
-  if not self.upvalues[f] then
-    local all = {}
-    for i = 1, debug.getinfo(f, "u").nups do
-      local name, value = debug.getupvalue(f, i)
-      all[i] = { value = engine.own(value), name = name ~= "" and name or nil }
-    end
-    self.upvalues[f] = all
-  end
-  return self.upvalues[f][index].value, self.upvalues[f][index].name
-end
-
----@param owner table
----@param key string
----@return any
-function Snapshot:field(owner, key)
-  self.fields[owner] = self.fields[owner] or {}
-  self.fields[owner][key] = self.fields[owner][key] or { value = engine.own(owner[key]) }
-  return self.fields[owner][key].value
-end
-
----@return vgpu.Snapshot
-local function new_snapshot()
-  return setmetatable({ upvalues = {}, fields = {} }, Snapshot)
 end
 
 ---@param f any
@@ -187,18 +199,22 @@ function kernel.check_function(f)
   if not bytecode.is_lua(f) or errors.names[f] then
     errors.raise("expected a plain Lua function: call this one from inside one, as in function(x) return f(x) end")
   end
-  if bytecode.read(f).is_vararg then errors.raise("cannot compile '...' %s", bytecode.place(f, 1)) end
+  local prototype = bytecode.read(f)
+  if prototype.is_vararg then
+    errors.raise("cannot compile '...' for a kernel's arguments %s", bytecode.place(prototype, 1))
+  end
   return f
 end
 
 ---@param f function
----@param constant_count integer how many of its last arguments are whole tables
+---@param constant_count integer|"all" how many of its last arguments are whole tables. With all, it may write to them
 ---@param fastmath boolean
 ---@return vgpu.Kernel
 function kernel.define(f, constant_count, fastmath)
   local arity = bytecode.read(kernel.check_function(f)).parameters
   if arity > MOST_ARGUMENTS then errors.raise("a kernel takes at most %d arguments, not %d", MOST_ARGUMENTS, arity) end
-  local made = { f = f, snapshot = new_snapshot(), arity = arity, first_constant = arity + 1 - constant_count }
+  local made = { f = f, snapshot = new_snapshot(), arity = arity, may_write = constant_count == "all" }
+  made.first_constant = made.may_write and 1 or arity + 1 - constant_count
   made.fastmath, made.ranks, made.programs, made.program_count = fastmath, {}, {}, 0
   try(made)
   return setmetatable(made, Kernel)
@@ -259,6 +275,49 @@ function kernel.map(program, active, args)
   local result = engine.make(C.vg_map, program.handle, pointers)
   engine.keep(pointers, program)
   return result
+end
+
+---The same, with each output by itself.
+---@param program vgpu.ScalarProgram
+---@param active vgpu.Tensor|boolean
+---@param args vgpu.Tensor[]
+---@return vgpu.Tensor[]
+function kernel.map_each(program, active, args)
+  local pointers = tracing.pointers(tracing.join({ active }, args))
+  local results = tracing.make_all(program.outputs, C.vg_map_each, program.handle, pointers)
+  engine.keep(pointers, program)
+  return results
+end
+
+---Inside a trace: the arguments, followed by what else a program takes.
+---@param program vgpu.ScalarProgram
+---@param args vgpu.Tensor[]
+---@param points vgpu.Points
+---@param device? string
+---@return vgpu.Tensor[]
+function kernel.supplied(program, args, points, device)
+  local all = tracing.join(args)
+  for _, supply in ipairs(program.suppliers) do
+    local x = supply(points)
+    all[#all + 1] = device and (x.ndim > 0 or x.device ~= "cpu") and library.to(x, device) or x
+  end
+  return all
+end
+
+---The points over which some arguments broadcast.
+---@param slots vgpu.Slot[]
+---@param args vgpu.Tensor[] and after them, the mask of active points if there is one
+---@param device? string
+---@return vgpu.Points
+function kernel.points_of(slots, args, device)
+  local function numbers()
+    local shapes = {}
+    for i, x in ipairs(args) do
+      shapes[#shapes + 1] = not (slots[i] and slots[i].shape) and values.shape(x) or nil
+    end
+    return host.modules["vgpu.ops.random.threefry"].counters(library.broadcast_shapes(unpack(shapes)), device or "cpu")
+  end
+  return { numbers = numbers, call = {} }
 end
 
 ---The derivative of a program by one of the kernel's arguments.

@@ -52,8 +52,8 @@ local function jacobian(d, program, slots, active, inputs, result, dtype)
   return #columns > 0 and library.stack(columns, -1) or library.zeros(tracing.join(shape, { 0 }), dtype)
 end
 
-local function deliver(result, shape, call)
-  local out, ignore, chosen = call.out, call.ignore, call.chosen
+local function deliver(result, shape, call, out)
+  local ignore, chosen = call.ignore, call.chosen
   if call.jacobian then shape[#shape + 1] = result.shape[result.ndim] end
   if not out then
     return chosen and library.zeros(shape, result.dtype, result.device):at(chosen):set(result) or result
@@ -73,21 +73,32 @@ local function run(d, call, args)
     axes.by_model[i] = axes:add_per_model(args[i], ("the parameter '%s'"):format(d.names[i]))
   end
   if ignore then axes:add_per_model(ignore, "ignore") end
-  local dtype, shape = kernel.dtype(args, call.weak), axes:shape()
+  local dtype, shape = d.kernel:dtype(args, call.weak), axes:shape()
   for i = 1, #args do
     if axes.by_model[i] and call.chosen then args[i] = library.take(args[i], call.chosen, 1) end
     if axes.by_model[i] and i >= first_parameter(d) then args[i] = as_column(args[i], axes) end
   end
-  local slots, device = d.kernel:slots(dtype, args), call.device or kernel.gpu_of(args)
+  local slots = d.kernel:slots(dtype, args, function(i)
+    return not (call.jacobian and d.parameters[i - first_parameter(d) + 1])
+  end)
+  local device = call.device or d.kernel:gpu_of(args)
   local inputs, active = kernel.convert(slots, args, device), true
   if call.chosen then active = as_column(library.ones({ #call.chosen }, "bool", device or "cpu"), axes) end
   if ignore and not call.chosen then
     active = library.to(as_column(library.logical_not(ignore), axes), device or "cpu")
   end
-  local program = d.kernel:compile(dtype, slots, ignore and not call.chosen)[1]
-  local result = kernel.map(program, active, inputs)
-  if call.jacobian then result = jacobian(d, program, slots, active, inputs, result, dtype) end
-  return deliver(device and library.to(result, device) or result, shape, call)
+  local program = d.kernel:compile(dtype, slots, ignore and not call.chosen)
+  inputs = kernel.supplied(program, inputs, kernel.points_of(slots, tracing.join(inputs, { active }), device), device)
+  local results = kernel.map_each(program, active, inputs)
+  if call.jacobian and #results > 1 then errors.raise("needs a function of one value, not %d", #results) end
+  if call.jacobian then results[1] = jacobian(d, program, slots, active, inputs, results[1], dtype) end
+  if call.outs and #call.outs ~= #results then
+    errors.raise("out has %d Ref(s), but the function returns %d value(s)", #call.outs, #results)
+  end
+  for i, result in ipairs(results) do
+    results[i] = deliver(device and library.to(result, device) or result, shape, call, call.outs and call.outs[i])
+  end
+  return unpack(results)
 end
 
 -- ---- Calls ----
@@ -104,7 +115,10 @@ local CALL_KEYWORDS = { "out", "ignore", "device" }
 local function read_keywords(d, keywords, args, call)
   for key, value in pairs(keywords) do
     if key == "out" then
-      call.out = values.is_ref(value) and value or errors.expected("a Ref for out", value)
+      call.outs = {}
+      for i, ref in ipairs(type(value) == "table" and value or { value }) do
+        call.outs[i] = values.is_ref(ref) and ref or errors.expected("a Ref for out, or a list of them", ref)
+      end
     elseif key == "device" then
       call.device = arguments.device(value)
     elseif key == "ignore" then
@@ -154,9 +168,8 @@ local function evaluate(self, is_jacobian, ...)
     local chosen = library.flatnonzero(library.logical_not(call.ignore))
     call.chosen = 2 * #chosen <= #call.ignore and chosen or nil
   end
-  local result = d.kernel.run(call, args)
-  if call.out then return call.out end
-  return result
+  local results = { d.kernel.run(call, args) }
+  return unpack(call.outs or results)
 end
 
 local function wrap(d)
@@ -221,7 +234,7 @@ function ufunc.define(given)
   local d = declaration.read(given, not rawequal(given.like, nil) and ufunc.declaration_of(given.like, "like") or nil)
   d.kernel.run = compile(function(call, args)
     return run(d, call, args)
-  end, {})
+  end, {}, nil, d.fastmath)
   return wrap(d)
 end
 

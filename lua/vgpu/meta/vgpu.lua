@@ -329,6 +329,7 @@
 ---@field jvp fun(f: any, primals: any, tangents: any): (vgpu.Result, ...) # f's result at a list of arguments, and its derivative along a list of tangents.
 ---@field kaiser fun(m: any, beta: any, dtype?: any, device?: any): (vgpu.Result, ...) # The Kaiser window of m points, which beta narrows.
 ---@field keep fun(...: any): (vgpu.Result, ...) # Spares tensors, Refs or tables of them from every scope, and returns them.
+---@field kernel fun(f: any, fastmath?: any): (vgpu.Result, ...) # Compiles a plain Lua function that runs at each point of a shape, reads tensors and writes Refs.
 ---@field kron fun(a: any, b: any): (vgpu.Result, ...) # The Kronecker product: a copy of b, scaled, in the place of each element of a.
 ---@field kthvalue fun(x: any, k: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The kth smallest element along an axis (-1), and its position.
 ---@field lcm fun(a: any, b: any): (vgpu.Result, ...) # The least common multiple of integers.

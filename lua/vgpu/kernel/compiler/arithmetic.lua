@@ -1,11 +1,12 @@
 -- Lua's operators on a kernel's values.
 
-local bytecode = require "vgpu.kernel.compiler.bytecode"
+local affine = require "vgpu.kernel.compiler.affine"
+local bit = require "bit"
 local engine = require "vgpu.core.engine"
 local library = require("vgpu.names.registry").library
 local paths = require "vgpu.kernel.compiler.paths"
 local scalars = require "vgpu.kernel.compiler.scalars"
-local whole = require "vgpu.kernel.whole"
+local whole = require "vgpu.kernel.compiler.whole"
 
 local static, range, node_as = scalars.static, scalars.range, scalars.node_as
 local float, int = scalars.float, scalars.int
@@ -18,7 +19,12 @@ local arithmetic = {}
 ---@return vgpu.Tensor
 function arithmetic.fail_where(cx, is_missing)
   local fails = library.logical_and(paths.condition(cx.path), is_missing)
-  return engine.make(engine.C.vg_check_not_nil, fails, bytecode.line(cx.frame.f, cx.frame.pc) or 0)
+  return engine.make(engine.C.vg_check_not_nil, fails, cx:line())
+end
+
+---@param cx vgpu.Compilation
+function arithmetic.refuse_stale(cx)
+  cx:refuse("a read of a Ref after a write to it (writes land when all points are done: keep the value in a local)")
 end
 
 ---x where it is neither nil nor false. Elsewhere, on this path, the kernel fails when it runs.
@@ -27,25 +33,23 @@ end
 ---@param use string what is being done, for the message
 ---@return vgpu.Scalar
 function arithmetic.number(cx, x, use)
+  if x.is_stale then arithmetic.refuse_stale(cx) end
   if scalars.is_number(x) then return x end
   if x.kind ~= "maybe" or not scalars.is_number(x.value) then cx:refuse("%s %s", use, scalars.describe(x)) end
   local zero, value = arithmetic.fail_where(cx, library.logical_not(x.node)), x.value
-  local present = range(value) and int(library.subtract(node_as(value, "int32"), zero), range(value))
-    or float(library.subtract(node_as(value, cx.dtype), library.astype(zero, cx.dtype)))
+  local dtype = range(value) and "int32" or value.double and "float64" or cx.dtype
+  local node = library.subtract(node_as(value, dtype), library.astype(zero, dtype))
+  if range(value) then return int(node, range(value)) end
+  local present = float(node)
+  present.double, present.low, present.high = value.double, value.low, value.high
   present.bits = scalars.is_wide(value) and library.subtract(scalars.word(value), zero) or nil
   return present
-end
-
--- A reciprocal can be worked out once for many points.
-local function divide(cx, a, b)
-  local x, y = node_as(a, cx.dtype), node_as(b, cx.dtype)
-  return float(cx.fastmath and library.multiply(x, library.reciprocal(y)) or library.divide(x, y))
 end
 
 local function power(cx, a, b)
   local x, n = node_as(a, cx.dtype), b.kind == "static" and b.value
   if n == 1 then return a end
-  if n == 2 then return float(library.square(x)) end
+  if n == 2 then return scalars.whole_range(a) and whole.combine(cx, "multiply", a, a) or float(library.square(x)) end
   if n and n % 1 == 0 and n > 2 and n <= (cx.fastmath and 64 or 4) then
     local squared = library.square(node_as(power(cx, a, static(math.floor(n / 2))), cx.dtype))
     return float(n % 2 == 0 and squared or library.multiply(squared, x))
@@ -55,6 +59,9 @@ local function power(cx, a, b)
   if a.kind == "static" and a.value == 2 then return float(library.exp2(node_as(b, cx.dtype))) end
   return float(library.power(x, node_as(b, cx.dtype)))
 end
+
+local EVENTS =
+  { add = "__add", subtract = "__sub", multiply = "__mul", divide = "__div", modulo = "__mod", power = "__pow" }
 
 local function fold(op, a, b)
   if op == "add" or op == "subtract" then return op == "add" and a + b or a - b end
@@ -68,18 +75,26 @@ end
 ---@param b vgpu.Scalar
 ---@return vgpu.Scalar
 function arithmetic.binary(cx, op, a, b)
+  local overloaded = cx:overload(EVENTS[op], a, b)
+  if overloaded then return overloaded end
   a, b = arithmetic.number(cx, a, "arithmetic on"), arithmetic.number(cx, b, "arithmetic on")
-  if a.kind == "static" and b.kind == "static" then return static(fold(op, a.value, b.value)) end
+  if a.kind == "static" and b.kind == "static" then
+    return { kind = "static", value = fold(op, a.value, b.value), turns = bit.bor(a.turns or 0, b.turns or 0) }
+  end
   if op == "add" or op == "subtract" or op == "multiply" then return whole.combine(cx, op, a, b) end
-  return (op == "divide" and divide or op == "modulo" and whole.modulo or power)(cx, a, b)
+  return (op == "divide" and whole.divide or op == "modulo" and whole.modulo or power)(cx, a, b)
 end
 
 ---@param cx vgpu.Compilation
 ---@param x vgpu.Scalar
 ---@return vgpu.Scalar
 function arithmetic.negate(cx, x)
+  local overloaded = cx:overload("__unm", x, x)
+  if overloaded then return overloaded end
   x = arithmetic.number(cx, x, "arithmetic on")
-  if x.kind == "static" or x.kind == "int" or x.bits then return arithmetic.binary(cx, "multiply", x, static(-1)) end
+  if x.kind == "static" or x.bits or scalars.is_precise(x) then
+    return arithmetic.binary(cx, "multiply", x, static(-1))
+  end
   return float(library.negative(x.node))
 end
 
@@ -87,6 +102,16 @@ end
 ---@return vgpu.Scalar
 local function bool(node)
   return { kind = "bool", node = node }
+end
+
+-- The outcome, if the ranges of two ints settle it.
+local function by_ranges(op, a, b)
+  local a_low, a_high = range(a)
+  local b_low, b_high = range(b)
+  if not (a_low and b_low) then return nil end
+  if a_low > b_high or (op == "less" and a_low == b_high) then return static(false) end
+  if a_high < b_low then return static(op ~= "equal") end
+  if a_high == b_low and (op == "less_equal" or (op == "equal" and a_low == b_high)) then return static(true) end
 end
 
 ---@param cx vgpu.Compilation
@@ -99,8 +124,10 @@ function arithmetic.compare(cx, op, a, b)
   if a.kind == "static" and b.kind == "static" then
     return static((op ~= "less" and a.value == b.value) or (op ~= "equal" and a.value < b.value))
   end
-  local dtype = range(a) and range(b) and "int32" or cx.dtype
-  return bool(library[op](node_as(a, dtype), node_as(b, dtype)))
+  local settled = by_ranges(op, a, b)
+  if settled then return settled end
+  affine.note_comparison(cx, op, a, b)
+  return bool(library[op](whole.to_compare(cx, a, b)))
 end
 
 ---Whether Lua counts it as true.
@@ -144,7 +171,12 @@ function arithmetic.equal(cx, a, b)
     return arithmetic.invert(arithmetic.truth(cx, a.position and a or b))
   end
   if a.kind == "static" and b.kind == "static" then return static(rawequal(a.value, b.value)) end
-  if a.kind == "table" and b.kind == "table" then cx:refuse("a comparison of two tables") end
+  if a.kind == "array" and b.kind == "array" then cx:refuse("a comparison of two tensors") end
+  if a.kind == "table" and b.kind == "table" then
+    if cx:metamethod(a, "__eq") then cx:refuse("a comparison of tables by __eq") end
+    if not (a.node or b.node) then return static(a == b) end
+    return bool(library.equal(scalars.object_id(a), scalars.object_id(b)))
+  end
   if not (scalars.is_boolean(a) and scalars.is_boolean(b)) then return static(false) end
   return bool(library.equal(node_as(a, "bool"), node_as(b, "bool")))
 end

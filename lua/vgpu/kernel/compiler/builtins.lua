@@ -1,13 +1,16 @@
--- The functions that a kernel may call without their being Lua: math.*, bit.* and the elementwise vg.*.
+-- The functions that a kernel may call without their being Lua: math.*, bit.*, the elementwise vg.*, and basics.lua.
 
 local arithmetic = require "vgpu.kernel.compiler.arithmetic"
+local basics = require "vgpu.kernel.compiler.basics"
 local bit = require "bit"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
+local host = require "vgpu.core.host"
 local pairs = require "vgpu.core.pairs"
 local registry = require "vgpu.names.registry"
 local scalars = require "vgpu.kernel.compiler.scalars"
 local tracing = require "vgpu.trace.tracing"
+local whole = require "vgpu.kernel.compiler.whole"
 
 local library, static, node_as, range = registry.library, scalars.static, scalars.node_as, scalars.range
 local float, int, word = scalars.float, scalars.int, scalars.word
@@ -30,18 +33,20 @@ for name in ("sqrt exp log10 sin cos tan asin acos atan sinh cosh tanh"):gmatch(
   end)
 end
 
-for _, name in ipairs { "atan2", "fmod" } do
-  add(math[name], 2, function(cx, a, b)
-    return float(library[name](node_as(a, cx.dtype), node_as(b, cx.dtype)))
-  end)
-end
+add(math.atan2, 2, function(cx, a, b)
+  return float(library.atan2(node_as(a, cx.dtype), node_as(b, cx.dtype)))
+end)
+
+add(math.fmod, 2, function(cx, a, b)
+  local is_double = scalars.is_precise(a) and scalars.is_precise(b) and (scalars.is_wide(a) or scalars.is_wide(b))
+  local dtype = is_double and "float64" or cx.dtype
+  local node = library.fmod(node_as(a, dtype), node_as(b, dtype))
+  return is_double and whole.double(cx, node, false) or float(node)
+end)
 
 for _, name in ipairs { "floor", "ceil" } do
-  add(math[name], 1, function(_, x)
-    if scalars.whole_range(x) then return x end
-    local rounded = float(library[name](x.node))
-    rounded.bits = x.bits and library.where(library.equal(rounded.node, x.node), x.bits, word(rounded))
-    return rounded
+  add(math[name], 1, function(cx, x)
+    return whole.round(cx, name, x)
   end)
 end
 
@@ -53,7 +58,8 @@ end
 
 add(math.abs, 1, function(cx, x)
   if x.kind == "int" and x.low > scalars.LOWEST then return int(library.abs(x.node), 0, math.max(-x.low, x.high)) end
-  return float(library.abs(node_as(x, cx.dtype)))
+  if not (scalars.is_precise(x) and scalars.is_wide(x)) then return float(library.abs(node_as(x, cx.dtype))) end
+  return whole.double(cx, library.abs(node_as(x, "float64")), x.low, 0, x.low and math.max(-x.low, x.high))
 end)
 
 add(math.pow, 2, function(cx, a, b)
@@ -68,14 +74,14 @@ end)
 
 add(math.modf, 1, function(cx, x)
   local node = node_as(x, cx.dtype)
-  local whole = library.trunc(node)
-  local rest = library.where(library.isinf(node), 0, library.subtract(node, whole))
-  return float(whole), float(library.where(library.equal(rest, 0), library.copysign(0, node), rest))
+  local truncated = library.trunc(node)
+  local rest = library.where(library.isinf(node), 0, library.subtract(node, truncated))
+  return float(truncated), float(library.where(library.equal(rest, 0), library.copysign(0, node), rest))
 end)
 
 add(math.ldexp, 2, function(cx, x, exponent)
-  local whole = library.astype(library.clip(node_as(exponent, cx.dtype), -4096, 4096), "int32")
-  return float(library.ldexp(node_as(x, cx.dtype), whole))
+  local places = library.astype(library.clip(node_as(exponent, cx.dtype), -4096, 4096), "int32")
+  return float(library.ldexp(node_as(x, cx.dtype), places))
 end)
 
 add(math.frexp, 1, function(cx, x)
@@ -90,10 +96,10 @@ for _, name in ipairs { "min", "max" } do
       local keeps = arithmetic.compare(cx, "less", name == "min" and best or x, name == "min" and x or best)
       local before = best
       best = keeps.node and scalars.choose(keeps.node, best, x, cx.dtype) or keeps.value and best or x
-      if best.kind == "int" then
+      if best.kind == "int" and best ~= before and best ~= x then
         local a_low, a_high = range(before)
         local b_low, b_high = range(x)
-        best = int(best.node, math[name](a_low, b_low), math[name](a_high, b_high))
+        best.low, best.high = math[name](a_low, b_low), math[name](a_high, b_high)
       end
     end
     return best
@@ -162,7 +168,7 @@ local function call_known(cx, callee, args)
   if #plain < #numbers then return { builtin.compile(cx, unpack(numbers)) } end
   local results = { callee.value(unpack(plain)) }
   for i, result in ipairs(results) do
-    results[i] = static(result)
+    results[i] = { kind = "static", value = result, turns = numbers[1].turns }
   end
   return results
 end
@@ -223,17 +229,19 @@ end
 ---@param f function
 ---@return boolean
 function builtins.is_foreign(f)
-  if known[f] then return false end
+  if known[f] or basics.functions[f] then return false end
   local entry = entry_of(f)
   if entry then return EFFECTFUL_GROUPS[entry.group] or false end
   local source = debug.getinfo(f, "S")
   return errors.names[f] ~= nil or source.what == "C" or source.short_src:find("^%[builtin") ~= nil
 end
 
----The Lua function that a user gave to vg.register, if that is what f calls.
+---The plain Lua to compile in place of f: what a user gave to vg.register, or a Bessel function.
 ---@param f function
 ---@return function?
-function builtins.registered_body(f)
+function builtins.plain_body(f)
+  local own = entry_of(f)
+  if own and own.group == "libm" then return host.modules["vgpu.kernel.compiler.bessel"][own.name] end
   for _, entry in pairs(registry.registered) do
     if entry.public == f and type(entry.body) == "function" and not builtins.is_foreign(entry.body) then
       return entry.body
@@ -248,6 +256,8 @@ end
 function builtins.call(cx, callee, args)
   if known[callee.value] then return call_known(cx, callee, args) end
   local entry = entry_of(callee.value)
+  local basic = basics.functions[entry and entry.name or callee.value]
+  if basic then return basic(cx, unpack(args)) end
   return entry and call_op(cx, entry, args)
 end
 

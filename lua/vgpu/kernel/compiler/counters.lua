@@ -3,16 +3,20 @@
 local arithmetic = require "vgpu.kernel.compiler.arithmetic"
 local library = require("vgpu.names.registry").library
 local scalars = require "vgpu.kernel.compiler.scalars"
+local whole = require "vgpu.kernel.compiler.whole"
 
 local static, range, node_as = scalars.static, scalars.range, scalars.node_as
 
-local MOST_TURNS_COUNTED = 1e7
+local MOST_TURNS_COUNTED, MOST_VALUES = 1e7, 256
 
 ---@class vgpu.Counter
 ---@field enters vgpu.Scalar whether there is a first turn
 ---@field initial vgpu.Tensor[] what the loop must carry
 ---@field turn fun(carried: vgpu.Tensor[]): vgpu.Scalar, vgpu.Tensor[], vgpu.Scalar gives the variable, the next
 ---carries, and whether there is another turn
+---@field values? number[] all that it takes, if those are known and few
+---@field most_turns? integer
+---@field is_fixed? boolean whether every point takes that many
 
 ---@return vgpu.Scalar
 local function within(cx, value, limit, step)
@@ -47,7 +51,8 @@ local function whole_counter(cx, first, limit, step)
     if first.kind ~= "static" then following = library.where(goes_on.node, following, carried[1]) end
     return scalars.int(carried[1], span.low, span.high), { following }, goes_on
   end
-  return { node_as(first, "int32") }, turn
+  local most_turns = math.floor((span.high - span.low) / math.abs(step.value)) + 1
+  return { node_as(first, "int32") }, turn, (limit.kind == "static" or last == limit) and most_turns or nil
 end
 
 -- How often Lua would go round, if that can be known: float32 might round to one turn more or less.
@@ -64,16 +69,22 @@ end
 
 -- Adding a step again and again would stall in float32, so there the value is worked out from the turn's number.
 local function float_counter(cx, first, limit, step)
-  local turns, start, stride = count_turns(first, limit, step), node_as(first, cx.dtype), node_as(step, cx.dtype)
+  local is_double = scalars.is_precise(first) and scalars.is_precise(step)
+  local dtype = is_double and "float64" or cx.dtype
+  local turns, start, stride = count_turns(first, limit, step), node_as(first, dtype), node_as(step, dtype)
+  local function number(node)
+    return is_double and whole.double(cx, node, scalars.whole_range(first) and scalars.whole_range(step))
+      or scalars.float(node)
+  end
   local function turn(carried)
     local count = library.add(carried[2], 1)
-    local following = cx.dtype == "float64" and library.add(carried[1], stride)
-      or library.add(start, library.multiply(library.astype(count, cx.dtype), stride))
+    local following = dtype == "float64" and library.add(carried[1], stride)
+      or library.add(start, library.multiply(library.astype(count, dtype), stride))
     local goes_on = turns and arithmetic.compare(cx, "less", scalars.int(count), static(turns))
-      or within(cx, scalars.float(following), limit, step)
-    return scalars.float(carried[1]), { following, count }, goes_on
+      or within(cx, number(following), limit, step)
+    return number(carried[1]), { following, count }, goes_on
   end
-  return { start, scalars.constant(0, "int32") }, turn
+  return { start, scalars.constant(0, "int32") }, turn, turns
 end
 
 ---@param cx vgpu.Compilation
@@ -88,7 +99,17 @@ return function(cx, first, limit, step)
   if step.kind == "static" and not (step.value < 0 or step.value > 0) then cx:refuse("a `for` whose step is 0") end
   local is_whole = range(first) and step.kind == "static" and range(step) and math.abs(step.value) < 2 ^ 30
   local fits = limit.kind == "int" or (limit.kind == "static" and math.abs(limit.value) < 2 ^ 31 - 2 ^ 30)
-  local make = is_whole and (fits or cx.dtype == "float32") and whole_counter or float_counter
-  local initial, turn = make(cx, first, limit, step)
-  return { enters = within(cx, first, limit, step), initial = initial, turn = turn }
+  local is_known = first.kind == "static" and limit.kind == "static" and step.kind == "static"
+  local may_clamp = cx.dtype == "float32" and not (is_known and math.abs(limit.value) > 2 ^ 31 - 256)
+  local make = is_whole and (fits or may_clamp) and whole_counter or float_counter
+  local initial, turn, most_turns = make(cx, first, limit, step)
+  local counter = { enters = within(cx, first, limit, step), initial = initial, turn = turn, most_turns = most_turns }
+  counter.is_fixed = is_known and most_turns ~= nil
+  if counter.is_fixed and most_turns <= MOST_VALUES then
+    counter.values = {}
+    for value = first.value, limit.value, step.value do
+      table.insert(counter.values, value)
+    end
+  end
+  return counter
 end

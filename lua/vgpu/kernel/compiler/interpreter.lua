@@ -4,17 +4,18 @@
 -- a jump leaves its state waiting at the target, and the states that meet there are merged. Calls are inlined.
 
 local arguments = require "vgpu.core.arguments"
-local arithmetic = require "vgpu.kernel.compiler.arithmetic"
+local arrays = require "vgpu.kernel.compiler.arrays"
+local basics = require "vgpu.kernel.compiler.basics"
 local builtins = require "vgpu.kernel.compiler.builtins"
 local bytecode = require "vgpu.kernel.compiler.bytecode"
+local closures = require "vgpu.kernel.compiler.closures"
 local compile_loop = require "vgpu.kernel.compiler.loops"
-local errors = require "vgpu.core.errors"
 local make_counter = require "vgpu.kernel.compiler.counters"
 local opcodes = require "vgpu.kernel.compiler.opcodes"
 local pairs = require "vgpu.core.pairs"
-local paths = require "vgpu.kernel.compiler.paths"
 local scalars = require "vgpu.kernel.compiler.scalars"
 local states = require "vgpu.kernel.compiler.states"
+local unroll = require "vgpu.kernel.compiler.unrolling"
 
 local NIL = scalars.NIL
 local split, slots_between = states.split, states.slots_between
@@ -29,46 +30,13 @@ local interpreter = {}
 interpreter.kernels = setmetatable({}, { __mode = "k" })
 
 ---@class vgpu.Frame
----@field f function
+---@field closure vgpu.Closure
 ---@field prototype vgpu.Prototype
----@field snapshot vgpu.Snapshot
 ---@field caller? vgpu.Frame
 ---@field depth integer
----@field notes table what earlier attempts found out: by instruction, a loop's forms or a call's own notes
+---@field notes table see Compilation:notes
 ---@field pc integer
----@field last_result? integer the slot of the last result of a call that gives all it has
-
----@class vgpu.Compilation
----@field dtype string
----@field fastmath boolean
----@field path vgpu.Path
----@field frame vgpu.Frame
----@field steps integer
----@field loop_depth integer
-local Compilation = {}
-Compilation.__index = Compilation
-
----@param format string
----@param ... any
----@return any never
-function Compilation:refuse(format, ...)
-  errors.raise("cannot compile %s %s", format:format(...), bytecode.place(self.frame.f, self.frame.pc))
-end
-
----A value from outside the function.
----@param value any
----@param name? string
----@return vgpu.Scalar
-function Compilation:admit(value, name)
-  local x = scalars.static(value, name or (type(value) == "function" and "a function" or nil))
-  if type(value) == "string" or type(value) == "cdata" then
-    self:refuse("%s%s", scalars.describe(x), scalars.hint(x))
-  end
-  if type(value) == "function" and builtins.is_foreign(value) then
-    self:refuse("a call of %s", name and "'" .. name .. "'" or "a C function")
-  end
-  return x
-end
+---@field extra vgpu.Scalar[] its `...`
 
 local inline
 
@@ -77,26 +45,49 @@ local function fill_defaults(cx, args, held)
     local default = held.defaults[i]
     args[i] = args[i] or NIL
     if default and scalars.same(args[i], NIL) then
+      local is_constant = i >= held.kernel.first_constant
       local is_plain = type(default.value) == "number" or type(default.value) == "boolean"
-      if not is_plain then cx:refuse("a call that leaves out '%s', which is not one number: pass it,", default.name) end
-      args[i] = scalars.static(default.value)
+      if rawequal(default.value, nil) or not (is_plain or is_constant) then
+        cx:refuse("a call that leaves out '%s', which is not one number: pass it,", default.name)
+      end
+      args[i] = cx:admit(default.value, default.name)
     end
   end
 end
 
-local function call(cx, callee, args)
-  local frame, held = cx.frame, scalars.is_static(callee, "table") and interpreter.kernels[callee.value]
-  local kernel = held and held.kernel
-  local f = kernel and kernel.f or scalars.is_static(callee, "function") and callee.value
-  if not f then cx:refuse("a call of %s", scalars.describe(callee)) end
-  if held then fill_defaults(cx, args, held) end
-  ---@cast f function
-  f = builtins.registered_body(f) or f
-  local results = builtins.call(cx, scalars.static(f, callee.name), args)
-  if results then return results end
-  frame.notes[frame.pc] = frame.notes[frame.pc] or {}
-  return inline(cx, f, kernel and kernel.snapshot or frame.snapshot, args, frame.notes[frame.pc])
+local function closure_of(f, snapshot)
+  return { prototype = bytecode.read(f), origin = f, snapshot = snapshot }
 end
+
+---@param cx vgpu.Compilation
+---@param callee vgpu.Scalar
+---@param args vgpu.Scalar[]
+---@return vgpu.Scalar[]
+function interpreter.call(cx, callee, args)
+  if callee.sample then -- on trial, an argument may be a function too
+    return { arrays.unknown(callee.node), arrays.unknown(callee.node), arrays.unknown(callee.node) }
+  end
+  local closure, outer = callee.closure, callee.kind == "table" and not callee.node and callee.objects[1].outer
+  local held = outer and interpreter.kernels[outer]
+  local method = not held and cx:metamethod(callee, "__call")
+  if method and method.kind == "static" then return interpreter.call(cx, method, { callee, unpack(args) }) end
+  if held then
+    fill_defaults(cx, args, held)
+    closure = closure_of(held.kernel.f, held.kernel.snapshot)
+  elseif not closure then
+    if not scalars.is_static(callee, "function") then cx:refuse("a call of %s", scalars.describe(callee)) end
+    local f = builtins.plain_body(callee.value) or callee.value
+    local results = builtins.call(cx, scalars.static(f, callee.name or "a function"), args)
+    if results then return results end
+    closure = closure_of(f, cx.frame.closure.snapshot)
+  end
+  closures.save(cx, cx.state)
+  local results = inline(cx, closure, args, cx:notes("call"))
+  closures.restore(cx.state)
+  return results
+end
+
+local call = interpreter.call
 
 ---@alias vgpu.Jump fun(target: number, state: vgpu.State?)
 
@@ -108,7 +99,8 @@ function controls.LOOP(_, _, state)
   return state
 end
 
-function controls.JMP(_, i, state, jump)
+function controls.JMP(cx, i, state, jump)
+  if i.closes then closures.save(cx, state, i.a) end
   jump(i.target, state)
 end
 
@@ -134,60 +126,82 @@ for _, names in ipairs { opcodes.tests, opcodes.opposites } do
 end
 
 local function leave_with(results, state, jump)
-  jump(RETURN, { path = state.path, slots = results, top = #results })
+  jump(RETURN, { path = state.path, slots = results, top = #results, cells = state.cells })
 end
 
 for name, passes_on in pairs { RET = false, RET0 = false, RET1 = false, RETM = true } do
-  controls[name] = function(cx, i, state, jump)
-    leave_with(slots_between(state, i.a, passes_on and cx.frame.last_result or i.a + i.d - 2), state, jump)
+  controls[name] = function(_, i, state, jump)
+    leave_with(slots_between(state, i.a, passes_on and state.last_result or i.a + i.d - 2), state, jump)
   end
 end
 
 for name, passes_on in pairs { CALLT = false, CALLMT = true } do
   controls[name] = function(cx, i, state, jump)
     local args =
-      slots_between(state, i.first_argument, passes_on and cx.frame.last_result or i.first_argument + i.d - 2)
+      slots_between(state, i.first_argument, passes_on and state.last_result or i.first_argument + i.d - 2)
     leave_with(call(cx, state.slots[i.a] or NIL, args), state, jump)
   end
 end
 
+local function take_results(i, state, results)
+  state.last_result = i.a + (i.b == 0 and #results or i.b - 1) - 1
+  state.top = math.max(state.top, state.last_result)
+  for slot = i.a, state.last_result do
+    state.slots[slot] = results[slot - i.a + 1]
+  end
+  return state
+end
+
 for name, passes_on in pairs { CALL = false, CALLM = true } do
   controls[name] = function(cx, i, state)
-    local args =
-      slots_between(state, i.first_argument, passes_on and cx.frame.last_result or i.first_argument + i.c - 2)
-    local results = call(cx, state.slots[i.a] or NIL, args)
-    cx.frame.last_result = i.a + (i.b == 0 and #results or i.b - 1) - 1
-    for slot = i.a, cx.frame.last_result do
-      state.slots[slot] = results[slot - i.a + 1]
-    end
-    return state
+    local args = slots_between(state, i.first_argument, passes_on and state.last_result or i.first_argument + i.c - 2)
+    return take_results(i, state, call(cx, state.slots[i.a] or NIL, args))
   end
+end
+
+function controls.VARG(cx, i, state)
+  return take_results(i, state, cx.frame.extra)
 end
 
 local run
 
-local function run_loop(cx, first, last, entry, jump, counter, variable)
-  local notes, key = cx.frame.notes, counter and first - 0.5 or -first
-  notes[key] = notes[key] or {}
-  local function run_turn(state, goes_on)
-    local leaving, again = run(cx, first, last, state, goes_on), counter and NEXT_TURN or first
+-- `bind` sets the variables of a `for`.
+local function turn_runner(cx, first, last, bind)
+  local frame = cx.frame
+  return function(state, counted, goes_on)
+    cx.state, cx.path, frame.pc = state, state.path, first - 1
+    if bind then bind(state, counted) end
+    local leaving, again = run(cx, first, last, state, goes_on), bind and NEXT_TURN or first
     local going_round = leaving[again]
     leaving[again] = nil
     return going_round, leaving
   end
-  compile_loop(cx, { forms = notes[key], counter = counter, variable = variable, run = run_turn }, entry, jump)
+end
+
+local function run_for(cx, i, state, jump, counter, variables, must_unroll)
+  local pc, entering, skipping = cx.frame.pc, split(state, counter.enters)
+  jump(i.target, skipping)
+  if not entering then return end
+  states.forget_all_but(entering, cx.frame.prototype.live[pc + 1])
+  local loop = { notes = cx:notes("for"), counter = counter, variable = i.a + 3, last_exit = i.target }
+  loop.run = turn_runner(cx, pc + 1, i.target - 1, function(turn, counted)
+    table.move(variables(counted), 1, i.variables, loop.variable, turn.slots)
+  end)
+  if not unroll(cx, loop, entering, jump, must_unroll) then compile_loop(cx, loop, entering, jump) end
 end
 
 function controls.FORI(cx, i, state, jump)
-  local counter = make_counter(cx, unpack(slots_between(state, i.a, i.a + 2)))
-  local entering, skipping = split(state, counter.enters)
-  jump(i.target, skipping)
-  if entering then states.forget_all_but(entering, cx.frame.prototype.live[cx.frame.pc + 1]) end
-  if entering then run_loop(cx, cx.frame.pc + 1, i.target - 1, entering, jump, counter, i.a + 3) end
+  run_for(cx, i, state, jump, make_counter(cx, unpack(slots_between(state, i.a, i.a + 2))), function(counted)
+    return { counted }
+  end)
+end
+
+function controls.FORIN(cx, i, state, jump)
+  run_for(cx, i, state, jump, basics.iterate(cx, unpack(slots_between(state, i.a, i.a + 1))))
 end
 
 local function step(cx, i, state, jump, goes_on)
-  cx.steps = cx.steps + 1
+  cx.steps, cx.work = cx.steps + 1, cx.work + 1
   if cx.steps > MOST_STEPS then
     cx:refuse("a function this long (the limit is %d steps, calls included)", MOST_STEPS)
   end
@@ -197,8 +211,13 @@ local function step(cx, i, state, jump, goes_on)
     jump(NEXT_TURN, again)
     return done
   end
-  if not opcodes.values[i.op] then cx:refuse("%s", opcodes.constructs[i.op] or ("the instruction " .. i.op)) end
-  state.slots[i.a] = opcodes.values[i.op](cx, i, state.slots)
+  if opcodes.effects[i.op] then
+    opcodes.effects[i.op](cx, i, state.slots)
+  elseif opcodes.values[i.op] then
+    state.slots[i.a] = opcodes.values[i.op](cx, i, state.slots)
+  else
+    cx:refuse("%s", opcodes.constructs[i.op] or ("the instruction " .. i.op))
+  end
   return state
 end
 
@@ -229,8 +248,10 @@ function run(cx, first, last, entry, goes_on, is_whole)
       if waiting[inner] then cx:refuse("a goto into a loop") end
     end
     if state then
-      cx.path = state.path
-      if loop_end then run_loop(cx, pc, loop_end, state, jump) end
+      cx.state, cx.path = state, state.path
+      if loop_end then
+        compile_loop(cx, { notes = cx:notes("loop"), run = turn_runner(cx, pc, loop_end) }, state, jump)
+      end
       if not loop_end then jump(pc + 1, step(cx, frame.prototype.code[pc], state, jump, goes_on)) end
     end
   end
@@ -241,46 +262,35 @@ function run(cx, first, last, entry, goes_on, is_whole)
   return leaving
 end
 
-function inline(cx, f, snapshot, args, notes)
-  local caller, path, prototype = cx.frame, cx.path, bytecode.read(f)
+function inline(cx, closure, args, notes)
+  local caller, state, path, prototype = cx.frame, cx.state, cx.path, closure.prototype
   local outer = caller
   while outer do
-    if outer.f == f then cx:refuse("recursion") end
+    local is_same = outer.closure == closure or (outer.prototype == prototype and not closure.upvalues)
+    if is_same then cx:refuse("recursion") end
     outer = outer.caller
   end
   if caller and caller.depth == DEEPEST_CALLS then
     cx:refuse("calls that are nested more than %d deep", DEEPEST_CALLS)
   end
-  local depth = caller and caller.depth + 1 or 1
-  notes[f] = notes[f] or {}
-  cx.frame =
-    { f = f, prototype = prototype, snapshot = snapshot, caller = caller, depth = depth, notes = notes[f], pc = 1 }
-  local entry = { path = path, slots = {}, top = prototype.slots - 1 }
+  notes[prototype] = notes[prototype] or {}
+  cx.frame = { closure = closure, prototype = prototype, caller = caller, notes = notes[prototype], pc = 1 }
+  cx.frame.depth, cx.frame.extra = caller and caller.depth + 1 or 1, { unpack(args, prototype.parameters + 1) }
+  local entry = { path = path, slots = {}, top = prototype.slots - 1, cells = state.cells }
   for i = 1, prototype.parameters do
     entry.slots[i - 1] = args[i]
   end
   local returning = run(cx, 1, #prototype.code, entry, nil, true)[RETURN]
-  cx.frame, cx.path = caller or cx.frame, path
+  cx.frame, cx.state, cx.path, state.cells = caller or cx.frame, state, path, returning.cells
   return slots_between(returning, 1, returning.top)
 end
 
----Inside a trace: calls a kernel's function, and gives its results as nodes.
----@param kernel vgpu.Kernel
----@param dtype string the float dtype to compute in
----@param active vgpu.Tensor
+---Runs the kernel's own function.
+---@param cx vgpu.Compilation
 ---@param args vgpu.Scalar[]
----@return vgpu.Tensor[]
-function interpreter.call(kernel, dtype, active, args)
-  local cx = setmetatable({ dtype = dtype, path = paths.root(active), steps = 0, loop_depth = 0 }, Compilation)
-  cx.fastmath = kernel.fastmath
-  local results, nodes = inline(cx, kernel.f, kernel.snapshot, args, {}), {}
-  for i = 1, math.max(#results, 1) do
-    local x = results[i] or NIL
-    local is_boolean = scalars.is_boolean(x) or (x.kind == "maybe" and scalars.is_boolean(x.value))
-    x = is_boolean and arithmetic.truth(cx, x) or arithmetic.number(cx, x, "a function that returns")
-    nodes[i] = scalars.node_as(x, is_boolean and "bool" or dtype)
-  end
-  return nodes
+---@return vgpu.Scalar[]
+function interpreter.start(cx, args)
+  return inline(cx, closure_of(cx.kernel.f, cx.kernel.snapshot), args, {})
 end
 
 return interpreter

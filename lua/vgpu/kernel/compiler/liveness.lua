@@ -10,7 +10,8 @@ local function run_read(i, top)
   if i.op == "CALL" or i.op == "CALLT" then return i.a, i.first_argument + (i.op == "CALL" and i.c or i.d) - 2 end
   if i.op == "CALLM" or i.op == "CALLMT" or i.op == "RETM" then return i.a, top end
   if i.op == "RET" or i.op == "RET1" then return i.a, i.a + i.d - 2 end
-  return i.a, i.op == "FORI" and i.a + 2 or -1
+  if i.op == "TSETM" then return i.a - 1, top end
+  return i.a, (i.op == "FORI" or i.op == "FORIN") and i.a + 2 or -1
 end
 
 ---@param i vgpu.Instruction
@@ -19,7 +20,8 @@ end
 ---@return integer last
 local function run_written(i, top)
   if i.op == "CALL" or i.op == "CALLM" then return i.a, top end
-  if i.op == "FORI" or i.op == "FORL" then return i.a + 3, i.a + 3 end
+  if i.op == "VARG" then return i.a, i.b == 0 and top or i.a + i.b - 2 end
+  if i.variables then return i.a + 3, i.a + 2 + i.variables end
   return i.a, i.op == "KNIL" and i.d or (i.writes and not i.op:find("^IS")) and i.a or -1
 end
 
@@ -53,8 +55,9 @@ end
 
 ---@param code vgpu.Instruction[]
 ---@param top integer the last slot
+---@param shared table<integer, boolean> the slots that any call may read
 ---@return table<integer, boolean>[]
-return function(code, top)
+return function(code, top, shared)
   local live = {}
   for pc = 1, #code do
     live[pc] = {}
@@ -65,5 +68,13 @@ return function(code, top)
       grew = update(live, code, pc, top) or grew
     end
   until not grew
+  for _, own in ipairs(live) do -- results may run past the frame's end
+    own.from = own[top] and top or math.huge
+  end
+  for slot in pairs(shared) do
+    for pc = 1, #code do
+      live[pc][slot] = true
+    end
+  end
   return live
 end

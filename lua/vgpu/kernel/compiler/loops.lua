@@ -2,33 +2,66 @@
 --
 -- Two kinds of value are carried. Variables that change are carried as they are, even by points that have left the
 -- loop, for which they are then rubbish. And each way out has its own copy of the variables, which a point writes as it
--- leaves. The engine drops the carries that nothing reads.
+-- leaves. Where all points leave together, the first kind serves for both. The engine drops the carries that nothing
+-- reads.
 
 local arguments = require "vgpu.core.arguments"
 local engine = require "vgpu.core.engine"
 local library = require("vgpu.names.registry").library
+local objects = require "vgpu.kernel.compiler.objects"
 local pairs = require "vgpu.core.pairs"
 local paths = require "vgpu.kernel.compiler.paths"
 local scalars = require "vgpu.kernel.compiler.scalars"
 local states = require "vgpu.kernel.compiler.states"
+local survivors = require "vgpu.kernel.compiler.survivors"
 local tracing = require "vgpu.trace.tracing"
+local values = require "vgpu.core.values"
 
 local NIL, sorted_keys = scalars.NIL, arguments.sorted_keys
 local DEEPEST = 16
 
 ---@class vgpu.KernelLoop
----@field forms table<integer, vgpu.Scalar> of the slots that change; they are kept for the next time it is compiled
+---@field notes table what earlier attempts found out: the `forms` of what changes, `homes`, and whether it `writes`
 ---@field counter? vgpu.Counter
----@field variable? integer the slot of a counter's variable
----@field run fun(state: vgpu.State, goes_on?: vgpu.Scalar): vgpu.State?, table<any, vgpu.State> one turn: gives the
----state that goes round again, and those that leave, by where they go
+---@field variable? integer the slot of a `for`'s first variable
+---@field last_exit? integer where a `for` goes after its last turn
+---@field run fun(state: vgpu.State, counted?: vgpu.Scalar, goes_on?: vgpu.Scalar): vgpu.State?, table<any, vgpu.State>
+---one turn: gives the state that goes round again, and those that leave, by where they go
+
+-- A place is a slot or a cell. The numbers of cells lie above those of all slots.
+local function store_of(state, place)
+  return objects.owner(place) == 0 and state.slots or state.cells
+end
+
+-- Nothing, for a cell of a table that the state does not have.
+local function value_at(state, place)
+  local owner = objects.owner(place)
+  return store_of(state, place)[place] or (owner == 0 or state.cells[owner]) and NIL or nil
+end
+
+local function differing_places(a, b)
+  local places = {}
+  for _, state in ipairs { a, b } do
+    for _, store in ipairs { state.slots, state.cells } do
+      for place in pairs(store) do
+        places[place] = value_at(a, place) ~= value_at(b, place) or nil
+      end
+    end
+  end
+  return sorted_keys(places)
+end
 
 -- The carries of one attempt at the body.
 local function new_carries()
   local carries = { initial = {}, following = {} }
+  ---Returns their inputs, and how many came before.
   function carries.add(initial)
-    table.insert(carries.initial, initial)
-    return tracing.input(initial), #carries.initial
+    local before = #carries.initial
+    table.move(initial, 1, #initial, before + 1, carries.initial)
+    return tracing.inputs(initial), before
+  end
+  function carries.follow(before, nodes)
+    table.move(nodes, 1, #nodes, before + 1, carries.following)
   end
   return carries
 end
@@ -40,82 +73,92 @@ local function taker(list, before)
   end
 end
 
-local function declare(carries, form, initial)
-  local inputs, before = {}, #carries.initial
-  for i, node in ipairs(initial) do
-    inputs[i] = carries.add(node)
-  end
-  return scalars.build(form, taker(inputs, 0)), before
-end
-
 -- Returns whether all the forms could hold what comes round.
 local function settle_forms(forms, start, again)
   local is_settled = true
-  for slot = 0, math.max(start.top, again.top) do
-    local before, after = start.slots[slot] or NIL, again.slots[slot] or NIL
-    if not scalars.same(before, after) and not (forms[slot] and scalars.holds(forms[slot], after)) then
-      forms[slot], is_settled = scalars.widen(forms[slot] or before, after), false
+  for _, place in ipairs(differing_places(start, again)) do
+    local before, after = value_at(start, place), value_at(again, place)
+    local is_held = not after or (before and scalars.same(before, after))
+    if not is_held and not (forms[place] and scalars.holds(forms[place], after)) then
+      forms[place], is_settled = scalars.widen(forms[place] or before or after, after), false
     end
   end
   return is_settled
 end
 
--- Returns a function that gives the exit's slots from the loop's results.
-local function carry_exit(cx, carries, entry, exit)
-  local leaves, kept, carried = paths.condition(exit.path), {}, {}
-  for _, slot in ipairs(sorted_keys(exit.slots)) do
-    local x = exit.slots[slot]
-    if x.kind == "static" or x == entry.slots[slot] then
-      kept[slot] = x
-    else
-      carried[slot] = { form = x, before = #carries.initial }
-      local blanks = scalars.flatten({}, nil, x, cx.dtype)
-      for i, node in ipairs(scalars.flatten({}, x, x, cx.dtype)) do
-        local old, position = carries.add(blanks[i])
-        carries.following[position] = library.where(leaves, node, old)
+-- Returns a function that makes the exit's state right, given the loop's results. `together` is set if all points leave
+-- in the same turn, and has the carries that hold a value already.
+local function carry_exit(cx, carries, entry, exit, together)
+  survivors.leave(cx, exit, entry)
+  local leaves, carried = paths.condition(exit.path), {}
+  for _, place in ipairs(differing_places(entry, exit)) do
+    local x = value_at(exit, place)
+    carried[place] = x and not scalars.is_fixed(x) and together and together[x] or nil
+    if x and not scalars.is_fixed(x) and not carried[place] then
+      local old, before = carries.add(scalars.flatten({}, nil, x, cx.dtype))
+      local nodes = scalars.flatten({}, x, x, cx.dtype)
+      for i = 1, together and 0 or #nodes do
+        nodes[i] = library.where(leaves, nodes[i], old[i])
       end
+      carries.follow(before, nodes)
+      carried[place] = { form = x, before = before }
     end
   end
-  local has_left, flag = carries.add(scalars.constant(false, "bool"))
-  carries.following[flag] = library.logical_or(has_left, leaves)
+  local has_left, before = carries.add { scalars.constant(false, "bool") }
+  carries.follow(before, { library.logical_or(has_left[1], leaves) })
   return function(results)
-    for slot, carry in pairs(carried) do
-      kept[slot] = scalars.build(carry.form, taker(results, carry.before))
+    for place, carry in pairs(carried) do
+      store_of(exit, place)[place] = scalars.build(carry.form, taker(results, carry.before))
     end
-    return kept, results[flag]
+    return results[before + 1]
   end
 end
 
--- Traces the body. Gives nothing if the forms were too narrow, and have been widened.
-local function attempt(cx, loop, entry, carries, initial, exits)
-  tracing.input(scalars.constant(0, "int64"))
-  local start = states.fork(entry, paths.root((carries.add(initial.going))))
-  local goes_on
-  local places = {}
-  for _, slot in ipairs(sorted_keys(loop.forms)) do
-    start.slots[slot], places[slot] = declare(carries, loop.forms[slot], initial[slot])
-  end
+local function run_turn(loop, carries, start)
   local working = states.fork(start, start.path)
-  if loop.counter then
-    local inputs, before = {}, #carries.initial
-    for i, node in ipairs(loop.counter.initial) do
-      inputs[i] = carries.add(node)
+  if not loop.counter then return loop.run(working) end
+  local inputs, before = carries.add(loop.counter.initial)
+  local counted, following, goes_on = loop.counter.turn(inputs)
+  carries.follow(before, following)
+  return loop.run(working, counted, goes_on)
+end
+
+-- Traces the body. Gives nothing if it has found something out that calls for another attempt.
+local function attempt(cx, loop, entry, carries, initial, exits)
+  local notes, forms, places, writes_before = loop.notes, loop.notes.forms, {}, cx.writes.count
+  tracing.input(scalars.constant(0, "int64"))
+  local start = states.fork(entry, paths.root(carries.add({ initial.going })[1]))
+  if notes.writes then cx.writes.tables = carries.add(cx.writes.tables) end
+  for _, place in ipairs(sorted_keys(forms)) do
+    local inputs, before = carries.add(initial[place])
+    store_of(start, place)[place], places[place] = scalars.build(forms[place], taker(inputs, 0)), before
+  end
+  local again, leaving = run_turn(loop, carries, start)
+  if cx.writes.count > writes_before and #cx.writes.tables > 0 and not notes.writes then
+    notes.writes = true
+    return nil
+  end
+  if again then
+    for slot = loop.variable or math.huge, again.top do
+      again.slots[slot] = start.slots[slot]
     end
-    local variable, following, has_next = loop.counter.turn(inputs)
-    working.slots[loop.variable], goes_on = variable, has_next
-    table.move(following, 1, #following, before + 1, carries.following)
+    survivors.go_round(cx, again, entry, notes.homes)
+    if not settle_forms(forms, start, again) then return nil end
   end
-  local again, leaving = loop.run(working, goes_on)
-  if again and loop.variable then again.slots[loop.variable] = start.slots[loop.variable] end
-  if again and not settle_forms(loop.forms, start, again) then return nil end
   carries.following[1] = again and paths.condition(again.path) or scalars.constant(false, "bool")
-  for slot, before in pairs(places) do
-    local nodes = scalars.flatten({}, (again or start).slots[slot] or NIL, loop.forms[slot], cx.dtype)
-    table.move(nodes, 1, #nodes, before + 1, carries.following)
+  if notes.writes then carries.follow(1, cx.writes.tables) end
+  local targets = sorted_keys(leaving)
+  local together = loop.counter and loop.counter.is_fixed and #targets == 1 and targets[1] == loop.last_exit and {}
+  for _, place in ipairs(sorted_keys(places)) do
+    local x = value_at(again or start, place)
+    carries.follow(places[place], scalars.flatten({}, x, forms[place], cx.dtype))
+    if together and x and x.kind == forms[place].kind and scalars.is_number(x) then
+      together[x] = { form = forms[place], before = places[place] }
+    end
   end
-  for _, target in ipairs(sorted_keys(leaving)) do
+  for i, target in ipairs(targets) do
     local exit = leaving[target]
-    exits[#exits + 1] = { target = target, top = exit.top, finish = carry_exit(cx, carries, entry, exit) }
+    exits[i] = { target = target, state = exit, finish = carry_exit(cx, carries, entry, exit, together) }
   end
   return carries.following
 end
@@ -125,14 +168,19 @@ end
 ---@param entry vgpu.State
 ---@param leave fun(target: integer, state: vgpu.State)
 return function(cx, loop, entry, leave)
+  local notes, pc = loop.notes, cx.frame.pc
   local carries, exits, body
-  cx.loop_depth = cx.loop_depth + 1
+  notes.forms, notes.homes = notes.forms or {}, notes.homes or {}
+  cx.loop_depth, cx.loop_count = cx.loop_depth + 1, cx.loop_count + 1
   if cx.loop_depth > DEEPEST then cx:refuse("loops that are nested more than %d deep", DEEPEST) end
+  local go_back = cx:checkpoint()
   repeat
+    go_back()
     local initial = { going = paths.condition(entry.path) }
-    for _, slot in ipairs(sorted_keys(loop.forms)) do
-      loop.forms[slot] = scalars.widen(loop.forms[slot], entry.slots[slot] or NIL)
-      initial[slot] = scalars.flatten({}, entry.slots[slot] or NIL, loop.forms[slot], cx.dtype)
+    for _, place in ipairs(sorted_keys(notes.forms)) do
+      local x = value_at(entry, place)
+      notes.forms[place] = scalars.widen(notes.forms[place], x or notes.forms[place])
+      initial[place] = scalars.flatten({}, x, notes.forms[place], cx.dtype)
     end
     carries, exits = new_carries(), {}
     body = tracing.record(true, function()
@@ -140,16 +188,20 @@ return function(cx, loop, entry, leave)
     end)
   until body
   ---@cast body -nil
-  cx.loop_depth = cx.loop_depth - 1
+  cx.loop_depth, cx.frame.pc = cx.loop_depth - 1, #exits == 0 and pc or cx.frame.pc
   if #exits == 0 then cx:refuse("a loop that can never end") end
+  local most_turns = loop.counter and loop.counter.most_turns
+  local turns = most_turns and values.operand(most_turns)
   local results =
-    tracing.make_all(body.outputs, engine.C.vg_loop, nil, tracing.pointers(carries.initial), body.handle, false)
+    tracing.make_all(body.outputs, engine.C.vg_loop, turns, tracing.pointers(carries.initial), body.handle, false)
   engine.keep(body)
+  if notes.writes then cx.writes.tables = { unpack(results, 2, 1 + #cx.writes.tables) } end
   local rest = entry.path
   for i = #exits, 1, -1 do -- the nearest exit is the usual one, and needs no flag: it is what is left
     local exit = exits[i]
-    local slots, has_left = exit.finish(results)
-    leave(exit.target, { path = i > 1 and paths.narrow(rest, has_left, false) or rest, slots = slots, top = exit.top })
+    local has_left = exit.finish(results)
+    exit.state.path = i > 1 and paths.narrow(rest, has_left, false) or rest
+    leave(exit.target, exit.state)
     rest = paths.narrow(rest, has_left, true)
   end
 end

@@ -10,6 +10,7 @@ local paths = {}
 ---@field condition vgpu.Tensor a bool
 ---@field negated? boolean
 ---@field depth integer
+---@field whole? vgpu.Tensor its condition from the root, once that has been made
 ---@field share number how much of its parent it is, were every test a coin toss: paths whose shares make 1 cover it
 
 local SMALLEST_SHARE = 2 ^ -40 -- below this, sums of shares are not exact
@@ -34,8 +35,11 @@ end
 ---@param ancestor? vgpu.Path
 ---@return vgpu.Tensor
 function paths.condition(path, ancestor)
+  if path.whole and not ancestor then return path.whole end
   local own = path.negated and library.logical_not(path.condition) or path.condition
-  return path.parent == ancestor and own or library.logical_and(paths.condition(path.parent, ancestor), own)
+  if path.parent ~= ancestor then own = library.logical_and(paths.condition(path.parent, ancestor), own) end
+  if not ancestor then path.whole = own end
+  return own
 end
 
 local function share_of(path, ancestor)

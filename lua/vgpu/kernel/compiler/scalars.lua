@@ -1,15 +1,18 @@
 -- What a kernel's variables hold while it is compiled, and how values from different paths become one.
 --
---   static    `value`, a Lua value that is known
+--   static    `value`, a Lua value that is known, and is no table. `turns` has a bit for each unrolled loop that it
+--             follows from
 --   float     `node`, in the kernel's dtype; from `low` to `high` if it is known to be whole
---   int       `node`, an int32 from `low` to `high`
+--   int       `node`, an int32 from `low` to `high`. Only these ranges are sure enough to spare a check
 --   bool      `node`
 --   maybe     `value` where the bool `node` is true, and elsewhere `absent`: a static nil or false, or if unset, either
---   table     a part of the constant `constant`: `node` counts the parts that have its first `axes` positions chosen
+--   table     one of `objects` (see objects.lua); where there are several, `node` is its id
+--   array     a part of the tensor `array`: `node` counts the parts that have its first `axes` positions chosen
 --   conflict  values of kinds that cannot be merged, which is an error only if it is used
 --
--- A number that `node` may have rounded has `bits` as well: what bit.tobit gives for it. What was read from a constant
--- has the checked `position`, so that testing it for nil keeps the check. A form is a value without its nodes.
+-- whole.lua explains a number's `double`, `single`, `bits` and `counts`, and affine.lua its `affine`. What was read
+-- from an array has the checked `position`, so that testing it for nil keeps the check. While a function is on trial,
+-- its arguments are `untyped`: see arrays.unknown. A form is a value without its nodes.
 
 local bit = require "bit"
 local engine = require "vgpu.core.engine"
@@ -20,12 +23,13 @@ local values = require "vgpu.core.values"
 local scalars = {}
 
 ---@class vgpu.Scalar
----@field kind "static"|"float"|"int"|"bool"|"maybe"|"table"|"conflict"
+---@field kind "static"|"float"|"int"|"bool"|"maybe"|"table"|"array"|"conflict"
 ---@field [string] any
 
 local LOWEST, HIGHEST = -2 ^ 31, 2 ^ 31 - 1
-local VAST, EXACT_IN_FLOAT32 = 2 ^ 200, 2 ^ 24
-scalars.LOWEST, scalars.HIGHEST, scalars.VAST = LOWEST, HIGHEST, VAST
+local VAST, EXACT_IN_FLOAT32, WORDS = 2 ^ 200, 2 ^ 24, 2 ^ 32
+local MOST_COUNTED, FAR_FROM_THE_END = HIGHEST - 1, 2 ^ 30
+scalars.LOWEST, scalars.HIGHEST, scalars.VAST, scalars.MOST_COUNTED = LOWEST, HIGHEST, VAST, MOST_COUNTED
 
 ---@param value any
 ---@param name? string what the source calls it
@@ -36,7 +40,7 @@ end
 scalars.static = static
 
 local NIL, FALSE, TRUE, CONFLICT = static(nil), static(false), static(true), { kind = "conflict" }
-scalars.NIL = NIL
+scalars.NIL, scalars.TRUE, scalars.CONFLICT = NIL, TRUE, CONFLICT
 
 ---@param value number|boolean
 ---@param dtype string
@@ -91,8 +95,16 @@ end
 ---@return boolean
 function scalars.is_wide(x)
   local low, high = scalars.whole_range(x)
-  return (x.bits or low and math.max(-low, high) > EXACT_IN_FLOAT32) and true or false
+  return (x.bits or x.double or low and math.max(-low, high) > EXACT_IN_FLOAT32) and true or false
 end
+
+---Whether nothing but whole numbers has gone into it.
+---@param x vgpu.Scalar
+---@return boolean
+local function is_precise(x)
+  return (x.double or scalars.whole_range(x)) and true or false
+end
+scalars.is_precise = is_precise
 
 ---@param node vgpu.Tensor
 ---@return vgpu.Scalar
@@ -120,7 +132,8 @@ end
 ---@param dtype string
 ---@return vgpu.Tensor
 local function node_as(x, dtype)
-  return x.kind == "static" and constant(x.value, dtype) or library.astype(x.node, dtype)
+  if x.kind == "static" then return constant(x.value, dtype) end
+  return dtype == "float32" and x.single or library.astype(x.node, dtype)
 end
 scalars.node_as = node_as
 
@@ -144,6 +157,11 @@ function scalars.sides(x)
   return x, nil
 end
 
+local function can_count(x)
+  local low, high = scalars.range(x)
+  return x.counts or low and math.max(-low, high) <= FAR_FROM_THE_END
+end
+
 local function join_numbers(a, b)
   local form = { kind = scalars.range(a) and scalars.range(b) and "int" or "float" }
   local a_low, a_high = scalars.whole_range(a)
@@ -151,9 +169,22 @@ local function join_numbers(a, b)
   if a_low and b_low then
     form.low, form.high = math.min(a_low, b_low), math.max(a_high, b_high)
   end
-  form.bits = (a.bits or b.bits or form.kind == "float" and (scalars.is_wide(a) or scalars.is_wide(b))) and true or nil
+  local is_wide = form.kind == "float" and (scalars.is_wide(a) or scalars.is_wide(b))
+  form.double = is_wide and is_precise(a) and is_precise(b) or nil
+  form.bits = is_wide and (form.low or not form.double) and true or nil
+  form.counts = (a.counts or b.counts) and can_count(a) and can_count(b) or nil
   form.untyped, form.sample, form.axes = a.untyped or b.untyped, a.sample or b.sample, a.axes or b.axes
   return form
+end
+
+local function join_tables(a, b)
+  local objects, seen = {}, {}
+  for _, list in ipairs { a.objects, b.objects } do
+    for _, object in ipairs(list) do
+      objects[#objects + 1], seen[object] = not seen[object] and object or nil, true
+    end
+  end
+  return #objects == 1 and objects[1].table or { kind = "table", objects = objects }
 end
 
 local function join_as_maybe(a, b)
@@ -174,10 +205,13 @@ function scalars.join(a, b)
   if a.kind == "conflict" or b.kind == "conflict" then return CONFLICT end
   if a.kind == "static" and same(a, b) then return a end
   if scalars.is_number(a) and scalars.is_number(b) then return join_numbers(a, b) end
-  if a.untyped or b.untyped then return { kind = "float", untyped = true, bits = a.bits or b.bits } end
+  if a.untyped or b.untyped then
+    return { kind = "float", untyped = true, bits = a.bits or b.bits, sample = a.sample or b.sample, axes = 0 }
+  end
   if scalars.is_boolean(a) and scalars.is_boolean(b) then return { kind = "bool" } end
-  if a.kind == "table" and b.kind == "table" and a.constant == b.constant and a.axes == b.axes then
-    return { kind = "table", constant = a.constant, axes = a.axes }
+  if a.kind == "table" and b.kind == "table" then return join_tables(a, b) end
+  if a.kind == "array" and b.kind == "array" and a.array == b.array and a.axes == b.axes then
+    return { kind = "array", array = a.array, axes = a.axes }
   end
   return join_as_maybe(a, b)
 end
@@ -188,9 +222,12 @@ end
 ---@return vgpu.Scalar
 function scalars.widen(a, b)
   local form = scalars.join(a, b)
-  if form.low then
-    form.low, form.high = form.kind == "int" and LOWEST or -VAST, form.kind == "int" and HIGHEST or VAST
-    form.bits = form.bits or form.kind == "float" or nil
+  if form.kind == "int" then
+    form.counts = can_count(form) or nil
+    form.low, form.high = form.counts and -MOST_COUNTED or LOWEST, form.counts and MOST_COUNTED or HIGHEST
+  elseif form.low then
+    form.high = math.max(-form.low, form.high) <= WORDS and WORDS or VAST
+    form.low, form.double, form.bits = -form.high, true, true
   end
   if form.kind == "maybe" then form.value = scalars.widen(form.value, form.value) end
   return form
@@ -202,11 +239,30 @@ end
 ---@return boolean
 function scalars.holds(form, x)
   local joined = scalars.join(form, x)
-  if joined.kind ~= form.kind or (form.low and not joined.low) or (joined.bits and not form.bits) then return false end
+  if joined.kind ~= form.kind or joined.low ~= form.low or joined.high ~= form.high then return false end
+  if joined.double ~= form.double or joined.counts ~= form.counts or (joined.bits and not form.bits) then
+    return false
+  end
+  if form.kind == "table" then return #joined.objects == #form.objects end
   return form.kind ~= "maybe" or (not joined.absent == not form.absent and scalars.holds(form.value, joined.value))
 end
 
-local NODE_DTYPES = { int = "int32", table = "int32", bool = "bool", maybe = "bool" }
+---Whether it has no nodes.
+---@param x vgpu.Scalar
+---@return boolean
+local function is_fixed(x)
+  return x.kind == "static" or x.kind == "conflict" or (x.kind == "table" and #x.objects == 1)
+end
+scalars.is_fixed = is_fixed
+
+---Which of its objects a table is.
+---@param x vgpu.Scalar
+---@return vgpu.Tensor
+function scalars.object_id(x)
+  return x.node or constant(x.objects[1].id, "int32")
+end
+
+local NODE_DTYPES = { int = "int32", array = "int32", bool = "bool", maybe = "bool" }
 
 ---Appends the nodes of x in a form. Where x has nothing to give, or is nil, they are valid placeholders.
 ---@param nodes vgpu.Tensor[]
@@ -215,13 +271,17 @@ local NODE_DTYPES = { int = "int32", table = "int32", bool = "bool", maybe = "bo
 ---@param dtype string the kernel's
 ---@return vgpu.Tensor[] nodes
 function scalars.flatten(nodes, x, form, dtype)
-  if form.kind == "static" or form.kind == "conflict" then return nodes end
-  local own_dtype = NODE_DTYPES[form.kind] or dtype
+  if is_fixed(form) then return nodes end
+  if form.kind == "table" then
+    nodes[#nodes + 1] = scalars.object_id(x and x.kind == "table" and x or form.objects[1].table)
+    return nodes
+  end
   if form.kind ~= "maybe" then
-    local fits = x and (x.node or scalars.is_number(x) or scalars.is_boolean(x))
-    nodes[#nodes + 1] = fits and node_as(x --[[@as vgpu.Scalar]], own_dtype)
-      or constant(form.kind == "int" and form.low or 0, own_dtype)
-    if form.bits then nodes[#nodes + 1] = x and scalars.is_number(x) and scalars.word(x) or constant(0, "int32") end
+    local own_dtype = NODE_DTYPES[form.kind] or form.double and "float64" or dtype
+    x = x and (x.node or scalars.is_number(x) or scalars.is_boolean(x)) and x or static(form.low or 0)
+    nodes[#nodes + 1] = node_as(x, own_dtype)
+    if form.double then nodes[#nodes + 1] = node_as(x, "float32") end
+    if form.bits then nodes[#nodes + 1] = scalars.word(scalars.is_number(x) and x or static(0)) end
     return nodes
   end
   local value, absent = scalars.sides(x or NIL)
@@ -234,9 +294,10 @@ end
 ---@param take fun(): vgpu.Tensor
 ---@return vgpu.Scalar
 function scalars.build(form, take)
-  if form.kind == "static" or form.kind == "conflict" then return form end
+  if is_fixed(form) then return form end
   local x = { kind = form.kind, node = take(), low = form.low, high = form.high, absent = form.absent }
-  x.constant, x.axes, x.untyped, x.sample = form.constant, form.axes, form.untyped, form.sample
+  x.array, x.axes, x.objects, x.untyped, x.sample = form.array, form.axes, form.objects, form.untyped, form.sample
+  x.double, x.counts, x.single = form.double, form.counts, form.double and take() or nil
   x.bits = form.bits and take() or nil
   x.value = form.kind == "maybe" and scalars.build(form.value, take) or nil
   return x
@@ -261,22 +322,17 @@ end
 ---@param x vgpu.Scalar
 ---@return string
 function scalars.describe(x)
-  if x.kind == "conflict" then return "a function, a table or a type that is chosen at run time" end
+  if x.kind == "conflict" then return "a function, a tensor, a string or a type that is chosen at run time" end
   if x.kind == "maybe" then return scalars.describe(x.value) end
-  if x.kind ~= "static" then
-    return x.kind == "bool" and "a boolean" or x.kind == "table" and "a table" or "a number"
+  local kind, name = x.kind == "bool" and "boolean" or "number", x.name
+  if x.kind == "static" then kind = type(x.value) end
+  if x.kind == "table" then
+    kind, name = "table", x.objects[1].name
+  elseif x.kind == "array" then
+    kind, name = x.axes > 0 and "row of a tensor" or x.array.is_ref and "Ref" or "tensor", x.axes == 0 and x.array.name
   end
-  local kind = values.is_handle(x.value) and "tensor" or type(x.value)
-  if not x.name then return kind == "nil" and "nil" or "a " .. kind end
-  return kind == "nil" and ("'%s', which is nil,"):format(x.name) or ("the %s '%s'"):format(kind, x.name)
-end
-
----What to add to a message that refuses x.
----@param x vgpu.Scalar
----@return string
-function scalars.hint(x)
-  local is_data = is_static(x, "table") or (x.kind == "static" and values.is_handle(x.value))
-  return is_data and " (declare it in a ufunc's constants)" or ""
+  if not name then return kind == "nil" and "nil" or "a " .. kind end
+  return kind == "nil" and ("'%s', which is nil,"):format(name) or ("the %s '%s'"):format(kind, name)
 end
 
 return scalars

@@ -111,9 +111,10 @@ local function of_loss(f)
   if loss.arity ~= 2 or loss.results ~= 1 then
     errors.raise("the estimator must take (observed, model), and return one point's loss")
   end
+  loss:check_fixed("the estimator")
   local function judge(observed, value, active)
     local dtype = value.dtype
-    local program = loss:compile(dtype, { { dtype = dtype }, { dtype = dtype } })[1]
+    local program = loss:compile(dtype, { { dtype = dtype }, { dtype = dtype } })
     local slope_program = kernel.partial(program, 2)
     local function at(model, which)
       return library.astype(tracing.call(which, { active, observed, model })[1], dtype)

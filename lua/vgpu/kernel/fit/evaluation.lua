@@ -36,7 +36,7 @@ local function programs_of(pass)
   for i = 1, pass.kernel.arity do
     slots[i] = pass.sources[i].slot
   end
-  local value = pass.kernel:compile(pass.dtype, slots)[1]
+  local value = pass.kernel:compile(pass.dtype, slots)
   local programs = { value }
   for i, source in ipairs(pass.sources) do
     programs[#programs + 1] = source.role == "free" and kernel.partial(value, i) or nil

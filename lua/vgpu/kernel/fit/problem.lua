@@ -203,6 +203,7 @@ end
 ---@return vgpu.Problem
 return function(model, inputs, observed, options)
   local d = ufunc.declaration_of(model, "the model")
+  d.kernel:check_fixed("the model")
   local args, weak = read_inputs(d, inputs)
   local problem = {
     declaration = d,

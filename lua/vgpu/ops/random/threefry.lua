@@ -37,6 +37,7 @@ local function encrypt(key, a, b)
   end
   return a, b
 end
+threefry.encrypt = encrypt
 
 ---@param shape integer[]
 ---@return integer size

@@ -4,6 +4,7 @@ local arguments = require "vgpu.core.arguments"
 local bytecode = require "vgpu.kernel.compiler.bytecode"
 local compile = require "vgpu.trace.jit"
 local errors = require "vgpu.core.errors"
+local grid_call = require "vgpu.kernel.grid_call"
 local interpreter = require "vgpu.kernel.compiler.interpreter"
 local kernel = require "vgpu.kernel"
 local registry = require "vgpu.names.registry"
@@ -13,15 +14,17 @@ local values = require "vgpu.core.values"
 
 local define = registry.definer("kernels")
 
+local function always()
+  return true
+end
+
 local function run(made, ...)
-  local args, results = { ... }, {}
-  local dtype = kernel.dtype(args)
-  local slots = made:slots(dtype, args)
-  local inputs = kernel.convert(slots, args, kernel.gpu_of(args))
-  for i, program in ipairs(made:compile(dtype, slots)) do
-    results[i] = kernel.map(program, true, inputs)
-  end
-  return unpack(results)
+  local args = { ... }
+  local dtype, device = made:dtype(args), made:gpu_of(args)
+  local slots = made:slots(dtype, args, always)
+  local inputs, program = kernel.convert(slots, args, device), made:compile(dtype, slots)
+  inputs = kernel.supplied(program, inputs, kernel.points_of(slots, inputs, device), device)
+  return unpack(kernel.map_each(program, true, inputs))
 end
 
 local function as_items(...)
@@ -65,7 +68,7 @@ define(
     local made = kernel.define(f, 0, arguments.flag(fastmath, "fastmath"))
     made.run = compile(function(...)
       return run(made, ...)
-    end, {})
+    end, {}, nil, made.fastmath)
     local self = setmetatable({ fn = f }, Vectorized)
     interpreter.kernels[self] = { kernel = made, defaults = {} }
     return self
@@ -73,3 +76,11 @@ define(
 )
 
 define("ufunc(declaration)", "Compiles a plain Lua function into a kernel over models and points.", ufunc.define)
+
+define(
+  "kernel(f, fastmath?)",
+  "Compiles a plain Lua function that runs at each point of a shape, reads tensors and writes Refs.",
+  function(f, fastmath)
+    return grid_call(kernel.define(f, "all", arguments.flag(fastmath, "fastmath")))
+  end
+)

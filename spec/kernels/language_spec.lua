@@ -1,0 +1,413 @@
+-- Tables, inner functions, whole numbers, random numbers and special functions inside kernels.
+
+local support = require "spec.support"
+local tensors = require "spec.support.tensors"
+local vg = require "vgpu"
+
+local raises = support.raises
+local XS = { 1, 2, 3, 4, 5 }
+
+local function agrees(f, xs, tolerance, dtype)
+  xs = xs or XS
+  local want = {}
+  for i, x in ipairs(xs) do want[i] = f(x) end
+  local got = vg.vectorize(f)(vg.array(xs, dtype))
+  tensors.check(got, got.dtype, { #xs }, want, tolerance)
+end
+
+local function in_float32()
+  vg.config { dtype = "float32" }
+  finally(function() vg.config { dtype = "float64" } end)
+end
+
+describe("a kernel's own tables", function()
+  it("are lists and records, nested, and shared by their names", function()
+    agrees(function(x)
+      local point = { x = x, tags = { 1, 2, x * 2 }, name = "p" }
+      local same = point
+      same.y, same.tags[1] = x + 1, 7
+      if x > 2 then point.x = -x end
+      return point.x + point.y * 10 + point.tags[1] * #same.tags + (point.name == "p" and 1 or 0) + (point.z or 100)
+    end)
+  end)
+
+  it("are read and written at run-time positions", function()
+    agrees(function(x)
+      local counts = { 0, 0, 0, 0, 0, 0 }
+      for k = 1, x * 3 do counts[k * k % 6 + 1] = counts[k * k % 6 + 1] + k end
+      return counts[x] + 100 * counts[6 - x] + (counts[x + 3] or 0.5)
+    end)
+    agrees(function(x) -- an insertion sort
+      local v = { 3, x, 1, 4.5, 6 - x }
+      for i = 2, #v do
+        local j = i
+        while j > 1 and v[j - 1] > v[j] do v[j], v[j - 1], j = v[j - 1], v[j], j - 1 end
+      end
+      return v[1] + 10 * v[2] + 100 * v[3] + 1000 * v[4]
+    end)
+  end)
+
+  it("keep their identity when one is chosen at run time", function()
+    agrees(function(x) -- elimination with pivoting, which swaps whole rows
+      local m = { { 2, x, 1, 1 }, { x, 1, 3, 2 }, { 3.5, -1, x, 3 } }
+      for c = 1, 3 do
+        local best = c
+        for r = c + 1, 3 do
+          if math.abs(m[r][c]) > math.abs(m[best][c]) then best = r end
+        end
+        m[c], m[best] = m[best], m[c]
+        for r = c + 1, 3 do
+          for k = 4, c, -1 do m[r][k] = m[r][k] - m[r][c] / m[c][c] * m[c][k] end
+        end
+      end
+      return m[3][4] / m[3][3]
+    end)
+    agrees(function(x)
+      local old, new = { 1, 0 }, { 0, 0 }
+      local first = old
+      for _ = 1, x do
+        new[1], new[2] = old[1] + old[2], old[1]
+        old, new = new, old
+      end
+      return old[1] + (old == first and 0.5 or 0)
+    end)
+  end)
+
+  it("grow in loops whose turns are known, and under conditions", function()
+    agrees(function(x)
+      local squares, small = {}, {}
+      for i = 1, 40 do squares[i] = (i * x) ^ 2 end
+      for _, square in ipairs { unpack(squares, 1, 4) } do
+        if square < 30 then table.insert(small, square) end
+      end
+      return squares[x * 8] + #small * 0.25 + table.remove(small) + select("#", unpack(squares))
+    end)
+  end)
+
+  local Complex = {}
+  Complex.__index = Complex
+  local function complex(re, im) return setmetatable({ re = re, im = im }, Complex) end
+  function Complex.__add(a, b) return complex(a.re + b.re, a.im + b.im) end
+  function Complex.__mul(a, b) return complex(a.re * b.re - a.im * b.im, 2 * a.re * b.im) end
+  function Complex:norm() return self.re ^ 2 + self.im ^ 2 end
+
+  it("are made anew in each turn, and may have methods and operators", function()
+    agrees(function(x)
+      local c, z, previous, largest = complex(x / 8 - 0.25, 0.5), complex(0, 0), { im = 1 }, complex(0, 0)
+      for turn = 1, 300 do
+        if previous.im > 3 then return 0 end
+        previous, z = z, z * z + c
+        if z:norm() > largest:norm() then largest = z end
+        if z:norm() > 4 then return turn + z.re + previous.im end
+      end
+      return largest.im
+    end)
+  end)
+
+  it("have derivatives", function()
+    local f = vg.vectorize(function(x, k) return ({ x ^ 2, math.sqrt(-x), 3 * x })[k] end)
+    local slope = vg.grad(function(x) return f(x, vg.array { 1, 3 }):sum() end)(vg.array { 5, 5 })
+    tensors.check(slope, "float64", { 2 }, { 10, 3 })
+  end)
+
+  it("fail at a position that they lack, with the line", function()
+    local read = vg.vectorize(function(k) return ({ 1, 2 })[k] end)
+    raises(function() return read(vg.array { 1, 3 }):tolist() end, "nil", "line")
+    local write = vg.vectorize(function(k)
+      local t = { 1, 2 }
+      t[k] = 5
+      return t[1]
+    end)
+    raises(function() return write(vg.array { 1, 3 }):tolist() end, "nil", "line")
+  end)
+end)
+
+describe("a kernel's inner functions", function()
+  it("see and change the locals around them", function()
+    agrees(function(x)
+      local total, calls = 0, 0
+      local function add(...)
+        calls = calls + 1
+        for _, v in ipairs { ... } do total = total + v * x end
+      end
+      while total < 20 do
+        add(1, calls)
+        if calls == 3 then total = total * 2 end
+      end
+      return total + calls / 8
+    end)
+  end)
+
+  it("are passed, returned and kept", function()
+    local function counter(step)
+      local count = 0
+      return function()
+        count = count + step
+        return count
+      end
+    end
+    local function sum(f, n)
+      local total = 0
+      for i = 1, n do total = total + f(i) end
+      return total
+    end
+    agrees(function(x)
+      local ones, xs, scalers = counter(1), counter(x), {}
+      for k = 1, 3 do
+        local own = k
+        scalers[k] = function(v)
+          own = own + 1
+          return v * own
+        end
+      end
+      return sum(function(i) return i * ones() + xs() end, x) + scalers[1](x) + scalers[3](x) * scalers[1](1)
+    end)
+  end)
+end)
+
+tensors.on_each_device("what a kernel captures", function()
+  it("may be lists, records and tensors", function()
+    local weights, grid = { 0.5, 1.5, -2, 4, 8 }, { { 1, 2 }, { 3, 4 } }
+    local bodies = { { mass = 2, at = { 1, 2 } }, { mass = 3, at = { 4, 5, 6 } } }
+    local tensor, settings = vg.array { 10, 20, 30, 40, 50 }, { gain = 2, offset = 0.5 }
+    agrees(function(x)
+      local body, total = bodies[x % 2 + 1], weights[x] + grid[x % 2 + 1][2] + tensor[x] + tensor[2] + #tensor
+      for k, weight in ipairs(weights) do total = total + k * weight end
+      for _, value in pairs(settings) do total = total + value end
+      return total + body.mass * body.at[#body.at]
+    end)
+  end)
+
+  it("may be a traced tensor, which has a derivative", function()
+    local function total(w)
+      return vg.vectorize(function(i) return w[i] ^ 2 end)(vg.array { 1, 3, 3 }):sum()
+    end
+    tensors.check(vg.jit(vg.grad(total))(vg.array { 1, 2, 3 }), "float64", { 3 }, { 2, 0, 12 })
+  end)
+end)
+
+describe("what a kernel captures", function()
+  it("is read when it is defined, but for a Ref", function()
+    local list, ref = { 1, 2 }, vg.ref { 10, 20 }
+    local f = vg.vectorize(function(i) return list[i] + list[1] + ref[i] end)
+    list[1], list[2], ref[2] = 5, 6, 30
+    assert.same({ 12, 33 }, f(vg.array { 1, 2 }):tolist())
+    raises(function() return f(vg.array { 3 }):tolist() end, "position 3", "1 to 2", "at line")
+  end)
+
+  it("reaches a fit", function()
+    local shape = vg.linspace(0, 1, 20) ^ 2
+    local model = vg.ufunc { function(i, a) return a * shape[i] end, variables = { "i" }, parameters = { { "a", 1 } } }
+    assert.near(3, vg.fit(model, { vg.arange(1, 21) }, 3 * shape).parameters.a:item(), 1e-8)
+    local noisy = vg.ufunc { function(i, a) return a * i + math.random() end, like = model }
+    raises(function() return vg.fit(noisy, { shape }, shape) end, "random")
+    local pair = vg.ufunc { function(i, a) return i, a end, like = model }
+    raises(function() return vg.fit(pair, { shape }, shape) end, "one value, not 2")
+  end)
+end)
+
+tensors.on_each_device("several results", function()
+  local function escape(x, scale)
+    local steps = 0
+    while x < 100 do x, steps = x * scale, steps + 1 end
+    return x, steps, steps > 3
+  end
+
+  it("come of one pass", function()
+    local f, x = vg.vectorize(escape), vg.eval(vg.array { 1, 30 })
+    local last, steps, is_slow = f(x, 2)
+    assert.same({ { 128, 120 }, { 7, 2 }, { true, false } }, { last:tolist(), steps:tolist(), is_slow:tolist() })
+    assert.equal(1, select(2, vg.explain(f, x, vg.array { 2, 2 }):gsub("looping kernel", "")))
+  end)
+
+  it("come from a ufunc too, with derivatives", function()
+    local f = vg.ufunc { escape, variables = { "x" }, parameters = { { "scale", 2 } } }
+    local outs = { vg.ref(vg.zeros(2, 1)), vg.ref(vg.zeros(2, 1)), vg.ref(vg.zeros({ 2, 1 }, "bool")) }
+    local _, steps = f(vg.array { 20 }, { scale = { 2, 10 }, out = outs })
+    assert.same({ { 3 }, { 1 } }, steps:get():tolist())
+    local slope = vg.grad(function(scale)
+      local last, count = f(vg.array { 20 }, scale)
+      return (last * count):sum()
+    end)
+    tensors.check(slope(vg.array { 2, 10 }), "float64", { 2 }, { 3 * 60 * 4, 20 })
+    raises(function() return f:jacobian(1) end, "one value")
+    raises(function() return f(1, { out = outs[1] }) end, "1 Ref", "3 value")
+  end)
+end)
+
+tensors.on_each_device("whole numbers in a float32 kernel", function()
+  it("are exact up to 2^53", function()
+    in_float32()
+    agrees(function(n)
+      local state, digits, rest = n % 2147483646 + 1, 0, math.abs(n)
+      for _ = 1, 20 do state = state * 16807 % 2147483647 end
+      while rest > 0 do digits, rest = digits + rest % 10, math.floor(rest / 10) end
+      return state % 1000 + 1000 * digits + bit.band(n + 1, 1) / 2 + ((n * 4000000 + 3) - n * 4000000) / 16
+    end, { 123456789, 2147483647, -2147483648, 16777217 }, 0, "int32")
+  end)
+end)
+
+describe("whole numbers in a float32 kernel", function()
+  it("are exact in any integer dtype, in Lua numbers, in constants and in counters", function()
+    in_float32()
+    local function collatz(n)
+      local steps, peak = 0, 0
+      while n ~= 1 do
+        n, steps = n % 2 == 0 and n / 2 or 3 * n + 1, steps + 1
+        peak = math.max(peak, n)
+      end
+      return steps + peak % 1000 / 1024
+    end
+    agrees(collatz, { 77671, 63728127, 2 ^ 40 + 1 }, 0, "int64")
+    agrees(function(n) return n * n % 1009 + (n > 4294967294 and 1 or 0) end, { 2 ^ 26 + 1 }, 0, "uint32")
+    agrees(function(n) return (n * 70000 + 1) * 70001 % 7 end, { 255, 3 }, 0, "uint8")
+    agrees(function(n)
+      local total = 0
+      for k = n, n + 5 do total = total + k % 7 * k end
+      return total % 4096
+    end, { 2 ^ 40 + 3, 5 }, 0, "int64")
+    assert.equal(1, vg.vectorize(function(n) return n % 2 end)(123456789))
+    local pick = vg.ufunc { function(i, t) return t[i] % 10 end, variables = { "i" }, constants = { "t" } }
+    assert.same({ 9 }, pick({ 1 }, vg.array({ 123456789 }, "int32")):tolist())
+  end)
+end)
+
+describe("math.random in a kernel", function()
+  local draw = vg.vectorize(function(n)
+    local total = 0
+    for _ = 1, n do total = total + math.random() end
+    return total, math.random(6), math.random(-2, 2 ^ 20), vg.randn()
+  end)
+
+  it("gives each point independent numbers with the right distributions", function()
+    vg.random.seed(1)
+    local count = 20000
+    local totals, dice, wide, normal = draw(vg.full({ count }, 12))
+    local function near(want, got, deviation) assert.near(want, got:item(), 5 * deviation / math.sqrt(count)) end
+    near(6, totals:mean(), 1)
+    near(1, totals:var(), 1.4)
+    near(0, ((totals[{ { 2, -1 } }] - 6) * (totals[{ { 1, -2 } }] - 6)):mean(), 1)
+    for face = 1, 6 do near(1 / 6, dice:eq(face):mean(), 0.38) end
+    near(2 ^ 19, wide:mean(), 2 ^ 20 * 0.29)
+    near(0, normal:mean(), 1)
+    near(3, (normal ^ 4):mean(), 9.8)
+    assert.is_true(vg.all(wide:eq(wide:floor())))
+  end)
+
+  it("follows the global stream, on both devices, under jit and vmap", function()
+    local function seeded(f, device)
+      vg.random.seed(2)
+      local x = vg.full({ 2, 3 }, 2, { device = device })
+      return { f(x):tolist(), f(x):tolist() }
+    end
+    local plain = seeded(draw, "cpu")
+    assert.are_not.same(plain[1], plain[2])
+    assert.same(plain, seeded(draw, "gl"))
+    assert.same(plain, seeded(vg.jit(function(x) return (draw(x)) end), "cpu"))
+    local lanes = seeded(vg.vmap(function(x) return (draw(x)) end), "cpu")[1]
+    assert.are_not.same(lanes[1], lanes[2])
+  end)
+end)
+
+describe("special functions in a kernel", function()
+  local xs = vg.concatenate { vg.linspace(-30, 60, 181), vg.array { 1e-9, 8, 8.000001, 1e4, 1e9, math.huge, 0 / 0 } }
+  local function close(got, want, tolerance)
+    vg.testing.assert_allclose(got, want, { rtol = tolerance, atol = tolerance, equal_nan = true })
+  end
+  local first_orders = vg.vectorize(function(x) return vg.j0(x), vg.j1(x), vg.y0(x), vg.y1(x) end)
+
+  it("include Bessel's, on both devices", function()
+    for dtype, tolerance in pairs { float64 = 1e-14, float32 = 2e-6 } do
+      local x = xs:astype(dtype)
+      local grown, got = support.stats_delta(function()
+        return { first_orders(dtype == "float32" and x[{ { 1, -5 } }]:to "gl" or x) }
+      end)
+      for k, name in ipairs { "j0", "j1", "y0", "y1" } do
+        close(got[k], vg[name](x)[{ { 1, #got[k] } }], tolerance)
+      end
+      assert.equal(0, grown.fallbacks)
+    end
+  end)
+
+  it("include those of any order, and their derivatives", function()
+    local f = vg.vectorize(function(n, x) return vg.jn(n, x), vg.yn(n, x) end)
+    for _, n in ipairs { -3, 0, 1, 2, 7, 45 } do
+      local j, y = f(n, xs)
+      close(j, vg.jn(n, xs), 1e-13)
+      close(y, vg.yn(n, xs), 1e-12)
+    end
+    local x = vg.array { 0, 0.5, 7.9, 8.1, 30 }
+    close(vg.grad(function(v) return select(2, first_orders(v)):sum() end)(x), (vg.j0(x) - vg.jn(2, x)) / 2, 1e-12)
+  end)
+
+  it("include all the rest", function()
+    local x = vg.array { 0.25, 0.75 }
+    for name in ("erf erfc erfinv erfcx ndtr log_ndtr ndtri i0 i1 gamma gammaln digamma sinc"):gmatch "%S+" do
+      local f = vg[name]
+      close(vg.vectorize(function(v) return f(v) end)(x), f(x), 1e-14)
+    end
+    local function incomplete(v) return vg.gammainc(2, v) + vg.betainc(2, 3, v) end
+    close(vg.vectorize(incomplete)(x), incomplete(x), 1e-14)
+  end)
+end)
+
+tensors.on_each_device("a gradient by a constant that a loop reads", function()
+  local polynomial = vg.ufunc {
+    function(x, c)
+      local value = 0
+      for k = #c, 1, -1 do
+        if c[k] < 0 then break end
+        value = value * x + math.sqrt(c[k])
+      end
+      return value
+    end,
+    variables = { "x" },
+    constants = { "c" },
+  }
+
+  it("follows the turns that were taken, and no NaN from the others", function()
+    local c = vg.concatenate { vg.array { 1, -1 }, vg.full({ 18 }, 4) }
+    local slope = vg.grad(function(v) return polynomial(vg.array { 1, 0.5 }, v):sum() end)(c)
+    tensors.check(slope, "float64", { 20 }, tensors.tabulate({ 20 }, function(at)
+      return at[1] < 3 and 0 or (1 + 0.5 ^ (at[1] - 3)) / 4
+    end), 1e-15)
+  end)
+end)
+
+describe("a gradient by a constant that a loop reads", function()
+  local window = vg.ufunc {
+    function(first, count, t)
+      local total = 0
+      for k = 1, math.min(count, 20) do total = total + t[first + k] ^ 2 end
+      return total
+    end,
+    variables = { "first", "count" },
+    constants = { "t" },
+  }
+
+  it("takes time and memory in proportion to the reads", function()
+    local size = 2e5 -- its square would be 320 GB
+    local first, t = vg.arange(0, size - 3), vg.arange(size)
+    local slope = vg.grad(function(v) return window(first, 3, v):sum() end)(t)
+    tensors.check(slope[{ { 1, 5 } }], "float64", { 5 }, { 0, 4, 12, 18, 24 })
+    local _, change = vg.jvp(function(v) return window(first, 3, v) end, { t }, { vg.ones(size) })
+    assert.equal(2 * (4 + 5 + 6), change[5])
+    local squares = vg.ufunc {
+      function(scale, c)
+        local total = 0
+        for _, x in ipairs(c) do total = total * scale + x * x end
+        return total
+      end,
+      variables = { "scale" },
+      constants = { "c" },
+    }
+    assert.is_true(vg.array_equal(vg.grad(function(c) return squares(vg.ones(2), c):sum() end)(t), 4 * t))
+  end)
+
+  it("has derivatives of its own", function()
+    local function total(t) return window(vg.array { 0, 1 }, vg.array { 2, 1 }, t):sum() end
+    tensors.check(vg.hessian(total)(vg.ones(2)), "float64", { 2, 2 }, { 2, 0, 0, 4 })
+    local bend = vg.grad(function(t) return vg.grad(total)(t):sum() end)(vg.ones(2))
+    tensors.check(bend, "float64", { 2 }, { 2, 4 })
+  end)
+end)
