@@ -89,10 +89,10 @@ for name in ([[asarray copy elu fabs flatten flip gelu log_softmax matrix_transp
   COMPOSITES[name] = vg[name]
 end
 
--- These are short formulas on the ops above, so they are checked on the CPU alone.
 -- Higher derivatives of these long series take many seconds.
 local ORDERS = { betainc = 1, gammainc = 2 }
 
+-- These are short formulas on the ops above, so they are checked on the CPU alone.
 local FORMULAS = {
   apply_along_axis = function(x) return vg.apply_along_axis(vg.cumprod, 1, x) end,
   associative_scan = function(x) return vg.associative_scan(vg.multiply, x) end,
