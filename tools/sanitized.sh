@@ -17,7 +17,7 @@ runtimes=$(ldd "$build/vgpu/libvgpu.so" | awk '$1 ~ /^lib[at]san/ { print $3 }')
 # It reserves terabytes of addresses, so a process whose addresses are limited gets the usual build.
 cat >"$scratch/luajit" <<END
 #!/bin/sh
-[ "\$(ulimit -v)" = unlimited ] || LUA_CPATH='$PWD/build/?.so;;' exec '$luajit' "\$@"
+[ "\$(ulimit -v)" = unlimited ] || VGPU_CC=cc LUA_CPATH='$PWD/build/?.so;;' exec '$luajit' "\$@"
 export LUA_INIT='local ffi = require "ffi"
   ffi.cdef "int unsetenv(const char *);" ffi.C.unsetenv "LD_PRELOAD" ffi.C.unsetenv "LUA_INIT"'
 LD_PRELOAD="$runtimes \${LD_PRELOAD:-}" exec '$luajit' "\$@"
