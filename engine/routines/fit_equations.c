@@ -6,7 +6,7 @@ static const double NEGLIGIBLE = 1e-280; // a weight whose reciprocal could over
 
 void triangle_add_row(int n, double *t, double *row, double weight, int first) {
   for (int i = first; i < n && weight > 0; i++) {
-    double *own = t + i * (n + 1), x = row[i], total = own[i] + weight * x * x;
+    double *own = t + row_start(n, i), x = row[i], total = own[i] + weight * x * x;
     if (x == 0 || total < NEGLIGIBLE) continue;
     double inverse = 1 / total, kept = own[i] * inverse, taken = weight * x * inverse;
     own[i] = total;
@@ -44,7 +44,7 @@ void triangle_add_block(int n, double *t, double (*columns)[ROWS_IN_A_BLOCK]) {
 
 void triangle_drop_dependent(int n, double *t, double least) {
   for (int i = 0; i < n; i++) {
-    double *own = t + i * (n + 1);
+    double *own = t + row_start(n, i);
     if (own[i] > least) continue;
     triangle_add_row(n, t, own, own[i], i + 1);
     memset(own, 0, (size_t)(n + 1) * sizeof *own);
@@ -54,7 +54,7 @@ void triangle_drop_dependent(int n, double *t, double least) {
 void triangle_restrict(int n, double *out, const double *t, parameter_set held, const double *x) {
   memset(out, 0, (size_t)triangle_size(n) * sizeof *out);
   for (int i = n - 1; i >= 0; i--) {
-    const double *own = t + i * (n + 1);
+    const double *own = t + row_start(n, i);
     double row[FIT_MOST_PARAMETERS + 1];
     row[n] = own[n];
     for (int k = i; k < n; k++) {
@@ -67,7 +67,7 @@ void triangle_restrict(int n, double *out, const double *t, parameter_set held, 
 
 INLINED void solve(int n, const double *restrict t, parameter_set held, double *restrict x) {
   UNROLLED for (int i = n - 1; i >= 0; i--) {
-    const double *own = t + i * (n + 1);
+    const double *own = t + row_start(n, i);
     double rest = own[n];
     UNROLLED for (int k = n - 1; k > i; k--) rest -= own[k] * x[k];
     if (!is_among(held, i)) x[i] = rest;
@@ -79,7 +79,7 @@ void triangle_solve(int n, const double *t, parameter_set held, double *x){FOR_S
 INLINED double fall_with(int n, const double *t, const double *x, double curvature) {
   double fall = 0;
   UNROLLED for (int i = 0; i < n; i++) {
-    const double *own = t + i * (n + 1);
+    const double *own = t + row_start(n, i);
     double reached = x[i];
     UNROLLED for (int k = i + 1; k < n; k++) reached += own[k] * x[k];
     fall += own[i] * reached * (2 * own[n] - curvature * reached);
@@ -93,7 +93,7 @@ double triangle_linear_fall(int n, const double *t, const double *x) { return fa
 
 void triangle_gradient(int n, const double *t, double *gradient) {
   for (int i = n - 1; i >= 0; i--) {
-    const double *own = t + i * (n + 1);
+    const double *own = t + row_start(n, i);
     gradient[i] = own[i] * own[n];
     for (int k = i + 1; k < n; k++) gradient[k] += own[k] * gradient[i];
   }
@@ -102,7 +102,7 @@ void triangle_gradient(int n, const double *t, double *gradient) {
 double triangle_inverse_form(int n, const double *t, double *q) {
   double form = 0;
   for (int i = 0; i < n; i++) {
-    const double *own = t + i * (n + 1);
+    const double *own = t + row_start(n, i);
     if (own[i] > 0) form += q[i] * q[i] / own[i];
     for (int k = i + 1; k < n; k++) q[k] -= own[k] * q[i];
   }
@@ -111,7 +111,7 @@ double triangle_inverse_form(int n, const double *t, double *q) {
 
 INLINED bool invert(int n, const double *t, double *inverse) {
   UNROLLED for (int i = n - 1; i >= 0; i--) {
-    const double *own = t + i * (n + 1);
+    const double *own = t + row_start(n, i);
     if (!(own[i] > 0)) return false;
     double diagonal = 1 / own[i];
     UNROLLED for (int j = i + 1; j < n; j++) {

@@ -35,6 +35,7 @@ typedef uint64_t parameter_set;
 static inline bool is_among(parameter_set set, int i) { return set >> i & 1; }
 static inline parameter_set only(int i) { return (parameter_set)1 << i; }
 static inline int triangle_size(int n) { return n * (n + 1); }
+static inline int row_start(int n, int row) { return row * (n + 1); }
 static inline int product_at(int row, int column) { return row * (row + 1) / 2 + column; }
 
 // Takes in the equation row[0] x[0] + ... = row[n], whose numbers before `first` are 0. The row is used up.

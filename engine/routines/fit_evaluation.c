@@ -17,7 +17,7 @@ INLINED void factor_products(int n, evaluation *restrict e, double *restrict pro
     spans[i] = squares[i] > 0 ? 1 / lengths[i] : 0;
   }
   UNROLLED for (int i = 0; i < n; i++) {
-    double *own = t + i * (n + 1), pivot = products[product_at(i, i)];
+    double *own = t + row_start(n, i), pivot = products[product_at(i, i)];
     double inverse = pivot > least * squares[i] ? 1 / pivot : 0;
     own[i] = inverse > 0 ? pivot * spans[i] * spans[i] : 0;
     UNROLLED for (int j = 0; j < i; j++) own[j] = 0;
@@ -41,8 +41,8 @@ INLINED void take_sums(int n, evaluation *e, const vg_fit *fit, const void *sums
   }
   *e = (evaluation){.unit = 1, .squares = totals[products - 1], .power = totals[products]};
   e->cost = fit->is_least_squares ? e->squares : totals[products + 1];
-  double all = e->cost + e->squares + e->power; // no product is larger than both its squares
-  for (int i = 0; i < n; i++) all += totals[product_at(i, i)];
+  double all = e->cost + e->squares + e->power;                // no product is larger than both its squares
+  for (int i = 0; i < n; i++) all += totals[product_at(i, i)]; // NOLINT(clang-analyzer-core.uninitialized.Assign)
   e->fault = fault_of(totals[products + 1], isfinite(all));
   factor_products(n, e, totals, 8 * fit_epsilon(fit));
 }
@@ -58,9 +58,9 @@ static double unit_for(double x) { return x > 0 ? ldexp(1, (int)smaller(larger(i
 void evaluate_rows(evaluation *e, const vg_fit *fit, const double *rows, int slot) {
   int n = fit->count, width = n + 3;
   const double *first = rows + slot * fit->points * width, *end = first + fit->points * width;
-  double peaks[FIT_MOST_PARAMETERS + 2], factors[FIT_MOST_PARAMETERS + 2], squares[FIT_MOST_PARAMETERS + 2];
+  double peaks[FIT_MOST_PARAMETERS + 2] = {0}, factors[FIT_MOST_PARAMETERS + 2] = {0},
+                                     squares[FIT_MOST_PARAMETERS + 2] = {0};
   double cost = 0, nothing = 0; // which a number that is not finite turns to NaN
-  for (int i = 0; i < n + 2; i++) peaks[i] = squares[i] = 0;
   for (const double *row = first; row < end; row += width) {
     for (int i = 0; i < n + 2; i++) peaks[i] = larger(fabs(row[i]), peaks[i]), squares[i] += 0 * row[i];
     cost = row[n + 2] == -INFINITY || cost == -INFINITY ? -INFINITY : cost + row[n + 2];

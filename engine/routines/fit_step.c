@@ -46,6 +46,7 @@ INLINED double free_length(const step *s) {
   return sqrt(squares);
 }
 
+// NOLINTBEGIN(clang-analyzer-core.UndefinedBinaryOperatorResult): it takes the count of ratios to change between calls
 static void solve_damped(step *s, double *damped, const double *plain) {
   int n = s->m->n;
   memcpy(damped, plain, (size_t)triangle_size(n) * sizeof *plain);
@@ -61,11 +62,12 @@ static void solve_damped(step *s, double *damped, const double *plain) {
 // Finds the step whose length is within a tenth of the radius, or the undamped one if that is shorter.
 static void fit_to_radius(step *s) {
   const model *m = s->m;
+  int n = m->n;
   double rest[LARGEST_TRIANGLE], damped[LARGEST_TRIANGLE], q[FIT_MOST_PARAMETERS], low = 0, high = 0;
-  if (s->held) triangle_restrict(m->n, rest, m->triangle, s->held, s->x);
+  if (s->held) triangle_restrict(n, rest, m->triangle, s->held, s->x);
   const double *plain = s->held ? rest : m->triangle;
-  triangle_gradient(m->n, plain, q);
-  for (int i = 0; i < m->n; i++) high += q[i] / s->ratios[i] * (q[i] / s->ratios[i]);
+  triangle_gradient(n, plain, q);
+  for (int i = 0; i < n; i++) high += q[i] / s->ratios[i] * (q[i] / s->ratios[i]);
   high = sqrt(high) / s->radius;
   double next = 0;
   for (int tries = 0; tries < DAMPING_TRIES; tries++) {
@@ -76,10 +78,12 @@ static void fit_to_radius(step *s) {
     double length = free_length(s), excess = length - s->radius;
     if (fabs(excess) <= s->radius / 10 || (next == 0 && excess < 0)) break;
     *(excess < 0 ? &high : &low) = next;
-    for (int i = 0; i < m->n; i++) q[i] = is_among(s->held, i) ? 0 : s->ratios[i] * (s->ratios[i] * s->x[i] / length);
-    next += excess / s->radius / triangle_inverse_form(m->n, damped, q);
+    for (int i = 0; i < n; i++) q[i] = is_among(s->held, i) ? 0 : s->ratios[i] * (s->ratios[i] * s->x[i] / length);
+    next += excess / s->radius / triangle_inverse_form(n, damped, q);
   }
 }
+
+// NOLINTEND(clang-analyzer-core.UndefinedBinaryOperatorResult)
 
 // Sets the trial, and holds the parameter that meets its limit soonest. False if none does.
 INLINED bool stop_at_first_bound(step *s) {
