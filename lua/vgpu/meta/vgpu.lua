@@ -685,6 +685,8 @@
 ---@field vector_norm fun(x: any, ord?: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The norm of order ord (2) of the elements over some axes, or of all.
 
 ---@class vgpu.models
+---@field airy fun(): (vgpu.Result, ...) # A ufunc of x: a line through an Airy pattern, with amplitude, x0, its first dark ring's radius, and offset.
+---@field airy2d fun(): (vgpu.Result, ...) # A ufunc of x and y: an Airy pattern, with amplitude, x0, y0, the radius of the first dark ring, and offset.
 ---@field diamond fun(): (vgpu.Result, ...) # A ufunc of x and y: a rhombus, with amplitude, x0, y0, width, height, offset, and the fixed width of its edge.
 ---@field disc fun(): (vgpu.Result, ...) # A ufunc of x and y: a disc, with amplitude, x0, y0, radius, offset, and the fixed width of its edge.
 ---@field exponential fun(n?: any): (vgpu.Result, ...) # Makes a ufunc of x: amplitude * exp(-rate * x) + offset, or n terms with amplitude1, rate1 and so on.

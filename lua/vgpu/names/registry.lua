@@ -70,6 +70,8 @@ local function find_builtin(name)
   return builtins[name] or (aliases[name] and find_builtin(aliases[name]))
 end
 
+registry.find_builtin = find_builtin
+
 ---@param name string
 ---@return vgpu.Entry?
 function registry.find(name)

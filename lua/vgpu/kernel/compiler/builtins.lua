@@ -222,6 +222,7 @@ local EFFECTFUL_GROUPS = { system = true, files = true, exchange = true, images 
 ---@return vgpu.Entry?
 local function entry_of(f)
   local entry = errors.names[f] and registry.find(errors.names[f])
+  if entry and entry.public ~= f then entry = registry.find_builtin(errors.names[f]) end -- the user has shadowed it
   return entry and entry.public == f and entry or nil
 end
 

@@ -131,6 +131,7 @@ end
 
 local function read_bounds(problem, given, name)
   local what, ends = ("the bounds of '%s'"):format(name), { -math.huge, math.huge }
+  ---@cast ends any
   if type(given) ~= "table" then
     errors.expected("{low, high} for " .. what, given)
   end

@@ -88,6 +88,7 @@ end
 ---@field floor vgpu.Tensor
 ---@field centre vgpu.Tensor[] along each variable
 ---@field spread vgpu.Tensor[] the root mean square distance from there of its upper half, weighted by height squared
+---@field mean_spread vgpu.Tensor along the first two variables
 ---@field slant? vgpu.Tensor the correlation of the first two variables, in the same way
 
 ---Measures the one peak or dip in each model's data.
@@ -127,6 +128,7 @@ function estimates.peak(observed, variables)
     peak.centre[i], peak.spread[i] =
       add(middles[i], multiply(centre, halves[i])), multiply(spreads[i], or_one(halves[i]))
   end
+  peak.mean_spread = multiply(add(peak.spread[1], peak.spread[2] or peak.spread[1]), 0.5)
   peak.slant = places[2] and divide(average(multiply(places[1], places[2])), multiply(spreads[1], spreads[2]))
   return peak
 end

@@ -17,10 +17,11 @@ DEFAULTS.width, DEFAULTS.height, DEFAULTS.waist, DEFAULTS.rayleigh = 4, 3, 2, 3
 local CENTRES = { "x0", "y0", "z0" }
 local SIGMA_IN_SPREADS = 2.4 -- see vgpu.Peak
 local ROOT_HALF, ROOT_TWO_PI = sqrt(0.5), sqrt(2 * math.pi)
+local FIRST_DARK_RING = 3.8317059702075125
 
 -- A function of the library as a kernel may call it.
 local function op(name)
-  return registry.public(assert(registry.find(name)))
+  return registry.public(assert(registry.find_builtin(name)))
 end
 
 -- `sizes` adds the model's other starts, given the peak.
@@ -31,7 +32,6 @@ local function measuring(sizes)
     for i, centre in ipairs(peak.centre) do
       found[CENTRES[i]] = centre
     end
-    peak.mean_spread = peak.spread[2] and multiply(add(peak.spread[1], peak.spread[2]), 0.5) or peak.spread[1]
     sizes(found, peak)
     return found
   end
@@ -137,6 +137,7 @@ end
 function peaks.gaussian2d(shape, integrated, pixel)
   shape, pixel =
     arguments.choice(shape, "the shape", { "round", "elliptical", "rotated" }), read_pixel(integrated, pixel)
+  ---@type function
   local profile = (shape == "rotated" and turned_profile or upright_profile)(pixel)
   local functions = {
     round = function(x, y, amplitude, x0, y0, sigma, offset)
@@ -175,10 +176,38 @@ function peaks.gaussian_beam()
   )
 end
 
+-- (2 J1(v) / v)^2, from the square of the distance in radii. The series keeps the slope right at the centre.
+local function airy_profile()
+  local j1 = op "j1"
+  return function(squared)
+    local q = squared * FIRST_DARK_RING ^ 2
+    if q < 0.1 then
+      return (1 - q / 8 * (1 - q / 24 * (1 - q / 48 * (1 - q / 80 * (1 - q / 120))))) ^ 2
+    end
+    return 4 * j1(sqrt(q)) ^ 2 / q
+  end
+end
+
 local function measuring_radius(in_spreads)
   return measuring(function(found, peak)
     found.radius = multiply(peak.mean_spread, in_spreads)
   end)
+end
+
+---@return table ufunc
+function peaks.airy()
+  local profile = airy_profile()
+  return declare(function(x, amplitude, x0, radius, offset)
+    return amplitude * profile(((x - x0) * (1 / radius)) ^ 2) + offset
+  end, DEFAULTS, measuring_radius(2.8 * SIGMA_IN_SPREADS))
+end
+
+---@return table ufunc
+function peaks.airy2d()
+  local profile = airy_profile()
+  return declare(function(x, y, amplitude, x0, y0, radius, offset)
+    return amplitude * profile(((x - x0) * (1 / radius)) ^ 2 + ((y - y0) * (1 / radius)) ^ 2) + offset
+  end, DEFAULTS, measuring_radius(2.8 * SIGMA_IN_SPREADS))
 end
 
 -- A hard edge has no slope to fit by. This one rises at 1 / edge where it is steepest.

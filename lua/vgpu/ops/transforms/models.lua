@@ -29,7 +29,7 @@ end
 local function define_peak(text, summary)
   local name = text:match("^[%w_]+")
   define("models." .. text, summary, maker("peaks", name))
-  registry.find("models." .. name).dress = as_ufunc
+  registry.find_builtin("models." .. name).dress = as_ufunc
 end
 
 define_peak("gaussian(integrated?, pixel?)", "A ufunc of x: a Gaussian peak, with amplitude, x0, sigma and offset.")
@@ -44,6 +44,14 @@ define_peak(
 define_peak(
   "gaussian_beam()",
   "A ufunc of x, y and z: a focused beam's intensity, with amplitude, x0, y0, z0, waist, rayleigh and offset."
+)
+define_peak(
+  "airy()",
+  "A ufunc of x: a line through an Airy pattern, with amplitude, x0, its first dark ring's radius, and offset."
+)
+define_peak(
+  "airy2d()",
+  "A ufunc of x and y: an Airy pattern, with amplitude, x0, y0, the radius of the first dark ring, and offset."
 )
 define_peak(
   "disc()",
