@@ -104,7 +104,7 @@ static void fill_row(tiling *t, const launch *l, const reduction_order *order, i
   int64_t segment = order->lanes ? order->segment : 1, *extents = t->extents;
   fill_axes(t, &l->space, l->kept, last + 1, larger(capacity, smaller(segment, l->space.dims[last])));
   if (extents[last] < l->space.dims[last]) extents[last] -= extents[last] % segment;
-  if (!order->chunk) return;
+  if (!order->chunk || l->space.dims[order->chunk_axis] < 2 * order->chunk) return; // a run-time length may leave one
   int64_t *along_chunks = &extents[order->chunk_axis];
   *along_chunks = smaller(order->chunk, (int64_t)1 << (63 - __builtin_clzll(*along_chunks)));
   for (int d = l->kept; d < order->chunk_axis; d++) extents[d] = 1;
