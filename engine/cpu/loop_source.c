@@ -79,14 +79,17 @@ static void call_library(loop_writer *w, const walk *at, step *s) {
 
 // ---- Kernels ----
 
+// The most points at which a kernel is inline; 0 if it never is.
+//
 // An inline kernel with vectors costs the compiler up to a tenth of a second each time that it appears, whereas equal
 // outside kernels share their code. So once the function is long, only the tiniest go on being inline.
-static bool is_inline(const loop_writer *w, const launch *l, const reduction_order *order) {
+static int64_t most_points_inline(const loop_writer *w, const launch *l, const reduction_order *order) {
   enum { LONG_FUNCTION = 32 << 10, TINY_KERNEL = 16 };
-  int64_t work = shape_size(&l->space) * l->kernel->cost;
-  if (l->kernel->loops || order->chunk) return false;
-  if (w->out.length > LONG_FUNCTION && shape_size(&l->space) > TINY_KERNEL) return false;
-  return w->is_shared || l->kernel->scatters || work < (int64_t)2 * WORK_OF_A_THREAD;
+  if (l->kernel->loops || (order->chunk && !l->limits[order->chunk_axis])) return 0;
+  int64_t most =
+      w->is_shared || l->kernel->scatters ? INT64_MAX : ((int64_t)2 * WORK_OF_A_THREAD - 1) / l->kernel->cost;
+  if (w->out.length > LONG_FUNCTION && most > TINY_KERNEL) most = TINY_KERNEL;
+  return order->chunk && most > order->chunk ? order->chunk : most; // a row of one chunk is like one of none
 }
 
 static void note_instructions(loop_writer *w, const kernel *k) {
@@ -112,12 +115,33 @@ static void write_inline(loop_writer *w, kernel_site *site, const reduction_orde
   mem_free(n);
 }
 
+// The one axis of a vector, or of a few side by side, whose length is known only at run time; or else -1.
+static int ragged_axis(const launch *l) {
+  enum { MOST_VECTORS = 16 };
+  int found = -1;
+  for (int d = 0; d < l->space.ndim; d++) {
+    if (l->limits[d] && shape_size(&l->space) / l->space.dims[d] <= MOST_VECTORS) found = d;
+  }
+  return found;
+}
+
+// A range of a long array may well be short, as a sparse matrix's row is, so its kernel is written both ways.
 static void write_launch(loop_writer *w, kernel_site *site, outside_step outside) {
-  const kernel *k = site->launch->kernel;
-  reduction_order order = order_for(site->launch);
-  if (is_inline(w, site->launch, &order)) {
+  const launch *l = site->launch;
+  const kernel *k = l->kernel;
+  reduction_order order = order_for(l);
+  int64_t most = most_points_inline(w, l, &order), points = shape_size(&l->space);
+  order.chunk = 0;
+  if (points <= most) {
     write_inline(w, site, &order);
     return;
+  }
+  int axis = ragged_axis(l);
+  if (axis >= 0 && most > 0) {
+    text_format(&w->out, "if (%s <= %" PRId64 ") ", site->lengths[l->limits[axis] - 1].chars,
+                most / (points / l->space.dims[axis]));
+    write_inline(w, site, &order);
+    text_add(&w->out, "else ");
   }
   open_call(w, outside);
   for (const instruction *i = k->code; i < k->code + k->length; i++) {

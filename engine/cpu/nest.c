@@ -76,9 +76,9 @@ static void arrange_map(loop_nest *n, const launch *l, const traits *t) {
 
 // Elements that are taken one after another can still be vectors, across the rows.
 static void arrange_rows(loop_nest *n, const launch *l, const reduction_order *order) {
-  enum { FEWEST_ROWS = 4, STRIP = 32 };
+  enum { STRIP = 32 };
   bool is_long = launch_row_length(l) > SHORT_AXIS;
-  bool across = !order->lanes && n->kept > 0 && l->space.dims[n->kept - 1] >= FEWEST_ROWS &&
+  bool across = !order->lanes && n->kept > 0 && l->space.dims[n->kept - 1] >= FEWEST_ADJACENT_ROWS &&
                 (order->interleaved || (!is_long && launch_rows(l) >= STRIP / 2));
   bool whole_rows = l->kernel->form == FORM_ROWS;
   if (across) {
@@ -159,8 +159,8 @@ void nest_make(loop_nest *n, const launch *l, const reduction_order *order, bool
   n->chunked = order->chunk;
   n->fastmath = l->fastmath;
   n->narrow_checks = checks_are_narrow(l);
-  n->splits =
-      !k->scatters && (k->loops || t.has_library || (t.has_lookup && (t.arithmetic > LIGHT_KERNEL || n->lanes)));
+  bool wants_vectors = t.arithmetic > LIGHT_KERNEL || (n->lanes && !l->limits[n->lane_axis]); // often short
+  n->splits = !k->scatters && (k->loops || t.has_library || (t.has_lookup && wants_vectors));
   if (n->rank > 0) {
     if (k->form == FORM_MAP) arrange_map(n, l, &t);
     if (k->form != FORM_MAP) arrange_rows(n, l, order);

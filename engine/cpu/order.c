@@ -35,6 +35,12 @@ static bool rows_interleave(const launch *l) {
   return votes > 0;
 }
 
+// Whether interleaved rows advance together, as the lanes of vectors.
+static bool goes_across(const reduction_order *order, const launch *l) {
+  return order->interleaved && launch_rows(l) >= FEWEST_ROWS_ACROSS &&
+         l->space.dims[l->kept - 1] >= FEWEST_ADJACENT_ROWS;
+}
+
 static int64_t count_chunks(const launch *l, bool across) {
   // With fewer positions in a chunk, merging the totals would rival making them. It pays to stay well clear of that
   // once there are a few chunks.
@@ -48,7 +54,7 @@ static int64_t count_chunks(const launch *l, bool across) {
 }
 
 static void cut_into_chunks(reduction_order *order, const launch *l, bool finds_position) {
-  int64_t count = count_chunks(l, order->interleaved && launch_rows(l) >= FEWEST_ROWS_ACROSS);
+  int64_t count = count_chunks(l, goes_across(order, l));
   if (count == 1) return;
   int last = l->space.ndim - 1, axis = l->kept;
   for (int d = l->kept + 1; d <= last && !finds_position; d++) {
@@ -73,8 +79,7 @@ reduction_order order_for(const launch *l) {
     finds_position |= reducer_finds_position(i->op);
   }
   order.interleaved = rows_interleave(l);
-  bool across = order.interleaved && launch_rows(l) >= FEWEST_ROWS_ACROSS;
-  if (in_turn || across || l->space.dims[l->space.ndim - 1] < order.lanes) order.lanes = 0;
+  if (in_turn || goes_across(&order, l) || l->space.dims[l->space.ndim - 1] < order.lanes) order.lanes = 0;
   if (!in_turn && k->form == FORM_FOLD && k->reduction_count) cut_into_chunks(&order, l, finds_position);
   return order;
 }

@@ -7,7 +7,7 @@
 #pragma once
 #include "kernel/kernel.h"
 
-enum { FEWEST_ROWS_ACROSS = 8 };
+enum { FEWEST_ROWS_ACROSS = 8, FEWEST_ADJACENT_ROWS = 4 };
 
 typedef struct {
   int lanes;       // 0 if elements are taken one after another, as they also are in a run shorter than this

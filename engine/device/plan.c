@@ -2,7 +2,7 @@
 
 array array_in_slot(const place *where, slot value) {
   array a = {value.buffer, where->dtype, where->shape, where->layout};
-  a.layout.offset = value.start / dtype_size(where->dtype);
+  a.layout.offset = value.start >> __builtin_ctz(dtype_size(where->dtype));
   return a;
 }
 

@@ -33,6 +33,32 @@ describe("a compiled loop", function()
     end
   end)
 
+  it("takes short ranges of a long array inline, and long ones with the bits that the interpreter gives", function()
+    local script = [[
+      local vg = require "vgpu"
+      local lengths = vg.concatenate { vg.arange(3000) % 40, vg.array { 5000, 40000, 70000, 150000 } }
+      local ends = lengths:cumsum()
+      local values, x = vg.arange(ends[-1]):sin(), vg.arange(50):cos()
+      local columns = (vg.arange(ends[-1]) * 7 % 50 + 1):astype("int32")
+      local product = vg.jit(function(first, last)
+        local y = vg.ref(vg.zeros(#last))
+        vg.fori_loop(1, #last, function(i)
+          local row = { { first[i], last[i] } }
+          y[i] = values[row]:dot(x[columns[row] ])
+        end)
+        return vg.freeze(y)
+      end)
+      local y = product(vg.maximum(ends - lengths + 1, 1), ends)
+      local totals = vg.concatenate { vg.zeros(1), (values * x[columns]):cumsum() }
+      vg.testing.assert_allclose(y, totals[ends + 1] - totals[ends - lengths + 1], { atol = 1e-9 })
+      print(vg.stats().dispatches .. " " .. y:view("uint64"):sum())
+    ]]
+    local function run(env) return support.succeeds(support.run_lua(script, { env = env })):match("(%d+) (.*)") end
+    local launches, bits = run { VGPU_COMPILE = "wait" }
+    assert(tonumber(launches) < 1000, launches .. " launches")
+    assert.equal(select(2, run { VGPU_CC = "none" }), bits)
+  end)
+
   it("names the first bad turn, whichever thread meets it", function()
     local turns, table_of_rows = 60000, vg.eval(vg.arange(80):reshape(10, 8))
     local compiled = vg.jit(function(positions)
