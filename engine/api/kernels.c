@@ -50,7 +50,7 @@ vg_status vg_check_fits(vg_value *out, const vg_value *x, int t) {
 
 vg_status vg_scalar_program(vg_program **out, const vg_program *traced) {
   int scope = call_begin();
-  *out = program_simplify(traced, false);
+  *out = scalar_tidied(traced);
   return call_end(scope);
 }
 

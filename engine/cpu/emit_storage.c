@@ -56,6 +56,19 @@ static void declare_value_array(writer *w, int n, int *lasts_until) {
   declare_in_scratch(w, type, name.chars, w->offsets[n]);
 }
 
+// Each read of a dense row has one line of the transposed copy.
+static void declare_row_array(writer *w, int n) {
+  const instruction *i = instruction_at(w, n);
+  const value_note *note = note_of(w, n);
+  int64_t bytes = note->row_span * w->nest->capacity * dtype_size(i->dtype);
+  if (note->row == n) {
+    declare_in_scratch(w, c_type(i), phrase_of("rows%d", n).chars, reserve(w, bytes));
+    declare_in_scratch(w, c_type(i), phrase_of("lines%d", n).chars, reserve(w, bytes));
+  }
+  text_format(w->out, "%s *const a%d = lines%d + %" PRId64 ";\n", c_type(i), n, note->row,
+              i->args[GATHER_SHIFT] * w->nest->capacity);
+}
+
 static void declare_arrays(writer *w) {
   const kernel *k = w->kernel;
   int *lasts_until = mem_new(int, k->length);
@@ -68,7 +81,8 @@ static void declare_arrays(writer *w) {
       declare_array(w, spell_total_type(k, i), phrase_of("t%d", n), count);
       if (spell_extra_type(k, i)) declare_array(w, spell_extra_type(k, i), phrase_of("x%d", n), count);
     }
-    if (!item->takes && note_of(w, n)->escapes) declare_value_array(w, n, lasts_until);
+    if (note_of(w, n)->row_span) declare_row_array(w, n);
+    if (!item->takes && note_of(w, n)->escapes && !note_of(w, n)->row_span) declare_value_array(w, n, lasts_until);
     if (checks_in_lanes(w, n)) declare_array(w, c_type(&k->code[i->args[0]]), phrase_of("checked%d", n), count);
     if (is_staged(w, i)) declare_array(w, c_type(i), phrase_of("staged%d", i->slot), w->nest->block * w->nest->segment);
   }
@@ -118,7 +132,7 @@ void write_declarations(writer *w) {
     text_format(w->out, "const int64_t from%d = from[%d], to%d = to[%d];\n", d, d, d, d);
   }
   for (const instruction *i = k->code; i < k->code + k->length; i++) {
-    if (instruction_has_operand(i)) declare_operand(w, i);
+    if (instruction_owns_operand(i)) declare_operand(w, i);
     for (int b = 0; i->code == K_CHECK && !w->site && b < 4; b++) {
       text_format(w->out, "const int64_t c%d_%d = frame->numbers[%d];\n", i->slot, b,
                   number_of_bounds(w->nest->rank, k, i->slot) + b);

@@ -192,13 +192,33 @@ static void write_library_operand(text *call, writer *w, int n, int value) {
   }
 }
 
+static void write_dense_row(writer *w, int n) {
+  const instruction *i = instruction_at(w, n);
+  int span = note_of(w, n)->row_span, size = dtype_size(i->dtype);
+  declare_arguments(w, n);
+  text_format(&w->inside, "__builtin_memcpy(rows%d + k * %d, p%d + v%d + ", n, span, i->slot, i->args[0]);
+  write_distance_at(&w->inside, w, i, NULL, NULL);
+  text_format(&w->inside, ", %d);\n", span * size);
+  write_plain_loop(w, true);
+  w->out->broken |= w->inside.broken;
+  text_free(&w->inside);
+  text_format(w->out, "frame->transpose(%d, lines%d, %d, rows%d, %d, %d, hi - lo);\n", size, n, (int)w->nest->capacity,
+              n, span, span);
+}
+
 static void write_apart(writer *w, int n) {
   const instruction *i = instruction_at(w, n);
+  if (note_of(w, n)->row_span) {
+    if (note_of(w, n)->row == n) write_dense_row(w, n);
+    return;
+  }
   if (i->code == K_GATHER) {
     declare_arguments(w, n);
     write_fetch(&w->inside, w, n);
     text_format(&w->inside, "%s[k] = v%d;\n", array_of(w, n).chars, n);
-    write_plain_loop(w, false);
+    const kernel_item *next = w->item + 1;
+    if (next < w->plan.items + w->plan.item_count && next->stretch == w->stretch) return; // the rest of its row
+    write_plain_loop(w, i[-1].code == K_GATHER && note_of(w, n - 1)->stretch == w->stretch);
     w->out->broken |= w->inside.broken;
     text_free(&w->inside);
     return;

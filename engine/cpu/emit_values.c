@@ -56,6 +56,7 @@ static void write_element(text *out, const writer *w, const instruction *i, int 
   text_format(out, "p%d[", i->slot);
   write_distance_at(out, w, i, NULL, NULL);
   if (offset >= 0) text_format(out, " + v%d", offset);
+  if (i->code == K_GATHER && i->args[GATHER_SHIFT]) text_format(out, " + %dLL", i->args[GATHER_SHIFT]);
   text_add(out, "]");
 }
 

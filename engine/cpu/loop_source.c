@@ -145,7 +145,7 @@ static void write_launch(loop_writer *w, kernel_site *site, outside_step outside
   }
   open_call(w, outside);
   for (const instruction *i = k->code; i < k->code + k->length; i++) {
-    if (!instruction_has_operand(i)) continue;
+    if (!instruction_owns_operand(i)) continue;
     const char *address = site->addresses[i->slot].chars;
     text_format(&w->out, "[%d] = ", i->slot);
     if (i->code == K_SCALAR) pass_number(w, i->dtype, phrase_of("*(%s *)(%s)", dtypes[i->dtype].c_type, address));

@@ -80,7 +80,7 @@ static bool is_uniform(const schedule *s, const instruction *i) {
 
 static bool gathers_runs(const schedule *s, const instruction *i) {
   const box *b = box_of(s, i);
-  if (i->code != K_GATHER || b->rank != 2) return false;
+  if (i->code != K_GATHER || i->args[GATHER_SHIFT] || b->rank != 2) return false;
   const instruction *offsets = &s->launch->kernel->code[i->args[0]];
   return offsets->code == K_LOAD && strides_of(s, offsets)[b->axes[1]] == 0 && strides_of(s, i)[b->axes[1]] == 1 &&
          !shares_elements(s, offsets, K_STORE, 0);

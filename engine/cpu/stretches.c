@@ -79,6 +79,10 @@ static void note_reads(stretches *s, const kernel *k, const loop_nest *n, const 
   note->last_use = item->stretch;
 }
 
+static bool reads_same_row(const instruction *a, const instruction *b) {
+  return a->code == K_GATHER && b->code == K_GATHER && a->slot == b->slot && a->args[0] == b->args[0];
+}
+
 // A long formula in a loop has a stretch to itself, since a CPU overlaps vectors only while their chains are short.
 static void number_stretches(stretches *s, const kernel *k, const loop_nest *n) {
   int stretch = 0, previous = -1;
@@ -89,12 +93,33 @@ static void number_stretches(stretches *s, const kernel *k, const loop_nest *n) 
     own->is_apart = n->splits && own->varies && stands_apart(k, i);
     bool is_new_section = item == s->items || item[-1].section != item->section;
     bool ends = own->is_apart || i->code == K_LOOP || i->code == K_REPEAT || is_long(s, k, at);
-    stretch += is_new_section || ends || is_long(s, k, previous);
+    if (own->is_apart && !is_new_section && reads_same_row(&k->code[previous], i)) {
+      stretch--;
+    } else {
+      stretch += is_new_section || ends || is_long(s, k, previous);
+    }
     item->stretch = stretch;
     *(item->takes ? &own->taken_in : &own->stretch) = own->varies || item->takes ? stretch : 0;
     own->escapes |= own->varies && (own->is_apart || i->code == K_VARIABLE);
     previous = at;
     stretch += own->is_apart || i->code == K_LOOP;
+  }
+}
+
+// Many adjacent elements of each lane are quicker to copy together and transpose than to fetch one by one.
+static void find_dense_rows(stretches *s, const kernel *k, const loop_nest *n) {
+  enum { FEWEST_READS = 8, MOST_ELEMENTS = 1 << 15 };
+  for (int first = 0, end = 1; first < k->length; first = end++) {
+    int span = k->code[first].args[GATHER_SHIFT] + 1;
+    if (!s->notes[first].is_apart || k->code[first].code != K_GATHER) continue;
+    for (; end < k->length && reads_same_row(&k->code[first], &k->code[end]); end++) {
+      if (k->code[end].args[GATHER_SHIFT] >= span) span = k->code[end].args[GATHER_SHIFT] + 1;
+    }
+    bool is_dense = end - first >= FEWEST_READS && span <= 2 * (end - first) && span * n->capacity <= MOST_ELEMENTS;
+    for (int at = first; is_dense && dtype_size(k->code[first].dtype) >= 4 && at < end; at++) {
+      s->notes[at].row = first;
+      s->notes[at].row_span = span;
+    }
   }
 }
 
@@ -121,6 +146,7 @@ bool stretches_make(stretches *s, const kernel *k, const loop_nest *n) {
   find_varying(s->notes, k, n);
   list_items(s, k);
   number_stretches(s, k, n);
+  find_dense_rows(s, k, n);
   find_escapes(s, k, n);
   return true;
 }

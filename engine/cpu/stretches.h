@@ -15,7 +15,9 @@ typedef struct {
   int section;   // 2 * phase for per-row work, and one more for elements; CONSTANT_SECTION if it needs only scalars
   int stretch;   // in which it is computed, from 1; 0 if it is not computed in one
   int taken_in;  // for a K_REDUCE, the stretch that adds to its total
-  int last_use;  // the last stretch that reads its array
+  int row_span;  // for a gather of a dense row, how many elements that covers; its first instruction is `row`
+  int row;
+  int last_use; // the last stretch that reads its array
 } value_note;
 
 enum { CONSTANT_SECTION = -1 };

@@ -139,13 +139,14 @@ static void gather(const worker *w, int index, int count) {
   const instruction *i = instruction_at(w, index);
   dtype offset_type = instruction_at(w, i->args[0])->dtype;
   const void *offsets = w->values[i->args[0]];
-  int64_t strides[MAX_DIMS];
+  int64_t strides[MAX_DIMS], shift = i->args[GATHER_SHIFT];
+  const char *first = first_element(w, i) + shift * dtype_size(i->dtype);
   if (is_uniform(w, i->args[0])) {
-    load(w, index, scalar_to_int(offset_type, scalar_load(offset_type, offsets)));
+    load(w, index, shift + scalar_to_int(offset_type, scalar_load(offset_type, offsets)));
   } else if (offset_type == VG_INT32 && !box_strides(w, i, strides)) {
-    gather_by_int32(w->values[index], first_element(w, i), offsets, dtype_size(i->dtype), count);
+    gather_by_int32(w->values[index], first, offsets, dtype_size(i->dtype), count);
   } else {
-    gather_elements(w->values[index], first_element(w, i), offset_addresses(w, i, count), dtype_size(i->dtype), count);
+    gather_elements(w->values[index], first, offset_addresses(w, i, count), dtype_size(i->dtype), count);
   }
 }
 

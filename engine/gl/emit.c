@@ -80,6 +80,7 @@ static void write_address(emitter *e, const char *indent, int n) {
   write_distance(e, port_of(e, i)->word, i->per_row);
   if (i->code == K_GATHER) {
     text_format(&e->main, " + int(from_%s(v%d).x)", dtype_name(argument(e, i, 0)->dtype), i->args[0]);
+    if (i->args[GATHER_SHIFT]) text_format(&e->main, " + %d", i->args[GATHER_SHIFT]);
     if (!i->per_row) text_format(&e->main, ";\n%sif (!inside[c]) at%d = 0", indent, n);
   }
   text_add(&e->main, ";\n");

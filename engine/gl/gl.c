@@ -41,7 +41,8 @@ static outcome run_kernel(int device, const launch *l) {
   use uses[KERNEL_MAX_OPERANDS];
   int count = 0;
   for (const instruction *i = code; i < end; i++) {
-    if (i->code == K_LOAD || i->code == K_GATHER) uses[count++] = reading(l->operands[i->slot].buffer, i->dtype);
+    bool reads = (i->code == K_LOAD || i->code == K_GATHER) && instruction_owns_operand(i);
+    if (reads) uses[count++] = reading(l->operands[i->slot].buffer, i->dtype);
   }
   for (const instruction *i = code; i < end; i++) {
     if (!instruction_writes(i)) continue;

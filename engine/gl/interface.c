@@ -21,7 +21,7 @@ static void plan_words(interface *io, const kernel *k, const variant *v) {
   io->position_word = take(&next, k->form == FORM_MAP ? 0 : strided);
   io->check_words = take(&next, k->check_count * CHECK_WORDS);
   for (const instruction *i = k->code; i < k->code + k->length; i++) {
-    if (!instruction_has_operand(i)) continue;
+    if (!instruction_owns_operand(i)) continue;
     int words = i->code == K_SCALAR || variant_is_flat(v, i->slot) ? 2 : strided;
     io->ports[i->slot] = (port){i, take(&next, words), NO_BINDING, i->slot};
   }

@@ -56,7 +56,7 @@ static bool record_copy(batch *b, const operand *to, const operand *from, const 
 // Copies the staged loads in or the staged stores out.
 static bool move_staged(batch *b, const launch *l, draft *d, const bool *staged, bool stores) {
   for (const instruction *i = d->code; i < d->code + d->kernel.length; i++) {
-    if (!instruction_has_operand(i) || !staged[i->slot]) continue;
+    if (!instruction_owns_operand(i) || !staged[i->slot]) continue;
     shape space = space_of(l, i);
     operand *own = &l->operands[i->slot], *temporary = &d->operands[i->slot];
     if (!stores && !make_temporary(b, temporary, &space, i->dtype)) return false;

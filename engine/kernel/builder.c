@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/settings.h"
-#include "ir/map.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,8 +23,8 @@ void builder_reset(builder *b) {
 void builder_free(builder *b) { block_free(b, sizeof *b); }
 
 static int too_long(void) {
-  refuse("the kernel is too long: the limits are %d operations and %d reads of constants", LOOPING_MAX_LENGTH,
-         KERNEL_MAX_OPERANDS - MAP_MOST_OUTPUTS);
+  refuse("the kernel is too long: the limits are %d operations, %d checks of positions and %d tensors",
+         LOOPING_MAX_LENGTH, KERNEL_MAX_LENGTH, KERNEL_MAX_OPERANDS);
   return 0;
 }
 
@@ -69,6 +68,14 @@ int builder_access(builder *b, instruction i, binding bound, const layout *addre
         memcmp(&b->operands[i.slot].layout, addresses, sizeof *addresses) == 0) {
       return n;
     }
+  }
+  for (int n = 0; n < b->length && i.code == K_GATHER && i.args[TABLE_NUMBER]; n++) {
+    const instruction *earlier = builder_at(b, n);
+    if (earlier->code != K_GATHER || earlier->args[TABLE_NUMBER] != i.args[TABLE_NUMBER]) continue;
+    if (memcmp(&b->operands[earlier->slot].layout, addresses, sizeof *addresses) != 0) continue;
+    i.slot = earlier->slot;
+    i.op = GATHER_AGAIN;
+    return builder_add(b, i);
   }
   if (b->operand_count == KERNEL_MAX_OPERANDS) return too_long();
   i.slot = (uint16_t)b->operand_count++;

@@ -46,7 +46,7 @@ static int instruction_cost(const instruction *i) {
 kernel kernel_describe(const instruction *code, int length) {
   kernel k = {.code = code, .length = length, .hash = hash_bytes(0, code, (size_t)length * sizeof *code)};
   for (int i = 0; i < length; i++) {
-    k.operand_count += instruction_has_operand(&code[i]);
+    k.operand_count += instruction_owns_operand(&code[i]);
     k.check_count += code[i].code == K_CHECK;
     k.cost += instruction_cost(&code[i]);
     k.reduction_count += code[i].code == K_REDUCE;

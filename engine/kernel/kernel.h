@@ -48,6 +48,9 @@ typedef struct {
 
 // In a MAP's gathers and scatters, this spare argument numbers the table from 1. Equal numbers mean one buffer.
 enum { TABLE_NUMBER = 2 };
+// A MAP's gather reads this spare argument's number of elements further on. Those of one table share an operand, and
+// all but the first have this `op`.
+enum { GATHER_SHIFT = 1, GATHER_AGAIN = 1 };
 
 typedef enum { FORM_MAP, FORM_FOLD, FORM_ROWS } kernel_form;
 
@@ -72,6 +75,10 @@ static inline bool instruction_writes(const instruction *i) { return i->code == 
 static inline bool instruction_has_operand(const instruction *i) {
   return i->code <= K_GATHER || instruction_writes(i);
 }
+// It is true of one instruction for each operand.
+static inline bool instruction_owns_operand(const instruction *i) {
+  return instruction_has_operand(i) && !(i->code == K_GATHER && i->op == GATHER_AGAIN);
+}
 // The dtype that an instruction with arguments computes in.
 static inline dtype operand_dtype(const kernel *k, const instruction *i) {
   return k->code[i->args[i->code == K_APPLY && ops[i->op].rule == RULE_SELECT]].dtype;
@@ -87,8 +94,9 @@ int kernel_matching_end(const kernel *k, int n);
 // A store's `op`. The two parts of a complex result are stored by consecutive instructions with the same strides.
 enum { STORE_ALONE, STORE_REAL, STORE_IMAGINARY };
 
-// Each operand belongs to one instruction, though several may share a buffer. Stores are the last instructions. An
-// element that is stored is loaded only by the point that stores it; those that are not stored keep their values.
+// Each operand belongs to one instruction (but see GATHER_AGAIN), though several may share a buffer. Stores are the
+// last instructions. An element that is stored is loaded only by the point that stores it; those that are not stored
+// keep their values.
 typedef struct {
   buffer *buffer;
   layout layout;

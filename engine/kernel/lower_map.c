@@ -37,7 +37,7 @@ static int emit_cast(const lowering *l, int value, dtype t) {
 }
 
 // Where each point has a table of its own, its start is added to the offset.
-static int emit_read(const lowering *l, const node *gather, int argument, int offset) {
+static int emit_read(const lowering *l, const node *gather, int argument, int offset, int shift) {
   const place *table = l->places[argument];
   layout starts, fixed = {.offset = table->layout.offset + gather->window.layout.offset};
   if (spread_over_space(l, table, &starts)) {
@@ -48,6 +48,7 @@ static int emit_read(const lowering *l, const node *gather, int argument, int of
     offset = builder_add(l->builder, sum);
   }
   instruction i = {K_GATHER, .dtype = table->dtype, .args = {(uint16_t)offset, [TABLE_NUMBER] = 1 + argument}};
+  i.args[GATHER_SHIFT] = (uint16_t)shift;
   return builder_access(l->builder, i, (binding){.source = table}, &fixed);
 }
 
@@ -85,7 +86,7 @@ static int lower_plain(const lowering *l, const node *n, const int *values) {
   case PRIM_APPLY: return i.code = K_APPLY, i.op = n->op, builder_add(l->builder, i);
   case PRIM_BITCAST: return i.code = K_BITCAST, builder_add(l->builder, i);
   case PRIM_CAST: return emit_cast(l, i.args[0], i.dtype);
-  case PRIM_GATHER: return emit_read(l, n, i.args[0], i.args[1]);
+  case PRIM_GATHER: return emit_read(l, n, i.args[0], i.args[1], 0);
   case PRIM_SET:
   case PRIM_ADDUPDATE: return emit_write(l, n, i.args[0], i.args[1], i.args[2]);
   case PRIM_LANE: return emit_point_number(l);
@@ -132,9 +133,68 @@ static int *values_of(const lowering *l, int count, node *const *nodes, const in
   return failed() ? NULL : list;
 }
 
+// A gather's offset, less any known number that was added to it.
+static const node *unshifted(const node *gather, int64_t *shift) {
+  const node *offset = gather->args[1];
+  scalar added;
+  bool is_shifted = offset->owner && offset->prim == PRIM_APPLY && offset->op == OP_add &&
+                    offset->type.dtype == VG_INT32 && node_is_uniform(offset->args[1], &added);
+  *shift = is_shifted ? added.int32 : 0;
+  return is_shifted ? offset->args[0] : offset;
+}
+
+// By node: whether it is more than a step from a gather's offset to its shifted one.
+static bool *find_needed(const program *p) {
+  bool *needed = scratch(bool, p->nodes.count);
+  for (int k = 0; needed && k < p->outputs.count; k++) {
+    if (p->outputs.items[k]->owner) needed[p->outputs.items[k]->index] = true;
+  }
+  int64_t shift;
+  for (int i = p->nodes.count - 1; needed && i >= 0; i--) {
+    const node *n = p->nodes.items[i];
+    needed[i] |= n->prim != PRIM_APPLY;
+    for (int k = 0; needed[i] && k < n->count; k++) {
+      const node *arg = n->prim == PRIM_GATHER && k == 1 ? unshifted(n, &shift) : n->args[k];
+      if (arg->owner) needed[arg->index] = true;
+    }
+  }
+  return needed;
+}
+
+static bool is_in_row(const node *n, const node *first, const bool *needed, int64_t *shift) {
+  if (n->prim != PRIM_GATHER || !needed[n->index] || n->args[0] != first->args[0]) return false;
+  const node *start = unshifted(first, shift);
+  return unshifted(n, shift) == start;
+}
+
+// The reads of one row go together, so that the CPU can take each point's in one visit. No table that is written is
+// read as well.
+static void lower_row(const lowering *l, const program *p, const node *first, int *values, bool *needed) {
+  int64_t own, shift;
+  const node *start = unshifted(first, &own);
+  int64_t low = own;
+  for (int i = first->index; i < p->nodes.count; i++) {
+    const node *n = p->nodes.items[i];
+    if (is_in_row(n, first, needed, &shift) && shift < low && own - shift <= UINT16_MAX) low = shift;
+  }
+  int table = value_of(l, first->args[0], values), offset = value_of(l, start, values);
+  if (low) {
+    int known = builder_add_once(l->builder, instruction_literal(VG_INT32, scalar_from_int(VG_INT32, low)));
+    offset =
+        builder_add(l->builder, (instruction){K_APPLY, OP_add, VG_INT32, .args = {(uint16_t)offset, (uint16_t)known}});
+  }
+  for (int i = first->index; i < p->nodes.count && !failed(); i++) {
+    const node *n = p->nodes.items[i];
+    if (!is_in_row(n, first, needed, &shift) || shift < low || shift - low > UINT16_MAX) continue;
+    values[i] = emit_read(l, n, table, offset, (int)(shift - low));
+    needed[i] = false;
+  }
+}
+
 static int *lower_body(const lowering *l, const program *p, const int *inputs) {
   int *values = scratch(int, p->nodes.count), *results = NULL;
-  if (!values) return NULL;
+  bool *needed = find_needed(p);
+  if (failed()) return NULL;
   for (int i = 0; i < p->inputs.count; i++) values[p->inputs.items[i]->index] = inputs[i];
   for (int i = 0; i < p->nodes.count && !failed(); i++) {
     const node *n = p->nodes.items[i];
@@ -144,7 +204,9 @@ static int *lower_body(const lowering *l, const program *p, const int *inputs) {
       results = !args ? NULL : n->prim == PRIM_LOOP ? lower_loop(l, n, args) : lower_body(l, body, args);
     } else if (n->prim == PRIM_RESULT && results) {
       values[i] = results[n->position];
-    } else if (n->prim != PRIM_INPUT) {
+    } else if (n->prim == PRIM_GATHER && needed[i]) {
+      lower_row(l, p, n, values, needed);
+    } else if (n->prim != PRIM_INPUT && needed[i]) {
       values[i] = lower_plain(l, n, values);
     }
   }

@@ -99,6 +99,7 @@ static void add_element(const kernel_printer *p, text *out, const instruction *i
   if (name.is_single && !b->is_gather) return;
   text_add(out, "[");
   add_address(p, out, i, b->is_gather ? &p->terms[i->args[0]] : NULL);
+  if (i->code == K_GATHER && i->args[GATHER_SHIFT]) text_format(out, " + %d", i->args[GATHER_SHIFT]);
   text_add(out, "]");
 }
 

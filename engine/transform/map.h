@@ -2,6 +2,9 @@
 #pragma once
 #include "ir/map.h"
 
+// Without dead or repeated work, and with neighbouring reads at known shifts from one offset.
+program *scalar_tidied(const program *traced);
+
 // The derivatives of a scalar program's outputs by one input, with the same inputs. For a table it takes a last input
 // as well: the table's tangent.
 program *scalar_partial(const program *body, int input);

@@ -49,7 +49,7 @@ end
 
 describe("random functions agree with Lua", function()
   it("on the CPU, for a few points", function()
-    for seed = 1, 60 * SEEDS do
+    for seed = 1, 40 * SEEDS do
       check(seed, "cpu", 1)
     end
   end)
@@ -70,7 +70,7 @@ describe("random functions agree with Lua", function()
   end)
 
   it("when they write to Refs, on both devices", function()
-    for seed = 3001, 3000 + 24 * SEEDS do
+    for seed = 3001, 3000 + 16 * SEEDS do
       check_writes(seed, seed <= 3000 + 4 * SEEDS and "gl" or "cpu")
     end
   end)

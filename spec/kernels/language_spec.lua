@@ -206,6 +206,44 @@ describe("what a kernel captures", function()
   end)
 end)
 
+tensors.on_each_device("a spline written with plain loops", function(device)
+  local flat = tensors.tabulate({ 160 }, function(at) return at[1] ^ 2 % 13 end)
+  local grid = vg.array(flat):reshape(10, 16):tolist()
+
+  -- More reads than a kernel has operands, inside a loop that stays one.
+  local function spline(at, turns)
+    local total = 0
+    for turn = 1, turns do
+      for i = -1, 2 do
+        for j = -1, 2 do total = total + grid[at + i][turn + at + j] * (i - j) end
+      end
+      for k = 0, 11 do
+        for m = 1, 12 do total = total + flat[at + turn + 12 * k + m] * m end
+      end
+    end
+    return total
+  end
+  local f = vg.vectorize(spline)
+
+  it("reads its neighbours, interpreted and compiled", function()
+    local want = {}
+    for i = 1, 7 do want[i] = spline(i + 1, i % 3 + 1) end
+    for _, repeats in ipairs(device == "cpu" and { 1, 3000, 3000 } or { 1 }) do
+      local at = vg.arange(2, 9):broadcast_to { repeats, 7 }:copy()
+      assert.same(want, f(at, (at - 1) % 3 + 1)[repeats]:tolist())
+    end
+  end)
+
+  if device == "gl" then return end -- a software renderer's failure is confirmed on the CPU
+
+  it("fails if the first or the last of them is out of range", function()
+    local want = { [1] = "position 0", [9] = "position 11", [2.5] = "whole" }
+    for at, words in pairs(want) do
+      raises(function() return f(vg.array { 2, 2, 2, 2, 2, 2, at }, vg.ones(7)):tolist() end, words, "at line")
+    end
+  end)
+end)
+
 tensors.on_each_device("several results", function()
   local function escape(x, scale)
     local steps = 0

@@ -266,3 +266,84 @@ def fit(x, y, observed):
             if abs(fall) <= 3.45e-4 * cost:
                 break
     return found
+
+
+@numba.njit(fastmath=True, error_model="numpy")
+def share_in_circle(radius):
+    hits = 0
+    for _ in range(1000):
+        x, y = np.random.random(), np.random.random()
+        if x * x + y * y < radius**2:
+            hits += 1
+    return hits / 1000
+
+
+def monte_carlo(radii):
+    shares = np.empty_like(radii)
+    for i in prange(len(radii)):
+        shares[i] = share_in_circle(radii[i])
+    return shares.mean()
+
+
+@numba.njit(fastmath=True, error_model="numpy")
+def tricubic(c, u, v, w):
+    """The value of one cell's polynomial, and its slopes."""
+    one, zero = float32(1), float32(0)
+    value = du = dv = dw = zero
+    pw, dpw = one, zero
+    for k in range(4):
+        pv, dpv = one, zero
+        for j in range(4):
+            pu, dpu = one, zero
+            for i in range(4):
+                a = c[k * 16 + j * 4 + i]
+                value, du = value + a * pw * pv * pu, du + a * pw * pv * dpu
+                dv, dw = dv + a * pw * dpv * pu, dw + a * dpw * pv * pu
+                pu, dpu = pu * u, dpu * u + pu
+            pv, dpv = pv * v, dpv * v + pv
+        pw, dpw = pw * w, dpw * w + pw
+    return value, du, dv, dw
+
+
+@numba.njit(fastmath=True, error_model="numpy")
+def spline_equations(x, y, cells, pixels, p, matrix, gradient, slopes):
+    matrix[:], gradient[:], cost = 0, 0, float32(0)
+    for i in range(y.size):
+        for j in range(x.size):
+            u, v, w = x[0, j] - p[1] + float32(8), y[i, 0] - p[2] + float32(8), p[3]
+            a, b = min(max(int(np.floor(u)), 0), 15), min(max(int(np.floor(v)), 0), 15)
+            c = min(max(int(np.floor(w)), 0), 7)
+            value, du, dv, dw = tricubic(cells[c, b, a], u - float32(a), v - float32(b), w - float32(c))
+            slopes[0], slopes[1], slopes[2], slopes[3], slopes[4] = value, -p[0] * du, -p[0] * dv, p[0] * dw, 1
+            residual = pixels[i, j] - p[0] * value - p[4]
+            cost += residual * residual
+            for a in range(5):
+                gradient[a] += slopes[a] * residual
+                for b in range(a + 1):
+                    matrix[a, b] += slopes[a] * slopes[b]
+    return cost
+
+
+def spline_fit(x, y, cells, observed):
+    """The same search as `fit`."""
+    found = np.empty((len(observed), 5), float32)
+    for m in prange(len(observed)):
+        room, lower, step = np.empty((15, 5), float32), np.empty((5, 5)), np.empty(5)
+        matrix, next_matrix, gradient, next_gradient = room[:5], room[5:10], room[10], room[11]
+        p, trial, slopes = found[m], room[12], room[13]
+        p[0], p[1], p[2], p[3], p[4] = 80, 5, 5, 4, 8
+        cost, damping = spline_equations(x, y, cells, observed[m], p, matrix, gradient, slopes), 1e-3
+        for _ in range(200):
+            damped_step(matrix, gradient, damping, lower, step)
+            for a in range(5):
+                trial[a] = p[a] + step[a]
+            fall = cost - spline_equations(x, y, cells, observed[m], trial, next_matrix, next_gradient, slopes)
+            damping *= 0.1 if fall > 0 else 10
+            if fall > 0:
+                cost -= fall
+                matrix, next_matrix, gradient, next_gradient = next_matrix, matrix, next_gradient, gradient
+                for a in range(5):
+                    p[a] = trial[a]
+            if abs(fall) <= 3.45e-4 * cost:
+                break
+    return found

@@ -29,7 +29,7 @@ local arrays = {}
 ---@field views? table<string, vgpu.Tensor>
 
 arrays.LARGEST = 2 ^ 31 - 2
-local MOST_VIEWS = 40
+local MOST_VIEWS, MOST_WITH_LOOPS = 81, 40 -- a kernel with loops cannot be split
 
 ---@param array vgpu.KernelArray
 ---@return vgpu.Scalar
@@ -163,7 +163,8 @@ local function view_of(cx, array, form)
     moving[d] = { low = 1, high = size }
   end
   local key = table.concat(form, " ", 0)
-  if array.views[key] or cx.view_count == MOST_VIEWS or affine.can_meet(form, moving, 0) then
+  local is_full = cx.view_count >= (cx.loop_count > 0 and MOST_WITH_LOOPS or MOST_VIEWS)
+  if array.views[key] or is_full or affine.can_meet(form, moving, 0) then
     return array.views[key]
   end
   cx.view_count = cx.view_count + 1

@@ -102,9 +102,10 @@ end
 ---@param b vgpu.Scalar
 ---@return vgpu.Scalar
 function whole.combine(cx, op, a, b)
-  if op == "add" and a.kind == "static" then
+  if op ~= "subtract" and a.kind == "static" then
     a, b = b, a
   end
+  if op == "multiply" and b.kind == "static" and b.value == 1 and not (a.untyped or a.position) then return a end
   if a.counts and cx.dtype == "float32" and op ~= "multiply" and b.kind == "static" and math.abs(b.value) == 1 then
     return count_on(a, op == "add" and b.value or -b.value)
   end
