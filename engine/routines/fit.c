@@ -135,6 +135,10 @@ static void start_attempt(const model *m, attempt which) {
     if (works_in_float32(fit)) x = (float)x;
     m->low[i] = representable(fit, of_model(p->low, at->model), INFINITY);
     m->high[i] = representable(fit, of_model(p->high, at->model), -INFINITY);
+    bool is_twin = false; // equal starts can make two terms of a model one, and no step would part them
+    for (int k = 0; which == ATTEMPT_CAUTIOUS && k < i; k++)
+      is_twin |= of_model(fit->parameters[k].start, at->model) == x;
+    if (is_twin) x *= 1 + 0.25 * i;
     x = x < m->low[i] ? m->low[i] : x > m->high[i] ? m->high[i] : x;
     m->trial[i] = which == ATTEMPT_USUAL ? x : off_bounds(m, i, x);
   }

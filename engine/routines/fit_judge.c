@@ -52,7 +52,9 @@ static void choose_scales(const model *m, bool afresh) {
   }
   if (!afresh) return;
   for (int i = 0; i < m->n; i++) size += effect(m, i) * effect(m, i);
-  m->at->radius = larger(sqrt(size) * m->now->unit, misfit / 10) * (m->at->attempt == ATTEMPT_BOLD ? 100 : 1);
+  // A parameter that is a place, such as a timestamp, is large only because its origin is far away.
+  if (!m->fit->is_second_pass) size = smaller(size, 4 * m->now->power);
+  m->at->radius = larger(sqrt(size) * m->now->unit, misfit) * (m->at->attempt == ATTEMPT_BOLD ? 100 : 1);
   m->at->misfit_at_rescale = misfit;
   if (m->at->attempt != ATTEMPT_CAUTIOUS) return;
   // Steps are measured against the parameters themselves, so one that has little effect cannot run away.

@@ -207,6 +207,16 @@ describe("fit", function()
     close(r.parameters.b:cos(), -1, { rtol = 1e-9 })
   end)
 
+  it("parts two terms that start alike", function()
+    local both = vg.ufunc {
+      function(t, a, p, b, q) return a * math.exp(-p * t) + b * math.exp(-q * t) end,
+      variables = { "t" },
+      parameters = { { "a", 1 }, { "p", 1 }, { "b", 1 }, { "q", 1 } },
+    }
+    local r = vg.fit(both, { x }, both(x, 3e-12, 4, 1e-12, 0.5))
+    close(vg.stack { r.parameters.p, r.parameters.q }:sort(), vg.array { 0.5, 4 }, { rtol = 1e-7 })
+  end)
+
   it("takes bounds for each model, and fixes and frees parameters for one call", function()
     local r = vg.fit(line, { x }, 3 * x, { bounds = { a = { nil, { 1, 2, 5 } } } })
     close(r.parameters.a, vg.array { 1, 2, 3 }, { rtol = 1e-9 })
