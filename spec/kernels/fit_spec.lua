@@ -213,7 +213,7 @@ describe("fit", function()
       variables = { "t" },
       parameters = { { "a", 1 }, { "p", 1 }, { "b", 1 }, { "q", 1 } },
     }
-    local r = vg.fit(both, { x }, both(x, 3e-12, 4, 1e-12, 0.5))
+    local r = vg.fit(both, { x }, both(x, 3e-23, 4, 1e-23, 0.5))
     close(vg.stack { r.parameters.p, r.parameters.q }:sort(), vg.array { 0.5, 4 }, { rtol = 1e-7 })
   end)
 
