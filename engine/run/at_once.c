@@ -120,6 +120,7 @@ static bool update(const array *result, const node *n, const array *args) {
 }
 
 static bool run(const array *result, const node *n, const array *args) {
+  if (n->count <= 0) return count_up(result, n); // only an IOTA has no arguments
   switch (n->prim) {
   case PRIM_APPLY: return apply(result, n, args);
   case PRIM_UPDATE: return update(result, n, args);
@@ -127,13 +128,12 @@ static bool run(const array *result, const node *n, const array *args) {
   case PRIM_CUMULATE: return device_cumulate(DEVICE_CPU, result, args, n->axis, n->op);
   case PRIM_ROUTINE: return stack_check() && device_routine(DEVICE_CPU, &n->call, result, args);
   case PRIM_REDUCE: return reduce(result, n, args);
-  case PRIM_IOTA: return count_up(result, n);
   case PRIM_GATHER: {
     array part = window_of(args, n, &result->shape);
     return copy(result, &part);
   }
   default:
-    if (args->dtype == result->dtype) return copy(result, args);
+    if (n->args[0]->type.dtype == result->dtype) return copy(result, args);
     return cast(result, args);
   }
 }

@@ -178,27 +178,40 @@ local FLOAT_ARRAYS = { float32 = ffi.typeof("float[?]"), float64 = ffi.typeof("d
 local MOST_COPIED = 4096
 
 ---@param list any
----@param shape integer[]
----@param axis integer
----@param flat? number[] gets the numbers
----@return boolean is_plain whether it is lists of that shape, with numbers in them and nothing else
-local function gather_numbers(list, shape, axis, flat)
-  if type(list) ~= "table" then return false end
-  local count, is_last = 0, axis == #shape
+---@return integer? count nil unless it is a plain list of numbers, and not empty
+local function count_numbers(list)
+  if type(list) ~= "table" then return nil end
+  local count = 0
   for key, item in next, list do
     count = count + 1
-    if key ~= count then return false end
-    if is_last and type(item) ~= "number" then return false end
-    if not is_last and not gather_numbers(item, shape, axis + 1, flat) then return false end
-    if is_last and flat then flat[#flat + 1] = item end
+    if key ~= count or type(item) ~= "number" then return nil end
   end
-  return count == shape[axis] and count > 0
+  return count > 0 and count or nil
 end
-jit.off(gather_numbers) -- see vgpu.core.pairs
+jit.off(count_numbers) -- see vgpu.core.pairs
 local end_trace = debug.getregistry
 
-local function from_floats(floats, shape, dtype, device)
-  local ndim, dims = arguments.to_c(shape)
+---@param list any
+---@param shape integer[]
+---@param axis integer
+---@param flat number[] gets the numbers
+---@return boolean is_plain whether it is lists of that shape, with numbers in them and nothing else
+local function gather_numbers(list, shape, axis, flat)
+  if axis == #shape then
+    if count_numbers(list) ~= shape[axis] then return false end
+    table.move(list, 1, shape[axis], #flat + 1, flat)
+    return true
+  end
+  if type(list) ~= "table" or arguments.interpreted_length(list) ~= shape[axis] then return false end
+  for i = 1, shape[axis] do
+    if not gather_numbers(list[i], shape, axis + 1, flat) then return false end
+  end
+  return true
+end
+jit.off(gather_numbers)
+
+local function from_floats(floats, shape, count, dtype, device)
+  local ndim, dims = arguments.to_c(shape or { count })
   return (engine.make(C.vg_from_host, floats, dtypes.get(dtype).id, ndim, dims, device))
 end
 
@@ -208,13 +221,15 @@ end
 ---@param device? string
 ---@return vgpu.Tensor?
 local function from_numbers(list, dtype, device)
-  local shape, items, flat = { #list }, #list, nil
   end_trace()
-  if type(rawget(list, 1)) == "table" then
-    flat, shape, items = {}, outline(list, 0)
+  local count, shape = count_numbers(list), nil
+  if not count then
+    local flat = {}
+    shape, count = outline(list, 0)
+    if #shape == 1 or count > MOST_COPIED or not gather_numbers(list, shape, 1, flat) then return nil end
+    list = flat
   end
-  if (flat and items > MOST_COPIED) or not gather_numbers(list, shape, 1, flat) then return nil end
-  return (from_floats(FLOAT_ARRAYS[dtype](items, flat or list), shape, dtype, device))
+  return (from_floats(FLOAT_ARRAYS[dtype](count, list), shape, count, dtype, device))
 end
 
 ---@param list any nested lists, or one number, boolean, complex number or 64-bit integer
