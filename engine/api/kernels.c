@@ -2,6 +2,7 @@
 #include "api/kernels_binding.h"
 
 #include "api/call.h"
+#include "base/labels.h"
 #include "base/settings.h"
 #include "kernel/lower.h"
 #include "routines/fit.h"
@@ -37,6 +38,10 @@ static vg_status checked(vg_value *out, const vg_value *x, dtype t, range_check 
 
 vg_status vg_check_not_nil(vg_value *out, const vg_value *is_nil, int line) {
   return checked(out, is_nil, VG_INT32, (range_check){.purpose = CHECK_NOT_NIL, .axis = line});
+}
+
+vg_status vg_check_assertion(vg_value *out, const vg_value *fails, const char *complaint) {
+  return checked(out, fails, VG_INT32, (range_check){.purpose = CHECK_PARAMETER, .complaint = label_for(complaint)});
 }
 
 vg_status vg_check_in_table(vg_value *out, const vg_value *x, int64_t size, int line) {

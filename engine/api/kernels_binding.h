@@ -12,6 +12,8 @@ VG_API vg_status vg_table_write(vg_value *out, const vg_value *table, const vg_v
                                 vg_update_kind how);
 // Inside a trace: an int32 0, once a check has found that `is_nil` is false.
 VG_API vg_status vg_check_not_nil(vg_value *out, const vg_value *is_nil, int line);
+// The same, with the words to fail with.
+VG_API vg_status vg_check_assertion(vg_value *out, const vg_value *fails, const char *complaint);
 // Inside a trace: an int32 one less than x, once a check has found that x is a whole number from 1 to `size`.
 VG_API vg_status vg_check_in_table(vg_value *out, const vg_value *x, int64_t size, int line);
 // Inside a trace: x in an integer dtype, once a check has found that it is whole and fits.

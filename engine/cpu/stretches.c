@@ -85,7 +85,8 @@ static bool reads_same_row(const instruction *a, const instruction *b) {
 
 // A long formula in a loop has a stretch to itself, since a CPU overlaps vectors only while their chains are short.
 static void number_stretches(stretches *s, const kernel *k, const loop_nest *n) {
-  int stretch = 0, previous = -1;
+  enum { LONGEST = 1200 }; // past this, the compiler's time grows faster than a stretch does
+  int stretch = 0, previous = -1, length = 0;
   for (kernel_item *item = s->items; item < s->items + s->item_count; item++) {
     int at = item->instruction;
     const instruction *i = &k->code[at];
@@ -93,6 +94,8 @@ static void number_stretches(stretches *s, const kernel *k, const loop_nest *n) 
     own->is_apart = n->splits && own->varies && stands_apart(k, i);
     bool is_new_section = item == s->items || item[-1].section != item->section;
     bool ends = own->is_apart || i->code == K_LOOP || i->code == K_REPEAT || is_long(s, k, at);
+    length = item > s->items && item[-1].stretch == stretch && !ends ? length + 1 : 0;
+    if (k->looping && length > LONGEST && i->code != K_ASSIGN && i->code != K_STORE) ends = true, length = 0;
     if (own->is_apart && !is_new_section && reads_same_row(&k->code[previous], i)) {
       stretch--;
     } else {

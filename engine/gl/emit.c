@@ -17,7 +17,7 @@ typedef struct {
   kernel kernel;
   const variant *variant;
   interface io;
-  uint16_t phases[LOOPING_MAX_LENGTH];
+  uint8_t phases[LOOPING_MAX_LENGTH];
   int last_phase;
 } emitter;
 
@@ -39,7 +39,7 @@ static bool is_flat(const emitter *e, const instruction *i) {
   return instruction_has_operand(i) && variant_is_flat(e->variant, i->slot);
 }
 
-static int find_phases(const kernel *k, uint16_t *phases) {
+static int find_phases(const kernel *k, uint8_t *phases) {
   int last = 0;
   for (int n = 0; n < k->length; n++) {
     const instruction *i = &k->code[n];
@@ -395,7 +395,7 @@ static int loop_turns(const instruction *i) { return i->code == K_APPLY ? op_loo
 int64_t kernel_quads_allowed(const kernel *k, const abilities *can) {
   enum { TREE_TURNS = 10, QUAD_TURNS = 6 };
   if (k->looping) return 1; // its own loops should have all the budget
-  uint16_t phases[KERNEL_MAX_LENGTH];
+  uint8_t phases[KERNEL_MAX_LENGTH];
   int64_t left = can->loops, each = QUAD_TURNS, loops = k->form == FORM_ROWS ? find_phases(k, phases) + 1 : 1;
   for (const instruction *i = k->code; i < k->code + k->length; i++) {
     if (i->code == K_REDUCE) left -= TREE_TURNS;

@@ -134,10 +134,10 @@ void builder_close_loop(builder *b, int count, const int *variables, int *next_v
 
 static const instruction *in_order(const builder *b, arena *memory) {
   instruction *code = arena_new(memory, instruction, b->length);
-  uint16_t numbers[LOOPING_MAX_LENGTH], count = 0;
-  for (int n = b->chains[0].first; code && n != NONE; n = b->links[n].next) {
+  uint16_t *numbers = code ? arena_new(memory, uint16_t, b->length) : NULL, count = 0;
+  if (!numbers) return NULL;
+  for (int n = b->chains[0].first; n != NONE; n = b->links[n].next) {
     instruction i = b->links[n].i;
-    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): arguments come earlier in the chain
     for (int a = 0; a < instruction_arity(&i); a++) i.args[a] = numbers[i.args[a]];
     numbers[n] = count;
     code[count++] = i;

@@ -13,7 +13,7 @@
 #include "base/buffer.h"
 #include "ir/op.h"
 
-enum { KERNEL_MAX_LENGTH = 512, KERNEL_MAX_OPERANDS = 128, KERNEL_LONGEST_ROW = 8192, LOOPING_MAX_LENGTH = 8192 };
+enum { KERNEL_MAX_LENGTH = 512, KERNEL_MAX_OPERANDS = 128, KERNEL_LONGEST_ROW = 8192, LOOPING_MAX_LENGTH = 32768 };
 enum { KERNEL_MOST_REDUCTIONS = 16 };
 
 // No value is complex, and halves are only moved, bitcast, and cast to and from float32.

@@ -122,6 +122,35 @@ describe("a kernel's own tables", function()
   end)
 end)
 
+describe("assert and error in a kernel", function()
+  local check = getfenv(0).assert -- Lua's own
+
+  it("fail the call with their message and line, at the points that reach them", function()
+    local f = vg.vectorize(function(x)
+      if x > 100 then return x > 200 end
+      while x ~= 0 do
+        if x < 0 then error "went past %d" end
+        x = x - 1
+      end
+      return check(({ true })[1 + x])
+    end)
+    assert.same({ true, false }, f(vg.array { 3, 100.5 }):tolist())
+    raises(function() return f(vg.array { 3, 2.5 }):tolist() end, "went past %d, at line")
+  end)
+
+  it("guard writes too, in loops or not", function()
+    for _, last in ipairs { 1, 300 } do
+      local fill, out = vg.kernel(function(i, r, x)
+        for k = 1, last do r[k] = i end
+        check(x[i] > 0)
+      end), vg.ref(vg.zeros(300))
+      fill({ 2 }, out, { 1, 2 })
+      assert.equal(2 * last, out:get():sum():item())
+      raises(function() fill({ 2 }, out, { -1, 2 }) end, "assertion failed, at line")
+    end
+  end)
+end)
+
 describe("a kernel's inner functions", function()
   it("see and change the locals around them", function()
     agrees(function(x)

@@ -49,10 +49,22 @@ Kernel.__index = Kernel
 ---@class vgpu.ScalarProgram: vgpu.Program
 ---@field suppliers? vgpu.Supplier[] of its last inputs
 
+-- The compiler takes another way through itself at each instruction. LuaJIT would spend four times as long on traces of
+-- that as on the work, and flush the host's own to make room.
+local function record_interpreted(f)
+  if not jit.status() or host.in_finaliser() then return tracing.record(false, f) end
+  local ok, result = host.protect(function()
+    jit.off()
+    return tracing.record(false, f)
+  end, jit.on)
+  if not ok then error(result, 0) end
+  return result
+end
+
 ---@param f fun(): vgpu.Tensor[]
 ---@return vgpu.ScalarProgram
 local function record(f)
-  local traced = assert(tracing.record(false, f))
+  local traced = assert(record_interpreted(f))
   local lean = tracing.make_program(C.vg_scalar_program, traced.handle)
   engine.keep(traced)
   return lean --[[@as vgpu.ScalarProgram]]
@@ -88,7 +100,7 @@ end
 
 -- Tries the function on arguments that could be numbers, booleans or tables, to find what cannot be compiled.
 local function try(made)
-  tracing.record(false, function()
+  record_interpreted(function()
     local cx, args = compilation.begin(made, "float64"), {}
     cx.is_trial = made.first_constant <= made.arity
     for i = 1, made.arity do

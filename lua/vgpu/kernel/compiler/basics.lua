@@ -3,6 +3,7 @@
 local arguments = require "vgpu.core.arguments"
 local arithmetic = require "vgpu.kernel.compiler.arithmetic"
 local arrays = require "vgpu.kernel.compiler.arrays"
+local assertions = require "vgpu.kernel.compiler.assertions"
 local bit = require "bit"
 local indexing = require "vgpu.kernel.compiler.indexing"
 local make_counter = require "vgpu.kernel.compiler.counters"
@@ -78,6 +79,8 @@ function basics.iterate(cx, iterator, x)
 end
 
 -- ---- Values ----
+
+functions[assert], functions[error] = assertions.assert, assertions.error
 
 functions[unpack] = function(cx, x, first, last)
   return indexing.unpack(cx, x or NIL, given(first), given(last))

@@ -2,6 +2,7 @@
 
 local arrays = require "vgpu.kernel.compiler.arrays"
 local arguments = require "vgpu.core.arguments"
+local assertions = require "vgpu.kernel.compiler.assertions"
 local builtins = require "vgpu.kernel.compiler.builtins"
 local bytecode = require "vgpu.kernel.compiler.bytecode"
 local engine = require "vgpu.core.engine"
@@ -47,7 +48,7 @@ local C = engine.C
 ---@field oldest_grown number when the oldest table was made that has gained a position since
 ---@field clock integer
 ---@field object_count integer
----@field globals vgpu.Object holds the generators, and which Refs have been written
+---@field globals vgpu.Object holds the generators, the assertions, and which Refs have been written
 ---@field outer table<vgpu.Snapshot, table<table, vgpu.Object>>
 ---@field arrays table<string, vgpu.Scalar>
 ---@field tensors vgpu.Tensor[] all that it has met
@@ -166,14 +167,16 @@ function Compilation:run(args)
     go_back()
     self.path, self.frame, self.has_generators = paths.root(self.active), nil, self.kernel.draws
     self.state = { path = self.path, slots = {}, top = 0, cells = { [self.globals.id] = scalars.TRUE } }
+    assertions.begin(self)
     if self.has_generators then random.begin(self) end
     results = interpreter.start(self, args)
     self.kernel.draws = self.kernel.draws or self.draws
   until self.has_generators or not self.draws
   local nodes = {}
   for i = 1, math.max(#results, self.writes.are_allowed and 0 or 1) do
-    nodes[i] = as_result(self, results[i] or scalars.NIL)
+    nodes[i] = assertions.guard(self, as_result(self, results[i] or scalars.NIL))
   end
+  self.writes:guard(self)
   return nodes
 end
 

@@ -239,7 +239,8 @@ local function set_at_run_time(cx, object, key, x, condition)
     found = library.logical_or(found, scalars.node_as(hits[i], "bool"))
   end
   if not is_covered and (#keys == 0 or object.grows_by_turns) then
-    object.is_vague = cx.is_trial or cx:refuse("a table that grows at run time (fill it to its full size first)")
+    object.is_vague = cx.is_trial
+      or cx:refuse("a table that grows at run time (fill it first, in a `for` of at most %d known turns)", MOST_CHOICES)
     return
   end
   if not is_covered then

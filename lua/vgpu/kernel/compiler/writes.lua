@@ -9,6 +9,7 @@
 
 local arguments = require "vgpu.core.arguments"
 local arrays = require "vgpu.kernel.compiler.arrays"
+local assertions = require "vgpu.kernel.compiler.assertions"
 local engine = require "vgpu.core.engine"
 local library = require("vgpu.names.registry").library
 local paths = require "vgpu.kernel.compiler.paths"
@@ -71,6 +72,22 @@ function Writes:add(cx, site)
   end
   site.is_in_loop, site.mask = cx.loop_depth > 0, cx.path.parent and mask or nil
   table.insert(self.sites, site)
+end
+
+---Once the function has returned: makes all its writes depend on its assertions.
+---@param cx vgpu.Compilation
+function Writes:guard(cx)
+  for _, site in ipairs(self.sites) do
+    site.value = site.is_in_loop and site.value or assertions.guard(cx, site.value)
+  end
+  for place, written in ipairs(self.tables) do
+    local spare = scalars.constant(#written - 1, "int32")
+    local guarded = assertions.guard(cx, spare)
+    if not rawequal(guarded, spare) then
+      local nothing = scalars.constant(0, written.dtype)
+      self.tables[place] = engine.make(C.vg_table_write, written, guarded, nothing, C.VG_UPDATE_SET)
+    end
+  end
 end
 
 ---@return function go_back undoes all writes from now on

@@ -1,0 +1,60 @@
+-- assert and error inside a kernel. Each is a check that gives 0. The engine drops a check that nothing reads, so their
+-- sum is a variable like any other, which at the end is subtracted from all that the kernel gives.
+
+local arithmetic = require "vgpu.kernel.compiler.arithmetic"
+local bytecode = require "vgpu.kernel.compiler.bytecode"
+local engine = require "vgpu.core.engine"
+local library = require("vgpu.names.registry").library
+local objects = require "vgpu.kernel.compiler.objects"
+local paths = require "vgpu.kernel.compiler.paths"
+local scalars = require "vgpu.kernel.compiler.scalars"
+
+local assertions = {}
+
+local SUM, LONGEST_MESSAGE = "assertions", 200
+
+---@param cx vgpu.Compilation
+function assertions.begin(cx)
+  objects.set(cx, cx.globals, SUM, scalars.static(0))
+end
+
+local function fail_unless(cx, holds, message, otherwise)
+  if holds.kind == "static" and holds.value then return end
+  local words = message and scalars.is_static(message, "string") and message.value:sub(1, LONGEST_MESSAGE) or otherwise
+  local fails = library.logical_and(paths.condition(cx.path), library.logical_not(scalars.node_as(holds, "bool")))
+  local place = bytecode.place(cx.frame.prototype, cx.frame.pc)
+  local zero = engine.make(engine.C.vg_check_assertion, fails, ("%s, %s"):format(words, place))
+  local sum = library.add(scalars.node_as(objects.get(cx.state, cx.globals, SUM), "int32"), zero)
+  objects.set(cx, cx.globals, SUM, scalars.int(sum))
+end
+
+---@param cx vgpu.Compilation
+---@param x? vgpu.Scalar
+---@param ... vgpu.Scalar
+---@return vgpu.Scalar[]
+function assertions.assert(cx, x, ...)
+  x = x or scalars.NIL
+  fail_unless(cx, arithmetic.truth(cx, x), (...), "assertion failed")
+  return { scalars.sides(x) or x, ... }
+end
+
+---@param cx vgpu.Compilation
+---@param message? vgpu.Scalar
+---@return vgpu.Scalar[]
+function assertions.error(cx, message)
+  fail_unless(cx, scalars.static(false), message, "the function called error")
+  return {}
+end
+
+---Once the function has returned: a value as it is, unless an assertion has failed.
+---@param cx vgpu.Compilation
+---@param node vgpu.Tensor
+---@return vgpu.Tensor
+function assertions.guard(cx, node)
+  local zero = objects.get(cx.state, cx.globals, SUM).node
+  if not zero then return node end
+  if node.dtype == "bool" then return library.logical_and(node, library.equal(zero, 0)) end
+  return library.subtract(node, library.astype(zero, node.dtype))
+end
+
+return assertions
