@@ -238,5 +238,11 @@ vg_status vg_scalar_lenient(vg_program **out, const vg_program *p) {
   return call_end(scope);
 }
 
-size_t vg_fit_state_bytes(int parameters) { return fit_state_bytes(parameters); }
+vg_status vg_fit_begin_pass(vg_fit *fit) {
+  int scope = call_begin();
+  fit_begin_pass(fit);
+  return call_end(scope);
+}
+
+void vg_fit_end_pass(vg_fit *fit) { fit_end_pass(fit); }
 void vg_fit_advance(vg_fit *fit, const void *evaluated) { fit_advance(fit, evaluated); }

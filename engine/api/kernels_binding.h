@@ -45,5 +45,6 @@ VG_API vg_status vg_map_source(const char **out, vg_program *program, bool for_g
 
 // See scalar_lenient in transform/map.h, and routines/fit.h.
 VG_API vg_status vg_scalar_lenient(vg_program **out, const vg_program *program);
-VG_API size_t vg_fit_state_bytes(int parameters);
+VG_API vg_status vg_fit_begin_pass(vg_fit *fit);
+VG_API void vg_fit_end_pass(vg_fit *fit);
 VG_API void vg_fit_advance(vg_fit *fit, const void *evaluated);

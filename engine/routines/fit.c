@@ -1,18 +1,21 @@
 // The batch of a fit: gives models to slots, and writes the results of those that finish.
 #include "routines/fit.h"
 
+#include "base/memory.h"
 #include "base/pool.h"
 #include "routines/fit_model.h"
+
+#include <string.h>
 
 enum { LARGE_BATCH = 256, ITERATIONS_BETWEEN_CHECKS = 32 };
 enum { VECTORS = 6, SUMS_IN_A_TASK = 64, POINTS_IN_A_TASK = 1024 };
 
-size_t fit_state_bytes(int parameters) {
+static size_t state_bytes(int parameters) {
   return sizeof(progress) + (size_t)(VECTORS * parameters) * sizeof(double) + evaluation_bytes(parameters);
 }
 
 INLINED model model_in(const vg_fit *fit, int slot) {
-  progress *at = (progress *)((char *)fit->state + fit->places[slot] * fit_state_bytes(fit->count));
+  progress *at = (progress *)((char *)fit->state + fit->places[slot] * state_bytes(fit->count));
   int64_t n = fit->count;
   double *v = at->numbers;
   evaluation *now = (evaluation *)(v + VECTORS * n);
@@ -150,6 +153,7 @@ static bool start_next_model(vg_fit *fit, const model *m) {
     m->at->model = __atomic_fetch_add(&fit->started, 1, __ATOMIC_RELAXED);
     if (m->at->model >= fit->models) return false;
   } while (fit->is_second_pass && fit->statuses[m->at->model] != VG_FIT_IN_DOUBT);
+  m->at->best_cost = m->at->best_unit = 0;
   start_attempt(m, ATTEMPT_USUAL);
   return true;
 }
@@ -202,8 +206,6 @@ static void advance_slots(void *context, int64_t task, int worker) {
 }
 
 void fit_advance(vg_fit *fit, const void *evaluated) {
-  if (!evaluated) fit->busy = fit->slots, fit->started = fit->finished = 0;
-  for (int slot = 0; !evaluated && slot < fit->slots; slot++) fit->places[slot] = slot;
   int share = fit->is_second_pass ? (int)(POINTS_IN_A_TASK / fit->points) + 1 : SUMS_IN_A_TASK;
   pool_run((fit->busy + share - 1) / share, advance_slots, &(batch){fit, evaluated, share});
   for (int slot = fit->busy - 1; slot >= 0; slot--) {
@@ -213,4 +215,25 @@ void fit_advance(vg_fit *fit, const void *evaluated) {
     publish(fit, slot, &m);
     publish(fit, fit->busy, NULL);
   }
+}
+
+bool fit_begin_pass(vg_fit *fit) {
+  size_t slots = (size_t)fit->slots, lanes = (size_t)fit->lanes;
+  size_t states = slots * state_bytes(fit->count), trials = lanes * (size_t)fit->count * sizeof(double);
+  fit->bytes = states + trials + lanes * sizeof *fit->trial_models + slots * sizeof *fit->places;
+  if (!(fit->state = block_alloc(fit->bytes))) return false;
+  fit->trials = memset((char *)fit->state + states, 0, trials);
+  fit->trial_models = (int64_t *)((char *)fit->trials + trials);
+  fit->places = (int32_t *)(fit->trial_models + lanes);
+  for (size_t lane = 0; lane < lanes; lane++) fit->trial_models[lane] = -1;
+  for (int slot = 0; slot < fit->slots; slot++) fit->places[slot] = slot;
+  fit->busy = fit->slots;
+  fit->started = fit->finished = 0;
+  fit_advance(fit, NULL);
+  return true;
+}
+
+void fit_end_pass(vg_fit *fit) {
+  if (fit->state) block_free(fit->state, fit->bytes);
+  fit->state = NULL;
 }

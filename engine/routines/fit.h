@@ -9,6 +9,9 @@
 #pragma once
 #include "routines/fit_types.h"
 
-size_t fit_state_bytes(int parameters);
-// Judges the last trials and writes the next. The first call of a pass gives NULL.
+// Makes room for the slots and lanes, and writes the first trials. False with the error set.
+bool fit_begin_pass(vg_fit *fit);
+// Judges the last trials and writes the next.
 void fit_advance(vg_fit *fit, const void *evaluated);
+// It may be called again, or with no pass begun.
+void fit_end_pass(vg_fit *fit);

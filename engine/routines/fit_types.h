@@ -24,7 +24,7 @@ typedef struct {
   vg_fit_column start, low, high;
 } vg_fit_parameter;
 
-// A fit under way. Each slot holds one model at a time, and the caller owns all the memory.
+// A fit under way. Each slot holds one model at a time, and the caller owns the problem and the results.
 typedef struct {
   // The problem.
   int64_t models, points, max_iterations;
@@ -50,8 +50,9 @@ typedef struct {
   int slots, busy; // the busy slots come first
   int chunks;      // lanes of the kernel for each slot
   int64_t lanes;   // in all, of which some may belong to no slot
+  size_t bytes;
   int64_t started, finished;
-  void *state;           // vg_fit_state_bytes for each slot
+  void *state;           // of each slot; it starts the pass's one block
   int32_t *places;       // {slots}: which of those states each has
   void *trials;          // {count, lanes}: where to evaluate next
   int64_t *trial_models; // {lanes}: from 0, and -1 where the slot is not busy

@@ -179,11 +179,13 @@ end
 ---@return fun(models: vgpu.Tensor, trials: vgpu.Tensor, given: vgpu.Tensor[]): vgpu.Tensor
 return function(pass)
   local made = pass.kernel
-  local jitted = compile(function(models, trials, given)
-    return evaluate(pass, models, trials, given)
-  end, {}, nil, made.fastmath and not pass.is_second)
+  local function jitted()
+    return compile(function(models, trials, given)
+      return evaluate(pass, models, trials, given)
+    end, {}, nil, made.fastmath and not pass.is_second)
+  end
   if not pass.estimator.name then
-    return jitted
+    return jitted()
   end
   local key = { pass.dtype, pass.estimator.name, pass.points, pass.chunks, pass.offsets, tostring(pass.is_second) }
   for _, source in ipairs(pass.sources) do
@@ -194,7 +196,7 @@ return function(pass)
     made.fits = { count = 0 } --[[@as table]]
   end
   if not made.fits[name] then
-    made.fits[name], made.fits.count = jitted, made.fits.count + 1
+    made.fits[name], made.fits.count = jitted(), made.fits.count + 1
   end
   return made.fits[name]
 end

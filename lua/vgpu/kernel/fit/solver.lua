@@ -103,15 +103,9 @@ local function run_pass(fit, problem, device, report)
     offsets = (fit.models + 1) * (problem.points + fit.chunks) < 2 ^ 31 and "int32" or "int64",
     is_second = fit.is_second_pass,
   }
-  local scratch = {}
-  scratch.state, fit.state = writable({ fit.slots, tonumber(C.vg_fit_state_bytes(fit.count)) / 8 }, "float64")
   local shape = { fit.count, lanes }
   fit.lanes = lanes
-  scratch.places, fit.places = writable({ fit.slots }, "int32")
-  scratch.trials, fit.trials = writable(shape, dtype)
-  scratch.models, fit.trial_models = writable({ lanes }, "int64")
-  ffi.fill(fit.trial_models, 8 * lanes, 255)
-  C.vg_fit_advance(fit, nil)
+  engine.call(C.vg_fit_begin_pass, fit)
   while fit.busy > 0 do
     local models = upload(fit.trial_models, "int64", { lanes }, device)
     local trials = upload(fit.trials, dtype, shape, device)
@@ -123,7 +117,7 @@ local function run_pass(fit, problem, device, report)
     end
     report(tonumber(fit.is_second_pass and fit.models - fit.doubted + fit.finished or fit.finished - fit.doubted))
   end
-  engine.keep(scratch)
+  C.vg_fit_end_pass(fit)
 end
 
 local function describe(fit, problem, search)
@@ -153,7 +147,7 @@ end
 ---@return table<string, vgpu.Tensor> results on the CPU, with the names and shapes that vg_fit has
 return function(problem, search)
   ---@type any
-  local fit = ffi.new("vg_fit")
+  local fit = ffi.gc(ffi.new("vg_fit"), C.vg_fit_end_pass) -- in case a pass is cut short
   local kept, results = describe(fit, problem, search), {}
   local models, count, dtype = problem.axes.models or 1, #problem.free, problem.dtype
   results.values, fit.values = writable({ count, models }, dtype)
