@@ -2,8 +2,8 @@
 //
 // A seed is an axis of a large loop's carry, of a large product, or of a reduction of a large value. The region first
 // grows forward: each later node that uses a member joins if the cut passes through it, and the first that cannot join
-// ends the region. It then grows backward, over the nodes that only members use. So no path leaves a region and comes
-// back, and one loop in the place of its last member can stand for it.
+// ends the region. It then grows backward, over the nodes that only members use before its end. So no path leaves a
+// region and comes back, and one loop in the place of its last member can stand for it.
 //
 // Every choice depends on shapes alone. All the attempts on a program share a budget in proportion to its size.
 #include "optimise/regions.h"
@@ -194,9 +194,19 @@ static void grow_forward(finder *f) {
   }
 }
 
+// A loop is worth having even if its results are wanted again after the region.
+static int uses_that_matter(const finder *f, const node *n) {
+  int uses = 0;
+  if (n->prim != PRIM_RESULT || f->facts[n->index].last_use <= f->last) return f->facts[n->index].uses;
+  for (int i = n->index + 1; i <= f->last; i++, --*f->budget) {
+    for (int k = 0; k < f->program->nodes.items[i]->count; k++) uses += f->program->nodes.items[i]->args[k] == n;
+  }
+  return uses;
+}
+
 static bool is_claimed(const finder *f, const node *n) {
   const facts *known = &f->facts[n->index];
-  return known->attempt == f->attempt && known->claims == known->uses;
+  return known->attempt == f->attempt && known->claims > 0 && known->claims == uses_that_matter(f, n);
 }
 
 static void pull_control(finder *f, node *control) {

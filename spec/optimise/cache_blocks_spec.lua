@@ -38,6 +38,17 @@ describe("blocking", function()
       loops.check(0, function(y) return smoothed(y, 2) end, x)
     end)
 
+    it("takes in a sweep whose result is wanted again after the region", function()
+      local function twice(x)
+        local ahead, behind = vg.ref(x), vg.ref(x:zeros_like())
+        loop(2, 48, function(i) ahead[{ ALL, i }] = x[{ ALL, i }] + 0.25 * ahead[{ ALL, i - 1 }] end)
+        loop(2, 48, function(i) behind[{ ALL, -i }] = x[{ ALL, 1 - i }] + 0.25 * behind[{ ALL, 1 - i }] end)
+        return (ahead:get() + behind:get()):cumsum(1) * behind:get()
+      end
+      assert.equal("Iss", loops.marks(twice, noise(F64, 2048, 48)))
+      loops.check(0, twice, noise(F64, 2048, 48))
+    end)
+
     it("cuts across rows where the turns run down them", function()
       check_blocked(0, function(x) return smoothed(x, 1) end, noise(F64, 48, 2048))
     end)
