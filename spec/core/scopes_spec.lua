@@ -120,6 +120,7 @@ describe("donation", function()
     assert.equal(0, grown.bytes_copied)
     assert.same({ 100, 1 }, { state.x[1], state.x[2] })
     assert_freed(first.x)
+    state.x:free() -- LuaJIT's code for the loop keeps its closure, and would let go in the middle of another spec
   end)
 
   it("never changes what another handle, a view or a Ref shares", function()

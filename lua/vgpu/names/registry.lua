@@ -101,7 +101,9 @@ registry.library = setmetatable({}, {
   end,
 })
 
--- How many results there are, and the only one, or else a list of them.
+---@param ... any results
+---@return integer count
+---@return any result the only one, or else a list of them
 local function gather(...)
   local count, first = select("#", ...), ...
   if count == 1 then return count, first end
