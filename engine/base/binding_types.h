@@ -7,7 +7,7 @@ typedef struct {
   int held_kib; // roughly, the memory behind all handles: tensors on every device, and nodes, programs and plans
   int notices;  // lines waiting for vg_next_notice
   int defaults; // the default float, plus the number of dtypes times one more than the default device
-  int changes;  // changes with held_kib or notices, so that most calls need look at nothing else
+  int changes;  // changes with notices, and when held_kib has moved far: most calls need look at nothing else
 } vg_gauges;
 
 typedef struct vg_program vg_program;

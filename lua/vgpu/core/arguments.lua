@@ -43,7 +43,7 @@ end
 jit.off(checked_length)
 ---`length`, for a caller that is itself never compiled.
 arguments.interpreted_length = checked_length
-local end_trace = debug.getregistry
+local end_trace = host.end_trace
 
 ---The length of a table that must be a plain list.
 ---@param list table

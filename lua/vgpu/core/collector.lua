@@ -4,6 +4,8 @@
 -- A small heap is then collected whole every few megabytes, so that a loop's results reuse memory that is still in the
 -- CPU's cache. A large one is collected in slices of a few milliseconds. All sizes here are in KiB, as Lua's are.
 
+local host = require "vgpu.core.host"
+
 local collector = {}
 
 ---The setting `collect`.
@@ -22,7 +24,7 @@ local paid, allowance, spare = 0, REST, SPARE
 
 ---A full collection, which leaves a stopped collector stopped.
 function collector.collect()
-  local is_running = collectgarbage("isrunning")
+  local is_running = host.is_collecting()
   collectgarbage()
   if not is_running then collectgarbage("stop") end
 end
@@ -41,13 +43,13 @@ local function slice(gauges, growth)
   allowance = is_done and REST or SLICE
 end
 
----Called whenever the engine's memory has changed.
+---Called whenever the engine's memory has changed by most of a megabyte.
 ---@param gauges any a vg_gauges
 function collector.pace(gauges)
   paid = math.min(paid, gauges.held_kib + spare)
   local growth = gauges.held_kib - paid
   if growth < allowance then return end
-  if collector.is_automatic and collectgarbage("isrunning") then slice(gauges, growth) end
+  if collector.is_automatic and host.is_collecting() then slice(gauges, growth) end
   paid, spare = gauges.held_kib, SPARE
 end
 

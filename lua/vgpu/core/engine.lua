@@ -3,6 +3,7 @@
 local ffi = require "ffi"
 local collector = require "vgpu.core.collector"
 local errors = require "vgpu.core.errors"
+local host = require "vgpu.core.host"
 
 local path, searched = package.searchpath("vgpu.libvgpu", package.cpath)
 if not path then error("vgpu: cannot find its compiled library; run make, and check LUA_CPATH" .. searched, 0) end
@@ -73,7 +74,7 @@ local function keep_house()
   collector.pace(gauges)
 end
 jit.off(keep_house)
-local end_trace = debug.getregistry -- see vgpu.core.pairs
+local end_trace = host.end_trace
 
 ---Raises unless the status is VG_OK, and does the housekeeping that follows every call.
 ---@param status integer

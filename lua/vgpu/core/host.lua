@@ -45,12 +45,21 @@ host.modules = setmetatable({}, {
   end,
 })
 
+---Call it before a function that is never compiled: see vgpu.core.pairs.
+host.end_trace = debug.getregistry --[[@as function]]
+
+---@return boolean whether the collector is running, and not stopped
+function host.is_collecting()
+  ---@diagnostic disable-next-line: param-type-mismatch, return-type-mismatch
+  return (collectgarbage("isrunning"))
+end
+
 local function never_called() end
 
 ---LuaJIT stops the collector for a finaliser, and refuses to change its compiler's settings there and nowhere else.
 ---@return boolean
 function host.in_finaliser()
-  return not collectgarbage("isrunning") and not pcall(jit.off, never_called)
+  return not host.is_collecting() and not pcall(jit.off, never_called)
 end
 
 ---Set while a trace is open that a finaliser must stay out of: calls a function as if none were.

@@ -94,7 +94,7 @@ local function set_entry(entry, given)
   end
 end
 
-local length_of, newaxis, end_trace = arguments.interpreted_length, index.newaxis, debug.getregistry
+local length_of, newaxis, end_trace = arguments.interpreted_length, index.newaxis, host.end_trace
 local next, type, getmetatable = next, type, getmetatable
 
 local function count_entries(key)

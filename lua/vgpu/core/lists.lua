@@ -189,7 +189,7 @@ local function count_numbers(list)
   return count > 0 and count or nil
 end
 jit.off(count_numbers) -- see vgpu.core.pairs
-local end_trace = debug.getregistry
+local end_trace = host.end_trace
 
 ---@param list any
 ---@param shape integer[]

@@ -4,7 +4,7 @@
 -- A trace that meets code which is not to be compiled is given up, and in the end every function on the way there is
 -- barred from all traces. One that meets a plain C function just ends, so this calls one first.
 
-local end_trace = debug.getregistry
+local end_trace = debug.getregistry --[[@as function]]
 
 local function step(t, key)
   local following, value = next(t, key) -- a tail call would run it in the caller's frame
