@@ -123,7 +123,8 @@ void interleave_elements(void *to, const void *first, const void *second, int si
 SPECIALISED void copy_plane(int64_t size, char *restrict to, const char *from, walk inner, walk outer) {
   walk reading = inner.from == 1 ? inner : outer, writing = inner.from == 1 ? outer : inner;
   bool crossed = reading.from == 1 && writing.to == 1 && writing.from != 0;
-  if (crossed && simd->transpose((int)size, to, reading.to, from, writing.from, reading.count, writing.count)) return;
+  if (crossed && simd->transpose((int)size, to, reading.to, from, writing.from, NULL, reading.count, writing.count))
+    return;
   bool is_short = inner.to == 1 && inner.count * size >= VECTOR && inner.count * size <= LONGEST_INLINE_COPY;
   if (is_short && (inner.from == 0 || inner.from == 1)) {
     if (inner.from) copy_short_plane(size, to, from, (walk){inner.count, 1, 1}, outer);
@@ -188,6 +189,13 @@ void box_copy(const box *b, int size, void *to, const int64_t *to_strides, const
 void transpose_elements(int size, void *to, int64_t to_stride, const void *from, int64_t from_stride, int rows,
                         int columns) {
   copy_walks(size, to, from, (walk[]){{columns, 1, from_stride}, {rows, to_stride, 1}}, 2);
+}
+
+void transpose_gathered(int size, void *to, int64_t to_stride, const void *from, const int64_t *starts, int rows,
+                        int columns) {
+  if (simd->transpose(size, to, to_stride, from, 0, starts, rows, columns)) return;
+  for (int64_t row = 0; row < rows; row++)
+    gather_elements((char *)to + row * to_stride * size, (const char *)from + row * size, starts, size, columns);
 }
 
 void box_addresses(const box *b, int64_t *addresses, int64_t first, const int64_t *strides) {

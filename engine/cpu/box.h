@@ -15,6 +15,9 @@ void box_copy(const box *b, int size, void *to, const int64_t *to_strides, const
 // The `rows` rows of `to`, each of `columns` elements, are the columns of `from`.
 void transpose_elements(int size, void *to, int64_t to_stride, const void *from, int64_t from_stride, int rows,
                         int columns);
+// The same, where each column comes from an offset of its own.
+void transpose_gathered(int size, void *to, int64_t to_stride, const void *from, const int64_t *starts, int rows,
+                        int columns);
 // Writes the address of each element, in packed order.
 void box_addresses(const box *b, int64_t *addresses, int64_t first, const int64_t *strides);
 

@@ -56,13 +56,13 @@ static void declare_value_array(writer *w, int n, int *lasts_until) {
   declare_in_scratch(w, type, name.chars, w->offsets[n]);
 }
 
-// Each read of a dense row has one line of the transposed copy.
+// Each read of a dense row has one line of its transposed copy.
 static void declare_row_array(writer *w, int n) {
   const instruction *i = instruction_at(w, n);
   const value_note *note = note_of(w, n);
   int64_t bytes = note->row_span * w->nest->capacity * dtype_size(i->dtype);
   if (note->row == n) {
-    declare_in_scratch(w, c_type(i), phrase_of("rows%d", n).chars, reserve(w, bytes));
+    declare_array(w, "int64_t", phrase_of("starts%d", n), w->nest->capacity);
     declare_in_scratch(w, c_type(i), phrase_of("lines%d", n).chars, reserve(w, bytes));
   }
   text_format(w->out, "%s *const a%d = lines%d + %" PRId64 ";\n", c_type(i), n, note->row,

@@ -196,14 +196,14 @@ static void write_dense_row(writer *w, int n) {
   const instruction *i = instruction_at(w, n);
   int span = note_of(w, n)->row_span, size = dtype_size(i->dtype);
   declare_arguments(w, n);
-  text_format(&w->inside, "__builtin_memcpy(rows%d + k * %d, p%d + v%d + ", n, span, i->slot, i->args[0]);
+  text_format(&w->inside, "starts%d[k] = v%d + ", n, i->args[0]);
   write_distance_at(&w->inside, w, i, NULL, NULL);
-  text_format(&w->inside, ", %d);\n", span * size);
-  write_plain_loop(w, true);
+  text_add(&w->inside, ";\n");
+  write_plain_loop(w, false);
   w->out->broken |= w->inside.broken;
   text_free(&w->inside);
-  text_format(w->out, "frame->transpose(%d, lines%d, %d, rows%d, %d, %d, hi - lo);\n", size, n, (int)w->nest->capacity,
-              n, span, span);
+  text_format(w->out, "frame->transpose_gathered(%d, lines%d, %d, p%d, starts%d, %d, hi - lo);\n", size, n,
+              (int)w->nest->capacity, i->slot, n, span);
 }
 
 static void write_apart(writer *w, int n) {

@@ -16,6 +16,9 @@ struct native_frame {
   // Copies a block of elements so that its columns become rows. Strides count elements.
   void (*transpose)(int size, void *to, int64_t to_stride, const void *from, int64_t from_stride, int rows,
                     int columns);
+  // The same, where each column comes from an offset of its own.
+  void (*transpose_gathered)(int size, void *to, int64_t to_stride, const void *from, const int64_t *starts, int rows,
+                             int columns);
   // Runs one of the steps that a loop leaves to the engine. It is true if that went well.
   _Bool (*call)(native_frame *frame, int step, void **addresses);
   const void *loop;

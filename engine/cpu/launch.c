@@ -54,7 +54,8 @@ static int64_t clamp(int64_t x, int64_t high) { return x < 1 ? 1 : x > high ? hi
 static size_t in_lines(size_t bytes) { return (bytes + CACHE_LINE - 1) & -(size_t)CACHE_LINE; }
 
 native_frame cpu_frame(void **memory, char *scratch) {
-  return (native_frame){memory, .scratch = scratch, .stop = interrupt_flag(), .transpose = transpose_elements};
+  return (native_frame){memory, .scratch = scratch, .stop = interrupt_flag(), .transpose = transpose_elements,
+                        .transpose_gathered = transpose_gathered};
 }
 
 // ---- Tasks ----

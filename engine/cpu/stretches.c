@@ -109,7 +109,7 @@ static void number_stretches(stretches *s, const kernel *k, const loop_nest *n) 
   }
 }
 
-// Many adjacent elements of each lane are quicker to copy together and transpose than to fetch one by one.
+// Many adjacent elements of each lane are quicker to load as vectors and transpose than to fetch one by one.
 static void find_dense_rows(stretches *s, const kernel *k, const loop_nest *n) {
   enum { FEWEST_READS = 8, MOST_ELEMENTS = 1 << 15 };
   for (int first = 0, end = 1; first < k->length; first = end++) {

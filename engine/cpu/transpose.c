@@ -28,8 +28,9 @@ enum { WIDEST_VECTOR = 16 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): an argument is a type
 #define TRANSPOSER(type, side, half)                                                                                   \
-  static void squares_##type##_##side(type *to, int64_t to_stride, const type *from, int64_t from_stride,              \
-                                      int64_t rows, int64_t columns) {                                                 \
+  __attribute__((always_inline)) static inline void squares_##type##_##side(                                           \
+      type *to, int64_t to_stride, const type *from, int64_t from_stride, const int64_t *starts, int64_t rows,         \
+      int64_t columns) {                                                                                               \
     typedef type vector __attribute__((vector_size((side) * sizeof(type))));                                           \
     for (int64_t next_column = 0; next_column < columns; next_column += (side)) {                                      \
       int64_t column = next_column < columns - (side) ? next_column : columns - (side);                                \
@@ -37,8 +38,8 @@ enum { WIDEST_VECTOR = 16 };
         int64_t row = next_row < rows - (side) ? next_row : rows - (side);                                             \
         vector square[side], mixed[side];                                                                              \
         UNROLLED for (int i = 0; i < (side); i++) {                                                                    \
-          memcpy(&square[i], from + (column + i) * from_stride + row, sizeof(vector));                                 \
-          __builtin_prefetch(from + (column + i + COLUMNS_AHEAD) * from_stride + row, 0, 2);                           \
+          memcpy(&square[i], from + (starts ? starts[column + i] : (column + i) * from_stride) + row, sizeof(vector)); \
+          if (!starts) __builtin_prefetch(from + (column + i + COLUMNS_AHEAD) * from_stride + row, 0, 2);              \
         }                                                                                                              \
         UNROLLED for (int round = 1; round < (side); round *= 2) {                                                     \
           UNROLLED for (int64_t i = 0; i < (half); i++) {                                                              \
@@ -65,11 +66,12 @@ TRANSPOSER(uint64_t, 4, 2)
 TRANSPOSER(uint64_t, 8, 4)
 
 bool NAME_AT(transpose, LEVEL)(int size, void *to, int64_t to_stride, const void *from, int64_t from_stride,
-                               int64_t rows, int64_t columns) {
+                               const int64_t *starts, int64_t rows, int64_t columns) {
   int64_t bytes = (rows < columns ? rows : columns) * size;
 #define TRY(type, side)                                                                                                \
   if (size == sizeof(type) && (side) * sizeof(type) <= WIDEST_VECTOR && bytes >= (int64_t)sizeof(type) * (side)) {     \
-    squares_##type##_##side(to, to_stride, from, from_stride, rows, columns);                                          \
+    if (starts) squares_##type##_##side(to, to_stride, from, 0, starts, rows, columns);                                \
+    if (!starts) squares_##type##_##side(to, to_stride, from, from_stride, NULL, rows, columns);                       \
     return true;                                                                                                       \
   }
   TRY(uint32_t, 16)

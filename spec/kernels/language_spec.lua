@@ -224,6 +224,12 @@ describe("what a kernel captures", function()
     raises(function() return f(vg.array { 3 }):tolist() end, "position 3", "1 to 2", "at line")
   end)
 
+  it("may be a ufunc with its constants bound", function()
+    local pick = vg.ufunc { function(i, t) return t[i] end, variables = { "i" }, constants = { "t" } }
+    local bound = pick:with { t = { 0.5, 7 } }
+    tensors.check(vg.vectorize(function(i) return bound(i) end)(vg.array({ 2 }, "float32")), "float32", { 1 }, { 7 })
+  end)
+
   it("reaches a fit", function()
     local shape = vg.linspace(0, 1, 20) ^ 2
     local model = vg.ufunc { function(i, a) return a * shape[i] end, variables = { "i" }, parameters = { { "a", 1 } } }
@@ -334,6 +340,8 @@ describe("whole numbers in a float32 kernel", function()
       return total % 4096
     end, { 2 ^ 40 + 3, 5 }, 0, "int64")
     assert.equal(1, vg.vectorize(function(n) return n % 2 end)(123456789))
+    local cube = vg.vectorize(function(n) return n * n * n end)
+    assert.equal(12, vg.jit(vg.grad(function(n) return cube(n) end))(2):item())
     local pick = vg.ufunc { function(i, t) return t[i] % 10 end, variables = { "i" }, constants = { "t" } }
     assert.same({ 9 }, pick({ 1 }, vg.array({ 123456789 }, "int32")):tolist())
   end)

@@ -180,6 +180,7 @@ local function wrap(d)
   for i = first_parameter(d), #d.names do
     local parameter = d.parameters[i - first_parameter(d) + 1]
     defaults[i] = { name = d.names[i], value = (parameter or { nil, d.bound[d.names[i]] })[2] }
+    defaults[i].is_list = d.listed[d.names[i]]
   end
   declarations[self], interpreter.kernels[self] = d, { kernel = d.kernel, defaults = defaults }
   return setmetatable(self, ufunc.meta)

@@ -111,5 +111,6 @@ end
 
 ---@return vgpu.Snapshot
 return function()
-  return setmetatable({ upvalues = {}, fields = {}, lists = {} }, Snapshot)
+  local fields, lists = setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
+  return setmetatable({ upvalues = {}, fields = fields, lists = lists }, Snapshot)
 end
