@@ -73,7 +73,7 @@ describe("an error from any depth of the library's folders", function()
     ["names/lookup.lua"] = "local _ = vg.nothing_like_it",
     ["ops/linalg/products.lua"] = "vg.dot(x, vg.zeros(2, 2, 2))",
     ["ops/random/keys.lua"] = "vg.random.split(x)",
-    ["kernel/compiler/interpreter.lua"] = "vg.vectorize(function(a) return a .. a end)",
+    ["kernel/compiler/compilation.lua"] = "vg.vectorize(function(a) return a .. a end)",
   } do
     it("blames the user's line, from " .. module, function()
       local raiser, message = raised_in(code)

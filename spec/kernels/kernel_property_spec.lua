@@ -47,6 +47,63 @@ local function check_writes(seed, device)
   assert(ok, ("seed %d: %s\n%s"):format(seed, type(problem) == "table" and problem.message or problem, source))
 end
 
+local POSITIONS = {
+  "P + K",
+  "math.max(P + K, 1)",
+  "math.min(math.max(P - K, 1), N)",
+  "(P + K - 1) % N + 1",
+  "N + 1 - P",
+  "(P == N and 1 or P + 1)",
+  "math.floor((P + 1) / 2)",
+}
+local GUARDS = { "i > K", "j <= 70 - K", "i ~= 64", "j + K >= 3", "i + j > 9", "u[i][j] > 3", "2 * i < 125" }
+local TARGETS =
+  { "out[i][j]", "out[65 - i][j]", "out[i][71 - j]", "out[math.max(i - 1, 1)][j]", "out[{ i, j % 70 + 1 }]" }
+
+-- Large enough for its edges to be cut off.
+local function check_stencil(seed, device)
+  local random = support.random(seed)
+  local function fill(template, point, size)
+    return (template:gsub("%u", { P = point, N = size, K = random.integer(-2, 3) }):gsub("%- %-", "+ "))
+  end
+  local lines = { "return function(i, j, out, u) local total = i" }
+  for k = 1, 3 do
+    local row, column = fill(random.pick(POSITIONS), "i", 64), fill(random.pick(POSITIONS), "j", 70)
+    lines[#lines + 1] = ("do local r, c = %s, %s"):format(row, column)
+    lines[#lines + 1] = "if r >= 1 and r <= #u and c > 0 and c <= #u[1] then total = 2 * total + u[r][c] end end"
+    local target = TARGETS[seed % 6] or random.pick(TARGETS)
+    lines[#lines + 1] = k > 1 and ("if %s then %s = total end"):format(fill(random.pick(GUARDS)), target) or nil
+  end
+  local source = table.concat(lines, "\n") .. " return total end"
+  local f, u = assert(loadstring(source))(), (vg.arange(64 * 70) ^ 2 % 7):reshape(64, 70):to(device)
+  local out = vg.ref(-u)
+  local contents, results = reference(f, { 64, 70 }, out, u)
+  local got = vg.kernel(f)({ 64, 70 }, out, u)
+  local agrees = vg.array_equal(got:ravel():to "cpu", results) and vg.array_equal(out:get():to "cpu", contents[1])
+  assert(agrees, ("seed %d:\n%s"):format(seed, source))
+end
+
+local WHOLE =
+  { "(E + E)", "(E - E)", "(S * S)", "(E % 1000003)", "(E % 2 ^ 32)", "math.floor(E / 7)", "(- E)", "bit.bxor(E, E)" }
+local MORE_WHOLE = { "math.abs(E)", "math.max(E, E)", "(E < E and E or E)", "(E % (S + 1))", "bit.rshift(E, 3)" }
+
+-- Nothing in it passes 2^51, where bit.* ends.
+local function check_whole(seed, dtype)
+  local random = support.random(seed)
+  local function expression(depth)
+    if depth == 0 then return random.pick { "n", "a", "k", "1", "16777217", "4000000007" } end
+    return (random.pick(random.pick { WHOLE, MORE_WHOLE }):gsub("[ES]", function(part)
+      return (part == "S" and "(%s %% 4194301)" or "%s"):format(expression(depth - 1))
+    end))
+  end
+  local loop = ("local a, k = 1, 2 for k = 1, n %% 5 do a = %s %% 2 ^ 40 end"):format(expression(3))
+  local source = ("return function(n) %s return %s %% 65521 end"):format(loop, expression(3))
+  local f, ns, want = assert(loadstring(source))(), { 0, 3, 16777219, 2147483647, 123456789 }, {}
+  for i, n in ipairs(ns) do want[i] = f(n) end
+  local got = vg.vectorize(f)(vg.array(ns, dtype))
+  assert(got.dtype == "float32" and vg.array_equal(got, want), ("seed %d: %s\n%s"):format(seed, got, source))
+end
+
 describe("random functions agree with Lua", function()
   it("on the CPU, for a few points", function()
     for seed = 1, 40 * SEEDS do
@@ -66,6 +123,20 @@ describe("random functions agree with Lua", function()
   it("on GL", function()
     for seed = 2001, 2000 + 8 * SEEDS do
       check(seed, "gl", 1)
+    end
+  end)
+
+  it("when they are stencils", function()
+    for seed = 1, 6 * SEEDS do
+      check_stencil(seed, seed % 6 == 1 and "gl" or "cpu")
+    end
+  end)
+
+  it("when they work on whole numbers in float32", function()
+    vg.config { dtype = "float32" }
+    finally(function() vg.config { dtype = "float64" } end)
+    for seed = 1, 30 * SEEDS do
+      check_whole(seed, ({ "int32", "uint32", "int64" })[seed % 3 + 1])
     end
   end)
 

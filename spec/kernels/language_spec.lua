@@ -332,6 +332,7 @@ describe("whole numbers in a float32 kernel", function()
       return steps + peak % 1000 / 1024
     end
     agrees(collatz, { 77671, 63728127, 2 ^ 40 + 1 }, 0, "int64")
+    agrees(function(n) return collatz(n * 304 + 151) end, { 255, 7 }, 0, "uint8")
     agrees(function(n) return n * n % 1009 + (n > 4294967294 and 1 or 0) end, { 2 ^ 26 + 1 }, 0, "uint32")
     agrees(function(n) return (n * 70000 + 1) * 70001 % 7 end, { 255, 3 }, 0, "uint8")
     agrees(function(n)

@@ -21,7 +21,7 @@ end
 ---@param box vgpu.Box all the points
 ---@return boolean
 function landing.are_apart(sites, box)
-  local first, constants = sites[1].form, {}
+  local first, constants = sites[1].form or {}, {}
   for _, site in ipairs(sites) do
     if not site.form or site.is_in_loop then return false end
     for d = 1, #box do
@@ -45,7 +45,7 @@ function landing.have_own_parts(sites, box)
     local d = form and affine.only_axis(form)
     for _, site in ipairs(d and sites or {}) do
       local other = site.owners and site.owners[axis]
-      if not other or table.concat(other, " ", 0) ~= table.concat(form, " ", 0) then d = nil end
+      if not other or table.concat(other, " ", 0) ~= table.concat(form or {}, " ", 0) then d = nil end
     end
     shared[d or 0] = true
   end

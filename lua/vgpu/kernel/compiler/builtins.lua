@@ -58,8 +58,13 @@ end
 
 add(math.abs, 1, function(cx, x)
   if x.kind == "int" and x.low > scalars.LOWEST then return int(library.abs(x.node), 0, math.max(-x.low, x.high)) end
-  if not (scalars.is_precise(x) and scalars.is_wide(x)) then return float(library.abs(node_as(x, cx.dtype))) end
-  return whole.double(cx, library.abs(node_as(x, "float64")), x.low, 0, x.low and math.max(-x.low, x.high))
+  local high = x.low and math.max(-x.low, x.high)
+  if scalars.is_precise(x) and scalars.is_wide(x) then
+    return whole.double(cx, library.abs(node_as(x, "float64")), high, 0, high)
+  end
+  local size = float(library.abs(node_as(x, cx.dtype)))
+  size.low, size.high = high and 0, high
+  return size
 end)
 
 add(math.pow, 2, function(cx, a, b)

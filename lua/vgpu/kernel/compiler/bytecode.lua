@@ -53,7 +53,7 @@ local IS_SLOT, IS_FIXED = 0x8000, 0x4000
 ---@field parameters integer
 ---@field slots integer
 ---@field is_vararg boolean
----@field live table<integer, boolean>[] the slots that matter at each instruction
+---@field live {[integer]: boolean, from: number}[] the slots that matter at each instruction
 ---@field loop_ends table<integer, integer> by its first instruction, the last of each loop that is not a `for`
 
 ---@type table<function, vgpu.Prototype>

@@ -74,12 +74,13 @@ local function flatten(self, value, numbers, depth)
     numbers.flat[#numbers.flat + 1] = value
     return type(value) == (numbers.dtype == "bool" and "boolean" or "number")
   end
-  local list = type(value) == "table" and self:list(value)
-  local is_regular = list and list.length == numbers.shape[depth] and list.count == list.length
-  for i = 1, is_regular and list.length or 0 do
+  if type(value) ~= "table" then return false end
+  local list = self:list(value)
+  if list.length ~= numbers.shape[depth] or list.count ~= list.length then return false end
+  for i = 1, list.length do
     if not flatten(self, list.items[i], numbers, depth + 1) then return false end
   end
-  return is_regular
+  return true
 end
 
 local function read_numbers(self, owner)

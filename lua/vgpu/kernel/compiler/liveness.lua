@@ -56,7 +56,7 @@ end
 ---@param code vgpu.Instruction[]
 ---@param top integer the last slot
 ---@param shared table<integer, boolean> the slots that any call may read
----@return table<integer, boolean>[]
+---@return {[integer]: boolean, from: number}[]
 return function(code, top, shared)
   local live = {}
   for pc = 1, #code do

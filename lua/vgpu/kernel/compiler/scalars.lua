@@ -10,9 +10,9 @@
 --   array     a part of the tensor `array`: `node` counts the parts that have its first `axes` positions chosen
 --   conflict  values of kinds that cannot be merged, which is an error only if it is used
 --
--- whole.lua explains a number's `double`, `single`, `bits` and `counts`, and affine.lua its `affine`. What was read
--- from an array has the checked `position`, so that testing it for nil keeps the check. While a function is on trial,
--- its arguments are `untyped`: see arrays.unknown. A form is a value without its nodes.
+-- whole.lua explains a number's `double`, `single`, `exact`, `bits` and `counts`, and affine.lua its `affine`. What was
+-- read from an array has the checked `position`, so that testing it for nil keeps the check. While a function is on
+-- trial, its arguments are `untyped`: see arrays.unknown. A form is a value without its nodes.
 
 local bit = require "bit"
 local engine = require "vgpu.core.engine"
@@ -133,7 +133,7 @@ end
 ---@return vgpu.Tensor
 local function node_as(x, dtype)
   if x.kind == "static" then return constant(x.value, dtype) end
-  return dtype == "float32" and x.single or library.astype(x.node, dtype)
+  return dtype == "float32" and x.single or dtype == "float64" and x.exact or library.astype(x.node, dtype)
 end
 scalars.node_as = node_as
 
@@ -170,7 +170,8 @@ local function join_numbers(a, b)
     form.low, form.high = math.min(a_low, b_low), math.max(a_high, b_high)
   end
   local is_wide = form.kind == "float" and (scalars.is_wide(a) or scalars.is_wide(b))
-  form.double = is_wide and is_precise(a) and is_precise(b) or nil
+  local are_precise = (is_precise(a) or a.exact) and (is_precise(b) or b.exact)
+  form.double = (is_wide or a.exact or b.exact) and are_precise and true or nil
   form.bits = is_wide and (form.low or not form.double) and true or nil
   form.counts = (a.counts or b.counts) and can_count(a) and can_count(b) or nil
   form.untyped, form.sample, form.axes = a.untyped or b.untyped, a.sample or b.sample, a.axes or b.axes

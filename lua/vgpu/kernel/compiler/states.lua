@@ -36,7 +36,7 @@ function states.fork(state, path)
 end
 
 ---@param state vgpu.State
----@param live table<integer, boolean>
+---@param live {[integer]: boolean, from: number} all slots count from `from` on
 function states.forget_all_but(state, live)
   for slot in pairs(state.slots) do
     if not live[slot] and slot < live.from then state.slots[slot] = nil end
@@ -79,8 +79,9 @@ function states.merge(list, dtype)
   for i = #list - 1, 1, -1 do
     local path, choice, is_first = paths.join(list[i].path, merged.path)
     local yes, no = is_first and list[i] or merged, is_first and merged or list[i]
-    merged = { path = path, slots = {}, top = math.max(yes.top, no.top), last_result = yes.last_result }
-    merged.cells, merged.boxes = merge_cells(choice, yes.cells, no.cells, dtype), yes.boxes or no.boxes
+    local cells = merge_cells(choice, yes.cells, no.cells, dtype)
+    merged = { path = path, slots = {}, top = math.max(yes.top, no.top), cells = cells }
+    merged.boxes, merged.last_result = yes.boxes or no.boxes, yes.last_result
     for slot, box in pairs(yes.boxes and no.boxes or {}) do
       merged.boxes[slot] = merged.boxes[slot] or box
     end

@@ -7,6 +7,9 @@
 --   single  the number as a float32, for when it meets a fraction
 --   bits    its low 32 bits, which is all that bit.* looks at
 --   counts  marks an int that a loop moves by ones. It stays an int, and would stop at int32's end
+--
+-- A quotient of small whole numbers is most often a coordinate, so it is a float32. It has the `exact` float64 too, for
+-- when it is rounded, or shares a variable with whole numbers.
 
 local affine = require "vgpu.kernel.compiler.affine"
 local dtypes = require "vgpu.core.dtypes"
@@ -150,10 +153,15 @@ function whole.divide(cx, a, b)
     local single = quotient.node
     quotient = whole.double(cx, apply("divide", a, b, "float64"), false)
     quotient.single = single
+  elseif cx.dtype == "float32" then
+    quotient.exact = apply("divide", a, b, "float64")
   end
   local a_low, a_high = scalars.range(a)
   local b_low = scalars.range(b)
-  if a_low and a_low >= 0 and b_low and b_low >= 1 then quotient.at_most = math.ceil(a_high / b_low) end
+  if a_low and b_low and b_low >= 1 then
+    quotient.rounded = { low = math.floor(math.min(a_low, 0) / b_low), high = math.ceil(math.max(a_high, 0) / b_low) }
+    quotient.rounded.is_safe = not scalars.is_wide(a) and not scalars.is_wide(b)
+  end
   return quotient
 end
 
@@ -163,9 +171,12 @@ end
 ---@return vgpu.Scalar
 function whole.round(cx, op, x)
   if whole_range(x) then return x end
-  local node = library[op](x.node)
-  if x.at_most then return int(library.minimum(library.astype(node, "int32"), x.at_most), 0, x.at_most) end
-  if x.double then return whole.double(cx, node, true) end
+  local range = x.rounded
+  local node = library[op](not (range and range.is_safe) and x.exact or x.node)
+  if range and (range.low == 0 or op == "floor") then -- a ceiling may be -0
+    return int(library.clip(library.astype(node, "int32"), range.low, range.high), range.low, range.high)
+  end
+  if x.double or x.exact then return whole.double(cx, library.astype(node, "float64"), true) end
   local rounded = float(node)
   rounded.bits = x.bits and library.where(library.equal(node, x.node), x.bits, word(rounded))
   return rounded
@@ -213,8 +224,12 @@ function whole.modulo(cx, a, b)
   if is_whole and low > 0 and high <= 2 ^ 31 then -- past 2^53 it is rubbish, which must still be in range
     return int(library.clip(library.astype(node, "int32"), 0, high - 1), 0, high - 1)
   end
-  local size = low and math.max(-low, high)
-  return dtype == "float64" and whole.double(cx, node, is_whole, size and -size, size) or float(node)
+  local size = is_whole and math.max(-low, high) or nil
+  local x = dtype == "float64" and whole.double(cx, node, size, size and -size, size) or float(node)
+  if dtype == "float32" then
+    x.low, x.high = size and -size, size
+  end
+  return x
 end
 
 -- Against an int that keeps clear of int32's ends, a number that all points share can be an int too.
