@@ -111,6 +111,13 @@ node *ir_iota(dtype t, const shape *s, const layout *addresses, int device) {
   return n;
 }
 
+// A window or a potential is made from positions alone, but no call or turn should work out its sines again.
+static bool is_worth_a_table(const node *n) {
+  enum { MOST_BYTES = 64 << 20 };
+  bool fits = node_size(n) > 1 && node_size(n) <= MOST_BYTES / dtype_size(n->type.dtype);
+  return fits && op_cost(n->op) == COST_OF_A_FUNCTION;
+}
+
 node *ir_apply(op_code op, node *a, node *b, node *c) {
   node *args[3] = {a, b, c};
   int arity = ops[op].arity;
@@ -128,6 +135,7 @@ node *ir_apply(op_code op, node *a, node *b, node *c) {
   for (int i = 0; i < arity; i++) args[i] = ir_broadcast(args[i], &type.shape);
   node *n = node_new(PRIM_APPLY, &type, arity, args);
   if (n) n->op = op;
+  if (n && n->formula && is_worth_a_table(n)) n->formula = false;
   return expand_if_free(n);
 }
 

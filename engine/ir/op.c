@@ -77,3 +77,19 @@ bool range_check_fail(const range_check *check, double value) {
   if (is_first && check->line) error_append(" (traced at %s)", check->line);
   return false;
 }
+
+int op_cost(op_code op) {
+  switch (op) {
+  case OP_divide:
+  case OP_reciprocal:
+  case OP_sqrt:
+  case OP_rsqrt: return COST_OF_A_DIVISION;
+  case OP_square:
+  case OP_fma:
+  case OP_muladd:
+  case OP_rint:
+  case OP_copysign:
+  case OP_leaky_relu: return 1;
+  default: return ops[op].rule == RULE_FLOAT || ops[op].rule == RULE_COUNT ? COST_OF_A_FUNCTION : 1;
+  }
+}

@@ -36,6 +36,9 @@ static inline const char *op_formula(op_code op, dtype t) {
   return is_float(t) ? ops[op].float_formula : ops[op].integer_formula;
 }
 static inline dtype op_result(op_code op, dtype t) { return ops[op].rule == RULE_TEST ? VG_BOOL : t; }
+// What an op costs, roughly, where an addition costs 1.
+enum { COST_OF_A_DIVISION = 8, COST_OF_A_FUNCTION = 100 };
+int op_cost(op_code op);
 
 // How many values become one, in reductions, running totals and updates. Results keep the dtype, except that the two
 // ARG reducers give the int64 position, from 0, of the first best value. NaN wins every MAX and MIN.

@@ -21,20 +21,6 @@ scalar literal_value(const instruction *i) {
   return (scalar){i->slot | (uint64_t)i->args[0] << 16 | (uint64_t)i->args[1] << 32 | (uint64_t)i->args[2] << 48};
 }
 
-int op_cost(op_code op) {
-  switch (op) {
-  case OP_divide:
-  case OP_reciprocal:
-  case OP_sqrt:
-  case OP_rsqrt: return COST_OF_A_DIVISION;
-  case OP_square:
-  case OP_rint:
-  case OP_copysign:
-  case OP_leaky_relu: return 1;
-  default: return ops[op].rule == RULE_FLOAT || ops[op].rule == RULE_COUNT ? COST_OF_A_FUNCTION : 1;
-  }
-}
-
 bool instruction_is_dear(const instruction *i) { return i->code == K_APPLY && op_cost(i->op) == COST_OF_A_FUNCTION; }
 
 static int instruction_cost(const instruction *i) {

@@ -83,9 +83,6 @@ static inline bool instruction_owns_operand(const instruction *i) {
 static inline dtype operand_dtype(const kernel *k, const instruction *i) {
   return k->code[i->args[i->code == K_APPLY && ops[i->op].rule == RULE_SELECT]].dtype;
 }
-// What an op costs, roughly, where an addition costs 1.
-enum { COST_OF_A_DIVISION = 8, COST_OF_A_FUNCTION = 100 };
-int op_cost(op_code op);
 // Whether it takes many times as long as an addition does.
 bool instruction_is_dear(const instruction *i);
 // The position of the K_REPEAT that ends the K_LOOP at `n`, or the other way round.

@@ -88,9 +88,3 @@ node *affine_value(const affine *form, node *(*atom_value)(const affine_term *te
   node *constant = ir_integer(VG_INT64, form->constant);
   return sum ? ir_binary(OP_add, sum, constant) : constant;
 }
-
-bool is_slow_op(const node *n) {
-  if (n->prim != PRIM_APPLY) return false;
-  bool is_quick = n->op == OP_copysign || n->op == OP_rint || n->op == OP_leaky_relu;
-  return (ops[n->op].rule == RULE_FLOAT && !is_quick) || n->op == OP_power;
-}

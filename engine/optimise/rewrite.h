@@ -58,8 +58,10 @@ static inline bool loop_is_counted(const node *loop) {
   const program *body = loop->control.bodies[0];
   return body->outputs.items[0] == body->inputs.items[1];
 }
-// Whether it is an op that takes many times as long as an addition.
-bool is_slow_op(const node *n);
+// Whether it is a float function that takes many times as long as an addition.
+static inline bool is_slow_op(const node *n) {
+  return n->prim == PRIM_APPLY && op_cost(n->op) > 1 && (ops[n->op].rule == RULE_FLOAT || n->op == OP_power);
+}
 // Whether it has an axis of a run-time length, or a window that only such a length keeps in bounds. It cannot be
 // captured or carried.
 static inline bool is_ragged(const node *n) { return n->extents || node_overhangs(n); }

@@ -300,6 +300,8 @@ static void simplify_node(simplifier *s, node *n) {
     r->values[n->index] = simplify_map(s, n, args);
   } else if (can_merge(n)) {
     r->values[n->index] = make_once(s, n, args);
+  } else if (n->prim == PRIM_GATHER) {
+    r->values[n->index] = node_like(n, args);
   } else {
     replay_unchanged(r, n);
   }

@@ -27,6 +27,18 @@ describe("a turn", function()
     assert.same({ 0, 0, 0 }, { count(text, "offset_of"), count(text, "number"), count(text, "int32") })
   end)
 
+  it("works out no table that was made from positions before the loop", function()
+    local wave, ramp = vg.arange(5000):sin() * 2, vg.arange(5000) * 3
+    local function total(first)
+      return vg.fori_loop(1, #first, function(i, sum)
+        return sum + (wave * first[i]):sum() + ramp[{ { first[i], first[i] + 1 } }]:sum()
+      end, 0)
+    end
+    local turn = vg.explain(total, vg.ones(9)):match("loop for(.-)\n  return")
+    assert.same({ 0, 0 }, { count(turn, "sin"), count(turn, "%* 3") })
+    vg.testing.assert_allclose(vg.jit(total)(vg.ones(9)), 9 * (wave:sum() + 3))
+  end)
+
   it("has no check on a counter, a remainder or a half", function()
     assert.equal(0, count(loops.text(function(x)
       return vg.fori_loop(1, 10, function(i, s)
