@@ -206,6 +206,24 @@ static void write_dense_row(writer *w, int n) {
               (int)w->nest->capacity, i->slot, n, span);
 }
 
+// In a user's loop, neighbouring points often read neighbouring elements, as in b[k][j]. Only the offsets show that.
+// This opens an `else`, for the plain loop.
+static void write_adjacent_reads(const writer *w, int last) {
+  const instruction *i = instruction_at(w, last);
+  if (!w->kernel->loops || nest_stride(w->nest, i->slot, w->nest->lane_axis)) return;
+  int offsets = i->args[0];
+  text_format(w->out,
+              "if (({ %s gaps = 0; for (int k = 0; k < hi - lo; k++) gaps |= a%d[k] - k - a%d[0]; !gaps; })) {\n",
+              c_type(instruction_at(w, offsets)), offsets, offsets);
+  text_format(w->out, "const int64_t first = a%d[0];\n", offsets);
+  text_format(w->out, "INDEPENDENT for (int64_t k = 0; k < hi - lo; k++) {\nconst int64_t v%d = first + k;\n", offsets);
+  for (int n = last; note_of(w, n)->stretch == w->stretch; n--) {
+    write_fetch(w->out, w, n);
+    text_format(w->out, "a%d[k] = v%d;\n", n, n);
+  }
+  text_add(w->out, "}\n} else ");
+}
+
 static void write_apart(writer *w, int n) {
   const instruction *i = instruction_at(w, n);
   if (note_of(w, n)->row_span) {
@@ -218,6 +236,7 @@ static void write_apart(writer *w, int n) {
     text_format(&w->inside, "%s[k] = v%d;\n", array_of(w, n).chars, n);
     const kernel_item *next = w->item + 1;
     if (next < w->plan.items + w->plan.item_count && next->stretch == w->stretch) return; // the rest of its row
+    write_adjacent_reads(w, n);
     write_plain_loop(w, i[-1].code == K_GATHER && note_of(w, n - 1)->stretch == w->stretch);
     w->out->broken |= w->inside.broken;
     text_free(&w->inside);

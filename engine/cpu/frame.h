@@ -32,7 +32,8 @@ typedef int (*native_function)(native_frame *frame, const int64_t *from, const i
 
 // x as an integer of the type, or as some other number if that cannot hold it.
 #define AS_WHOLE(type, x, limit) ((type)(!IS_FLOAT(__typeof__(x)) || ((x) >= -(limit)) & ((x) < (limit)) ? (x) : 0))
-#define IS_EXACTLY(n, x) (((__typeof__(x))(n) == (x)) & (((n) < 0) == ((x) < 0)))
+// Only an unsigned x can come back the same from a negative n. Comparing signs would keep a float's loop from vectors.
+#define IS_EXACTLY(n, x) (((__typeof__(x))(n) == (x)) & ((__typeof__(x))-1 < 0 || (n) >= 0))
 
 // Both do what range_check in ir/op.h describes. The first returns from the entry if x fails.
 #define CHECK_ONE(result, x, number, wrap, low, high, origin)                                                          \

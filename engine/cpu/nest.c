@@ -33,6 +33,7 @@ static traits traits_of(const kernel *k) {
     t.narrowest = size < t.narrowest ? size : t.narrowest;
     t.widest = size > t.widest ? size : t.widest;
     t.arithmetic += i->code == K_APPLY;
+    if (i->code == K_CHECK && is_float(k->code[i->args[0]].dtype)) t.arithmetic += LIGHT_KERNEL; // it converts twice
     t.has_dear |= instruction_is_dear(i);
     t.has_library |= i->code == K_APPLY && library_loop(i->op, operand_dtype(k, i));
     t.has_lookup |= i->code == K_GATHER || i->code == K_CHECK;

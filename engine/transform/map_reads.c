@@ -43,15 +43,15 @@ static bool are_neighbours(const node *first, const node *n) {
          n->args[0]->args[0] == first->args[0]->args[0];
 }
 
-static node *check_at(const replay *r, const node *model, int64_t shift) {
+static node *check_at(const replay *r, const node *model, node *base, int64_t shift) {
   const node *chosen = model->args[0];
-  node *position = ir_with_number(OP_add, replayed(r, position_of(model).base), (double)shift);
+  node *position = ir_with_number(OP_add, base, (double)shift);
   position = ir_apply(OP_where, replayed(r, chosen->args[0]), position, replayed(r, chosen->args[2]));
   return ir_check(position, model->type.dtype, &model->check);
 }
 
 // Sets the forms of a check and of all its later neighbours, if there are enough of them.
-static void merge_checks(const replay *r, const node *first, shifted *forms) {
+static void merge_checks(const replay *r, const node *first, node *base, shifted *forms) {
   const node_list *nodes = &r->source->nodes;
   int64_t low = position_of(first).shift, high = low, count = 0;
   for (int i = first->index; i < nodes->count; i++) {
@@ -62,8 +62,8 @@ static void merge_checks(const replay *r, const node *first, shifted *forms) {
     count++;
   }
   if (count < 3 || high - low >= first->check.high) return;
-  node *by_highest = ir_with_number(OP_subtract, check_at(r, first, high), (double)(high - low));
-  node *start = ir_binary(OP_minimum, check_at(r, first, low), ir_with_number(OP_maximum, by_highest, 0));
+  node *by_highest = ir_with_number(OP_subtract, check_at(r, first, base, high), (double)(high - low));
+  node *start = ir_binary(OP_minimum, check_at(r, first, base, low), ir_with_number(OP_maximum, by_highest, 0));
   for (int i = first->index; i < nodes->count; i++) {
     if (are_neighbours(first, nodes->items[i])) forms[i] = (shifted){start, position_of(nodes->items[i]).shift - low};
   }
@@ -114,7 +114,8 @@ static node **tidy_body(const program *p, node *const *inputs) {
   if (!replay_begin(&r, p, inputs)) return NULL;
   for (int i = 0; i < p->nodes.count && !failed(); i++) {
     const node *n = p->nodes.items[i];
-    if (!forms[i].base && position_of(n).base) merge_checks(&r, n, forms);
+    node *base = forms[i].base ? NULL : position_of(n).base;
+    if (base) merge_checks(&r, n, replayed(&r, base), forms);
     if (n->prim == PRIM_LOOP) {
       r.results[i] = tidy_loop(n, replayed_args(&r, n));
     } else if (forms[i].base) {

@@ -112,6 +112,16 @@ describe("vg.kernel", function()
     agrees(function(i, out) out[i + 1], out[i] = i, -i end, { 5000 }, zeros { 5001 })
   end)
 
+  it("reads adjacent and scattered elements in a compiled loop", function()
+    local a, b, order = numbers(40, 300), numbers(300, 70), vg.concatenate { vg.arange(1, 41), vg.arange(70, 40, -1) }
+    local product = vg.kernel(function(i, j)
+      local total = 0
+      for k = 1, #b do total = total + a[i][k] * b[k][order[j]] end
+      return total
+    end)
+    for _ = 1, 3 do assert.is_true(vg.array_equal(product { 40, 70 }, vg.matmul(a, b:take(order, 2)))) end
+  end)
+
   it("takes numbers, booleans, lists, records and functions, and follows its tensors' dtype", function()
     local f = vg.kernel(function(i, x, list, options, g, negates)
       return (negates and -1 or 1) * g(x[i] * list[i] + options.shift + options.more[i])

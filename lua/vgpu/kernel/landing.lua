@@ -113,11 +113,12 @@ local function side_by_side(sites, part_of)
   for k, site in ipairs(sites) do
     parts[k] = library.ravel(part_of(site))
   end
-  return #parts == 1 and parts[1] or library.ravel(library.stack(parts, -1))
+  return #parts == 1 and parts[1] or library.transpose(library.stack(parts))
 end
 
 -- Points that are not writing write to the first element, which is then put right.
 local function set_where(x, offsets, values, mask)
+  offsets, values, mask = library.ravel(offsets), library.ravel(values), library.ravel(mask)
   local window, first = { ndim = 1, dims = offsets.shape }, { ndim = 0 }
   local is_first = library.logical_and(mask, library.equal(offsets, 0))
   local last = library.max(library.where(is_first, library.arange(1, #mask + 1, 1, "int32", mask.device), 0))
@@ -140,7 +141,8 @@ function landing.listed(x, sites)
   local values = side_by_side(sites, function(site)
     return how == "add" and to_add(site) or site.value
   end)
-  if how == "add" or not is_masked then return update(x, { ndim = 1, dims = offsets.shape }, offsets, values, how) end
+  local window = { ndim = offsets.ndim, dims = offsets.shape }
+  if how == "add" or not is_masked then return update(x, window, offsets, values, how) end
   local mask = side_by_side(sites, function(site)
     return site.mask or library.ones(site.value.shape, "bool", site.value.device)
   end)
