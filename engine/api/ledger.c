@@ -63,18 +63,23 @@ int vg_ledger_begin_sweep(vg_ledger *l) {
   return l->used;
 }
 
-// The dead have left the nearer caches. So a node is fetched well ahead of its turn, and then its buffer's record.
+static const node *node_before(const vg_ledger *l, int index, int end) { return index < end ? *slot_at(l, index) : NULL; }
+
+// The dead have left the nearer caches. So a node is fetched well ahead of its turn, then its buffer's record, and then
+// the start of the elements, where the block cache will write.
 void vg_ledger_release(vg_ledger *l, int first, int last) {
   enum { AHEAD = 4 };
   for (int i = first - 1; i < last; i++) {
-    const node *later = i + 2 * AHEAD < last ? *slot_at(l, i + 2 * AHEAD) : NULL;
-    const node *soon = i + AHEAD < last ? *slot_at(l, i + AHEAD) : NULL;
-    if (later) {
-      __builtin_prefetch(later, 1);
-      __builtin_prefetch(&later->extents, 1);
-      __builtin_prefetch(&later->data.buffer);
+    const node *n = node_before(l, i + 3 * AHEAD, last);
+    if (n) {
+      __builtin_prefetch(n, 1);
+      __builtin_prefetch(&n->extents, 1);
+      __builtin_prefetch(&n->data.buffer);
     }
-    if (soon && soon->prim == PRIM_CONST) __builtin_prefetch(soon->data.buffer, 1);
+    n = node_before(l, i + 2 * AHEAD, last);
+    if (n && n->prim == PRIM_CONST) __builtin_prefetch(n->data.buffer, 1);
+    n = node_before(l, i + AHEAD, last);
+    if (n && n->prim == PRIM_CONST && n->data.buffer) __builtin_prefetch(n->data.buffer->host, 1);
     node **place = slot_at(l, i);
     node_release(*place);
     *place = NULL;

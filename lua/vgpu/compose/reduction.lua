@@ -24,7 +24,9 @@ local function reduce(how, x, axis, dtype, flags)
   if not (rawequal(axis, nil) or slices.is_axis_of_scalar(x, axis)) then
     count, axes = arguments.to_c(arguments.any_axes(axis))
   end
-  return (engine.make(C.vg_reduce, values.operand(x), how, count, axes, dtypes.id_or_infer(dtype), flags))
+  local reduced = engine.make(C.vg_reduce, values.operand(x), how, count, axes, dtypes.id_or_infer(dtype), flags)
+  arguments.give_back(axes)
+  return reduced
 end
 
 ---@param how integer a vg_reduction

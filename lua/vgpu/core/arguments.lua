@@ -108,18 +108,30 @@ function arguments.integers(value, what)
   return list
 end
 
+-- An array that its last user has given back. Garbage is much of the cost of a small op.
+local spare
+
 ---A list of whole numbers as the engine takes it.
 ---@param list integer[]
 ---@return integer count
 ---@return ffi.cdata* items
 function arguments.to_c(list)
-  if #list <= 4 then return #list, FewIntegers(list[1] or 0, list[2] or 0, list[3] or 0, list[4] or 0) end
+  local count = #list
   ---@type any
-  local items = Integers(#list)
-  for i = 1, #list do
+  local items = count > 4 and Integers(count) or spare or FewIntegers()
+  spare = nil
+  if count >= 1 then items[0] = list[1] end
+  if count >= 2 then items[1] = list[2] end
+  if count >= 3 then items[2] = list[3] end
+  for i = 4, count do
     items[i - 1] = list[i]
   end
-  return #list, items
+  return count, items
+end
+
+---@param items ffi.cdata*? from `to_c`, which the caller has finished with
+function arguments.give_back(items)
+  spare = items or spare
 end
 
 ---An axis, not yet checked against a rank. A float tensor here is most likely a second operand, as in `vg.max(a, b)`.

@@ -212,7 +212,9 @@ jit.off(gather_numbers)
 
 local function from_floats(floats, shape, count, dtype, device)
   local ndim, dims = arguments.to_c(shape or { count })
-  return (engine.make(C.vg_from_host, floats, dtypes.get(dtype).id, ndim, dims, device))
+  local x = engine.make(C.vg_from_host, floats, dtypes.get(dtype).id, ndim, dims, device)
+  arguments.give_back(dims)
+  return x
 end
 
 ---Plain numbers that are to be floats need no survey, and the FFI fills their array.

@@ -49,7 +49,9 @@ local full = define(
     end
     local ndim, dims = arguments.to_c(arguments.integers(shape, "a size"))
     value, dtype, device = values.operand(value), dtypes.id_or_infer(dtype), arguments.device(device)
-    return (engine.make(C.vg_full, value, dtype, ndim, dims, device))
+    local x = engine.make(C.vg_full, value, dtype, ndim, dims, device)
+    arguments.give_back(dims)
+    return x
   end
 )
 
@@ -67,8 +69,9 @@ local full_like = define(
 
 for name, about in pairs { zeros = { 0, "zeros" }, ones = { 1, "ones" }, empty = { 0, "no particular values" } } do
   local value, contents = unpack(about)
+  local filler = values.operand(value)
   define(name .. "(shape..., dtype?, device?)", ("A tensor of %s."):format(contents), function(shape, dtype, device)
-    return full(shape, value, dtype, device)
+    return (full(shape, filler, dtype, device))
   end)
   define(name .. "_like(x, dtype?, shape?, device?)", ("A tensor like x, of %s."):format(contents), function(x, ...)
     return full_like(x, value, ...)
