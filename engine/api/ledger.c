@@ -63,7 +63,9 @@ int vg_ledger_begin_sweep(vg_ledger *l) {
   return l->used;
 }
 
-static const node *node_before(const vg_ledger *l, int index, int end) { return index < end ? *slot_at(l, index) : NULL; }
+static const node *node_before(const vg_ledger *l, int index, int end) {
+  return index < end ? *slot_at(l, index) : NULL;
+}
 
 // The dead have left the nearer caches. So a node is fetched well ahead of its turn, then its buffer's record, and then
 // the start of the elements, where the block cache will write.

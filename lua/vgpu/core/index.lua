@@ -194,22 +194,29 @@ local function has_key_count(key, count)
 end
 jit.off(has_key_count)
 
----`read`, with the result as users get it.
----@param x vgpu.Tensor
----@param key any
----@return any
-function index.read_for_user(x, key)
-  if host.outside_trace and host.in_finaliser() then return host.outside_trace(index.read_for_user, x, key) end
+-- The count of positions, and the element; or nothing, if it must be read in the general way.
+local function element_at(x, key)
   local count, i, j, k, l = positions_in(key)
   local element = count and C.vg_get_element(x, count, i, j, k, l)
-  if count and element == element then
-    if (element == 0 or element == 1) and values.dtype(x).kind == "bool" then element = element == 1 end
+  if not count or element ~= element then return nil end
+  if (element == 0 or element == 1) and values.dtype(x).kind == "bool" then return count, element == 1 end
+  return count, element
+end
+
+---`read`, with the result as users get it. Like `write`, it takes `...` so that no trace starts here: one that was made
+---for a list would end at the check of its keys, and so would every later trace that came to it.
+---@type fun(x: vgpu.Tensor, key: any): any
+index.read_for_user = function(...)
+  local x, key = ...
+  if host.outside_trace and host.in_finaliser() then return host.outside_trace(index.read_for_user, x, key) end
+  local count, element = element_at(x, key)
+  if count then
     if type(key) == "number" then return element end
     end_trace()
     if has_key_count(key, count) then return element end
   end
   if rawequal(key, nil) then errors.expected("an index", key) end
-  return (read_checked(x, key, check_lists(key)))
+  return (read_checked(x, key, type(key) == "table" and check_lists(key) or nil))
 end
 errors.names[index.read_for_user] = "index"
 
@@ -251,18 +258,17 @@ end
 
 local SET = C.VG_UPDATE_SET
 
----@param ref vgpu.Tensor
----@param key any
----@param stored vgpu.Operand
----@param how integer a vg_update_kind
-function index.write(ref, key, stored, how)
+---`how` is a vg_update_kind.
+---@type fun(ref: vgpu.Tensor, key: any, stored: vgpu.Operand, how: integer)
+index.write = function(...)
+  local ref, key, stored, how = ...
   local count, i, j, k, l = positions_in(how == SET and type(stored) == "number" and key)
   if count then
     local is_list = type(key) == "table"
     if is_list then end_trace() end
     if (not is_list or has_key_count(key, count)) and set_element(ref, stored, count, i, j, k, l) then return end
   end
-  write_checked(ref, key, check_lists(key), stored, how)
+  write_checked(ref, key, type(key) == "table" and check_lists(key) or nil, stored, how)
 end
 
 return index

@@ -57,14 +57,17 @@ local modules, INDEX = host.modules, "vgpu.core.index"
 
 local meta = {}
 
-function meta.__index(x, key)
+-- These two take `...` for the same reason as `named`.
+function meta.__index(...)
+  local x, key = ...
   if type(key) ~= "string" or key == "..." then return (modules[INDEX].read_for_user(x, key)) end
   local property = properties[key]
   if property then return (property(x)) end
   return methods[key] or (lookup.remember(methods, "", key, properties))
 end
 
-function meta.__newindex(x, key, stored)
+function meta.__newindex(...)
+  local x, key, stored = ...
   if host.outside_trace and host.in_finaliser() then return host.outside_trace(meta.__newindex, x, key, stored) end
   if not values.is_ref(x) then
     errors.raise("tensors never change: write to a Ref from vg.ref(x), or make a changed copy with x:at(index):set(v)")
