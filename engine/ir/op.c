@@ -38,7 +38,9 @@ static bool explain(const range_check *check, double value) {
   if (check->purpose == CHECK_PARAMETER)
     return refuse("%s", check->complaint ? check->complaint : "a parameter is out of range");
   if (check->purpose == CHECK_NOT_NIL) {
-    return refuse("a kernel used or returned nil or false where it needs a number, at line %" PRId64, check->axis);
+    return refuse("a kernel used or returned nil or false where it needs a number, "
+                  "or wrote outside one of its tables, at line %" PRId64,
+                  check->axis);
   }
   if (check->purpose == CHECK_RANGE_START)
     return fail(VG_OUT_OF_RANGE, "a range cannot start at 0: positions start at 1");

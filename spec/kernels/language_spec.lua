@@ -318,6 +318,15 @@ tensors.on_each_device("whole numbers in a float32 kernel", function()
       return state % 1000 + 1000 * digits + bit.band(n + 1, 1) / 2 + ((n * 4000000 + 3) - n * 4000000) / 16
     end, { 123456789, 2147483647, -2147483648, 16777217 }, 0, "int32")
   end)
+
+  it("stay exact through powers, math.modf and the library's ops", function()
+    in_float32()
+    agrees(function(n)
+      local k = n % 4
+      local by_powers = n % 2 ^ (k + 1) + 16 * (math.floor(n / 10 ^ k) % 10) + 160 * ((n % 1000) ^ 3 % 7)
+      return by_powers + 1120 * (math.modf(n / 3) % 5) + 5600 * (vg.floor_divide(vg.maximum(n, 3), 2) % 9)
+    end, { 123456789, 2147483647, 16777998, 987654320 }, 0, "int32")
+  end)
 end)
 
 describe("whole numbers in a float32 kernel", function()

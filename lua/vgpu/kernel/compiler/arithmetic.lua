@@ -49,15 +49,23 @@ end
 local function power(cx, a, b)
   local x, n = node_as(a, cx.dtype), b.kind == "static" and b.value
   if n == 1 then return a end
-  if n == 2 then return scalars.whole_range(a) and whole.combine(cx, "multiply", a, a) or float(library.square(x)) end
+  if n == 2 then return scalars.is_precise(a) and whole.combine(cx, "multiply", a, a) or float(library.square(x)) end
   if n and n % 1 == 0 and n > 2 and n <= (cx.fastmath and 64 or 4) then
-    local squared = library.square(node_as(power(cx, a, static(math.floor(n / 2))), cx.dtype))
-    return float(n % 2 == 0 and squared or library.multiply(squared, x))
+    local squared = power(cx, power(cx, a, static(math.floor(n / 2))), static(2))
+    return n % 2 == 0 and squared or whole.combine(cx, "multiply", squared, a)
   end
   if cx.fastmath and n == 0.5 then return float(library.sqrt(x)) end
   if cx.fastmath and n and n < 0 then return float(library.reciprocal(node_as(power(cx, a, static(-n)), cx.dtype))) end
-  if a.kind == "static" and a.value == 2 then return float(library.exp2(node_as(b, cx.dtype))) end
-  return float(library.power(x, node_as(b, cx.dtype)))
+  local function raised(dtype)
+    if a.kind == "static" and a.value == 2 then return library.exp2(node_as(b, dtype)) end
+    return library.power(node_as(a, dtype), node_as(b, dtype))
+  end
+  if cx.dtype ~= "float32" or not (scalars.whole_range(a) and scalars.whole_range(b)) then
+    return float(raised(cx.dtype))
+  end
+  local exact = whole.double(cx, raised("float64"), false)
+  exact.single = raised("float32")
+  return exact
 end
 
 local EVENTS =

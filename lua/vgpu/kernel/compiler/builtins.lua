@@ -37,11 +37,22 @@ add(math.atan2, 2, function(cx, a, b)
   return float(library.atan2(node_as(a, cx.dtype), node_as(b, cx.dtype)))
 end)
 
+-- The dtype in which to work on these numbers, and what makes a number of a result. Whole numbers stay exact.
+local function precision_for(cx, numbers)
+  local are_precise, is_wide = true, false
+  for _, x in ipairs(numbers) do
+    are_precise = are_precise and (scalars.is_boolean(x) or scalars.is_precise(x))
+    is_wide = is_wide or scalars.is_wide(x)
+  end
+  if not (are_precise and is_wide) then return cx.dtype, float end
+  return "float64", function(node)
+    return whole.double(cx, node, false)
+  end
+end
+
 add(math.fmod, 2, function(cx, a, b)
-  local is_double = scalars.is_precise(a) and scalars.is_precise(b) and (scalars.is_wide(a) or scalars.is_wide(b))
-  local dtype = is_double and "float64" or cx.dtype
-  local node = library.fmod(node_as(a, dtype), node_as(b, dtype))
-  return is_double and whole.double(cx, node, false) or float(node)
+  local dtype, number = precision_for(cx, { a, b })
+  return number(library.fmod(node_as(a, dtype), node_as(b, dtype)))
 end)
 
 for _, name in ipairs { "floor", "ceil" } do
@@ -78,10 +89,11 @@ add(math.log, 1, function(cx, x, base)
 end)
 
 add(math.modf, 1, function(cx, x)
-  local node = node_as(x, cx.dtype)
+  local dtype, number = precision_for(cx, { x })
+  local node = node_as(x, dtype)
   local truncated = library.trunc(node)
   local rest = library.where(library.isinf(node), 0, library.subtract(node, truncated))
-  return float(truncated), float(library.where(library.equal(rest, 0), library.copysign(0, node), rest))
+  return number(truncated), number(library.where(library.equal(rest, 0), library.copysign(0, node), rest))
 end)
 
 add(math.ldexp, 2, function(cx, x, exponent)
@@ -180,17 +192,28 @@ end
 
 -- ---- vg ----
 
-local function as_operand(cx, x, name, keep_whole)
+-- The ops that make whole numbers or booleans of whole numbers.
+local EXACT_OPS = {}
+for name in
+  (
+    "add subtract multiply negative absolute square floor_divide remainder fmod divmod floor ceil trunc rint round "
+    .. "minimum maximum clip where equal not_equal less less_equal greater greater_equal"
+  ):gmatch("%S+")
+do
+  EXACT_OPS[registry.find_builtin(name).name] = true
+end
+
+local function as_operand(cx, x, name, keep_whole, dtype)
   if scalars.is_boolean(x) then return x.kind == "bool" and x.node or x.value end
   x = arithmetic.number(cx, x, ("a call of vg.%s with"):format(name))
   if x.kind == "static" then return x.value end
-  return keep_whole and word(x) or node_as(x, cx.dtype)
+  return keep_whole and word(x) or node_as(x, dtype)
 end
 
-local function as_scalar(cx, result)
+local function as_scalar(result, dtype, number)
   if type(result) ~= "cdata" then return static(result) end
   if result.dtype == "bool" then return { kind = "bool", node = result } end
-  return result.dtype == "int32" and int(result) or float(library.astype(result, cx.dtype))
+  return result.dtype == "int32" and int(result) or number(library.astype(result, dtype))
 end
 
 -- A kernel is traced once, before it is known how often it will be differentiated.
@@ -199,8 +222,9 @@ local ORDER_OF_RULES = 2
 -- An op is elementwise if tracing it on single values shows nothing else.
 local function call_op(cx, entry, args)
   local operands, traced, keep_whole = {}, {}, entry.name:find("^bitwise") or entry.name:find("_shift$")
+  local dtype, number = precision_for(cx, EXACT_OPS[entry.name] and args or {})
   for i, x in ipairs(args) do
-    operands[i] = as_operand(cx, x, entry.name, keep_whole)
+    operands[i] = as_operand(cx, x, entry.name, keep_whole, dtype)
     traced[#traced + 1] = type(operands[i]) == "cdata" and operands[i] or nil
   end
   local ok, program = pcall(tracing.record, false, function()
@@ -216,7 +240,7 @@ local function call_op(cx, entry, args)
   end
   local results = {}
   for i, result in ipairs(tracing.call(program, traced)) do
-    results[i] = as_scalar(cx, result._kind == engine.C.VG_NUMBER and result._number or result)
+    results[i] = as_scalar(result._kind == engine.C.VG_NUMBER and result._number or result, dtype, number)
   end
   return results
 end
