@@ -87,7 +87,8 @@ static bool conclude_attempt(vg_fit *fit, const model *m) {
   double inverse[FIT_MOST_PARAMETERS * FIT_MOST_PARAMETERS];
   vg_fit_status status = m->at->status;
   bool is_regular = !m->now->fault && triangle_invert(m->n, m->triangle, inverse);
-  bool is_perfect = status == VG_FIT_CONVERGED && m->now->squares == 0;
+  // A loss that is level all around also leaves no residuals, but then it has a cost.
+  bool is_perfect = status == VG_FIT_CONVERGED && m->now->squares == 0 && (fit->has_floor || m->now->cost == 0);
   if (!is_regular && !is_perfect && (status == VG_FIT_CONVERGED || status == VG_FIT_STALLED)) status = VG_FIT_SINGULAR;
   for (int i = 0; fit->dtype == VG_FLOAT32 && status == VG_FIT_CONVERGED && i < m->n; i++) {
     if (fabs(m->values[i]) > FLT_MAX) status = VG_FIT_NOT_FINITE;

@@ -271,6 +271,8 @@ describe("fit", function()
       local miss = math.abs(observed - model)
       return (miss < 0.3 and miss ^ 2 or 0.6 * miss - 0.09) - 100
     end
+    local function capped(observed, model) return math.min((observed - model) ^ 2, 1) end
+    assert.equal(3, vg.fit(level, { t }, y, { estimator = capped, initial = { a = 50 } }).status:item())
     r = vg.fit(level, { t }, y, { estimator = huber })
     assert.is_true(r.converged)
     close(r.parameters.a, 0.3, { rtol = 1e-4 })

@@ -99,6 +99,7 @@ describe("a ready model", function()
     local a, b, c, at = vg.linspace(-1, 2, 7), vg.linspace(3, 0, 4), vg.arange(1, 6), vg.linspace(0.1, 1.9, 9)
     close(models.spline(cubic(a), a)(at, 2, -0.1, 1), 2 * cubic(at + 0.1) + 1, { rtol = 1e-12 })
     assert.same({ 2, 5 }, models.spline(cubic(a), a) { -9, 9 }:round(9):tolist())
+    assert.same({ true }, models.spline(cubic(a), a) { vg.nan }:isnan():tolist())
     close(models.spline(vg.outer(cubic(a), b), a, b)(at, 2 - at), cubic(at) * (2 - at), { rtol = 1e-12 })
     local volume = models.spline(cubic(a):reshape(-1, 1, 1) + vg.outer(b, c ^ 2), a, b, c)
     close(volume(at, at, at + 1), cubic(at) + at * (at + 1) ^ 2, { rtol = 1e-12 })
@@ -106,6 +107,18 @@ describe("a ready model", function()
     local axis = vg.linspace(-9, 9, 37)
     local measured = models.spline(models.gaussian2d "elliptical"(axis:reshape(-1, 1), axis), axis, axis)
     recovers(measured, { x, y }, { amplitude = 50, x0 = 6.3, y0 = 9.1, offset = 10 }, 1)]]
+  end)
+
+  it("takes no start from the points that have no weight", function()
+    passes [[
+    local t = vg.linspace(0, 10, 60)
+    for model, truth in pairs { [models.gaussian] = { 4, 6, 1, 2 }, [models.exponential(1)] = { 3, 0.6, 2 } } do
+      local is_bad = t:lt(2)
+      local spoilt = vg.where(is_bad, -9999, model(t, unpack(truth)))
+      local r = vg.fit(model, { t:at(1):set(vg.nan) }, spoilt, { weights = 1 - is_bad:astype("float64") })
+      assert(r.converged and r.iterations:item() < 20)
+      for k, value in ipairs(truth) do assert(math.abs(r.parameters[model.parameters[k][1] ]:item() - value) < 1e-6) end
+    end]]
   end)
 
   it("is not changed by what a user registers", function()

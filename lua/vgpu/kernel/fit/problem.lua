@@ -35,6 +35,7 @@ local show = arguments.show_shape
 ---@field estimated table what joint estimates have given so far
 ---@field dtype string
 ---@field points integer
+---@field weights? vgpu.Tensor|number
 ---@field weighted vgpu.PerModel how many of them have weight
 
 local function read_inputs(d, inputs)
@@ -151,7 +152,7 @@ end
 local function read_start(problem, parameter, start, observed)
   if rawequal(start, nil) and parameter.estimate and observed then
     local variables = { unpack(problem.args, 1, #problem.declaration.variables) }
-    start = starts.estimate(parameter.estimate, problem.estimated, observed, variables)
+    start = starts.estimate(parameter.estimate, problem.estimated, observed, variables, problem.weights)
     if rawequal(start, nil) then
       errors.raise("the estimate of '%s' returned nothing", parameter[1])
     end
@@ -233,7 +234,7 @@ return function(model, inputs, observed, options)
     errors.raise("there are no points to fit")
   end
   problem.weighted = problem.points
-  local weights = not rawequal(options.weights, nil) and read_weights(problem, options.weights) or nil
-  read_parameters(problem, options, estimators.screen(problem.estimator, observed, weights))
+  problem.weights = not rawequal(options.weights, nil) and read_weights(problem, options.weights) or nil
+  read_parameters(problem, options, estimators.screen(problem.estimator, observed, problem.weights))
   return problem
 end

@@ -24,14 +24,23 @@ local function or_one(x)
   return where(library.greater(x, 0), x, 1)
 end
 
+-- The mean of x over the points where the mask is true.
+local function mean_where(mask, x)
+  return divide(mean(where(mask, x, 0)), or_one(mean(library.astype(mask, x.dtype))))
+end
+
 ---Makes a joint estimate. `measure` gets the observations as {models, points} and each variable as {points}, and gives
 ---a column {models, 1} for each name. It runs on a batch of models at a time, which keeps its temporaries small.
 ---@param measure fun(observed: vgpu.Tensor, variables: vgpu.Tensor[]): table<string, vgpu.Tensor|number>
 ---@return vgpu.JointEstimate
 function estimates.joint(measure)
   local jitted = compile(function(observed, variables, dtype)
+    local places = {}
+    for i, x in ipairs(variables) do -- a point that is left out may have no place either
+      places[i] = where(library.isfinite(x), x, mean_where(library.isfinite(x), x))
+    end
     local columns, zeros =
-      measure(library.astype(observed, dtype), variables), library.zeros({ #observed, 1 }, dtype, observed.device)
+      measure(library.astype(observed, dtype), places), library.zeros({ #observed, 1 }, dtype, observed.device)
     for name, column in pairs(columns) do
       columns[name] = library.ravel(add(zeros, column))
     end
@@ -66,13 +75,13 @@ function estimates.joint(measure)
   end
 end
 
--- The observations from 0 to 1, their lowest and their range. What is not finite takes the mean of the rest.
+-- The observations from 0 to 1, their lowest, their range, and which are finite. The others take the mean of those.
 local function normalised(observed)
   local is_known = library.isfinite(observed)
   local low = library.min(where(is_known, observed, math.huge), -1, true)
   local range = subtract(library.max(where(is_known, observed, -math.huge), -1, true), low)
-  local levels = where(is_known, divide(subtract(observed, low), or_one(range)), 0)
-  return where(is_known, levels, divide(mean(levels), mean(library.astype(is_known, levels.dtype)))), low, range
+  local levels = divide(subtract(observed, low), or_one(range))
+  return where(is_known, levels, mean_where(is_known, levels)), low, range, is_known
 end
 
 -- A variable from -1 to 1, its middle and half its span.
@@ -133,10 +142,6 @@ function estimates.peak(observed, variables)
   return peak
 end
 
-local function about_mean(x)
-  return subtract(x, mean(x))
-end
-
 ---Starts for a sum of decays and an offset. Integrating y' = -rate (y - offset) makes one rate a linear regression; the
 ---terms' rates are spread around that one.
 ---@param observed vgpu.Tensor
@@ -147,7 +152,10 @@ end
 ---@return vgpu.Tensor offset
 function estimates.decays(observed, x, terms)
   local order = library.argsort(x)
-  local levels, low, range = normalised(library.take(observed, order, 2))
+  local levels, low, range, is_known = normalised(library.take(observed, order, 2))
+  local function about_mean(y) -- and 0 at the missing points, which leaves them out of the regressions
+    return where(is_known, subtract(y, mean_where(is_known, y)), 0)
+  end
   local place, middle, half = centred(library.take(x, order))
   local steps = library.diff(place, 1, -1, -1)
   local area = library.cumsum(multiply(subtract(levels, multiply(library.diff(levels, 1, -1, 0), 0.5)), steps), -1)
@@ -170,7 +178,7 @@ function estimates.decays(observed, x, terms)
       multiply(multiply(size, range), library.exp(multiply(rates[k], add(middle, multiply(starts[k], half)))))
   end
   -- Counts need a model that is not negative.
-  local offset = add(low, multiply(subtract(mean(levels), multiply(size, mean(curve))), range))
+  local offset = add(low, multiply(subtract(mean(levels), multiply(size, mean_where(is_known, curve))), range))
   local is_unsafe = library.logical_and(library.greater_equal(low, 0), library.greater(size, 0))
   return amplitudes, rates, where(is_unsafe, library.maximum(offset, multiply(range, 1e-4)), offset)
 end

@@ -58,7 +58,8 @@ local function read_axis(given, count, number)
   end
   return axis,
     function(place)
-      local along, cell = math.min(math.max((place - first) * (1 / step), 0), count - 1), 0
+      -- In this order, min and max keep a NaN.
+      local along, cell = math.min(count - 1, math.max(0, (place - first) * (1 / step))), 0
       if along >= 1 then
         cell = math.min(math.floor(along), count - 2)
       end -- and not if it is NaN
