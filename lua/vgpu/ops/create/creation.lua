@@ -69,7 +69,7 @@ local full_like = define(
 
 for name, about in pairs { zeros = { 0, "zeros" }, ones = { 1, "ones" }, empty = { 0, "no particular values" } } do
   local value, contents = unpack(about)
-  local filler = values.operand(value)
+  local filler = values.operand(value --[[@as number]])
   define(name .. "(shape..., dtype?, device?)", ("A tensor of %s."):format(contents), function(shape, dtype, device)
     return (full(shape, filler, dtype, device))
   end)
