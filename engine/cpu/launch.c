@@ -15,7 +15,7 @@
 #include <string.h>
 
 enum {
-  WORK_OF_A_TASK = 32 << 10,
+  WORK_OF_A_TASK = 256 << 10, // a smaller one would lose more by moving to another core's cache than balance gains
   MOST_TASKS_PER_THREAD = 32,
   LOOPING_TASKS_PER_THREAD = 256, // any point may take long
   FEWEST_POINTS_TO_COUNT = 2048,  // towards an eager kernel's heat
@@ -75,7 +75,7 @@ static void divide_work(launch_job *j) {
   }
   j->threads = (int)clamp(work / WORK_OF_A_THREAD, clamp(settings.threads, grains * j->chunks));
   int64_t each = l->kernel->loops ? LOOPING_TASKS_PER_THREAD : MOST_TASKS_PER_THREAD;
-  int64_t tasks = j->threads == 1 ? 1 : clamp(work / WORK_OF_A_TASK, j->threads * each);
+  int64_t tasks = j->threads == 1 ? 1 : j->threads * clamp(work / j->threads / WORK_OF_A_TASK, each);
   bool splits_columns = l->kernel->form != FORM_MAP && order->interleaved; // whose memory is best read in long runs
   if (splits_columns || j->chunks > 1) tasks = clamp(tasks, (int64_t)j->threads * 2);
   for (int64_t wanted = tasks / j->chunks; wanted > 1 && j->cut_axis + 1 < l->kept; wanted /= j->parts) {
