@@ -1,5 +1,5 @@
 // What `fastmath` allows and a C compiler would not find: it cannot see that a divisor is shared by many elements or
-// turns, and it does not order a sum by when its terms are ready.
+// turns, it does not order a sum by when its terms are ready, and it does not know what hypot is.
 #include "optimise/rewrite.h"
 
 #include "base/settings.h"
@@ -87,10 +87,24 @@ static node *times_reciprocal(const rewriter *r, const node *n) {
   return ir_binary(OP_multiply, replayed(&r->replay, n->args[0]), reciprocal);
 }
 
+// A distance is under a known radius if its square is under the radius's, which takes no root. A square that overflows
+// or is NaN gives false, as the distance would.
+static node *compare_squares(const rewriter *r, const node *n) {
+  const node *distance = n->args[0];
+  dtype t = distance->type.dtype;
+  scalar known;
+  if (!distance->owner || !is_float_op(distance, OP_hypot) || !node_is_uniform(n->args[1], &known)) return NULL;
+  double radius = scalar_to_double(t, known);
+  if (!(radius >= 0x1p-32 && radius <= 0x1p32)) return NULL;
+  node *x = replayed(&r->replay, distance->args[0]), *y = replayed(&r->replay, distance->args[1]);
+  return ir_with_number(n->op, ir_binary(OP_add, ir_unary(OP_square, x), ir_unary(OP_square, y)), radius * radius);
+}
+
 static bool rewrite_arithmetic(rewriter *r, node *n) {
   if (!r->notes && !(r->notes = find_timings(r->replay.source, is_in_loop(r)))) return true;
   bool waits = ((const timing *)r->notes)[n->index].delay && node_size(n) <= MOST_ELEMENTS;
   node *value = is_float_op(n, OP_divide) ? times_reciprocal(r, n) : is_sum(n) && waits ? sum_when_ready(r, n) : NULL;
+  if (n->prim == PRIM_APPLY && (n->op == OP_less || n->op == OP_less_equal)) value = compare_squares(r, n);
   if (value) r->replay.values[n->index] = value;
   return value;
 }

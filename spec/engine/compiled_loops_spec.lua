@@ -172,6 +172,15 @@ describe("fastmath", function()
     assert.not_matches("divide [a-z]", turn)
   end)
 
+  it("tests a distance against a radius with no root, and as the distance itself would", function()
+    local function is_near(x, y) return vg.hypot(x, y):lt(5), (x + y * 1i):abs():le(5) end
+    local x = vg.array { 3, 3, -2.9, 0, INF, NAN, 1e200, 1e-200, NAN }
+    local y = vg.array { 4, 4.1, 4, 0, 1, 1, 1, 1e-200, INF }
+    local quick = vg.jit(is_near, { fastmath = true })
+    assert.same(vg.stack({ is_near(x, y) }):tolist(), vg.stack({ quick(x, y) }):tolist())
+    assert.not_matches("hypot", vg.explain(quick, x, y))
+  end)
+
   it("keeps a loop's rounding functions, NaN, infinities and range errors", function()
     local total = vg.jit(function(x, last)
       return vg.fori_loop(1, last, function(i, sums)
