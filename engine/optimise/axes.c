@@ -17,6 +17,8 @@
 #include "base/settings.h"
 #include "optimise/rewrite.h"
 
+#include <stdlib.h>
+
 int64_t axis_span(const shape *s, int axis) {
   int64_t span = 1;
   for (int d = axis; d < s->ndim; d++) span *= s->dims[d];
@@ -173,7 +175,19 @@ static double work_of(const node *n) {
 
 static double fewer_rows(double a, double b) { return !a || (b && b < a) ? b : a; }
 
+// The elements of a window, if each lies in a line of the cache by itself.
+static int64_t lone_elements(const node *n) {
+  enum { CACHE_LINE = 64 };
+  if (n->prim != PRIM_GATHER && n->prim != PRIM_UPDATE) return 0;
+  selection part = selection_of(n);
+  for (int d = 0; d < part.shape.ndim; d++) {
+    if (part.shape.dims[d] > 1 && llabs(part.layout.strides[d]) * dtype_size(n->type.dtype) < CACHE_LINE) return 0;
+  }
+  return shape_size(&part.shape);
+}
+
 bool cost_add(block_cost *cost, const node *n, const int *from, double turns) {
+  if (turns > 1) cost->lines += (double)lone_elements(n);
   double work = work_of(n);
   cost->work += work * turns;
   cost->steps += work ? turns : 0;
@@ -206,6 +220,7 @@ void cost_merge(block_cost *cost, const block_cost *more) {
   cost->steps += more->steps;
   cost->repeated += more->repeated;
   cost->bytes = cost->bytes > more->bytes ? cost->bytes : more->bytes; // one loop's carries are often the next one's
+  cost->lines = cost->lines > more->lines ? cost->lines : more->lines;
   cost->rows = fewer_rows(cost->rows, more->rows);
   cost->may_fail |= more->may_fail;
   note_largest(cost, more->largest, more->run);

@@ -27,6 +27,7 @@ typedef struct {
   double repeated;    // done again by every block
   double copied;      // elements of carries that blocks must copy in or out
   double bytes;       // of the cut values that must be kept in memory
+  double lines;       // of the cache, that a turn's walks down the columns of carries touch
   double rows;        // the fewest rows that any cut product has, or 0 if there is no product of matrices
   int64_t run;        // the length of the rows that the largest cut value is cut across, or 0 if it is cut between them
   int64_t largest;    // the size of that value

@@ -51,6 +51,15 @@ static program *tidily(program *p, program *(*pass)(const program *)) {
   return changed ? then(result, simplify) : result;
 }
 
+// One position along the outermost axis may still be too large a block, and is then cut along the next.
+static program *block_twice(program *p) {
+  p = then(p, mark_independent_loops);
+  program *blocked = tidily(p ? program_retain(p) : NULL, block_for_cache);
+  bool changed = blocked != p;
+  program_release(p);
+  return changed ? tidily(then(blocked, mark_independent_loops), block_for_cache) : blocked;
+}
+
 program *program_optimise(const program *traced) {
   program *p = program_discharge(traced, NULL);
   p = then(p, mask_ranges);
@@ -63,7 +72,7 @@ program *program_optimise(const program *traced) {
   p = tidily(p, hoist_invariants);
   if (p && traced->fastmath && !program_rounds_a_quotient(p)) p = tidily(p, loosen_arithmetic);
   p = tidily(p, store_by_columns);
-  p = tidily(then(p, mark_independent_loops), block_for_cache);
+  p = block_twice(p);
   p = tidily(p, check_before_loops);
   p = tidily(p, compute_turns_in_blocks);
   p = tidily(p, read_after_writes);

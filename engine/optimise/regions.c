@@ -16,6 +16,7 @@
 // Sizes that suit any core of the last ten years, in bytes unless they say otherwise.
 enum {
   CACHE_BYTES = 1 << 20,       // what a core's own cache can be trusted to hold
+  NEAREST_LINES = 256,         // of a loop's carries, that the nearest cache can hold beside what the loop reads
   SPILLED_BYTES = 4 << 20,     // an input this large is slow to read twice
   BLOCK_BYTES = 256 << 10,     // a block that is passed over a few times
   LOOP_BLOCK_BYTES = 16 << 10, // a block that every turn of a loop passes over
@@ -360,7 +361,7 @@ static int64_t block_if_it_pays(finder *f) {
   savings s = {0};
   if (!find_savings(f, &s) || f->cost.steps == 0) return 0;
   bool is_shared = f->wants_threads && f->cost.work >= (f->where->control ? SHARED_WORK_AWAKE : SHARED_WORK);
-  bool loops = f->has_loop && (is_shared || f->cost.bytes > CACHE_BYTES);
+  bool loops = f->has_loop && (is_shared || f->cost.bytes > CACHE_BYTES || f->cost.lines > NEAREST_LINES);
   // Light work that streams through long rows is quicker than the same on parts of them, even with threads.
   bool streams = f->in_place && f->cost.run && f->cost.bytes > SPILLED_BYTES;
   if (streams && f->cost.work < DEAR_ELEMENT * (double)f->cost.largest) return 0;

@@ -49,6 +49,16 @@ describe("blocking", function()
       loops.check(0, twice, noise(F64, 2048, 48))
     end)
 
+    it("cuts a second axis if one plane's columns outgrow the nearest cache", function()
+      local function sweep(x)
+        local y = vg.ref(x:zeros_like())
+        loop(2, 24, function(k) y[{ ALL, ALL, k }] = x[{ ALL, ALL, k }] / (2 + y[{ ALL, ALL, k - 1 }] ^ 2) end)
+        return vg.freeze(y) + 1
+      end
+      assert.equal("IIs", loops.marks(sweep, noise(F64, 48, 160, 24)))
+      loops.check(0, sweep, noise(F64, 48, 160, 24))
+    end)
+
     it("cuts across rows where the turns run down them", function()
       check_blocked(0, function(x) return smoothed(x, 1) end, noise(F64, 48, 2048))
     end)
