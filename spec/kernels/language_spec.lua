@@ -354,6 +354,12 @@ describe("whole numbers in a float32 kernel", function()
     assert.equal(12, vg.jit(vg.grad(function(n) return cube(n) end))(2):item())
     local pick = vg.ufunc { function(i, t) return t[i] % 10 end, variables = { "i" }, constants = { "t" } }
     assert.same({ 9 }, pick({ 1 }, vg.array({ 123456789 }, "int32")):tolist())
+    local large = { 123456789, 2 ^ 40 + 1 }
+    assert.same({ 9, 7 }, pick({ 1, 2 }, large):tolist())
+    assert.same({ 9 }, pick:with { t = { 123456789 } } { 1 }:tolist())
+    assert.same({ 9, 7 }, vg.kernel(function(i) return large[i] % 10 end)({ 2 }):tolist())
+    assert.same({ 9, 7 }, vg.kernel(function(i, t) return t[i] % 10 end)({ 2 }, large):tolist())
+    assert.same({ 3, 6 }, vg.kernel(function(i, t) return t[i] * t.scale end)({ 2 }, { 1, 2, scale = 3 }):tolist())
   end)
 end)
 

@@ -121,6 +121,10 @@ describe("a ready model", function()
     end]]
   end)
 
+  it("is named in an error about its options", function()
+    raises(function() return models.gaussian2d { shape = "square" } end, "models.gaussian2d: the shape")
+  end)
+
   it("is not changed by what a user registers", function()
     passes [[
     vg.register("erfc", function() error "not this one" end)

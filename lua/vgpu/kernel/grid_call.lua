@@ -46,6 +46,7 @@ local function plan_for(shape, args, count)
   for i = 1, count do
     local x = args[i]
     local numbers = type(x) == "table" and rawget(x, 1) ~= nil and new_snapshot():numbers(x)
+    if numbers and numbers.has_fields then numbers = false end
     sizes = sizes or type(x) == "number" and sizes_in(shape, args, count)
     words[i + 2] = numbers and "list" or type(x) == "number" and sizes[x] and ("%d"):format(x) or "any"
     if numbers then args[i] = library.reshape(library.array(numbers.flat, numbers.dtype, "cpu"), numbers.shape) end

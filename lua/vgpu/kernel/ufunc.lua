@@ -7,6 +7,7 @@ local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
 local interpreter = require "vgpu.kernel.compiler.interpreter"
 local kernel = require "vgpu.kernel"
+local new_snapshot = require "vgpu.kernel.compiler.captured"
 local pairs = require "vgpu.core.pairs"
 local read_axes = require "vgpu.kernel.axes"
 local registry = require "vgpu.names.registry"
@@ -134,6 +135,15 @@ local function read_keywords(d, keywords, args, call)
   end
 end
 
+-- A list of whole numbers that float32 would round becomes integers, which a kernel keeps exact.
+local function read_constant(given, name)
+  local numbers = type(given) == "table" and new_snapshot():numbers(given)
+  if numbers and (numbers.dtype == "int64" or numbers.low and math.max(-numbers.low, numbers.high) > 2 ^ 24) then
+    return library.array(given, numbers.dtype)
+  end
+  return kernel.operand(given, name)
+end
+
 ---Fills in the defaults and the bound constants, and makes operands of all the arguments.
 ---@param d vgpu.Declaration
 ---@param args any[]
@@ -149,8 +159,9 @@ function ufunc.complete(d, args)
     if rawequal(given, nil) then
       errors.raise("'%s' is missing: the arguments are (%s)", name, table.concat(d.names, ", "))
     end
-    if i >= d.kernel.first_constant and type(given) == "table" then weak[i] = true end
-    args[i] = kernel.operand(given, "'" .. name .. "'")
+    local is_constant = i >= d.kernel.first_constant
+    if is_constant and type(given) == "table" then weak[i] = true end
+    args[i] = (is_constant and read_constant or kernel.operand)(given, "'" .. name .. "'")
   end
   return weak
 end
@@ -205,7 +216,7 @@ methods.with = registry.transformed("with", function(self, changes)
   if not signature.is_keywords(changes) then errors.expected("a table of parameters and constants by name", changes) end
   for name, given in pairs(changes) do
     local parameter = d.parameters[position_of(d, name, {}) - first_parameter(d) + 1]
-    local value = engine.own(kernel.operand(given, "'" .. name .. "'"))
+    local value = engine.own((parameter and kernel.operand or read_constant)(given, "'" .. name .. "'"))
     if parameter then
       parameter[2] = value
       if type(given) == "boolean" then parameter[2] = given end

@@ -225,6 +225,10 @@ fixed = {"b"} | the parameters to hold at their starts; {b = false} frees one th
 covariance = true | true adds the covariance matrix of the parameters to the result
 absolute_sigma = true | true trusts the weights, and does not scale the errors by the scatter of the residuals
 > local r = vg.fit(vg.models.gaussian, {x}, y, {bounds = {sigma = {0.1, 5}}}); print(r.parameters.x0, r.stderr.x0, r.cost, r.iterations, r.converged, r.reasons[r.status:item()])
+[vectorize]
+> local soft = vg.vectorize(function(x, k) if x > k then return x - k end return 0 end); print(soft(vg.arange(5), 2))
+[kernel]
+> local count = vg.kernel(function(i, bins, x) bins:addupdate(1, math.floor(x[i]) + 1) end); count({#x}, vg.ref(vg.zeros(10)), x)
 [ufunc]
 +variables = {"x"} | the names of the first arguments, which have a value for each point
 +data = {"base"} | the names of the next, which have a value for each model and point

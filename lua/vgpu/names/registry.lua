@@ -156,7 +156,10 @@ end
 ---@param entry vgpu.Entry
 ---@return function
 function registry.public(entry)
-  entry.public = entry.public or (entry.dress and entry.dress(wrap(entry))) or wrap(entry)
+  if not entry.public then
+    local wrapped = wrap(entry)
+    entry.public, errors.names[wrapped] = entry.dress and entry.dress(wrapped) or wrapped, entry.name
+  end
   errors.names[entry.public] = entry.name
   return entry.public
 end

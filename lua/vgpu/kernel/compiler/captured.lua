@@ -16,13 +16,15 @@ Snapshot.__index = Snapshot
 ---@field items table<number, any> all that it has at numbers
 ---@field length integer
 ---@field count integer of the items
+---@field has_fields? boolean
 ---@field numbers? vgpu.Numbers|false
 
 ---A nested list of numbers or of booleans, all of whose rows are alike.
 ---@class vgpu.Numbers
 ---@field flat (number|boolean)[]
 ---@field shape integer[]
----@field dtype "bool"|"int32"|"float64"
+---@field dtype "bool"|"int32"|"int64"|"float64"
+---@field has_fields? boolean whether it or a row has more than its items
 ---@field low? number if they are ints
 ---@field high? number
 
@@ -63,6 +65,8 @@ function Snapshot:list(owner)
   for key, value in pairs(owner) do
     if type(key) == "number" then
       list.items[key], list.count = engine.own(value), list.count + 1
+    else
+      list.has_fields = true
     end
   end
   self.lists[owner] = list
@@ -77,6 +81,7 @@ local function flatten(self, value, numbers, depth)
   if type(value) ~= "table" then return false end
   local list = self:list(value)
   if list.length ~= numbers.shape[depth] or list.count ~= list.length then return false end
+  numbers.has_fields = numbers.has_fields or list.has_fields
   for i = 1, list.length do
     if not flatten(self, list.items[i], numbers, depth + 1) then return false end
   end
@@ -93,9 +98,10 @@ local function read_numbers(self, owner)
   if rawequal(first, nil) or not flatten(self, owner, numbers, 1) then return false end
   local low, high = math.huge, -math.huge
   for _, x in ipairs(numbers.dtype == "int32" and numbers.flat or {}) do
-    if x % 1 ~= 0 or x < scalars.LOWEST or x > scalars.HIGHEST or 1 / x == -math.huge then numbers.dtype = "float64" end
+    if x % 1 ~= 0 or math.abs(x) > 2 ^ 53 or 1 / x == -math.huge then numbers.dtype = "float64" end
     low, high = math.min(low, x), math.max(high, x)
   end
+  if numbers.dtype == "int32" and (low < scalars.LOWEST or high > scalars.HIGHEST) then numbers.dtype = "int64" end
   if numbers.dtype == "int32" then
     numbers.low, numbers.high = low, high
   end
