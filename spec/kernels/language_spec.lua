@@ -363,6 +363,24 @@ describe("whole numbers in a float32 kernel", function()
   end)
 end)
 
+describe("a float32 kernel", function()
+  it("needs no float64 for counts, words and whole Lua numbers", function()
+    local script = [[
+      local vg = require "vgpu"
+      local f = vg.vectorize(function(x, n, scale)
+        local steps, hash = 0, 0x811c9dc5
+        while steps < n - 1 do
+          for k = 1, n do x, hash = x + scale * 0.5, bit.bxor(hash, k) * 33 % 2 ^ 32 end
+          steps = steps + 1
+        end
+        return x + steps / 4 + hash % 8
+      end)
+      local x = vg.array({ 1, 1 }, { dtype = "float32", device = "gl" })
+      print(f(x, 3, 2)[1] - f.fn(1, 3, 2), vg.stats().fallbacks)]]
+    assert.equal("0\t0\n", support.succeeds(support.run_lua(script, { env = { VGPU_GL = "es" } })))
+  end)
+end)
+
 describe("math.random in a kernel", function()
   local draw = vg.vectorize(function(n)
     local total = 0

@@ -82,7 +82,9 @@ local function single_value(cx, value, dtype)
   local node = cx:input({ dtype = dtype }, function()
     return library.astype(value, dtype)
   end)
-  return (is_whole and whole.from_number or whole.from_node)(cx, node)
+  return cx:outside_loops(function()
+    return (is_whole and whole.from_number or whole.from_node)(cx, node)
+  end)
 end
 
 ---A tensor or a Ref from outside the function.

@@ -1,21 +1,23 @@
 -- What is known while one function is being compiled, and how it meets the world outside.
 
-local arrays = require "vgpu.kernel.compiler.arrays"
 local arguments = require "vgpu.core.arguments"
+local arithmetic = require "vgpu.kernel.compiler.arithmetic"
+local arrays = require "vgpu.kernel.compiler.arrays"
 local assertions = require "vgpu.kernel.compiler.assertions"
 local builtins = require "vgpu.kernel.compiler.builtins"
 local bytecode = require "vgpu.kernel.compiler.bytecode"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
+local host = require "vgpu.core.host"
 local indexing = require "vgpu.kernel.compiler.indexing"
 local interpreter = require "vgpu.kernel.compiler.interpreter"
-local arithmetic = require "vgpu.kernel.compiler.arithmetic"
 local library = require("vgpu.names.registry").library
 local new_writes = require "vgpu.kernel.compiler.writes"
 local objects = require "vgpu.kernel.compiler.objects"
 local paths = require "vgpu.kernel.compiler.paths"
 local random = require "vgpu.kernel.compiler.random"
 local scalars = require "vgpu.kernel.compiler.scalars"
+local tracing = require "vgpu.trace.tracing"
 local values = require "vgpu.core.values"
 
 local C = engine.C
@@ -101,18 +103,31 @@ local function example_of(slot)
   return slot.shape and library.broadcast_to(like, { math.max(arguments.size(slot.shape), 1) }) or like
 end
 
----Gives the program another input, from inside any of its loops.
+---Records some work before all the loops that are open. It may use only what was made there too.
+---@generic T
+---@param work fun(): T
+---@return T
+function Compilation:outside_loops(work)
+  local open = C.vg_trace_current()
+  local ok, result = host.protect(function()
+    C.vg_trace_switch(self.trace)
+    return work()
+  end, function()
+    C.vg_trace_switch(open)
+  end)
+  if not ok then error(result, 0) end
+  return result
+end
+
+---Gives the program another input.
 ---@param slot vgpu.Slot
 ---@param supplier? vgpu.Supplier none for those that come first, which the caller passes
 ---@return vgpu.Tensor
 function Compilation:input(slot, supplier)
-  local like, input, open = example_of(slot), engine.Value(), C.vg_trace_current()
   self.suppliers[#self.suppliers + 1] = supplier
-  C.vg_trace_switch(self.trace)
-  local status = C.vg_trace_input(engine.await(input), like, 0, false)
-  C.vg_trace_switch(open)
-  engine.receive(input, status)
-  return input
+  return self:outside_loops(function()
+    return tracing.input(example_of(slot))
+  end)
 end
 
 ---A value from outside the function.

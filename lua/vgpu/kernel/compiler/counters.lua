@@ -34,7 +34,8 @@ local function whole_limit(limit, step)
   local round, edge = step > 0 and "floor" or "ceil", 2 ^ 31 - 128 * math.ceil(math.abs(step) / 128 + 0.5)
   if limit.kind == "static" then return static(math.max(-edge, math.min(edge, math[round](limit.value))) + 0) end
   if limit.kind == "int" and math.max(-limit.low, limit.high) <= edge then return limit end
-  local clamped = library.fmin(library.fmax(library[round](limit.node), -edge), edge)
+  local clamped = limit.clamped and library.clip(limit.clamped, -edge, edge)
+    or library.fmin(library.fmax(library[round](limit.node), -edge), edge)
   return scalars.int(library.astype(clamped, "int32"), -edge, edge)
 end
 

@@ -1,11 +1,12 @@
 -- Sums, products, quotients and remainders that keep whole numbers exact.
 --
 -- They stay in int32 for as long as they are known to fit. Past that, what follows from whole numbers alone is
--- `double`: its node is a float64 even in a float32 kernel. GPUs are slow at those, or lack them, so there are three
+-- `double`: its node is a float64 even in a float32 kernel. GPUs are slow at those, or lack them, so there are four
 -- ways round, and the engine drops whatever nothing reads:
 --
 --   single  the number as a float32, for when it meets a fraction
 --   bits    its low 32 bits, which is all that bit.* looks at
+--   clamped for a Lua number, the nearest int32, which is enough to compare it with a count
 --   counts  marks an int that a loop moves by ones. It stays an int, and would stop at int32's end
 --
 -- A quotient of small whole numbers is most often a coordinate, so it is a float32. It has the `exact` float64 too, for
@@ -68,13 +69,16 @@ function whole.from_node(cx, node)
   return x
 end
 
----What it sees of a Lua number that is whole, given as a float64.
+---What it sees of a Lua number that is whole, given as a float64 outside all loops.
 ---@param cx vgpu.Compilation
 ---@param node vgpu.Tensor
 ---@return vgpu.Scalar
 function whole.from_number(cx, node)
   local x = whole.double(cx, node, true)
-  x.is_shared = x.double
+  if x.double then -- these are worked out on the host, so that the kernel needs no float64
+    x.single, x.bits = library.astype(node, "float32"), library.astype(node, "int32")
+    x.clamped = library.astype(library.clip(node, LOWEST, HIGHEST), "int32")
+  end
   return x
 end
 
@@ -126,11 +130,15 @@ function whole.combine(cx, op, a, b)
     end
   end
   if cx.dtype ~= "float32" then return float(apply(op, a, b, cx.dtype)) end
+  if low and (a.clamped or a.kind == "static") and (b.clamped or b.kind == "static") then
+    return cx:outside_loops(function()
+      return whole.from_number(cx, apply(op, a, b, "float64"))
+    end)
+  end
   local size, is_wide = low and math.max(-low, high), scalars.is_wide(a) or scalars.is_wide(b)
   if is_precise(a) and is_precise(b) and (is_wide or size > EXACT_IN_FLOAT32) then
     local x = whole.double(cx, apply(op, a, b, "float64"), low, low, high)
     x.bits = size and size <= EXACT_IN_FLOAT64 and library[op](word(a), word(b)) or nil
-    x.is_shared = (a.is_shared or a.kind == "static") and (b.is_shared or b.kind == "static")
     return x
   end
   local x = float(apply(op, a, b, cx.dtype))
@@ -236,8 +244,7 @@ end
 local function as_int_beside(x, other)
   if scalars.range(x) then return node_as(x, "int32") end
   local low, high = scalars.range(other)
-  if not (x.is_shared and low and low > LOWEST and high < HIGHEST) then return nil end
-  return library.astype(library.clip(x.node, LOWEST, HIGHEST), "int32")
+  return low and low > LOWEST and high < HIGHEST and x.clamped or nil
 end
 
 ---Two numbers as nodes of a dtype in which they compare as in Lua.
