@@ -238,7 +238,7 @@ static bool count_turns(episode *e, const node *limit) {
   scalar turns;
   if (!node_is_uniform(limit, &turns) || turns.int64 == ENDLESS) {
     return refuse("reverse mode needs to know the most turns that a loop can take: give while_loop a max_steps, or "
-                  "fori_loop bounds that are not traced");
+                  "fori_loop bounds that are not traced, or use a `for` with known bounds in a kernel that writes");
   }
   e->turns = turns.int64 > 0 ? turns.int64 : 0;
   return true;
