@@ -324,7 +324,9 @@ tensors.on_each_device("whole numbers in a float32 kernel", function()
     agrees(function(n)
       local k = n % 4
       local by_powers = n % 2 ^ (k + 1) + 16 * (math.floor(n / 10 ^ k) % 10) + 160 * ((n % 1000) ^ 3 % 7)
-      return by_powers + 1120 * (math.modf(n / 3) % 5) + 5600 * (vg.floor_divide(vg.maximum(n, 3), 2) % 9)
+      local small = math.fmod(k, 3) + vg.floor_divide(k, 2) + math.modf(k / 2) + vg.multiply(k + 4096, 4097)
+      local by_small = (n + small) % 2 / 2
+      return by_powers + by_small + 1120 * (math.modf(n / 3) % 5) + 5600 * (vg.floor_divide(vg.maximum(n, 3), 2) % 9)
     end, { 123456789, 2147483647, 16777998, 987654320 }, 0, "int32")
   end)
 end)

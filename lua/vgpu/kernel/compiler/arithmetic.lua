@@ -60,7 +60,7 @@ local function power(cx, a, b)
     if a.kind == "static" and a.value == 2 then return library.exp2(node_as(b, dtype)) end
     return library.power(node_as(a, dtype), node_as(b, dtype))
   end
-  if cx.dtype ~= "float32" or not (scalars.whole_range(a) and scalars.whole_range(b)) then
+  if cx.dtype ~= "float32" or not (scalars.is_precise(a) and scalars.is_precise(b)) then
     return float(raised(cx.dtype))
   end
   local exact = whole.double(cx, raised("float64"), false)

@@ -37,21 +37,8 @@ add(math.atan2, 2, function(cx, a, b)
   return float(library.atan2(node_as(a, cx.dtype), node_as(b, cx.dtype)))
 end)
 
--- The dtype in which to work on these numbers, and what makes a number of a result. Whole numbers stay exact.
-local function precision_for(cx, numbers)
-  local are_precise, is_wide = true, false
-  for _, x in ipairs(numbers) do
-    are_precise = are_precise and (scalars.is_boolean(x) or scalars.is_precise(x))
-    is_wide = is_wide or scalars.is_wide(x)
-  end
-  if not (are_precise and is_wide) then return cx.dtype, float end
-  return "float64", function(node)
-    return whole.double(cx, node, false)
-  end
-end
-
 add(math.fmod, 2, function(cx, a, b)
-  local dtype, number = precision_for(cx, { a, b })
+  local dtype, number = whole.precision(cx, { a, b })
   return number(library.fmod(node_as(a, dtype), node_as(b, dtype)))
 end)
 
@@ -89,7 +76,7 @@ add(math.log, 1, function(cx, x, base)
 end)
 
 add(math.modf, 1, function(cx, x)
-  local dtype, number = precision_for(cx, { x })
+  local dtype, number = whole.precision(cx, { x.exact and whole.double(cx, x.exact, false) or x })
   local node = node_as(x, dtype)
   local truncated = library.trunc(node)
   local rest = library.where(library.isinf(node), 0, library.subtract(node, truncated))
@@ -192,15 +179,16 @@ end
 
 -- ---- vg ----
 
--- The ops that make whole numbers or booleans of whole numbers.
-local EXACT_OPS = {}
-for name in
-  (
-    "add subtract multiply negative absolute square floor_divide remainder fmod divmod floor ceil trunc rint round "
-    .. "minimum maximum clip where equal not_equal less less_equal greater greater_equal"
-  ):gmatch("%S+")
-do
-  EXACT_OPS[registry.find_builtin(name).name] = true
+-- The ops that make whole numbers or booleans of whole numbers, and whether those can be larger than the operands.
+local MAY_GROW = {}
+for may_grow, names in pairs {
+  [true] = "add subtract multiply square",
+  [false] = "negative absolute floor_divide remainder fmod divmod floor ceil trunc rint round minimum maximum clip "
+    .. "where equal not_equal less less_equal greater greater_equal",
+} do
+  for name in names:gmatch("%S+") do
+    MAY_GROW[registry.find_builtin(name).name] = may_grow
+  end
 end
 
 local function as_operand(cx, x, name, keep_whole, dtype)
@@ -222,7 +210,10 @@ local ORDER_OF_RULES = 2
 -- An op is elementwise if tracing it on single values shows nothing else.
 local function call_op(cx, entry, args)
   local operands, traced, keep_whole = {}, {}, entry.name:find("^bitwise") or entry.name:find("_shift$")
-  local dtype, number = precision_for(cx, EXACT_OPS[entry.name] and args or {})
+  local dtype, number = cx.dtype, float
+  if MAY_GROW[entry.name] ~= nil then
+    dtype, number = whole.precision(cx, args, MAY_GROW[entry.name])
+  end
   for i, x in ipairs(args) do
     operands[i] = as_operand(cx, x, entry.name, keep_whole, dtype)
     traced[#traced + 1] = type(operands[i]) == "cdata" and operands[i] or nil

@@ -240,6 +240,28 @@ function whole.modulo(cx, a, b)
   return x
 end
 
+---For an op that makes whole numbers of whole numbers: the dtype to work in, and what makes a number of a result.
+---@param cx vgpu.Compilation
+---@param operands vgpu.Scalar[]
+---@param may_grow? boolean whether a result can be larger than all its operands
+---@return string
+---@return fun(node: vgpu.Tensor): vgpu.Scalar
+function whole.precision(cx, operands, may_grow)
+  if cx.dtype ~= "float32" then return cx.dtype, float end
+  local size, is_wide = 0, may_grow
+  for _, x in ipairs(operands) do
+    if not (is_precise(x) or scalars.is_boolean(x)) then return cx.dtype, float end
+    local low, high = whole_range(x)
+    size, is_wide = math.max(size, -(low or -1), high or 1), is_wide or scalars.is_wide(x)
+  end
+  return is_wide and "float64" or "float32", function(node)
+    if is_wide then return whole.double(cx, node, false) end
+    local x = float(node)
+    x.low, x.high = -size, size
+    return x
+  end
+end
+
 -- Against an int that keeps clear of int32's ends, a number that all points share can be an int too.
 local function as_int_beside(x, other)
   if scalars.range(x) then return node_as(x, "int32") end
