@@ -84,9 +84,10 @@ static void write_bounds(text *out, const writer *w, const instruction *check) {
   text_add(out, ")\n");
 }
 
+// The result is an int64 whatever its dtype, so that an address need not narrow it and widen it again.
 void write_exact_check(text *out, const writer *w, int n, const char *x) {
   const instruction *i = instruction_at(w, n);
-  text_format(out, "%s v%d; CHECK_ONE(v%d, %s, %d", c_type(i), n, n, x, i->slot + (w->site ? w->site->first_check : 0));
+  text_format(out, "int64_t v%d; CHECK_ONE(v%d, %s, %d", n, n, x, i->slot + (w->site ? w->site->first_check : 0));
   write_bounds(out, w, i);
 }
 
