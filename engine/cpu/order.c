@@ -9,6 +9,8 @@ enum {
   USUAL_SEGMENT = 2048,
   DEAR_SEGMENT = 512, // generated code keeps a segment of each long formula's operands in the nearest cache
   POINTS_OF_A_CHUNK = 32 << 10,
+  POINTS_OF_A_DEAR_CHUNK = 4 << 10, // enough work for a thread, from this cost on
+  COST_OF_A_LONG_FORMULA = 24,
   MOST_CHUNKS = 128,     // over all the rows
   ROWS_OF_A_BAND = 4096, // that advance together, when they are interleaved
 };
@@ -50,7 +52,8 @@ static int64_t count_chunks(const launch *l, bool across) {
   if (bands > MOST_CHUNKS / 2) return 1;
   int64_t most = clamp(length / FEWEST_POSITIONS, FEW_CHUNKS);
   most = clamp(length / AMPLE_POSITIONS > most ? length / AMPLE_POSITIONS : most, MOST_CHUNKS / bands);
-  return clamp(rows * length / bands / POINTS_OF_A_CHUNK, most);
+  int64_t points = l->kernel->cost < COST_OF_A_LONG_FORMULA ? POINTS_OF_A_CHUNK : POINTS_OF_A_DEAR_CHUNK;
+  return clamp(rows * length / bands / points, most);
 }
 
 static void cut_into_chunks(reduction_order *order, const launch *l, bool finds_position) {

@@ -24,8 +24,9 @@ scalar literal_value(const instruction *i) {
 bool instruction_is_dear(const instruction *i) { return i->code == K_APPLY && op_cost(i->op) == COST_OF_A_FUNCTION; }
 
 static int instruction_cost(const instruction *i) {
-  enum { DEAR = 8, LOOKUP = 4 };
+  enum { DEAR = 8, DIVISION = 4, LOOKUP = 4 };
   if (i->code == K_SCALAR || i->code == K_LITERAL || (i->per_row && i->code != K_REDUCE)) return 0;
+  if (i->code == K_APPLY && op_cost(i->op) == COST_OF_A_DIVISION) return DIVISION;
   return instruction_is_dear(i) ? DEAR : i->code == K_GATHER || i->code == K_SCATTER ? LOOKUP : 1;
 }
 
