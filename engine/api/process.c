@@ -31,7 +31,8 @@ static bool parse_count(const char *name, const char *value, int64_t low, int64_
 }
 
 static bool publish_defaults(void) {
-  __atomic_store_n(&gauges.defaults, (settings.device + 1) * DTYPE_COUNT + settings.default_float, __ATOMIC_RELAXED);
+  __atomic_store_n(&gauges.defaults, (settings.device + 1) * DTYPE_COUNT + (int)settings.default_float,
+                   __ATOMIC_RELAXED);
   return true;
 }
 

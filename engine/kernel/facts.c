@@ -84,7 +84,7 @@ static float own_cost(const node *n) {
   switch (n->prim) {
   case PRIM_APPLY: return (float)op_cost(n->op);
   case PRIM_CAST: return n->type.dtype == n->args[0]->type.dtype ? 0 : 0.5F;
-  case PRIM_CHECK: return COST_OF_A_CHECK * (is_float(n->args[0]->type.dtype) ? 3 : 1);
+  case PRIM_CHECK: return COST_OF_A_CHECK * (is_float(n->args[0]->type.dtype) ? 3.0F : 1.0F);
   case PRIM_GATHER: return window_is_strided(n) ? 0 : COST_OF_A_LOOKUP;
   default: return 0;
   }
