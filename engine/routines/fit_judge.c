@@ -34,10 +34,12 @@ static bool newton_step_is_under(const model *m, double part, double anyway) {
   return true;
 }
 
-// Whether it is within a tenth of a standard error of the minimum, or as near as a loose tolerance asks for.
+// Whether it is within a tenth of a standard error of the minimum, or as near as a loose tolerance asks for. No
+// step promises more than the whole cost, so past some looseness every slope would pass.
 static bool is_near(const model *m) {
   double tolerance = m->fit->tolerance, usual = sqrt(m->fit->dtype == VG_FLOAT32 ? FLT_EPSILON : DBL_EPSILON);
-  return m->at->promise <= scatter(m) * (tolerance > 2 * usual ? tolerance : 0.01 / larger(freedom(m), 100));
+  return m->at->promise <=
+         scatter(m) * (tolerance > 2 * usual ? smaller(tolerance, 0.01) : 0.01 / larger(freedom(m), 100));
 }
 
 static void finish(const model *m, vg_fit_status status) {

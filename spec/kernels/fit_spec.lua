@@ -362,3 +362,14 @@ describe("the examples of kernels", function()
     end
   end)
 end)
+
+describe("a fit with a loose tolerance", function()
+  it("does not call a start on a slope converged", function()
+    local x = vg.linspace(0, 1, 20)
+    for _, tolerance in ipairs { 0.9, 1, 10, math.huge } do
+      local r = vg.fit(line, { x }, 5 * x + 2 + 0.01 * vg.cos(40 * x), { tolerance = tolerance })
+      assert.is_true(r.converged)
+      assert.is_true(math.abs(r.parameters.a:item() - 5) < 0.05)
+    end
+  end)
+end)
