@@ -142,8 +142,44 @@ function estimates.peak(observed, variables)
   return peak
 end
 
+-- What is left of x once its parts along the others, which are orthogonal, are gone; and the size of the last part.
+local function without(x, ...)
+  local size
+  for _, other in ipairs { ... } do
+    size = divide(mean(multiply(x, other)), or_one(mean(library.square(other))))
+    x = subtract(x, multiply(size, other))
+  end
+  return x, size
+end
+
+-- The least squares for y = a * first + b * second: gives a, b and the mean square of what is left.
+local function regress(y, first, second)
+  local across, shared = without(second, first)
+  local rest, along = without(y, first)
+  local left, b = without(rest, across)
+  return subtract(along, multiply(b, shared)), b, mean(library.square(left))
+end
+
+local function integral(y, steps)
+  return library.cumsum(multiply(subtract(y, multiply(library.diff(y, 1, -1, 0), 0.5)), steps), -1)
+end
+
+-- Two rates, the faster first. Their sum and product are the coefficients of y'' + sum y' + product (y - offset) = 0,
+-- and integrating that twice makes them a linear regression. Noise can make the roots complex, so they are held apart.
+local function two_rates(levels, area, place, steps, about_mean)
+  local line = about_mean(place)
+  local bend = without(about_mean(library.square(place)), line)
+  local function detrended(y)
+    return (without(about_mean(y), line, bend))
+  end
+  local a, b = regress(detrended(levels), detrended(area), detrended(integral(area, steps)))
+  local middle = library.clip(multiply(a, -0.5), 0.1, levels.shape[2] / 2)
+  local gap = library.sqrt(library.maximum(add(library.square(middle), b), multiply(library.square(middle), 0.04)))
+  return { add(middle, gap), library.maximum(subtract(middle, gap), library.minimum(multiply(middle, 0.1), 0.2)) }
+end
+
 ---Starts for a sum of decays and an offset. Integrating y' = -rate (y - offset) makes one rate a linear regression; the
----terms' rates are spread around that one.
+---terms' rates are spread around that one. Two terms get a rate each if opposite signs then fit much better.
 ---@param observed vgpu.Tensor
 ---@param x vgpu.Tensor
 ---@param terms integer
@@ -158,11 +194,8 @@ function estimates.decays(observed, x, terms)
   end
   local place, middle, half = centred(library.take(x, order))
   local steps = library.diff(place, 1, -1, -1)
-  local area = library.cumsum(multiply(subtract(levels, multiply(library.diff(levels, 1, -1, 0), 0.5)), steps), -1)
-  local line = about_mean(place)
-  area = about_mean(area)
-  area = subtract(area, multiply(line, divide(mean(multiply(area, line)), or_one(mean(library.square(line))))))
-  local rate = library.negative(divide(mean(multiply(area, levels)), or_one(mean(library.square(area)))))
+  local area = integral(levels, steps)
+  local rate = library.negative((select(2, without(levels, (without(about_mean(area), about_mean(place)))))))
   rate = library.copysign(library.clip(library.absolute(rate), 0.05, observed.shape[2] / 2), rate)
   local rates, starts, curve = {}, {}, 0
   for k = 1, terms do
@@ -170,17 +203,35 @@ function estimates.decays(observed, x, terms)
     starts[k] = library.negative(library.sign(rates[k])) -- the end where the term is largest
     curve = add(library.exp(multiply(rates[k], subtract(starts[k], place))), curve)
   end
-  local shape = about_mean(curve)
-  local size, amplitudes = divide(mean(multiply(shape, levels)), or_one(mean(library.square(shape)))), {}
+  local left, size = without(about_mean(levels), about_mean(curve))
+  local sizes, amplitudes = {}, {}
+  for k = 1, terms do
+    sizes[k] = size
+  end
+  -- Counts need a model that is not negative, so the offset has a floor.
+  local is_unsafe, floor = library.greater(size, 0), 1e-4
+  curve = multiply(size, curve)
+  if terms == 2 then
+    local pair, elapsed = two_rates(levels, area, place, steps, about_mean), subtract(-1, place)
+    local fast, slow = library.exp(multiply(pair[1], elapsed)), library.exp(multiply(pair[2], elapsed))
+    local a, b, misfit = regress(about_mean(levels), about_mean(fast), about_mean(slow))
+    local is_better = library.less(misfit, multiply(mean(library.square(left)), 0.8))
+    local rises = library.logical_and(library.less(multiply(a, b), 0), is_better)
+    for k, own in ipairs { a, b } do
+      rates[k], starts[k], sizes[k] = where(rises, pair[k], rates[k]), where(rises, -1, starts[k]), where(rises, own, size)
+    end
+    curve = where(rises, add(multiply(a, fast), multiply(b, slow)), curve)
+    is_unsafe = library.logical_or(is_unsafe, rises)
+    floor = subtract(floor, where(rises, library.min(curve, -1, true), 0))
+  end
   for k = 1, terms do
     rates[k] = divide(rates[k], or_one(half))
     amplitudes[k] =
-      multiply(multiply(size, range), library.exp(multiply(rates[k], add(middle, multiply(starts[k], half)))))
+      multiply(multiply(sizes[k], range), library.exp(multiply(rates[k], add(middle, multiply(starts[k], half)))))
   end
-  -- Counts need a model that is not negative.
-  local offset = add(low, multiply(subtract(mean(levels), multiply(size, mean_where(is_known, curve))), range))
-  local is_unsafe = library.logical_and(library.greater_equal(low, 0), library.greater(size, 0))
-  return amplitudes, rates, where(is_unsafe, library.maximum(offset, multiply(range, 1e-4)), offset)
+  local offset = add(low, multiply(subtract(mean(levels), mean_where(is_known, curve)), range))
+  is_unsafe = library.logical_and(library.greater_equal(low, 0), is_unsafe)
+  return amplitudes, rates, where(is_unsafe, library.maximum(offset, multiply(range, floor)), offset)
 end
 
 ---@param observed vgpu.Tensor
