@@ -162,7 +162,8 @@ vg_status vg_map_each(vg_value *const *outs, vg_program *p, const vg_value *cons
   map_call call = {0};
   node **outputs = map_call_begin(&call, p, args) ? scratch(node *, p->outputs.count) : NULL;
   const bool *written = outputs ? written_tables(call.program) : NULL;
-  if (written) outputs = map_unfolded(call.program, call.args, written, &call.space);
+  bool has_bound = map_turns_outside(call.program, written) != ENDLESS;
+  if (written) outputs = map_unfolded(call.program, call.args, written, &call.space, has_bound);
   if (!written && !(outputs && check_scalar(call.program) && ir_map_each(outputs, call.program, call.args)))
     outputs = NULL;
   program_release(call.program);

@@ -14,6 +14,8 @@
 
 // The count of a loop that only its first carry can end.
 #define ENDLESS INT64_MAX
+// As endless, for a kernel's own loop. Reverse mode replays it (see transform/checkpoints.h) where it would refuse.
+#define REPLAYED (ENDLESS - 1)
 
 // These take over freshly traced bodies, even when they fail. The bodies' captures become arguments of the node.
 node *ir_cond(node *branch, int count, program **bodies);

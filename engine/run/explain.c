@@ -307,7 +307,7 @@ static void print_loop(const scope *in, step *s) {
     body.slots[1 + i] = (slot_note){next_name(p, CARRY), .whole = inputs[1 + i]};
   if (first) body.slots[1] = (slot_note){{.chars = "true"}, .whole = inputs[1]};
   text_format(p->out, "loop for %s", body.slots[0].name.chars);
-  if (!count->is_known || count->known.int64 != ENDLESS) text_format(p->out, " < %s", label_of(in, count).chars);
+  if (!count->is_known || count->known.int64 < REPLAYED) text_format(p->out, " < %s", label_of(in, count).chars);
   if (!first) text_format(p->out, ", while %s", body.slots[1].name.chars);
   print_line(in, s);
   p->indent += 2;

@@ -13,8 +13,6 @@ program *scalar_partial(const program *body, int input);
 program *scalar_lenient(const program *body);
 // Partials come from forward mode, so that reverse mode only multiplies by them, and keeps no tape.
 node *map_tangent(const node *map, node *const *args, node *const *tangents);
-// The term of a table argument, in a form that can only be transposed.
-node *map_pullback(const node *map, int argument, node *const *args, node *tangent);
 
 // The wanted outputs of a MAP's program, from ordinary nodes, which fuse, and from MAPs for its loops. Each piece of
 // work is done over only the axes that it varies along, so a result may have yet to be broadcast.
@@ -34,7 +32,8 @@ node **map_carved(const program *p, node *const *known, const node *active, int 
 // The outputs of a scalar program at every point of a space. The loops that use the flagged tables go outside: each
 // becomes a LOOP over whole tensors, with MAPs in its body. Ordinary reverse mode can then follow reads of those
 // tables. Such a program may also UPDATE a flagged table and carry it round its loops. All points share that table,
-// which takes their writes turn by turn, and it is an output as a whole.
-node **map_unfolded(const program *p, node *const *args, const bool *flagged, const value_type *space);
+// which takes their writes turn by turn, and it is an output as a whole. Unless the loops are to be `recorded`, their
+// count is REPLAYED.
+node **map_unfolded(const program *p, node *const *args, const bool *flagged, const value_type *space, bool recorded);
 // The most turns that a point can take in such loops, or ENDLESS. It is 0 if there are none.
 int64_t map_turns_outside(const program *p, const bool *flagged);

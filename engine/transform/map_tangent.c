@@ -1,7 +1,7 @@
 // Derivatives of scalar programs. A MAP's tangent is a sum of terms, each a partial times a tangent: one for each
 // argument, and for a table one for each read. A table that is read in a loop has a term for each turn. Forward mode
-// sums those inside the kernel. For reverse mode the loop is taken outside, where it can be recorded, if its turns have
-// a bound.
+// sums those inside the kernel. For reverse mode the loop is taken outside, where it is recorded if its turns have a
+// bound, and replayed if not.
 #include "transform/map.h"
 
 #include "base/memory.h"
@@ -169,11 +169,11 @@ static node *term_forwards(const node *map, int argument, node *const *args, nod
   return made ? terms[map->output - 1] : NULL;
 }
 
-static node *term_by_turns(const node *map, const bool *by, node *const *args, node *const *tangents) {
+static node *term_by_turns(const node *map, const bool *by, node *const *args, node *const *tangents, bool recorded) {
   node **inputs = scratch(node *, 2 * (int64_t)map->count);
   if (!inputs || !trace_begin(TRACE_FUNCTION)) return NULL;
   for (int i = 0; i < map->count; i++) inputs[i] = trace_input(&args[i]->type);
-  node **outputs = failed() ? NULL : map_unfolded(map->mapped, inputs, by, &map->type);
+  node **outputs = failed() ? NULL : map_unfolded(map->mapped, inputs, by, &map->type, recorded);
   program *unfolded = trace_finish(1, outputs ? outputs + map->output - 1 : NULL);
   program *jvp = unfolded ? program_jvp(unfolded, by, 1, true) : NULL;
   for (int i = 0, next = map->count; i < map->count; i++) {
@@ -202,8 +202,7 @@ static node *identity_matrix(const value_type *table) {
   return ir_cast(ir_with_number(OP_equal, gaps, 0), table->dtype);
 }
 
-// The space gains an axis, along which each entry in turn has the tangent 1. That is quadratic, but unlike a pullback
-// it can be transposed again, and needs no loop outside.
+// The space gains an axis, along which each entry in turn has the tangent 1. That needs no loop outside.
 static node *term_by_entries(const node *map, int argument, node *const *args, node *d) {
   node **widened = scratch(node *, map->count + 1), **partials = scratch(node *, map->mapped->outputs.count);
   program *partial = failed() ? NULL : scalar_partial(map->mapped, argument);
@@ -219,31 +218,38 @@ static node *term_by_entries(const node *map, int argument, node *const *args, n
 // A record has room for the most turns that there can be, which may be far more than there are.
 static bool is_worth_recording(int64_t turns, const node *table) {
   enum { FEW_TURNS = 4096, TURNS_FOR_AN_ENTRY = 4 };
-  return trace_current()->for_transposing && (turns <= FEW_TURNS || turns / TURNS_FOR_AN_ENTRY <= node_size(table));
+  return turns <= FEW_TURNS || turns / TURNS_FOR_AN_ENTRY <= node_size(table);
 }
 
-static node *unrecorded_term(const node *map, int argument, node *const *args, node *d) {
-  enum { FEW_ENTRIES = 8, FEW_SLOPES = 1 << 20 };
-  if (!trace_current()->for_transposing) return term_forwards(map, argument, args, d);
-  int64_t entries = node_size(map->mapped->inputs.items[argument]), points = node_size(map);
-  bool is_small = entries <= FEW_ENTRIES || (entries > points ? entries : points) <= FEW_SLOPES / entries || !points;
-  return (is_small ? term_by_entries : map_pullback)(map, argument, args, d);
+// With so few entries, a pass inside the kernel for each is quicker than taking the loop outside.
+static bool has_few_entries(const node *table, int64_t points) {
+  enum { FEW_ENTRIES = 8, SOME_ENTRIES = 64, FEW_SLOPES = 1 << 14 };
+  int64_t entries = node_size(table);
+  return entries <= FEW_ENTRIES || (entries <= SOME_ENTRIES && points <= FEW_SLOPES / entries) || !points;
 }
 
 node *map_tangent(const node *map, node *const *args, node *const *tangents) {
   if (map_is_stacked(map)) return refuse("a kernel whose outputs are stacked has no derivative");
   bool *plainly = scratch(bool, map->count), *by_turns = scratch(bool, map->count), *alone = scratch(bool, map->count);
-  bool records = false;
+  bool unfolds = false, recorded = true;
   node *total = NULL;
   for (int i = 0; i < map->count && !failed(); i++) {
     alone[i] = tangents[i] && is_table(map->mapped->inputs.items[i]);
     int64_t turns = alone[i] ? map_turns_outside(map->mapped, alone) : 0;
     alone[i] = false;
     plainly[i] = tangents[i] && !turns;
-    records |= by_turns[i] = turns && is_worth_recording(turns, map->mapped->inputs.items[i]);
-    if (turns && !by_turns[i]) total = tangent_sum(total, unrecorded_term(map, i, args, tangents[i]));
+    if (!turns) continue;
+    const node *table = map->mapped->inputs.items[i];
+    if (!trace_current()->for_transposing) {
+      total = tangent_sum(total, term_forwards(map, i, args, tangents[i]));
+    } else if (!is_worth_recording(turns, table) && has_few_entries(table, node_size(map))) {
+      total = tangent_sum(total, term_by_entries(map, i, args, tangents[i]));
+    } else {
+      unfolds = by_turns[i] = true;
+      recorded &= is_worth_recording(turns, table);
+    }
   }
-  if (records) total = tangent_sum(total, term_by_turns(map, by_turns, args, tangents));
+  if (unfolds) total = tangent_sum(total, term_by_turns(map, by_turns, args, tangents, recorded));
   if (!failed()) total = tangent_sum(total, sum_of_terms(map, plainly, args, tangents));
   return failed() || total ? total : ir_zeros(&map->type);
 }

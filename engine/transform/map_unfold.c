@@ -44,6 +44,7 @@ typedef struct {
   replay known;
   const node *active;
   const value_type *space;
+  bool recorded;
 } unfolding;
 
 // Tables stay as they are, and single values become tensors that broadcast over the space.
@@ -85,7 +86,7 @@ static bool is_read_afterwards(const program *p, const node *loop, int position)
 }
 
 static bool is_single_float(const node *n) { return is_float(n->type.dtype) && !is_table(n); }
-static node **unfold(const program *p, node *const *args, const bool *flagged, const value_type *space, int active,
+static node **unfold(const program *p, node *const *args, const bool *flagged, const unfolding *outer, int active,
                      const scalar_value *outputs);
 
 // What a point computes after it has left is rubbish, whose slopes may be NaN. So a float changes only where it
@@ -102,13 +103,13 @@ static node **unfold_loop(const unfolding *u, const node *n, const bool *outside
   }
   node **args = failed() ? NULL : evaluate(u, n->count, first);
   for (int k = 1; args && k <= carries; k++) args[k] = is_table(n->args[k]) ? args[k] : spread(u, args[k]);
-  node *count = args ? args[0] : NULL, *any = args ? any_of(args[1]) : NULL;
+  node *count = args && u->recorded ? args[0] : ir_integer(VG_INT64, REPLAYED), *any = args ? any_of(args[1]) : NULL;
   loop_builder loop;
   if (!args || !loop_begin(&loop)) return NULL;
   args[0] = loop.index;
   loop_carry(&loop, any, NULL);
   for (int k = 1; k <= carries; k++) args[k] = loop_carry(&loop, args[k], NULL);
-  node **following = unfold(body, args, flags_inside(n, outside), u->space, 1, next);
+  node **following = unfold(body, args, flags_inside(n, outside), u, 1, next);
   loop_next(&loop, following ? any_of(spread(u, following[0])) : NULL);
   for (int k = 0; following && k < carries; k++)
     loop_next(&loop, is_table(next[k].value) ? following[k] : spread(u, following[k]));
@@ -124,9 +125,9 @@ static node *unfold_update(const unfolding *u, const node *n) {
   return part.offsets ? ir_update(args[0], &part, args[1], n->op) : NULL;
 }
 
-static node **unfold(const program *p, node *const *args, const bool *flagged, const value_type *space, int active,
+static node **unfold(const program *p, node *const *args, const bool *flagged, const unfolding *outer, int active,
                      const scalar_value *outputs) {
-  unfolding u = {.active = p->inputs.items[active], .space = space};
+  unfolding u = {.active = p->inputs.items[active], .space = outer->space, .recorded = outer->recorded};
   const bool *outside = failed() ? NULL : find_outside(p, flagged);
   if (!outside || !replay_begin(&u.known, p, args)) return NULL;
   for (int i = 0; i < p->nodes.count && !failed(); i++) {
@@ -138,10 +139,11 @@ static node **unfold(const program *p, node *const *args, const bool *flagged, c
   return failed() ? NULL : evaluate(&u, p->outputs.count, outputs);
 }
 
-node **map_unfolded(const program *p, node *const *args, const bool *flagged, const value_type *space) {
-  node **outputs = unfold(p, args, flagged, space, 0, plain_values(p->outputs.count, p->outputs.items));
+node **map_unfolded(const program *p, node *const *args, const bool *flagged, const value_type *space, bool recorded) {
+  unfolding whole = {.space = space, .recorded = recorded};
+  node **outputs = unfold(p, args, flagged, &whole, 0, plain_values(p->outputs.count, p->outputs.items));
   for (int k = 0; outputs && k < p->outputs.count; k++) {
-    if (!is_table(p->outputs.items[k])) outputs[k] = spread(&(unfolding){.space = space}, outputs[k]);
+    if (!is_table(p->outputs.items[k])) outputs[k] = spread(&whole, outputs[k]);
   }
   return failed() ? NULL : outputs;
 }

@@ -18,12 +18,18 @@ void *refuse_nonlinear(void) {
   return refuse("a custom_jvp rule must be linear in its tangents, and its result must not depend on them");
 }
 
+bool is_replayed(const node *n) {
+  scalar turns;
+  return n->prim == PRIM_LOOP && node_is_uniform(n->args[0], &turns) && turns.int64 == REPLAYED;
+}
+
 bool transposing_needs(const tape *t, const node *n, int argument) {
   if (is_linear(t, n->args[argument])) return false;
   switch (n->prim) {
   case PRIM_APPLY: return n->op == OP_where ? argument == 0 : n->op == OP_multiply || n->op == OP_divide;
   case PRIM_GATHER:
   case PRIM_UPDATE: return n->args[argument] == node_offsets(n);
+  case PRIM_LOOP: return is_replayed(n) && !t->episodes[n->index]->args[argument];
   case PRIM_PULLBACK: return argument < n->count - n->control.bodies[0]->outputs.count;
   default: return n->prim == PRIM_MATMUL || n->prim == PRIM_ROUTINE;
   }
@@ -121,7 +127,7 @@ static node **take_kept(recording *r, node **sources) {
   return sources;
 }
 
-static selection stack_entry(const node *stack, const shape *s, node *place) {
+selection stack_entry(const node *stack, const shape *s, node *place) {
   selection entry = selection_whole(s);
   entry.offsets = ir_with_number(OP_multiply, ir_cast(place, offset_dtype(node_size(stack))), (double)shape_size(s));
   return entry;
@@ -238,7 +244,7 @@ static bool count_turns(episode *e, const node *limit) {
   scalar turns;
   if (!node_is_uniform(limit, &turns) || turns.int64 == ENDLESS) {
     return refuse("reverse mode needs to know the most turns that a loop can take: give while_loop a max_steps, or "
-                  "fori_loop bounds that are not traced, or use a `for` with known bounds in a kernel that writes");
+                  "fori_loop bounds that are not traced");
   }
   e->turns = turns.int64 > 0 ? turns.int64 : 0;
   return true;
@@ -282,6 +288,27 @@ static void record_loop(const tape *outer, episode *e, const node *n, node **arg
   node_list_free(&s.inner_stacks);
 }
 
+node **tape_record_turn(tape *t, const node *loop, node *const *inputs, const bool *linear) {
+  return failed() ? NULL : record(t, loop->control.bodies[0], inputs, linear);
+}
+
+static void record_only_turns(episode *e, const node *n, node **args, const bool *linear, node **results) {
+  int count = control_results(n);
+  node *limit = args[0];
+  loop_builder loop;
+  if (!loop_begin(&loop)) return;
+  args[0] = loop.index;
+  for (int i = 1; i <= count; i++) {
+    if (!linear[i - 1]) args[i] = loop_carry(&loop, args[i], &n->control.bodies[0]->inputs.items[i]->type);
+  }
+  add_known(&loop.next, tape_record_turn(&(tape){0}, n, args, e->args), linear, count);
+  loop_carry(&loop, ir_integer(VG_INT64, 0), NULL);
+  loop_next(&loop, ir_with_number(OP_add, loop.index, 1));
+  node **all = loop_end(&loop, limit);
+  e->turns = REPLAYED;
+  e->selector = all ? *spread_known(results, all, linear, count) : NULL;
+}
+
 // Returns which results are linear.
 static const bool *record_bodies(tape *t, const node *n, bool *linear_args) {
   const bool *linear = flow_through_bodies(n, FLOW_LINEAR, linear_args);
@@ -293,7 +320,9 @@ static const bool *record_bodies(tape *t, const node *n, bool *linear_args) {
   recording *bodies = scratch(recording, episode_bodies(n));
   if (!e || !bodies) return NULL;
   *e = (episode){.bodies = bodies, .args = linear_args};
-  if (n->prim == PRIM_LOOP) {
+  if (is_replayed(n)) {
+    record_only_turns(e, n, args, linear, results);
+  } else if (n->prim == PRIM_LOOP) {
     record_loop(t, e, n, args, linear, results);
   } else {
     record_cond(e, n, args, linear, results);

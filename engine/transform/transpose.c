@@ -3,6 +3,7 @@
 // Each value has one running cotangent. Reading a part of a value adds into a part of that, and branches and loops
 // take it in and hand it back, so the planner does all of it in place: n updates cost O(n), forwards and backwards.
 #include "ir/routine.h"
+#include "transform/checkpoints.h"
 #include "transform/passes.h"
 #include "transform/tangent.h"
 #include "transform/tape.h"
@@ -208,25 +209,35 @@ static void transpose_loop(const sweep *s, const node *n, episode *e, node *cons
   int carries = control_results(n);
   node **running = take_cotangents(s, n, 1 + carries), **outputs = scratch(node *, carries);
   node *limit = ir_integer(VG_INT64, e->turns), *turns = e->selector ? e->selector : limit;
+  checkpoints saved = {0};
+  if (is_replayed(n)) turns = checkpoints_begin(&saved, s->tape, n, turns);
   node *going = e->selector ? ir_with_number(OP_greater, turns, 0) : ir_number(VG_BOOL, true);
   loop_builder loop;
   if (!loop_begin(&loop)) return;
   going = loop_carry(&loop, going, NULL);
+  node *done = ir_with_number(OP_add, loop.index, 1), *turn = ir_binary(OP_subtract, turns, done);
+  loop_next(&loop, e->selector ? ir_binary(OP_less, done, turns) : going);
+  if (e->selector) turn = ir_with_number(OP_maximum, turn, 0); // under vmap, finished lanes still run
+  node **recalled = is_replayed(n) ? checkpoints_recall(&saved, &loop, turn) : NULL;
+  int stacks = loop.next.count - 1;
   for (int i = 1; i < n->count; i++) {
     const value_type *type = &body->inputs.items[i]->type;
     node **carried = i <= carries ? &outputs[i - 1] : &running[i];
     if (e->args[i])
       *carried = loop_carry(&loop, tangent_or_zeros(i <= carries ? results[i - 1] : running[i], type), type);
   }
-  node *done = ir_with_number(OP_add, loop.index, 1), *turn = ir_binary(OP_subtract, turns, done);
-  loop_next(&loop, e->selector ? ir_binary(OP_less, done, turns) : going);
-  if (e->selector) turn = ir_with_number(OP_maximum, turn, 0); // under vmap, finished lanes still run
-  tape_restore_turn(s->tape, e, turn);
-  transpose_body(&e->bodies->tape, running, outputs);
+  tape again = {0};
+  if (is_replayed(n)) {
+    tape_record_turn(&again, n, recalled, e->args);
+  } else {
+    tape_restore_turn(s->tape, e, turn);
+  }
+  transpose_body(is_replayed(n) ? &again : &e->bodies->tape, running, outputs);
   for (int i = 1; i < n->count; i++) {
     if (e->args[i]) loop_next(&loop, tangent_or_zeros(running[i], &body->inputs.items[i]->type));
   }
   node **after = loop_end(&loop, limit);
+  if (after) after += stacks;
   for (int i = 1; after && i < n->count; i++) {
     if (e->args[i]) add_cotangent(s, n->args[i], *++after);
   }

@@ -522,3 +522,72 @@ describe("a gradient by a constant that a loop reads", function()
     tensors.check(bend, "float64", { 2 }, { 2, 4 })
   end)
 end)
+
+tensors.on_each_device("reverse mode through loops with run-time bounds", function()
+  it("agrees with forward mode for reads, in loops inside one another", function()
+    local f = vg.ufunc {
+      function(n, t)
+        local s = 0
+        for i = 1, n do
+          for k = i, i + n % 3 do s = math.sin(s) + t[k] * t[i] end
+        end
+        return s
+      end,
+      variables = { "n" },
+      constants = { "t" },
+    }
+    local function total(t) return f(vg.array { 0, 4, 11 }, t):sum() end
+    local t, direction = vg.linspace(0.1, 1, 100), vg.cos(vg.arange(100))
+    local _, change = vg.jvp(total, { t }, { direction })
+    vg.testing.assert_allclose((vg.grad(total)(t) * direction):sum(), change, { rtol = 1e-10 })
+  end)
+end)
+
+describe("reverse mode through loops with run-time bounds", function()
+  it("follows writes over more turns than there are checkpoints, twice over", function()
+    local powers = vg.kernel(function(i, r, x, n)
+      local power = 1
+      for k = 1, n[i] do
+        power = power * x[i]
+        r:addupdate(power, k)
+      end
+    end)
+    local x, n = { 0.999, 0.5, 2 }, { 1100, 3, 0 }
+    local function total(v)
+      local r = vg.ref(vg.zeros(2000))
+      powers({ 3 }, r, v, vg.array(n))
+      return r:get():sum()
+    end
+    local slopes, bends = { 0, 0, 0 }, { 0, 0, 0 }
+    for i = 1, 3 do
+      for k = 1, n[i] do
+        slopes[i], bends[i] = slopes[i] + k * x[i] ^ (k - 1), bends[i] + k * (k - 1) * x[i] ^ (k - 2)
+      end
+    end
+    vg.testing.assert_allclose(vg.grad(total)(vg.array(x)), vg.array(slopes), { rtol = 1e-10 })
+    local bend = vg.grad(function(v) return vg.grad(total)(v):sum() end)(vg.array(x))
+    vg.testing.assert_allclose(bend, vg.array(bends), { rtol = 1e-10 })
+  end)
+end)
+
+describe("whole numbers in a float32 kernel", function()
+  it("stay exact in a list that also holds a fraction", function()
+    local list = { 0.5, 123456789 }
+    local f = vg.vectorize(function(k, x) return list[k] % 1000 + x end)
+    assert.same({ 0.5, 789 }, f(vg.array({ 1, 2 }, "int32"), vg.zeros({ 2 }, "float32")):tolist())
+  end)
+
+  it("never end a `for` at 2^31 in silence", function()
+    local zero = vg.zeros({ 1 }, "float32")
+    local strides = vg.vectorize(function(last, stop, x)
+      for i = 1, last, 1e8 do
+        x = x + 1
+        if i > stop then break end
+      end
+      return x
+    end)
+    assert.same({ 10 }, strides(1e9, 1e10, zero):tolist())
+    assert.same({ 4 }, strides(1e10, 2.5e8, zero):tolist())
+    require("spec.support").raises(function() return strides(1e10, 1e10, zero):tolist() end, "2^31")
+  end)
+end)

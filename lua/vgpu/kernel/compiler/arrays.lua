@@ -20,6 +20,7 @@ local arrays = {}
 ---@class vgpu.KernelArray
 ---@field shape integer[]
 ---@field node? vgpu.Tensor the elements, flat
+---@field exact? vgpu.Tensor the same in float64, where float32 would round whole numbers among them
 ---@field value? vgpu.Tensor the tensor or Ref, if the kernel takes it from outside when it first needs it
 ---@field dtype? string in which it does so
 ---@field is_ref? boolean
@@ -192,6 +193,10 @@ function arrays.read(cx, part)
   local form = cx.box and array.value and affine.of(offset_of(part))
   local node = form and view_of(cx, array, form) or engine.make(C.vg_table_read, node_of(cx, array), part.node)
   local x = array.low and scalars.int(node, array.low, array.high) or whole.from_node(cx, node)
+  if array.exact then
+    x = whole.double(cx, engine.make(C.vg_table_read, array.exact, part.node), false)
+    x.single = node
+  end
   x.position = x.kind ~= "bool" and part.position or nil
   return x
 end

@@ -11,11 +11,13 @@ local scalars = require "vgpu.kernel.compiler.scalars"
 
 local assertions = {}
 
-local SUM, LONGEST_MESSAGE = "assertions", 200
+local SUM, RUN_OUT, LONGEST_MESSAGE = "assertions", "counts", 200
+local OUT_OF_COUNTS = "a loop counted to 2^31, where the kernel's 32-bit counters end"
 
 ---@param cx vgpu.Compilation
 function assertions.begin(cx)
   objects.set(cx, cx.globals, SUM, scalars.static(0))
+  objects.set(cx, cx.globals, RUN_OUT, scalars.static(false))
 end
 
 local function fail_unless(cx, holds, message, otherwise)
@@ -46,12 +48,27 @@ function assertions.error(cx, message)
   return {}
 end
 
+---Fails the points of a state for which a 32-bit count has run out. A check would slow the loops around this one, so
+---it is only noted until the end.
+---@param cx vgpu.Compilation
+---@param state vgpu.State
+---@param has_run_out vgpu.Tensor
+function assertions.check_count(cx, state, has_run_out)
+  local before = scalars.node_as(objects.get(state, cx.globals, RUN_OUT), "bool")
+  local node = library.logical_or(before, library.logical_and(paths.condition(state.path), has_run_out))
+  state.cells[objects.cell(cx, cx.globals, RUN_OUT)] = { kind = "bool", node = node }
+end
+
 ---Once the function has returned: a value as it is, unless an assertion has failed.
 ---@param cx vgpu.Compilation
 ---@param node vgpu.Tensor
 ---@return vgpu.Tensor
 function assertions.guard(cx, node)
   local zero = objects.get(cx.state, cx.globals, SUM).node
+  local has_run_out = objects.get(cx.state, cx.globals, RUN_OUT).node
+  if has_run_out then
+    zero = library.add(engine.make(engine.C.vg_check_assertion, has_run_out, OUT_OF_COUNTS), zero or 0)
+  end
   if not zero then return node end
   if node.dtype == "bool" then return library.logical_and(node, library.equal(zero, 0)) end
   return library.subtract(node, library.astype(zero, node.dtype))

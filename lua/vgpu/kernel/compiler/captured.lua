@@ -25,6 +25,7 @@ Snapshot.__index = Snapshot
 ---@field shape integer[]
 ---@field dtype "bool"|"int32"|"int64"|"float64"
 ---@field has_fields? boolean whether it or a row has more than its items
+---@field is_wide? boolean whether it has a whole number that may be too large for float32
 ---@field low? number if they are ints
 ---@field high? number
 
@@ -99,6 +100,7 @@ local function read_numbers(self, owner)
   local low, high = math.huge, -math.huge
   for _, x in ipairs(numbers.dtype == "int32" and numbers.flat or {}) do
     if x % 1 ~= 0 or math.abs(x) > 2 ^ 53 or 1 / x == -math.huge then numbers.dtype = "float64" end
+    numbers.is_wide = numbers.is_wide or (x % 1 == 0 and math.abs(x) > 2 ^ 24 and math.abs(x) <= 2 ^ 53)
     low, high = math.min(low, x), math.max(high, x)
   end
   if numbers.dtype == "int32" and (low < scalars.LOWEST or high > scalars.HIGHEST) then numbers.dtype = "int64" end

@@ -45,6 +45,7 @@ local C = engine.C
 ---@field work integer those of them that have not been thrown away
 ---@field loop_depth integer of the loops that stay loops
 ---@field loop_count integer
+---@field has_counted? boolean whether the loop that is being traced has moved a 32-bit count
 ---@field unrolled_depth integer
 ---@field picking_turns integer a bit for each unrolled loop whose variable has picked an entry of a table
 ---@field oldest_grown number when the oldest table was made that has gained a position since

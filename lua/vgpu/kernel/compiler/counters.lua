@@ -14,6 +14,7 @@ local MOST_TURNS_COUNTED, MOST_VALUES = 1e7, 256
 ---@field initial vgpu.Tensor[] what the loop must carry
 ---@field turn fun(carried: vgpu.Tensor[]): vgpu.Scalar, vgpu.Tensor[], vgpu.Scalar gives the variable, the next
 ---carries, and whether there is another turn
+---@field has_run_out? fun(carried: vgpu.Tensor[]): vgpu.Tensor after the loop: whether int32's end cut it short
 ---@field values? number[] all that it takes, if those are known and few
 ---@field most_turns? integer
 ---@field is_fixed? boolean whether every point takes that many
@@ -29,9 +30,14 @@ local function within(cx, value, limit, step)
   return scalars.choose(library.signbit(step.node), down, up, cx.dtype)
 end
 
--- The last whole value that the counter may take, which leaves room for one more step.
+-- The size of the furthest value that an int32 counter may take, which leaves room for one more step.
+local function edge_for(step)
+  return 2 ^ 31 - 128 * math.ceil(math.abs(step) / 128 + 0.5)
+end
+
+-- The last whole value that the counter may take.
 local function whole_limit(limit, step)
-  local round, edge = step > 0 and "floor" or "ceil", 2 ^ 31 - 128 * math.ceil(math.abs(step) / 128 + 0.5)
+  local round, edge = step > 0 and "floor" or "ceil", edge_for(step)
   if limit.kind == "static" then return static(math.max(-edge, math.min(edge, math[round](limit.value))) + 0) end
   if limit.kind == "int" and math.max(-limit.low, limit.high) <= edge then return limit end
   local clamped = limit.clamped and library.clip(limit.clamped, -edge, edge)
@@ -45,15 +51,24 @@ local function whole_counter(cx, first, limit, step)
   local last_low, last_high = range(last)
   local span = step.value > 0 and { low = first_low, high = math.max(first_high, last_high) }
     or { low = math.min(assert(first_low), assert(last_low)), high = first_high }
+  local edge = edge_for(step.value) * (step.value > 0 and 1 or -1)
+  local may_run_out = last ~= limit and (step.value > 0 and last_high or last_low) == edge
+  local function has_run_out(carried)
+    local has_room = within(cx, scalars.int(carried[1]), static(edge - step.value), step)
+    local is_enough = within(cx, limit, static(edge), step)
+    return library.logical_not(library.logical_or(has_room.node, node_as(is_enough, "bool")))
+  end
+  local may_wrap = may_run_out and math.abs(step.value) > 32 -- a loop may take a turn more than it needs
   local function turn(carried)
     local following = library.add(carried[1], step.value)
     local goes_on = within(cx, scalars.int(following), last, step)
     -- Points that have finished count on with their neighbours. From a common start, they stay in range.
-    if first.kind ~= "static" then following = library.where(goes_on.node, following, carried[1]) end
+    if first.kind ~= "static" or may_wrap then following = library.where(goes_on.node, following, carried[1]) end
     return scalars.int(carried[1], span.low, span.high), { following }, goes_on
   end
   local most_turns = math.floor((span.high - span.low) / math.abs(step.value)) + 1
-  return { node_as(first, "int32") }, turn, (limit.kind == "static" or last == limit) and most_turns or nil
+  local is_bounded = limit.kind == "static" or last == limit
+  return { node_as(first, "int32") }, turn, is_bounded and most_turns or nil, may_run_out and has_run_out or nil
 end
 
 -- How often Lua would go round, if that can be known: float32 might round to one turn more or less.
@@ -101,11 +116,11 @@ return function(cx, first, limit, step)
   local is_whole = range(first) and step.kind == "static" and range(step) and math.abs(step.value) < 2 ^ 30
   local fits = limit.kind == "int" or (limit.kind == "static" and math.abs(limit.value) < 2 ^ 31 - 2 ^ 30)
   local is_known = first.kind == "static" and limit.kind == "static" and step.kind == "static"
-  local may_clamp = cx.dtype == "float32" and not (is_known and math.abs(limit.value) > 2 ^ 31 - 256)
+  local may_clamp = cx.dtype == "float32" and not (is_known and math.abs(limit.value) >= edge_for(step.value))
   local make = is_whole and (fits or may_clamp) and whole_counter or float_counter
-  local initial, turn, most_turns = make(cx, first, limit, step)
+  local initial, turn, most_turns, has_run_out = make(cx, first, limit, step)
   local counter = { enters = within(cx, first, limit, step), initial = initial, turn = turn, most_turns = most_turns }
-  counter.is_fixed = is_known and most_turns ~= nil
+  counter.is_fixed, counter.has_run_out = is_known and most_turns ~= nil, has_run_out
   if counter.is_fixed and most_turns <= MOST_VALUES then
     counter.values = {}
     for value = first.value, limit.value, step.value do

@@ -114,6 +114,9 @@ local function as_array(cx, object, numbers)
   local dtype = numbers.dtype == "float64" and cx.dtype or numbers.dtype
   object.array = object.array or { shape = numbers.shape, low = numbers.low, high = numbers.high }
   object.array.node = object.array.node or library.array(numbers.flat, dtype, "cpu")
+  if dtype == "float32" and numbers.is_wide then
+    object.array.exact = object.array.exact or library.array(numbers.flat, "float64", "cpu")
+  end
   return arrays.whole(object.array)
 end
 

@@ -6,6 +6,7 @@
 -- reads.
 
 local arguments = require "vgpu.core.arguments"
+local assertions = require "vgpu.kernel.compiler.assertions"
 local engine = require "vgpu.core.engine"
 local library = require("vgpu.names.registry").library
 local objects = require "vgpu.kernel.compiler.objects"
@@ -53,7 +54,7 @@ end
 
 -- The carries of one attempt at the body.
 local function new_carries()
-  local carries = { initial = {}, following = {} }
+  local carries = { initial = {}, following = {}, counts = {} }
   ---Returns their inputs, and how many came before.
   function carries.add(initial)
     local before = #carries.initial
@@ -120,7 +121,27 @@ local function run_turn(loop, carries, start)
   local inputs, before = carries.add(loop.counter.initial)
   local counted, following, goes_on = loop.counter.turn(inputs)
   carries.follow(before, following)
+  carries.before_counter = before
   return loop.run(working, counted, goes_on)
+end
+
+-- Whether any of these counts has come to int32's end. Nothing if there are none.
+local function any_at_end(counts)
+  local any
+  for _, count in ipairs(counts) do
+    local is_at_end = library.greater_equal(library.absolute(count), scalars.MOST_COUNTED)
+    any = any and library.logical_or(any, is_at_end) or is_at_end
+  end
+  return any
+end
+
+-- The nodes of the counts that a loop moves, from a list with one for each carry.
+local function counts_among(nodes, carries)
+  local counts = {}
+  for i, position in ipairs(carries.counts) do
+    counts[i] = nodes[position]
+  end
+  return counts
 end
 
 -- Traces the body. Gives nothing if it has found something out that calls for another attempt.
@@ -133,7 +154,11 @@ local function attempt(cx, loop, entry, carries, initial, exits)
     local inputs, before = carries.add(initial[place])
     store_of(start, place)[place], places[place] = scalars.build(forms[place], taker(inputs, 0)), before
   end
+  local had_counted = cx.has_counted
+  cx.has_counted = false
   local again, leaving = run_turn(loop, carries, start)
+  local has_counted = cx.has_counted
+  cx.has_counted = had_counted or has_counted
   if cx.writes.count > writes_before and #cx.writes.tables > 0 and not notes.writes then
     notes.writes = true
     return nil
@@ -152,10 +177,13 @@ local function attempt(cx, loop, entry, carries, initial, exits)
   for _, place in ipairs(sorted_keys(places)) do
     local x = value_at(again or start, place)
     carries.follow(places[place], scalars.flatten({}, x, forms[place], cx.dtype))
+    if has_counted and forms[place].counts then table.insert(carries.counts, places[place] + 1) end
     if together and x and x.kind == forms[place].kind and scalars.is_number(x) then
       together[x] = { form = forms[place], before = places[place] }
     end
   end
+  local is_stuck = not loop.counter and any_at_end(counts_among(carries.following, carries))
+  if is_stuck then carries.following[1] = library.logical_and(carries.following[1], library.logical_not(is_stuck)) end
   for i, target in ipairs(targets) do
     local exit = leaving[target]
     exits[i] = { target = target, state = exit, finish = carry_exit(cx, carries, entry, exit, together) }
@@ -196,11 +224,16 @@ return function(cx, loop, entry, leave)
     tracing.make_all(body.outputs, engine.C.vg_loop, turns, tracing.pointers(carries.initial), body.handle, false)
   engine.keep(body)
   if notes.writes then cx.writes.tables = { unpack(results, 2, 1 + #cx.writes.tables) } end
-  local rest = entry.path
+  local rest, has_run_out = entry.path, loop.counter and loop.counter.has_run_out
+  local is_at_end = any_at_end(counts_among(results, carries))
   for i = #exits, 1, -1 do -- the nearest exit is the usual one, and needs no flag: it is what is left
     local exit = exits[i]
     local has_left = exit.finish(results)
     exit.state.path = i > 1 and paths.narrow(rest, has_left, false) or rest
+    if is_at_end then assertions.check_count(cx, exit.state, is_at_end) end
+    if has_run_out and exit.target == loop.last_exit then
+      assertions.check_count(cx, exit.state, has_run_out { results[carries.before_counter + 1] })
+    end
     leave(exit.target, exit.state)
     rest = paths.narrow(rest, has_left, true)
   end

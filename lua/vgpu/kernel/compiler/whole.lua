@@ -7,7 +7,7 @@
 --   single  the number as a float32, for when it meets a fraction
 --   bits    its low 32 bits, which is all that bit.* looks at
 --   clamped for a Lua number, the nearest int32, which is enough to compare it with a count
---   counts  marks an int that a loop moves by ones. It stays an int, and would stop at int32's end
+--   counts  marks an int that a loop moves by ones. It stays an int, and stops at int32's end, which the loop reports
 --
 -- A quotient of small whole numbers is most often a coordinate, so it is a float32. It has the `exact` float64 too, for
 -- when it is rounded, or shares a variable with whole numbers.
@@ -91,7 +91,8 @@ local function if_whole(cx, operands, exact, otherwise)
   return exact
 end
 
-local function count_on(counter, step)
+local function count_on(cx, counter, step)
+  cx.has_counted = true
   local held = step > 0 and library.minimum(counter.node, MOST_COUNTED - 1)
     or library.maximum(counter.node, 1 - MOST_COUNTED)
   local x = int(library.add(held, step), -MOST_COUNTED, MOST_COUNTED)
@@ -114,7 +115,7 @@ function whole.combine(cx, op, a, b)
   end
   if op == "multiply" and b.kind == "static" and b.value == 1 and not (a.untyped or a.position) then return a end
   if a.counts and cx.dtype == "float32" and op ~= "multiply" and b.kind == "static" and math.abs(b.value) == 1 then
-    return count_on(a, op == "add" and b.value or -b.value)
+    return count_on(cx, a, op == "add" and b.value or -b.value)
   end
   local a_low, a_high = whole_range(a)
   local b_low, b_high = whole_range(b)
