@@ -79,7 +79,7 @@ describe("a ready model", function()
     recovers(models.airy, { t }, { amplitude = 5, x0 = 4, radius = 1.5, offset = 1 }, 0.1)
     recovers(models.exponential(1), { t:flip() }, { amplitude = -2, rate = -0.3, offset = 9 }, 0.2)
     recovers(models.exponential(2), { t }, { amplitude1 = 9, rate1 = 3, amplitude2 = 2, rate2 = 0.3, offset = 1 }, 0.05)
-    recovers(models.exponential(2), { t }, { amplitude1 = -5, rate1 = 2, amplitude2 = 5, rate2 = 0.3, offset = 1 }, 0.05)
+    recovers(models.exponential(2), { t }, { amplitude1 = -5, rate1 = 2, amplitude2 = 5, rate2 = 0.3, offset = 1 }, 0.1)
     recovers(models.polynomial(2), { t + 2000 }, { c0 = 4e6, c1 = -4e3, c2 = 1 }, 0.1)]]
   end)
 

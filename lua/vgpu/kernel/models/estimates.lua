@@ -218,7 +218,8 @@ function estimates.decays(observed, x, terms)
     local is_better = library.less(misfit, multiply(mean(library.square(left)), 0.8))
     local rises = library.logical_and(library.less(multiply(a, b), 0), is_better)
     for k, own in ipairs { a, b } do
-      rates[k], starts[k], sizes[k] = where(rises, pair[k], rates[k]), where(rises, -1, starts[k]), where(rises, own, size)
+      rates[k], starts[k] = where(rises, pair[k], rates[k]), where(rises, -1, starts[k])
+      sizes[k] = where(rises, own, size)
     end
     curve = where(rises, add(multiply(a, fast), multiply(b, slow)), curve)
     is_unsafe = library.logical_or(is_unsafe, rises)
