@@ -13,6 +13,8 @@ collector.is_automatic = true
 
 -- The growth between two slices of a cycle, and before the first.
 local SLICE, REST = 1024, 8 * 1024
+-- A larger heap gets a longer rest, or its cycles would take longer than filling the results does.
+local HEAPS_OF_REST, LONGEST_REST = 16, 32 * 1024
 -- A step marks 2 KiB of the heap, so this makes a cycle for every 1.25 heaps of growth.
 local STEPS_PER_KIB = 0.45
 -- About 3 ms. A result too large for that is paid for at a lower rate, or garbage would have no bound.
@@ -40,7 +42,7 @@ local function slice(gauges, growth)
   local before = gauges.held_kib
   local is_done = collectgarbage("step", steps)
   if is_done and before - gauges.held_kib < growth / 2 then is_done = collectgarbage("step", steps) end
-  allowance = is_done and REST or SLICE
+  allowance = is_done and math.min(math.max(HEAPS_OF_REST * collectgarbage("count"), REST), LONGEST_REST) or SLICE
 end
 
 ---Called whenever the engine's memory has changed by most of a megabyte.
@@ -49,7 +51,8 @@ function collector.pace(gauges)
   paid = math.min(paid, gauges.held_kib + spare)
   local growth = gauges.held_kib - paid
   if growth < allowance then return end
-  if collector.is_automatic and host.is_collecting() then slice(gauges, growth) end
+  local owed = growth - math.max(allowance - REST, 0) -- a long rest makes no longer a slice
+  if collector.is_automatic and host.is_collecting() then slice(gauges, owed) end
   paid, spare = gauges.held_kib, SPARE
 end
 
