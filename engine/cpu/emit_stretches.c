@@ -1,7 +1,7 @@
 // The C for a section's stretches (cpu/stretches.h): the innermost loops, which the compiler turns into vectors.
 #include "cpu/emit_private.h"
 
-enum { LONG_STRETCH = 64, WEIGHT_OF_A_FUNCTION = 24, TINY_LOOP = 16, LONG_ROW = 256 };
+enum { LONG_STRETCH = 64, WEIGHT_OF_A_FUNCTION = 24, TINY_LOOP = 16, LONG_ROW = 256, LONGEST_CLAIM = 8 << 10 };
 
 static phrase position_in_row(const writer *w) {
   return w->nest->rank - w->nest->kept > 1 ? phrase_of("(outer + i%d)", w->nest->rank - 1)
@@ -119,6 +119,22 @@ static void write_prefetches(const writer *w) {
   }
 }
 
+// Under fastmath a range's last elements are taken one by one, after the lanes. In a triangular solve the very last
+// was stored a moment ago, and the next result then waits for one addition and not for all the lanes to be merged.
+static void write_lanes_and_rest(const writer *w) {
+  int lanes = w->nest->lanes;
+  text_format(w->out, "{\nint64_t at = start;\nif (at + %d < hi) {\n", lanes);
+  write_all_lane_totals(w, true);
+  text_format(w->out, "for (; at + %d < hi; at += %d)\n", lanes, lanes);
+  write_block(w, TAKE_INTO_LANES);
+  write_all_lane_totals(w, false);
+  text_add(w->out, "}\n");
+  text_format(w->out, "for (int64_t i%d = at; i%d < hi; i%d++) {\n", w->nest->lane_axis, w->nest->lane_axis,
+              w->nest->lane_axis);
+  write_body(w, TAKE_INTO_TOTALS);
+  text_add(w->out, "}\n}\n");
+}
+
 // A body that is not long is written twice, so that only its last block pays for the mask.
 static void write_in_lanes(const writer *w) {
   const loop_nest *n = w->nest;
@@ -157,14 +173,35 @@ static void write_search_for_culprit(const writer *w) {
   if (any) text_add(w->out, "}\n");
 }
 
+// A table that is updated in place by one of its own columns has had a line of each row read by another core, which
+// copied the column. Claiming the next row ahead spares each store a wait for that core.
+static void write_claim_of_next_row(const writer *w) {
+  const loop_nest *n = w->nest;
+  const kernel *k = w->kernel;
+  const instruction *store = &k->code[k->length - 1];
+  if (w->site || k->form != FORM_MAP || n->rank != 2 || n->lane_axis != 1 || n->width || store->code != K_STORE) return;
+  bool has_column = false;
+  for (const instruction *i = k->code; i < store; i++) {
+    has_column |= i->code == K_LOAD && nest_stride(n, i->slot, 0) && !nest_stride(n, i->slot, 1);
+  }
+  if (!has_column || nest_stride(n, store->slot, 1) != 1) return;
+  text_format(w->out, "if (i0 + 1 < to0 && hi - lo <= %d) for (int64_t at = lo; at < hi; at += %d) ",
+              LONGEST_CLAIM / dtype_size(store->dtype), CACHE_LINE / dtype_size(store->dtype));
+  text_format(w->out, "__builtin_prefetch(p%d + (i0 + 1) * %s + at, 1);\n", store->slot,
+              operand_stride(w, store->slot, 0).chars);
+}
+
 static void close_stretch(writer *w) {
   const loop_nest *n = w->nest;
   bool takes = false;
   for (const kernel_item *item = w->first_item; item < w->item; item++) takes |= item->takes;
   w->out->broken |= w->inside.broken || w->after.broken;
-  if (takes && n->lanes) {
+  if (takes && n->lanes && n->limited && n->fastmath) {
+    write_lanes_and_rest(w);
+  } else if (takes && n->lanes) {
     write_in_lanes(w);
   } else if (takes || w->inside.length) {
+    write_claim_of_next_row(w);
     bool in_turn = w->in_turn || (takes && !nest_is_across(n));
     if (n->width && !n->limited && !in_turn) write_overlapping_blocks(w, TAKE_INTO_TOTALS);
     if (!n->width || n->limited || in_turn) write_plain_loop(w, in_turn);

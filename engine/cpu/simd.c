@@ -7,8 +7,9 @@ static const instruction_set sets[] = {
     {"baseline", "", 0, &element_loops_baseline, &reduction_loops_baseline, narrow_positions_baseline,
      transpose_baseline},
 #ifdef __x86_64__
-    {"avx2", "-mavx2 -mfma", 1, &element_loops_avx2, &reduction_loops_avx2, narrow_positions_avx2, transpose_avx2},
-    {"avx512", "-mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw -mprefer-vector-width=512", 2,
+    {"avx2", "-mavx2 -mfma -mprfchw", 1, &element_loops_avx2, &reduction_loops_avx2, narrow_positions_avx2,
+     transpose_avx2},
+    {"avx512", "-mavx2 -mfma -mprfchw -mavx512f -mavx512dq -mavx512vl -mavx512bw -mprefer-vector-width=512", 2,
      &element_loops_avx512, &reduction_loops_avx512, narrow_positions_avx512, transpose_avx512},
 #endif
 };

@@ -172,6 +172,22 @@ describe("fastmath", function()
     assert.not_matches("divide [a-z]", turn)
   end)
 
+  it("takes every element of a range once, at each length", function()
+    local x = vg.eval(vg.arange(2200) % 13 - 5)
+    local totals = vg.jit(function(v)
+      local found = vg.ref(vg.zeros(#v, 2))
+      vg.fori_loop(1, #v, function(i)
+        local part = v[{ { 1, i } }]
+        found[i] = vg.stack { part:dot(part), (part * i):max() }
+      end)
+      return vg.freeze(found)
+    end, { fastmath = true })
+    local want = vg.stack({ x:square():cumsum(), x:cummax() * (vg.arange(#x) + 1) }, 2)
+    local delta, got = support.stats_delta(function() return vg.eval(totals(x)) end)
+    assert(delta.dispatches < 100, "it was not compiled")
+    assert.same(want:tolist(), got:tolist())
+  end)
+
   it("tests a distance against a radius with no root, and as the distance itself would", function()
     local function is_near(x, y) return vg.hypot(x, y):lt(5), (x + y * 1i):abs():le(5) end
     local x = vg.array { 3, 3, -2.9, 0, INF, NAN, 1e200, 1e-200, NAN }
