@@ -36,13 +36,19 @@ function collector.expect_reuse(freed)
   spare = math.max(spare, freed)
 end
 
+-- The cycle of a heap beyond REST is spread over that much growth anyway.
+local function rest()
+  local heap = collectgarbage("count")
+  return heap > REST and REST or math.min(math.max(HEAPS_OF_REST * heap, REST), LONGEST_REST)
+end
+
 -- A cycle that Lua had nearly finished misses the latest garbage, so one that frees little is followed by another.
 local function slice(gauges, growth)
   local steps = math.max(math.min(growth * STEPS_PER_KIB, MOST_STEPS), growth * LEAST_STEPS_PER_KIB)
   local before = gauges.held_kib
   local is_done = collectgarbage("step", steps)
   if is_done and before - gauges.held_kib < growth / 2 then is_done = collectgarbage("step", steps) end
-  allowance = is_done and math.min(math.max(HEAPS_OF_REST * collectgarbage("count"), REST), LONGEST_REST) or SLICE
+  allowance = is_done and rest() or SLICE
 end
 
 ---Called whenever the engine's memory has changed by most of a megabyte.
