@@ -14,7 +14,7 @@ collector.is_automatic = true
 -- The growth between two slices of a cycle, and before the first.
 local SLICE, REST = 1024, 8 * 1024
 -- A larger heap gets a longer rest, or its cycles would take longer than filling the results does.
-local HEAPS_OF_REST, LONGEST_REST = 16, 32 * 1024
+local HEAPS_OF_REST, LONGEST_REST = 4, 32 * 1024
 -- A step marks 2 KiB of the heap, so this makes a cycle for every 1.25 heaps of growth.
 local STEPS_PER_KIB = 0.45
 -- About 3 ms. A result too large for that is paid for at a lower rate, or garbage would have no bound.
@@ -39,7 +39,7 @@ end
 -- The cycle of a heap beyond REST is spread over that much growth anyway.
 local function rest()
   local heap = collectgarbage("count")
-  return heap > REST and REST or math.min(math.max(HEAPS_OF_REST * heap, REST), LONGEST_REST)
+  return heap > REST and REST or math.min(REST + HEAPS_OF_REST * heap, LONGEST_REST)
 end
 
 -- A cycle that Lua had nearly finished misses the latest garbage, so one that frees little is followed by another.
