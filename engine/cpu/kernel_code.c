@@ -44,6 +44,15 @@ bool kernel_is_one_pass(const launch *l) {
   return passes <= 1;
 }
 
+bool kernel_sums_columns(const launch *l) {
+  enum { FEWEST_COLUMNS = 64, FEWEST_POINTS = 16 << 10 };
+  const instruction *code = l->kernel->code;
+  if (l->kernel->length != 3 || code[0].code != K_LOAD || code[1].code != K_REDUCE) return false;
+  if (code[1].op != REDUCE_SUM || !is_float(code[0].dtype) || l->space.ndim != 2 || l->kept != 1) return false;
+  bool are_adjacent = l->operands[code[0].slot].layout.strides[0] == 1;
+  return are_adjacent && l->space.dims[0] >= FEWEST_COLUMNS && shape_size(&l->space) >= FEWEST_POINTS;
+}
+
 // An entry's heat goes by the hash alone, but its code is used only for an equal kernel and nest.
 typedef struct {
   uint64_t hash, last_used;

@@ -18,6 +18,9 @@ kernel_code *kernel_code_new(const launch *l, text *source);
 void kernel_code_release(kernel_code *c);
 // Whether code would do no better than the precompiled loops, beyond saving their set-up.
 bool kernel_is_one_pass(const launch *l);
+// Whether it only sums a large matrix's columns. The precompiled loop for that takes four rows at a step, and is a
+// third faster than generated code.
+bool kernel_sums_columns(const launch *l);
 
 // Counts `seconds` of work against the launch's nest, and gives a reference to its code if it has earned any.
 // It sets no error.

@@ -301,7 +301,7 @@ bool cpu_launch_at(const launch *l, void *const *addresses, const int64_t *lengt
   if (prepared || runs_once) return run_job(&j, prepared, UNLIMITED) || (!failed() && interrupt_report());
   if (l->kernel->loops) return run_patiently(&j, l);
   double points = (double)shape_size(&j.launch.space);
-  bool counts = points >= FEWEST_POINTS_TO_COUNT && !kernel_is_one_pass(l);
+  bool counts = points >= FEWEST_POINTS_TO_COUNT && !kernel_is_one_pass(l) && !kernel_sums_columns(l);
   kernel_code *code =
       counts ? kernel_code_if_hot(l, &j.schedule.order, points * l->kernel->cost / WORK_IN_A_SECOND) : NULL;
   bool ran = run_job(&j, code, UNLIMITED);

@@ -37,7 +37,7 @@ static void add_kernel(batch *b, step *s, double runs) {
   launch *l = &s->kernel.fused->launch;
   double saving = COST_OF_INTERPRETING + (kernel_is_one_pass(l) ? 0 : step_work(s, LIKELY_TURNS));
   if (l->prepared || s->device != DEVICE_CPU || (saving * runs < b->least_work && !l->kernel->loops)) return;
-  struct wanted_code *entry = next_entry(b);
+  struct wanted_code *entry = kernel_sums_columns(l) ? NULL : next_entry(b);
   if (!entry) return;
   l->prepared = entry->kernel = kernel_code_new(l, &entry->source);
   b->source_bytes += (size_t)entry->source.length;
