@@ -3,7 +3,7 @@
 PYTHON ?= $(CONDA_TOOLS)/peers/bin/python
 
 $(CONDA_TOOLS)/peers/bin/python:
-	$(call conda_create,peers,numpy scipy jax numba numexpr,PYTHON)
+	$(call conda_create,peers,numpy scipy jax numba numexpr pytorch-cpu,PYTHON)
 
 bench: $(filter $(CONDA_TOOLS)/%,$(PYTHON))
 	@$(PACKAGES) install build run || true
