@@ -48,6 +48,14 @@ void log_event(const char *format, ...) {
   va_end(args);
 }
 
+void log_if(bool wanted, const char *format, ...) {
+  if (!wanted) return;
+  va_list args;
+  va_start(args, format);
+  push("", format, args);
+  va_end(args);
+}
+
 const char *notice_next(void) {
   static _Thread_local char line[LONGEST_LINE];
   lock(LOCK_NOTICES);

@@ -12,7 +12,8 @@ enum { MOST_PROGRAMS = 4096 };
 typedef struct {
   command command;
   program *program;
-  int groups, window_count, quad_count;
+  int groups, groups_at_once, window_count, quad_count;
+  double group_share; // of a budget
   window windows[MOST_BINDINGS];
   int32_t words[];
 } dispatch_command;
@@ -20,6 +21,7 @@ typedef struct {
 typedef struct {
   command command;
   window to, from;
+  double share; // of a budget
 } copy_command;
 
 // The locations that shaders/common.glsl gives its uniforms.
@@ -48,9 +50,12 @@ static void run_dispatch(queue *q, command *self) {
     context_bind(&q->context, i, w->name, w->start, w->bytes);
   }
   gl.Uniform4iv(WORDS_LOCATION, d->quad_count, d->words);
-  for (int first = 0; first < d->groups; first += q->context.can.groups) {
+  for (int first = 0; first < d->groups; first += d->groups_at_once) {
+    int groups = (int)smaller(d->groups - first, d->groups_at_once);
+    queue_spend(q, groups * d->group_share);
+    trace_driver("dispatch %s: %d groups, %.6f of a budget", d->program->recipe.title, groups, groups * d->group_share);
     gl.Uniform1i(FIRST_GROUP_LOCATION, first);
-    gl.DispatchCompute((unsigned)smaller(d->groups - first, q->context.can.groups), 1, 1);
+    gl.DispatchCompute((unsigned)groups, 1, 1);
   }
   // The next command may be a dispatch, a copy or a transfer, and may read or overwrite what this one touched.
   unsigned fetches = q->context.can.texels ? GL_TEXTURE_FETCH_BARRIER_BIT : 0;
@@ -58,8 +63,8 @@ static void run_dispatch(queue *q, command *self) {
 }
 
 static void run_copy(queue *q, command *self) {
-  (void)q;
   const copy_command *c = (const copy_command *)self;
+  queue_spend(q, c->share);
   gl.BindBuffer(GL_COPY_READ_BUFFER, c->from.name);
   gl.BindBuffer(GL_COPY_WRITE_BUFFER, c->to.name);
   gl.CopyBufferSubData(GL_COPY_READ_BUFFER, GL_COPY_WRITE_BUFFER, (intptr_t)c->from.start, (intptr_t)c->to.start,
@@ -79,6 +84,9 @@ bool batch_dispatch(batch *b, const dispatch *d) {
   c->program = d->program;
   b->cold |= !d->program->dispatched;
   c->groups = (int)d->groups;
+  int64_t budget = work_budget(b->gpu, d->dtype), group_work = larger(divide_up(d->work, larger(d->groups, 1)), 1);
+  c->groups_at_once = (int)smaller(larger(budget / group_work, 1), b->can->groups);
+  c->group_share = (double)group_work / (double)budget;
   c->window_count = d->window_count;
   c->quad_count = quads;
   memcpy(c->windows, d->windows, (size_t)d->window_count * sizeof *d->windows);
@@ -88,10 +96,17 @@ bool batch_dispatch(batch *b, const dispatch *d) {
 }
 
 bool batch_copy(batch *b, window to, window from) {
-  copy_command *c = mem_alloc(sizeof *c);
-  if (!c) return false;
-  *c = (copy_command){.command.run = run_copy, .to = to, .from = from};
-  append(b, &c->command);
+  int64_t most = work_budget(b->gpu, VG_UINT32) / (2 * (int64_t)ACCESS_WORK) * 4;
+  for (int64_t done = 0; done < from.bytes; done += most) {
+    copy_command *c = mem_alloc(sizeof *c);
+    if (!c) return false;
+    int64_t bytes = smaller(from.bytes - done, most);
+    *c = (copy_command){{.run = run_copy},
+                        {to.name, to.start + done, bytes},
+                        {from.name, from.start + done, bytes},
+                        (double)bytes / (double)most};
+    append(b, &c->command);
+  }
   return true;
 }
 

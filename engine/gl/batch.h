@@ -4,6 +4,7 @@
 // Recording fails by returning false or NULL: with an error set if the host ran out of memory, and otherwise to
 // decline.
 #pragma once
+#include "gl/budget.h"
 #include "gl/copy.h"
 #include "gl/program.h"
 
@@ -49,6 +50,9 @@ static inline int64_t window_room(const batch *b, int64_t bytes, int size) {
 }
 
 // Window i goes to binding i. The shader reads `words` as WORD(0), WORD(1), ...
+//
+// Groups that together pass the budget (gl/budget.h) are dispatched apart, so the caller need only keep each invocation
+// within invocation_budget.
 typedef struct {
   program *program;
   int64_t groups;
@@ -56,6 +60,8 @@ typedef struct {
   int window_count;
   const int32_t *words;
   int word_count;
+  dtype dtype;  // that of its arithmetic
+  int64_t work; // of all its groups, which share it about evenly
 } dispatch;
 
 bool batch_dispatch(batch *b, const dispatch *d);

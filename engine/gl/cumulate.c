@@ -6,7 +6,7 @@
 #include "gl/tiling.h"
 #include "shaders.h"
 
-enum { OUTER, INNER, ALONG, TOTAL_BYTES = 16, NOWHERE = -1 };
+enum { OUTER, INNER, ALONG, TOTAL_BYTES = 16, NOWHERE = -1, ELEMENT_WORK = 3 * ACCESS_WORK };
 
 typedef struct {
   int32_t dtype, reducer;
@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
   batch *batch;
   program *program;
+  dtype dtype;
   window windows[3];
   bool carried_in, carried_out;
 } pass;
@@ -46,7 +47,9 @@ static bool record_step(const pass *p, uniforms u, bool scanning, bool seeded) {
   u.scanning = scanning;
   u.seeded = seeded;
   int64_t groups = divide_up((int64_t)u.outer * u.inner * divide_up(u.length, u.chunk), p->batch->can->group);
-  return batch_dispatch(p->batch, &(dispatch){p->program, groups, p->windows, 3, &u.outer, sizeof u / 4});
+  int64_t work = (int64_t)u.outer * u.inner * u.length * ELEMENT_WORK;
+  return batch_dispatch(p->batch,
+                        &(dispatch){p->program, groups, p->windows, 3, &u.outer, sizeof u / 4, p->dtype, work});
 }
 
 // `unused` is the first place in the scratch that no level has taken.
@@ -81,8 +84,9 @@ bool cumulate_record(batch *b, const array *out, const array *in, int axis, redu
 
   int64_t lines = tiles.size.dims[OUTER] * tiles.size.dims[INNER];
   int32_t chunk = lines >= busy_invocations(b->can) / 4 ? 1024 : b->can->wide ? 32 : 256;
+  chunk = (int32_t)smaller(chunk, larger(invocation_budget(b->gpu, in->dtype) / ELEMENT_WORK, 2));
   bool needs_scratch = space.dims[ALONG] > smaller(chunk, tiles.size.dims[ALONG]);
-  pass p = {.batch = b, .program = cumulate_program(b, in->dtype, how)};
+  pass p = {.batch = b, .program = cumulate_program(b, in->dtype, how), .dtype = in->dtype};
   int64_t totals = needs_scratch ? scratch_totals(lines, tiles.size.dims[ALONG], chunk) : 1;
   const buffer *scratch = p.program ? batch_temporary(b, totals * TOTAL_BYTES) : NULL;
   if (!scratch) return false;

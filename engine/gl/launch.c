@@ -9,7 +9,7 @@
 #include <string.h>
 
 enum {
-  MOST_POINTS = 1 << 28, // in one dispatch, so that indices fit a word and no watchdog fires
+  MOST_POINTS = 1 << 28, // in one dispatch, so that indices fit a word
   MOST_LOOPING_POINTS = 1 << 20,
   WORTH_COMPILING = 1 << 20, // points from which a better variant of a loaded program pays
   TOTAL_BYTES = 16,
@@ -22,7 +22,8 @@ typedef struct {
   launch_style style;
   tiling tiles;
   schedule schedule;
-  int64_t quads_allowed;
+  int64_t quads_allowed, point_work;
+  dtype dtype; // whose budget it spends
   const buffer *pack, *partials;
   int64_t pack_share; // bytes of the pack that each packed load or store may take
 
@@ -124,6 +125,8 @@ static bool fit_schedule(job *j) {
   const abilities *can = j->batch->can;
   j->quads_allowed = kernel_quads_allowed(l->kernel, can);
   if (!j->quads_allowed) return false;
+  int64_t affordable = invocation_budget(j->batch->gpu, j->dtype) / (4 * j->point_work);
+  j->quads_allowed = smaller(j->quads_allowed, larger(affordable, KERNEL_LONGEST_ROW / 4 / can->group + 1));
   do {
     int64_t rows = points_between(&j->tiles.size, 0, row_start_axis(l)), length = shape_size(&j->tiles.size) / rows;
     // A shorter tile of the same rows may start them off a quad's boundary.
@@ -270,24 +273,31 @@ static bool copy_packed(job *j, bool back) {
   return true;
 }
 
-static bool dispatch_with(job *j, header h, const schedule *s) {
+static bool dispatch_with(job *j, header h, const schedule *s, int64_t work) {
   int64_t groups = schedule_apply(s, j->batch->can, &h);
   memcpy(j->words, &h, sizeof h);
-  return batch_dispatch(j->batch,
-                        &(dispatch){j->program, groups, j->windows, j->io.binding_count, j->words, j->io.word_count});
+  return batch_dispatch(j->batch, &(dispatch){j->program, groups, j->windows, j->io.binding_count, j->words,
+                                              j->io.word_count, j->dtype, work});
+}
+
+// How long a kernel's own loops run is not known, so it has a budget to itself.
+static bool dispatch_points(job *j, header h) {
+  int64_t work = (int64_t)h.rows.size * h.row_length * j->point_work;
+  if (j->launch->kernel->loops) work = larger(work, work_budget(j->batch->gpu, j->dtype) * 3 / 4);
+  return dispatch_with(j, h, &j->schedule, work);
 }
 
 static bool dispatch_in_stages(job *j, header h) {
   int kept = j->launch->kept;
   h.partial_pitch = (int32_t)j->schedule.parts + 1;
   h.partial_out = 1;
-  if (!dispatch_with(j, h, &j->schedule)) return false;
+  if (!dispatch_points(j, h)) return false;
   schedule merging = schedule_for(j->batch->can, FORM_ROWS, h.rows.size, h.partial_pitch, j->quads_allowed, true);
   merging.part_quads = 0;
   h.merge_first = tile_is_first(&j->tiles, kept);
   h.merge_end = h.partial_pitch;
   h.partial_out = tile_is_last(&j->tiles, kept) ? -1 : 0;
-  return dispatch_with(j, h, &merging);
+  return dispatch_with(j, h, &merging, (int64_t)h.rows.size * h.partial_pitch * j->point_work);
 }
 
 static bool record_tile(job *j) {
@@ -298,7 +308,7 @@ static bool record_tile(job *j) {
   header h = {.partial_out = -1, .first_check = j->batch->first_check};
   h.rows = divider_for(points_between(&tile, 0, row_start_axis(j->launch)));
   h.row_length = (int32_t)(shape_size(&tile) / h.rows.size);
-  return (j->partials ? dispatch_in_stages(j, h) : dispatch_with(j, h, &j->schedule)) && copy_packed(j, true);
+  return (j->partials ? dispatch_in_stages(j, h) : dispatch_points(j, h)) && copy_packed(j, true);
 }
 
 // ---- The whole launch ----
@@ -334,6 +344,8 @@ bool launch_record(batch *b, const launch *l, launch_style style) {
   j->batch = b;
   j->launch = l;
   j->style = style;
+  j->dtype = kernel_slowest_dtype(l->kernel);
+  j->point_work = larger(kernel_point_work(l->kernel), 1);
   j->tiles = tiling_of(&l->space);
   j->pack = j->partials = NULL;
   bool recorded = record_job(j);

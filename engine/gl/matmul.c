@@ -75,6 +75,12 @@ static bool is_thrifty(const abilities *can, dtype t, method how, const shape *s
   return 4 * results > count_invocations(can, t, how, space) * each * each;
 }
 
+// An invocation's work for one step along k. Blocks read their operands straight from the buffers.
+static int64_t step_work_of(dtype t, method how) {
+  int64_t each = totals_each_way(t, how);
+  return each * each + 2 * each * (how == BLOCKS ? ACCESS_WORK : 1);
+}
+
 static bool record_tile(batch *b, const product *p, const tiling *tiles) {
   shape tile = tile_shape(tiles);
   int rank = tile.ndim - 3;
@@ -90,14 +96,17 @@ static bool record_tile(batch *b, const product *p, const tiling *tiles) {
   for (int d = 0; d < rank; d++) u.batch[d][SIDES] = (int32_t)tile.dims[d];
   u.strides[2][SIDES] = (int32_t)count_batches(&tile);
   method how = is_thrifty(b->can, p->dtype, p->method, &tile) ? p->method : BLOCKS; // a window may leave only a sliver
-  int64_t groups = divide_up(count_invocations(b->can, p->dtype, how, &tile), b->can->group);
-  return batch_dispatch(b, &(dispatch){p->programs[how], groups, windows, SIDES, &u.m, sizeof u / 4});
+  int64_t invocations = count_invocations(b->can, p->dtype, how, &tile), groups = divide_up(invocations, b->can->group);
+  int64_t work = invocations * u.k * step_work_of(p->dtype, how);
+  return batch_dispatch(b, &(dispatch){p->programs[how], groups, windows, SIDES, &u.m, sizeof u / 4, p->dtype, work});
 }
 
 static bool record_tiled(batch *b, const product *p) {
   tiling tiles = tiling_of(&p->space);
   int ndim = p->space.ndim;
-  tiles.size.dims[ndim - 1] = smaller(p->space.dims[ndim - 1], smaller(LONGEST_K, b->can->loops / 8));
+  int64_t affordable = larger(invocation_budget(b->gpu, p->dtype) / step_work_of(p->dtype, BLOCKS), 1);
+  int64_t longest = smaller(smaller(LONGEST_K, b->can->loops / 8), affordable);
+  tiles.size.dims[ndim - 1] = smaller(p->space.dims[ndim - 1], longest);
   tiling_limit_points(&tiles, ndim, (int64_t)1 << 36);
   int64_t room = window_room(b, b->can->block, dtype_size(p->dtype));
   for (int side = OUT; side >= 0; side--) tiling_limit_span(&tiles, ndim, &p->sides[side].layout, room);

@@ -58,8 +58,10 @@ static bool record_step(job *j, int step, int64_t count, const buffer *pairs) {
                                 j->starts[VALUES],
                                 j->starts[TARGET],
                                 j->flags};
+  int64_t reads = step == RANK ? j->length : step == SEARCH ? WORD_BITS : 4;
   int64_t groups = divide_up(count, j->batch->can->group);
-  return batch_dispatch(j->batch, &(dispatch){j->program, groups, j->windows, BINDINGS, words, WORDS});
+  return batch_dispatch(j->batch, &(dispatch){j->program, groups, j->windows, BINDINGS, words, WORDS, VG_UINT32,
+                                              count * reads * ACCESS_WORK});
 }
 
 // Each pass is stable, so the last, by row, leaves every row in the order of its keys.

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/thread.h"
+#include "gl/knobs.h"
 
 #include <time.h>
 
@@ -19,6 +20,19 @@ bool queue_check(queue *q) {
   return !q->lost;
 }
 
+static void flush(queue *q) {
+  trace_driver("flush");
+  gl.Flush();
+  q->unflushed = 0;
+}
+
+void queue_spend(queue *q, double share) {
+  const double least = 1.0 / 1024; // the smallest command takes some microseconds
+  if (share < least) share = least;
+  if (q->unflushed > 0 && q->unflushed + share > 1) flush(q);
+  q->unflushed += share;
+}
+
 static void run_command(queue *q) {
   command *c = q->first;
   q->first = c->next;
@@ -29,12 +43,13 @@ static void run_command(queue *q) {
   pthread_mutex_lock(&q->mutex);
   if (q->first || q->call || q->lost) return;
   pthread_mutex_unlock(&q->mutex);
-  gl.Flush(); // nothing more is coming, so the device should start on what it has
+  flush(q); // nothing more is coming, so the device should start on what it has
   pthread_mutex_lock(&q->mutex);
 }
 
 static void run_call(queue *q) {
   pthread_mutex_unlock(&q->mutex);
+  trace_driver("wait");
   q->call(q, q->argument);
   pthread_mutex_lock(&q->mutex);
   q->call = NULL;

@@ -24,6 +24,7 @@ struct queue {
   // during a call.
   int64_t period, short_periods[MOST_SHORTAGES];
   int shortages;
+  double unflushed; // the share of a budget that the driver has been given since it was last flushed
 
   pthread_mutex_t mutex;
   pthread_cond_t wake, progress;
@@ -45,5 +46,8 @@ bool queue_call(queue *q, void (*call)(queue *q, void *argument), void *argument
 bool queue_call_within(queue *q, int64_t milliseconds, void (*call)(queue *q, void *argument), void *argument);
 // For the queue's own thread, in a call: asks the driver whether all is well, and sets `lost` if not.
 bool queue_check(queue *q);
+// For the queue's own thread, before it gives the driver work that is `share` of a budget (gl/budget.h). Flushes first,
+// if that would otherwise make one job of more than a budget.
+void queue_spend(queue *q, double share);
 // Drops the waiting commands, lets the device finish those that it has, destroys the context and stops the thread.
 void queue_close(queue *q);

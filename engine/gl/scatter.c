@@ -86,8 +86,9 @@ static bool record_step(job *j, int step, int64_t count, int64_t start, int64_t 
       batch_whole(b, j->updates.pairs), batch_whole(b, j->listed_values), batch_whole(b, j->runs),
       batch_window(b, j->target->buffer, dtype_size(j->target->dtype), start, start + size - 1, &origin)};
   const int32_t words[WORDS] = {(int32_t)count, j->run, step, (int32_t)origin, (int32_t)size};
-  return !invocations ||
-         batch_dispatch(b, &(dispatch){j->program, divide_up(invocations, b->can->group), windows, 4, words, WORDS});
+  int64_t work = count * (step == APPLY_FEW ? count : 4) * ACCESS_WORK;
+  return !invocations || batch_dispatch(b, &(dispatch){j->program, divide_up(invocations, b->can->group), windows, 4,
+                                                       words, WORDS, j->target->dtype, work});
 }
 
 static bool record_tile(job *j) {

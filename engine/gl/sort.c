@@ -31,8 +31,8 @@ static bool record_walk(batch *b, const sorter *s, int64_t count, int shift, boo
   const window windows[] = {batch_whole(b, s->pairs), batch_whole(b, s->spare),
                             batch_whole(b, moving ? s->totals : s->counts)};
   const int32_t words[WORDS] = {(int32_t)count, CHUNK, shift, moving};
-  return p &&
-         batch_dispatch(b, &(dispatch){p, divide_up(count, (int64_t)CHUNK * b->can->group), windows, 3, words, WORDS});
+  return p && batch_dispatch(b, &(dispatch){p, divide_up(count, (int64_t)CHUNK * b->can->group), windows, 3, words,
+                                            WORDS, VG_UINT32, count * 4 * ACCESS_WORK});
 }
 
 bool sort_record(batch *b, sorter *s, int64_t count, int bits) {
