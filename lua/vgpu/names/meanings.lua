@@ -4,8 +4,9 @@
 --   option = example | meaning    the first option's example goes into the call that help shows
 --   +option = example | meaning   one that the signature does not list
 --   > vg.f(x, {k = 1})            a call to show in place of that one
+--
+-- An indented line continues the one above it.
 
--- luacheck: no max line length
 return [==[
 [*]
 axis = 2 | the axis to work along, from 1, or from -1 at the end
@@ -46,7 +47,8 @@ num_segments = 10 | how many segments the result has; a traced call needs it
 
 [@statistics]
 weights = w | how much each element counts
-method = "nearest" | how a place between two elements is read: "linear" (the default), "lower", "nearest" or another of NumPy's
+method = "nearest" | how a place between two elements is read: "linear" (the default), "lower", "nearest" or another of
+  NumPy's
 rowvar = false | false takes each column for a variable, and not each row
 y = y | more variables, laid out as x is
 [average]
@@ -165,7 +167,8 @@ versioned = true | true for a DLManagedTensorVersioned
 n = 256 | the length of the signal; the input is cut, or filled out with zeros, to suit
 s = {64, 64} | the same as a length for each axis
 axes = {1, 2} | the axes to work along
-norm = "ortho" | which direction is divided by n: "backward" (the default), "forward", or "ortho" for the root of n in both
+norm = "ortho" | which direction is divided by n: "backward" (the default), "forward", or "ortho" for the root of n in
+  both
 d = 0.01 | the spacing of the samples (1)
 
 [fromfile]
@@ -213,33 +216,41 @@ stack = true | whether the first of three axes is a TIFF's pages; by default it 
 > vg.imwrite("stack.tif", x, {compression = "deflate"})
 
 [fit]
-initial = {a = 1} | starts by name, each a number or one for each model; otherwise a parameter's estimate, or its default
-estimator = "poisson" | "lse" for least squares (the default), "poisson", "gamma", "binomial", or a function (observed, model) that gives a point's loss
+initial = {a = 1} | starts by name, each a number or one for each model; otherwise a parameter's estimate, or its
+  default
+estimator = "poisson" | "lse" for least squares (the default), "poisson", "gamma", "binomial", or a function (observed,
+  model) that gives a point's loss
 weights = w | 1 / sigma^2 for each point, or its number of trials for "binomial"; a weight of 0 leaves a point out
 max_iterations = 1000 | the most steps from one start, for each model (200)
-tolerance = 1e-6 | the relative fall in the cost under which a model has converged; by default the root of the dtype's epsilon
+tolerance = 1e-6 | the relative fall in the cost under which a model has converged; by default the root of the dtype's
+  epsilon
 progress = false | false turns off the progress bar
 device = "gl" | where to run; by default, where the data is
 bounds = {a = {0, 10}} | {low, high} by name, in place of those declared; an end is a number, one for each model, or nil
 fixed = {"b"} | the parameters to hold at their starts; {b = false} frees one that was declared with fit = false
 covariance = true | true adds the covariance matrix of the parameters to the result
 absolute_sigma = true | true trusts the weights, and does not scale the errors by the scatter of the residuals
-> local r = vg.fit(vg.models.gaussian, {x}, y, {bounds = {sigma = {0.1, 5}}}); print(r.parameters.x0, r.stderr.x0, r.cost, r.iterations, r.converged, r.reasons[r.status:item()])
+> local r = vg.fit(vg.models.gaussian, {x}, y, {bounds = {sigma = {0.1, 5}}});
+  print(r.parameters.x0, r.stderr.x0, r.cost, r.iterations, r.converged, r.reasons[r.status:item()])
 [vectorize]
 > local soft = vg.vectorize(function(x, k) if x > k then return x - k end return 0 end); print(soft(vg.arange(5), 2))
 [kernel]
-> local count = vg.kernel(function(i, bins, x) bins:addupdate(1, math.floor(x[i]) + 1) end); count({#x}, vg.ref(vg.zeros(10)), x)
+> local count = vg.kernel(function(i, bins, x) bins:addupdate(1, math.floor(x[i]) + 1) end);
+  count({#x}, vg.ref(vg.zeros(10)), x)
 [ufunc]
 +variables = {"x"} | the names of the first arguments, which have a value for each point
 +data = {"base"} | the names of the next, which have a value for each model and point
-+parameters = {{"a", 1}} | {name, default} for each of the next, which have a value for each model; for fit, one may add bounds = {low, high}, fit = false, or estimate = function(observed, variables...)
++parameters = {{"a", 1}} | {name, default} for each of the next, which have a value for each model; for fit, one may add
+  bounds = {low, high}, fit = false, or estimate = function(observed, variables...)
 +constants = {"table"} | the names of the last arguments: whole tables or tensors, which the function indexes
 +fastmath = true | true lets the last bits of results change, for speed
 +like = other | a ufunc from which to inherit whatever is left out
-> local line = vg.ufunc{function(x, a, b) return a * x + b end, variables = {"x"}, parameters = {{"a", 1}, {"b", 0}}}; print(line(vg.arange(3), {a = {1, 2}}))
+> local line = vg.ufunc{function(x, a, b) return a * x + b end, variables = {"x"}, parameters = {{"a", 1}, {"b", 0}}};
+  print(line(vg.arange(3), {a = {1, 2}}))
 [@models]
 shape = "rotated" | "round" has one sigma (the default), "elliptical" sigma_x and sigma_y, and "rotated" an angle too
-integrated = true | true integrates over each pixel, and makes amplitude the peak's total; otherwise it is sampled at the pixel's middle
+integrated = true | true integrates over each pixel, and makes amplitude the peak's total; otherwise it is sampled at
+  the pixel's middle
 pixel = 0.1 | the side of a pixel in the variables' units, when integrating (1)
 [models.gaussian]
 > vg.fit(vg.models.gaussian{integrated = true}, {x}, counts)

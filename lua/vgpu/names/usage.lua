@@ -12,7 +12,7 @@ local sections = {}
 
 do
   local open = {}
-  for line in meanings:gmatch("[^\n]+") do
+  for line in meanings:gsub("\n +", " "):gmatch("[^\n]+") do
     local owners, call = line:match("^%[(.*)%]$"), line:match("^> (.*)")
     local mark, name, example, text = line:match("^(%+?)([%w_]+) = (.-) | (.*)$")
     assert(owners or call or name, line)
