@@ -16,7 +16,8 @@ local PEER_NAMES = { numpy = "NumPy", jax = "JAX", numba = "Numba", numba_serial
 -- Each kind of row gets figures of its own. A topic that is not listed holds single ops; `false` is in no figure,
 -- since it is not timed against another library on the CPU.
 local SINGLE_OPS, WHOLE_PROGRAMS = "Single ops", "Whole programs"
-local KIND_OF_TOPIC = { programs = WHOLE_PROGRAMS, loops = WHOLE_PROGRAMS, growth = false, devices = false }
+local KIND_OF_TOPIC =
+  { programs = WHOLE_PROGRAMS, loops = WHOLE_PROGRAMS, models = WHOLE_PROGRAMS, growth = false, devices = false }
 
 local report = {}
 

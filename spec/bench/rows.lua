@@ -18,7 +18,7 @@
 --
 -- A row's topic decides whether it counts among the single ops or the whole programs: see KIND_OF_TOPIC in report.lua.
 
-local TOPICS = { "expressions", "grid", "library", "programs", "loops", "kernels", "growth", "devices" }
+local TOPICS = { "expressions", "grid", "library", "programs", "loops", "kernels", "models", "growth", "devices" }
 local LEAST_RATIO = 0.8
 
 local rows = {}

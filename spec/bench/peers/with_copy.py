@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from .with_numpy import add, gelu, sum  # noqa: F401
-from .with_torch import version  # noqa: F401
+from .with_cuda import version  # noqa: F401
 
 
 def bind(work, inputs):

@@ -74,6 +74,10 @@ def attention(x, to_queries, to_keys, to_values, to_output):
     return mixed.swapaxes(0, 1).reshape(x.shape) @ to_output
 
 
+def causal_attention(*heads):
+    return jax.nn.dot_product_attention(*(x.swapaxes(1, 2) for x in heads), is_causal=True).swapaxes(1, 2)
+
+
 def loop_gradient(x):
     def update(i, r):
         return r.at[i].set(jnp.sin(r[i - 1]) * 0.5 + r[i])

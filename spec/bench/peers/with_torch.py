@@ -1,25 +1,23 @@
-"""PyTorch on a CUDA device. Its matmul is cuBLAS, held to true float32. Each call waits for the device."""
+"""PyTorch on the CPU, run eagerly."""
 
 import torch
-
-if not torch.cuda.is_available():
-    raise ImportError("PyTorch sees no CUDA device")
-torch.set_float32_matmul_precision("highest")
+import torch.nn.functional as F
 
 
 def version():
-    return f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}"
+    return f"PyTorch {torch.__version__}"
 
 
 def bind(work, inputs):
-    arguments = [torch.from_numpy(x).cuda() for x in inputs]
+    """A work that keeps state, such as a model and its optimiser, sets that up and returns the call to time."""
+    arguments = [torch.from_numpy(x) for x in inputs]
+    made = work(*arguments)
+    call = made if callable(made) else lambda: work(*arguments)
+    result = call()
+    if isinstance(result, (list, tuple)):
+        result = torch.cat([part.ravel() for part in result])
+    return call, result.detach().numpy().copy()
 
-    def call():
-        result = work(*arguments)
-        torch.cuda.synchronize()
-        return result
 
-    return call, call().cpu().numpy()
-
-
-matmul = torch.matmul
+def causal_attention(q, k, v):
+    return F.scaled_dot_product_attention(q, k, v, is_causal=True)

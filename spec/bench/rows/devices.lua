@@ -18,7 +18,7 @@ return {
     { name = "gpu add, 64M", work = "add", inputs = { HUGE, HUGE }, target = 0.85 },
     { name = "gpu gelu formula, 64M", work = "gelu", inputs = { HUGE }, target = 0.85 },
     { name = "gpu sum, 64M", work = "sum", inputs = { HUGE }, low = 0, target = 0.85 },
-    { name = "gpu matmul, 4096x4096", work = "matmul", inputs = { HUGE_SQUARE, HUGE_SQUARE }, peers = { "torch" },
+    { name = "gpu matmul, 4096x4096", work = "matmul", inputs = { HUGE_SQUARE, HUGE_SQUARE }, peers = { "cuda" },
       target = 0.5 },
   },
 }
