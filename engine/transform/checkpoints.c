@@ -80,7 +80,7 @@ static node **run_again(const checkpoints *c, node *const *stacks, node *from, n
   }
   node *turn = ir_binary(OP_add, from, ir_cast(loop.index, VG_INT32)), *following = ir_with_number(OP_add, turn, 1);
   inputs[0] = ir_cast(turn, VG_INT64);
-  node **next = tape_record_turn(&(tape){0}, c->loop, inputs, c->linear);
+  node **next = tape_record_body(&(tape){0}, c->loop, inputs, c->linear);
   last_place(c, following, &slot);
   loop_next(&loop, ir_binary(OP_less, following, to));
   for (int i = 1; next && i <= carries; i++) {

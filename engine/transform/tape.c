@@ -29,6 +29,7 @@ bool transposing_needs(const tape *t, const node *n, int argument) {
   case PRIM_APPLY: return n->op == OP_where ? argument == 0 : n->op == OP_multiply || n->op == OP_divide;
   case PRIM_GATHER:
   case PRIM_UPDATE: return n->args[argument] == node_offsets(n);
+  case PRIM_COND: return is_checkpoint(n) && argument > 0;
   case PRIM_LOOP: return is_replayed(n) && !t->episodes[n->index]->args[argument];
   case PRIM_PULLBACK: return argument < n->count - n->control.bodies[0]->outputs.count;
   default: return n->prim == PRIM_MATMUL || n->prim == PRIM_ROUTINE;
@@ -198,7 +199,7 @@ static void record_cond(episode *e, const node *n, node **args, const bool *line
     node_list known = {0};
     add_known(&known, record(&e->bodies[b].tape, n->control.bodies[b], args + first, e->args + first), linear,
               control_results(n));
-    choose_kept(&e->bodies[b], NULL);
+    if (!is_checkpoint(n)) choose_kept(&e->bodies[b], NULL);
     bodies[b] = trace_end(known.count, known.items);
     node_list_free(&known);
   }
@@ -288,8 +289,8 @@ static void record_loop(const tape *outer, episode *e, const node *n, node **arg
   node_list_free(&s.inner_stacks);
 }
 
-node **tape_record_turn(tape *t, const node *loop, node *const *inputs, const bool *linear) {
-  return failed() ? NULL : record(t, loop->control.bodies[0], inputs, linear);
+node **tape_record_body(tape *t, const node *control, node *const *inputs, const bool *linear) {
+  return failed() ? NULL : record(t, control->control.bodies[0], inputs, linear);
 }
 
 static void record_only_turns(episode *e, const node *n, node **args, const bool *linear, node **results) {
@@ -301,7 +302,7 @@ static void record_only_turns(episode *e, const node *n, node **args, const bool
   for (int i = 1; i <= count; i++) {
     if (!linear[i - 1]) args[i] = loop_carry(&loop, args[i], &n->control.bodies[0]->inputs.items[i]->type);
   }
-  add_known(&loop.next, tape_record_turn(&(tape){0}, n, args, e->args), linear, count);
+  add_known(&loop.next, tape_record_body(&(tape){0}, n, args, e->args), linear, count);
   loop_carry(&loop, ir_integer(VG_INT64, 0), NULL);
   loop_next(&loop, ir_with_number(OP_add, loop.index, 1));
   node **all = loop_end(&loop, limit);

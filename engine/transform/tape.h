@@ -6,6 +6,8 @@
 // a product's is the other factor, so a loop over a Ref stacks what it read, never the Ref's whole value.
 // A loop directly inside another has one stack for all the turns of both, so that no turn copies a stack.
 // A loop whose count is REPLAYED keeps only its arguments: see checkpoints.h.
+// So does a COND with one branch, which is what vg.checkpoint makes. Its backward half is such a COND too, which
+// computes the residuals again. No pass merges or moves work across a branch's edge, so they live only while that runs.
 #pragma once
 #include "transform/replay.h"
 
@@ -44,11 +46,12 @@ void tape_declare_residuals(recording *r);
 void tape_restore(recording *r);
 // The same, for one turn of a loop on the tape `outer`.
 void tape_restore_turn(const tape *outer, episode *loop, node *turn);
-// Replays what is not linear in one turn of a loop, in the open trace. Returns the next carries that are not linear.
-node **tape_record_turn(tape *t, const node *loop, node *const *inputs, const bool *linear);
+// Replays what is not linear in a checkpoint, or in one turn of a loop, in the open trace. Returns those outputs.
+node **tape_record_body(tape *t, const node *control, node *const *inputs, const bool *linear);
 // The row of a stack that holds a value of this shape.
 selection stack_entry(const node *stack, const shape *s, node *place);
 bool is_replayed(const node *n);
+static inline bool is_checkpoint(const node *n) { return n->prim == PRIM_COND && n->control.count == 1; }
 
 // A CUSTOM that a rule calls on tangents is transposed through its function, as a COND with that one branch.
 static inline int episode_bodies(const node *n) { return n->prim == PRIM_COND ? n->control.count : 1; }

@@ -183,14 +183,19 @@ static node **take_cotangents(const sweep *s, const node *n, int first) {
 
 static void transpose_cond(const sweep *s, const node *n, episode *e, node *const *results) {
   int first = control_first_input(n), branches = episode_bodies(n);
-  node **before = take_cotangents(s, n, first);
+  node **before = take_cotangents(s, n, first), **known_args = replayed_args(&s->tape->known, n);
   node **running = scratch(node *, n->count), **outputs = scratch(node *, n->count);
   program **bodies = scratch(program *, branches);
   if (failed()) return;
   for (int b = 0; b < branches && !failed() && trace_begin(TRACE_BODY); b++) {
     for (int i = 0; i < n->count; i++) running[i] = before[i];
-    tape_restore(&e->bodies[b]);
-    transpose_body(&e->bodies[b].tape, running + first, results);
+    tape again = {0};
+    if (is_checkpoint(n)) {
+      tape_record_body(&again, n, known_args + first, e->args + first);
+    } else {
+      tape_restore(&e->bodies[b]);
+    }
+    transpose_body(is_checkpoint(n) ? &again : &e->bodies[b].tape, running + first, results);
     int count = 0;
     for (int i = first; i < n->count; i++) {
       if (e->args[i]) outputs[count++] = tangent_or_zeros(running[i], &n->args[i]->type);
@@ -228,7 +233,7 @@ static void transpose_loop(const sweep *s, const node *n, episode *e, node *cons
   }
   tape again = {0};
   if (is_replayed(n)) {
-    tape_record_turn(&again, n, recalled, e->args);
+    tape_record_body(&again, n, recalled, e->args);
   } else {
     tape_restore_turn(s->tape, e, turn);
   }

@@ -74,6 +74,7 @@ local COMPOSITES = {
   ["repeat"] = function(x) return vg.repeat_(vg.repeat_(x, 2, 2), { 1, 0, 3 }, 1) end,
   reshape = function(x) return x.T:reshape(2, 6)[{ { -1, 1, -1 }, { 1, 6, 2 } }] end,
   roll = function(x) return vg.roll(x, 3) * vg.roll(x, 1, 1) end,
+  scaled_dot_product_attention = function(x) return vg.scaled_dot_product_attention(x, x:flip(), x * x) end,
   split = function(x) return vg.multiply(unpack(vg.split(x, 2, 2))) end,
   array_split = function(x) return vg.array_split(x, 3, 2)[1] end,
   stack = function(x) return vg.stack({ x, x:exp() }, 2) end,

@@ -145,6 +145,11 @@ alpha = 0.5 | the result tends to -alpha far below 0 (1)
 alpha = 0.2 | the slope below 0 (0.01)
 [gelu]
 approximate = false | false uses erf, in place of the tanh form
+[scaled_dot_product_attention]
+is_causal = true | true lets query i see only the keys 1 to i
+attn_mask = mask | bools that are true where a query may see a key, or floats to add to the scores
+scale = 1 | what the scores are multiplied by; by default 1 over the root of the size of q's last axis
+enable_gqa = true | true lets k and v have fewer heads than q, on axis -3; each serves a group of adjacent heads
 [hardtanh]
 min_val = 0 | the lowest value (-1)
 max_val = 6 | the highest value (1)

@@ -1,4 +1,4 @@
--- Functions with derivatives of the user's own.
+-- Functions with derivatives of the user's own, or with a say in what reverse mode keeps.
 --
 -- The engine never calls Lua, so a rule is traced along with its function. A rule may call that function again; each
 -- level stands for one more derivative, and only as many are traced as there are derivatives being taken.
@@ -11,6 +11,7 @@ local registry = require "vgpu.names.registry"
 local tangents = require "vgpu.trace.tangents"
 local tracing = require "vgpu.trace.tracing"
 local trees = require "vgpu.trace.trees"
+local values = require "vgpu.core.values"
 
 local define, join = registry.definer("transforms"), tracing.join
 
@@ -146,3 +147,18 @@ define(
     end)
   end
 )
+
+-- The engine takes a branch that has no alternative for a checkpoint: see engine/transform/tape.h.
+define("checkpoint(f)", "f, whose gradient keeps only its arguments, and computes the rest again.", function(f)
+  arguments.callable(f, "f")
+  return registry.transformed("checkpoint", function(...)
+    if tracing.depth == 0 then return f(...) end
+    local args, count, outputs, results = { ... }, select("#", ...), {}, nil
+    local body = assert(tracing.record(true, function()
+      results = trees.flatten_all(outputs, false, f(unpack(args, 1, count)))
+      return outputs
+    end))
+    local handles = engine.anchor(ffi.new("vg_program *[1]", body.handle), body)
+    return trees.results(results, tracing.make_all(#outputs, engine.C.vg_switch, values.operand(1), handles, 1))
+  end)
+end)
