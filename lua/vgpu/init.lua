@@ -27,6 +27,7 @@ local constants = {
   fft = lookup.namespace("fft"),
   linalg = lookup.namespace("linalg"),
   models = lookup.namespace("models"),
+  optim = lookup.namespace("optim"),
   random = lookup.namespace("random"),
   testing = lookup.namespace("testing"),
 }

@@ -113,6 +113,7 @@ local BY_NAMES = {
   ["kernel_size stride padding dilation pad_width stat_length usecols in_axes out_axes"] = "1; 2; {1, 2}",
   ["rtol atol tol rcond tolerance alpha beta dx d period discont base initial"] = "0.5; 1; 2",
   ["value scale lam q"] = "0.5; 1; 2; {0.1, 1}",
+  ["lr eps momentum dampening weight_decay label_smoothing max_norm"] = "0; 0.5",
   ["low vmin min_val baseline"] = "0",
   ["high vmax max_val threshold linewidth quality width height"] = "9; 80",
   ["max_bytes"] = "1e6",
@@ -163,6 +164,7 @@ for names, text in pairs(BY_NAMES) do
 end
 
 function scope.store(target, key, value) target[key] = value end
+function scope.structure() return (select(2, vg.tree_flatten { 1, a = 2 })) end
 function scope.rows(x) for i in ipairs(x) do if i == 3 then return end end end
 function scope.returning(a, b) return b == nil and function() return a end or function() return a, b end end
 
@@ -193,6 +195,8 @@ local forms = lines [[
   vg.ufunc{function(x, a, b) return a end, like = $model, fastmath = $full}
   vg.fit(line(), {$x}, $x, {initial = {a = $k}, weights = $k}); vg.fit(line(), {ramp{3}}, $x, {estimator = 'poisson'})
   vg.from_dlpack(vg.to_dlpack($x, $full), $copy); vg.save($path, {a = $x, b = $x}, {metadata = $metadata})
+  vg.optim.adam($lr).init($tree); vg.optim.sgd().step($tree, $tree, $tree); vg.tree_unflatten(structure(), $tensors)
+  vg.optim.sgd(returning($lr)).step(ramp{3}, $x, vg.optim.sgd().init(ramp{3}))
   vg.pad(ramp{3, 3}, {{$k, $k}}, $mode)
 ]]
 
@@ -200,6 +204,7 @@ local forms = lines [[
 local starts = {
   conv1d = "ramp{1, 2, 4}; ramp{2, 2, 3}",
   conv2d = "ramp{1, 2, 4, 4}; ramp{2, 2, 3, 3}",
+  cross_entropy = "ramp{2, 3}; {1, 3}",
   dispatch = '"add"; ramp{3}; 1',
   frombuffer = '("x"):rep(16)',
   fromfile = 'saved "b.npy"; "uint8"',

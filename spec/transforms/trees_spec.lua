@@ -7,6 +7,36 @@ local raises = support.raises
 
 local function same(...) return ... end
 
+describe("tree_flatten", function()
+  local x, ref, meta = vg.ones(2), vg.ref(1), {}
+  local tree = { b = setmetatable({ x, name = "layer" }, meta), a = { true, ref, {} }, 7 }
+
+  it("lists the leaves by sorted key, and tree_unflatten puts others in their places", function()
+    local leaves, structure = vg.tree_flatten(tree)
+    for _, list in ipairs { leaves, vg.tree_leaves(tree) } do
+      assert.same({ 4, 7, true }, { #list, list[1], list[2] })
+      assert.is_true(rawequal(list[3], ref) and rawequal(list[4], x))
+    end
+    local other = vg.tree_unflatten(structure, { 1, false, 3, 4 })
+    assert.same({ 1, a = { false, 3, {} }, b = { 4, name = "layer" } }, other)
+    assert.equal(meta, getmetatable(other.b))
+    assert.is_true(structure == select(2, vg.tree_flatten(other)) and structure ~= select(2, vg.tree_flatten { 1 }))
+    assert.same({ {}, { 5 } }, { vg.tree_leaves(nil), vg.tree_leaves(5) })
+  end)
+
+  it("gives a structure that passes through jit", function()
+    local leaves, structure = vg.tree_flatten { w = x, b = 2 * x }
+    local rebuilt = vg.jit(function(s, list) return vg.tree_unflatten(s, { list[2], list[1] }) end)(structure, leaves)
+    assert.same({ { 2, 2 }, { 1, 1 } }, { rebuilt.w:tolist(), rebuilt.b:tolist() })
+  end)
+
+  it("is undone only with the right number of leaves, after the structure", function()
+    local leaves, structure = vg.tree_flatten(tree)
+    support.raises(function() vg.tree_unflatten(structure, { 1 }) end, "4 leaves", "has 1")
+    support.raises(function() vg.tree_unflatten(leaves, structure) end, "a structure from tree_flatten")
+  end)
+end)
+
 describe("tree_map", function()
   it("visits leaves in sorted key order, whatever order they were added in", function()
     local seen = {}

@@ -153,6 +153,7 @@
 ---@field cpu fun(x: any): (vgpu.Result, ...) # x on the CPU.
 ---@field cremainder fun(a: any, b: any): (vgpu.Result, ...) # The remainder a % b, with the sign of b.
 ---@field cross fun(a: any, b: any, axisa?: any, axisb?: any, axisc?: any, axis?: any): (vgpu.Result, ...) # The cross product of vectors of 3, which lie along the given axes (-1) of a, b and the result; axis sets all.
+---@field cross_entropy fun(logits: any, target: any, weight?: any, ignore_index?: any, reduction?: any, label_smoothing?: any): (vgpu.Result, ...) # The mean of -log_softmax at the right classes, from 1, for logits of {classes} or {batch, classes, ...}.
 ---@field crshift fun(a: any, b: any): (vgpu.Result, ...) # The bits of a, moved b places down, keeping its sign.
 ---@field csub fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The difference a - b.
 ---@field cummax fun(x: any, axis?: any): (vgpu.Result, ...) # The largest element so far along an axis, or in the flattened x; NaN from the first NaN on.
@@ -333,6 +334,7 @@
 ---@field kernel fun(f: any, fastmath?: any): (vgpu.Result, ...) # Compiles a plain Lua function that runs at each point of a shape, reads tensors and writes Refs.
 ---@field kron fun(a: any, b: any): (vgpu.Result, ...) # The Kronecker product: a copy of b, scaled, in the place of each element of a.
 ---@field kthvalue fun(x: any, k: any, axis?: any, keepdims?: any): (vgpu.Result, ...) # The kth smallest element along an axis (-1), and its position.
+---@field layer_norm fun(x: any, weight?: any, bias?: any, eps?: any): (vgpu.Result, ...) # x with a mean of 0 and a variance of 1 along its last axis, times weight, plus bias.
 ---@field lcm fun(a: any, b: any): (vgpu.Result, ...) # The least common multiple of integers.
 ---@field ldexp fun(x: any, n: any): (vgpu.Result, ...) # x * 2^n, for integers n, with no overflow on the way.
 ---@field le fun(a: any, b: any): (vgpu.Result, ...) # Whether a <= b.
@@ -487,6 +489,7 @@
 ---@field result_type fun(...: any): (vgpu.Result, ...) # The dtype in which dtypes, tensors and Lua numbers meet.
 ---@field right_shift fun(a: any, b: any): (vgpu.Result, ...) # The bits of a, moved b places down, keeping its sign.
 ---@field rint fun(a: any): (vgpu.Result, ...) # The nearest whole number, with halves going to the even one.
+---@field rms_norm fun(x: any, weight?: any, eps?: any): (vgpu.Result, ...) # x over the root of its mean square along its last axis, times weight.
 ---@field roll fun(x: any, shift: any, axis?: any): (vgpu.Result, ...) # x shifted along axes, with what falls off one end coming in at the other. A shift may be traced.
 ---@field rollaxis fun(x: any, axis: any, start?: any): (vgpu.Result, ...) # x with an axis moved to just before axis start (1).
 ---@field roots fun(p: any): (vgpu.Result, ...) # The roots of a polynomial: real if it and all of them are, and otherwise, or in a trace, complex.
@@ -570,7 +573,10 @@
 ---@field transpose fun(x: any, ...: any): (vgpu.Result, ...) # The axes reversed, or in the order of a list.
 ---@field trapezoid fun(y: any, x?: any, dx?: any, axis?: any): (vgpu.Result, ...) # The integral along an axis (-1) by the trapezoid rule, over the points x or in steps of dx (1).
 ---@field trapz fun(y: any, x?: any, dx?: any, axis?: any): (vgpu.Result, ...) # The integral along an axis (-1) by the trapezoid rule, over the points x or in steps of dx (1).
+---@field tree_flatten fun(tree: any): (vgpu.Result, ...) # A list of a tree's leaves, in sorted key order, and its structure, for tree_unflatten.
+---@field tree_leaves fun(tree: any): (vgpu.Result, ...) # A list of a tree's tensors, Refs, numbers and booleans, by sorted key.
 ---@field tree_map fun(f: any, tree: any, ...: any): (vgpu.Result, ...) # A tree of f's results on the matching leaves of trees of one structure.
+---@field tree_unflatten fun(structure: any, leaves: any): (vgpu.Result, ...) # The tree with a structure from tree_flatten, and these leaves.
 ---@field tri fun(n: any, m?: any, k?: any, dtype?: any, device?: any): (vgpu.Result, ...) # An n by m matrix with ones on and below diagonal k (0).
 ---@field tril fun(x: any, k?: any): (vgpu.Result, ...) # x with zeros above diagonal k (0).
 ---@field tril_indices fun(n: any, k?: any, m?: any, device?: any): (vgpu.Result, ...) # The rows and the columns of the elements on and below diagonal k (0) of an n by m matrix.
@@ -700,6 +706,12 @@
 ---@field rectangle fun(): (vgpu.Result, ...) # A ufunc of x and y: a rectangle, with amplitude, x0, y0, width, height, offset, and the fixed width of its edge.
 ---@field spline fun(samples: any, ...: any): (vgpu.Result, ...) # Makes a ufunc of the cubic spline through samples on 1 to 3 even axes, with amplitude, shifts and offset.
 
+---@class vgpu.optim
+---@field adam fun(lr?: any, betas?: any, eps?: any, weight_decay?: any, amsgrad?: any, maximize?: any): (vgpu.Result, ...) # Adam: a table with init(params) and step(params, grads, state).
+---@field adamw fun(lr?: any, betas?: any, eps?: any, weight_decay?: any, amsgrad?: any, maximize?: any): (vgpu.Result, ...) # Adam, with weight decay that shrinks the parameters directly.
+---@field clip_by_global_norm fun(grads: any, max_norm: any): (vgpu.Result, ...) # A tree scaled down, if need be, so that the 2-norm of all its elements together is at most max_norm.
+---@field sgd fun(lr?: any, momentum?: any, dampening?: any, weight_decay?: any, nesterov?: any, maximize?: any): (vgpu.Result, ...) # Gradient descent: a table with init(params) and step(params, grads, state).
+
 ---@class vgpu.random
 ---@field bernoulli fun(shape: any, p?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Bools that are true with probability p (0.5).
 ---@field beta fun(shape: any, a?: any, b?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Beta floats from 0 to 1, with the shape parameters a (1) and b (1).
@@ -748,6 +760,7 @@
 ---@field models vgpu.models
 ---@field nan number
 ---@field newaxis table
+---@field optim vgpu.optim
 ---@field pi number
 ---@field random vgpu.random
 ---@field testing vgpu.testing

@@ -104,6 +104,31 @@ ceil_mode = true | true keeps a last window that hangs over the end
 count_include_pad = false | false leaves the padding out of the mean
 mode = "same" | "full" gives every overlap, "same" the longer vector's length, and "valid" only whole overlaps
 
+[@neural]
+weight = w | a factor for each feature
+bias = b | a number to add to each feature
+eps = 1e-6 | what is added to the variance, so that it is never 0 (1e-5)
+[rms_norm]
+eps = 1e-6 | what is added to the mean square; by default the epsilon of float64 or, for narrower types, of float32
+[cross_entropy]
+weight = w | how much each class counts; the mean then divides by the targets' total weight
+ignore_index = 0 | a class that marks the targets to leave out (-100)
+reduction = "sum" | "mean" (the default), "sum", or "none" for a loss for each target
+label_smoothing = 0.1 | the part of each target that is spread evenly over all classes (0)
+
+[@optim]
+lr = 0.01 | the learning rate (1e-3), or a function that gives it from the step's number, which is a tensor, from 1
+momentum = 0.9 | the part of the last step's direction that is kept (0)
+dampening = 0.1 | the part of each gradient that is left out of that direction (0)
+weight_decay = 1e-4 | the multiple of each parameter that is added to its gradient (0)
+nesterov = true | true uses Nesterov's momentum
+maximize = true | true climbs the gradient
+betas = {0.9, 0.95} | how slowly the means of the gradients, and of their squares, change ({0.9, 0.999})
+eps = 1e-6 | what is added to the root of the mean square (1e-8)
+amsgrad = true | true divides by the largest mean square so far
+[optim.adamw]
+weight_decay = 0.1 | each step shrinks the parameters by lr times this (0.01)
+
 [@creation]
 shape = {2, 3} | the result's shape
 num = 11 | how many numbers (50)

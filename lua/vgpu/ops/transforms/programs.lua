@@ -155,29 +155,6 @@ define("run_state_reference(f)", "The same as run_state, op by op and with no op
 end)
 
 define(
-  "tree_map(f, tree, ...)",
-  "A tree of f's results on the matching leaves of trees of one structure.",
-  function(f, tree, ...)
-    arguments.callable(f, "f")
-    local columns, results = { {} }, {}
-    local structure = trees.flatten(tree, columns[1], true)
-    for i = 1, select("#", ...) do
-      columns[i + 1] = {}
-      local difference = trees.difference(structure, trees.flatten(select(i, ...), columns[i + 1], true))
-      if difference then errors.raise("the trees must have one structure, but there is %s", difference) end
-    end
-    for leaf = 1, #columns[1] do
-      local args = {}
-      for i, column in ipairs(columns) do
-        args[i] = column[leaf]
-      end
-      results[leaf] = f(unpack(args))
-    end
-    return (trees.unflatten(structure, results, 0))
-  end
-)
-
-define(
   "debug_print(format, ...)",
   "Prints a line, with %s, %g or {} for each value, even from compiled code.",
   function(text, ...)
