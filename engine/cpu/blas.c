@@ -219,8 +219,9 @@ static bool can_take(int64_t rows, int64_t columns, int64_t row_step, int64_t co
   return lies_in_lines(row_step, column_step, columns) || lies_in_lines(column_step, row_step, rows);
 }
 
-product_kernel blas_kernel(dtype t, const product *p) {
+product_kernel blas_kernel(const product *p) {
   static pthread_once_t loaded = PTHREAD_ONCE_INIT;
+  dtype t = p->out_dtype;
   if (!is_float(t) || !can_take(p->m, p->k, p->a_row, p->a_column) || !can_take(p->k, p->n, p->b_row, p->b_column)) {
     return NULL;
   }

@@ -21,6 +21,7 @@ const blas_library *blas_with_lapack(const char **problem);
 int blas_enter(const blas_library *library);
 void blas_leave(const blas_library *library, int team_size);
 
-// The library's kernel for this product and any part of it. NULL when there is no library, when it cannot take the
-// dtype, sizes or strides, or when it does not know this CPU and would be slower than the engine's own.
-product_kernel blas_kernel(dtype t, const product *p);
+// The library's kernel for this product, which has no narrow operand, and any part of it. NULL when there is no
+// library, when it cannot take the dtype, sizes or strides, or when it does not know this CPU and would be slower than
+// the engine's own.
+product_kernel blas_kernel(const product *p);

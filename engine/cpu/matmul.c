@@ -14,24 +14,25 @@
 
 // Work is counted in multiplications.
 enum {
-  TINY_WORK = 160,     // up to here, setting up costs more than vectors save
-  BLAS_WORK = 1 << 24, // from here, OpenBLAS repays its fixed costs
-  NARROW_SIDE = 16,    // of the result: up to here, its copying of the large operand is wasted
-  TASK_WORK = 1 << 18, // worth handing to another thread
-  ELEMENT_WORK = 8,    // what moving one element costs
-  CUT_MULTIPLE = 32,   // keeps the kernels' tiles whole
+  TINY_WORK = 160,           // up to here, setting up costs more than vectors save
+  BLAS_WORK = 1 << 24,       // from here, OpenBLAS repays its fixed costs
+  SHORT_SIDE = 16,           // of the result: up to here, its copying of the large operand is wasted
+  TASK_WORK = 1 << 18,       // worth handing to another thread
+  ELEMENT_WORK = 8,          // what moving one element costs
+  CUT_MULTIPLE = 32,         // keeps the kernels' tiles whole
+  FEWEST_STREAMED = 1 << 15, // elements of a plain matrix: a smaller one is in the cache, and blocks suit it
   SLICE_TERMS = 8192,
   MAX_PARTIAL_SUMS = 1 << 20,
 };
 
 typedef struct {
   product first; // of the batch
-  int64_t element_size;
   shape batch;
   int64_t a_strides[MAX_DIMS], b_strides[MAX_DIMS];
   // A task is one piece of each of `group` products in a row. A piece has at most these rows, columns and terms.
   int64_t group, rows, columns, terms;
   product_kernel kernel;
+  int most_threads;
   char *scratch; // SCRATCH_BYTES for each worker
 } job;
 
@@ -60,7 +61,10 @@ static bool describe(job *j, const array *out, const array *a, const array *b) {
   p->a_column = a->layout.strides[column];
   p->b_row = b->layout.strides[row];
   p->b_column = b->layout.strides[column];
-  j->element_size = dtype_size(out->dtype);
+  p->out_column = 1;
+  p->a_dtype = a->dtype;
+  p->b_dtype = b->dtype;
+  p->out_dtype = out->dtype;
   j->batch.ndim = row;
   for (int d = 0; d < row; d++) {
     j->batch.dims[d] = out->shape.dims[d];
@@ -68,6 +72,34 @@ static bool describe(job *j, const array *out, const array *a, const array *b) {
     j->b_strides[d] = b->layout.strides[d];
   }
   stack_rows(j);
+  return true;
+}
+
+static bool widens(const product *p) { return p->a_dtype != p->out_dtype || p->b_dtype != p->out_dtype; }
+
+// The product of b's transpose and a's, which writes the same memory.
+static product transposed(const product *p) {
+  return (product){p->b, p->a,        p->out,   p->b_dtype,  p->a_dtype, p->out_dtype,  p->n,      p->m,
+                   p->k, p->b_column, p->b_row, p->a_column, p->a_row,   p->out_column, p->out_row};
+}
+
+static bool can_stream(const product *p) {
+  int64_t line = p->b_row == 1 ? p->k : p->b_column == 1 ? p->n : 0;
+  if (!is_float(p->out_dtype) || p->m > MOST_STREAMED_ROWS || p->n <= MOST_STREAMED_ROWS) return false;
+  return line >= SHORTEST_STREAMED_LINE && (widens(p) || p->k * p->n >= FEWEST_STREAMED);
+}
+
+// Whether the product is of a few rows and a large matrix. One with a few columns is turned into such a product.
+static bool arrange_to_stream(job *j) {
+  if (can_stream(&j->first)) return true;
+  product turned = transposed(&j->first);
+  if (!can_stream(&turned)) return false;
+  j->first = turned;
+  for (int d = 0; d < j->batch.ndim; d++) {
+    int64_t a_stride = j->a_strides[d];
+    j->a_strides[d] = j->b_strides[d];
+    j->b_strides[d] = a_stride;
+  }
   return true;
 }
 
@@ -120,9 +152,9 @@ static void advance(const job *j, product *p, int64_t *at) {
     b_move += step * j->b_strides[d];
     if (step == 1) break;
   }
-  p->a = (const char *)p->a + a_move * j->element_size;
-  p->b = (const char *)p->b + b_move * j->element_size;
-  p->out = (char *)p->out + j->first.m * j->first.n * j->element_size;
+  p->a = element_at(p->a, p->a_dtype, a_move);
+  p->b = element_at(p->b, p->b_dtype, b_move);
+  p->out = (char *)p->out + j->first.m * j->first.n * dtype_size(p->out_dtype);
 }
 
 // Takes the next digit of a task's index.
@@ -134,16 +166,16 @@ static span next_span(int64_t *index, int64_t length, int64_t piece) {
 
 static void run_task(void *context, int64_t index, int worker) {
   const job *j = context;
-  int64_t count = shape_size(&j->batch), size = j->element_size, at[MAX_DIMS];
+  int64_t count = shape_size(&j->batch), size = dtype_size(j->first.out_dtype), at[MAX_DIMS];
   span columns = next_span(&index, j->first.n, j->columns), rows = next_span(&index, j->first.m, j->rows);
   span terms = next_span(&index, j->first.k, j->terms), group = next_span(&index, count, j->group);
-  product p = product_part(&j->first, size, rows, columns, terms);
+  product p = product_part(&j->first, rows, columns, terms);
   p.out = (char *)p.out + (terms.start / j->terms * count + group.start) * j->first.m * j->first.n * size;
   int64_t rest = group.start;
   for (int d = j->batch.ndim - 1; d >= 0; d--) {
     at[d] = next_span(&rest, j->batch.dims[d], 1).start;
-    p.a = (const char *)p.a + at[d] * j->a_strides[d] * size;
-    p.b = (const char *)p.b + at[d] * j->b_strides[d] * size;
+    p.a = element_at(p.a, p.a_dtype, at[d] * j->a_strides[d]);
+    p.b = element_at(p.b, p.b_dtype, at[d] * j->b_strides[d]);
   }
   for (int64_t left = least(group.length, count - group.start); left > 0; left--) {
     j->kernel(&p, j->scratch + (size_t)worker * SCRATCH_BYTES);
@@ -158,14 +190,22 @@ static const product_kernels *own_kernels(dtype t) {
   return matmul_baseline[t];
 }
 
-static bool run(job *j, dtype t, bool is_tiny) {
+// For a product that is not streamed.
+static void choose_kernel(job *j, bool is_tiny) {
   const product *p = &j->first;
-  const product_kernels *own = own_kernels(t);
   double work = (double)p->m * (double)p->n * (double)p->k;
-  product_kernel library = work >= BLAS_WORK && least(p->m, p->n) > NARROW_SIDE ? blas_kernel(t, p) : NULL;
-  j->kernel = library ? library : is_tiny || work <= TINY_WORK ? tiny_products[t] : own->blocked;
+  j->kernel = own_kernels(p->out_dtype)->blocked;
+  if (widens(p)) return;
+  if (is_tiny || work <= TINY_WORK) j->kernel = tiny_products[p->out_dtype];
+  product_kernel library = work >= BLAS_WORK && least(p->m, p->n) > SHORT_SIDE ? blas_kernel(p) : NULL;
+  if (!library) return;
+  j->kernel = library;
+  j->most_threads = BLAS_MAX_THREADS;
+}
+
+static bool run(job *j) {
   int64_t tasks = pieces(shape_size(&j->batch), j->group) * pieces_per_product(j);
-  int64_t threads = least(least(settings.threads, tasks), library ? BLAS_MAX_THREADS : MAX_THREADS);
+  int64_t threads = least(least(settings.threads, tasks), j->most_threads);
   if (!(j->scratch = block_alloc(threads * SCRATCH_BYTES))) return false;
   pool_run_on((int)threads, tasks, run_task, j);
   block_free(j->scratch, threads * SCRATCH_BYTES);
@@ -178,22 +218,33 @@ static bool run_in_slices(job *j, const array *out) {
   void *result = j->first.out, *parts = block_alloc(bytes);
   if (!parts) return false;
   j->first.out = parts;
-  bool ran = run(j, out->dtype, false);
+  bool ran = run(j);
   if (ran) own_kernels(out->dtype)->add_parts(result, parts, shape_size(&out->shape), slices);
   block_free(parts, bytes);
   return ran;
 }
 
+// Adds the instructions that load an operand as the dtype `t`, and returns where the last is.
+static uint16_t add_load(instruction *code, int *length, uint16_t slot, dtype from, dtype t) {
+  code[(*length)++] = (instruction){K_LOAD, .dtype = from, .slot = slot};
+  while (from != t) {
+    from = is_half(from) ? VG_FLOAT32 : t;
+    code[*length] = (instruction){K_CAST, .dtype = from, .args = {(uint16_t)(*length - 1)}};
+    ++*length;
+  }
+  return (uint16_t)(*length - 1);
+}
+
 // A matrix and a vector make a kernel like any other, over the space {..., m, n, k}.
 static bool multiply_thin(const array *out, const array *a, const array *b) {
   dtype t = out->dtype;
-  int n = out->shape.ndim - 1, m = n - 1, k = n + 1;
-  const instruction code[] = {{K_LOAD, .dtype = t},
-                              {K_LOAD, .dtype = t, .slot = 1},
-                              {K_APPLY, OP_multiply, t, .args = {0, 1}},
-                              {K_REDUCE, product_reducer(t, a->shape.dims[n]), t, true, .args = {2}},
-                              {K_STORE, 0, t, true, .slot = 2, .args = {3}}};
-  kernel fold = kernel_describe(code, sizeof code / sizeof *code);
+  int n = out->shape.ndim - 1, m = n - 1, k = n + 1, length = 0;
+  instruction code[9];
+  uint16_t left = add_load(code, &length, 0, a->dtype, t), right = add_load(code, &length, 1, b->dtype, t);
+  code[length] = (instruction){K_APPLY, OP_multiply, t, .args = {left, right}};
+  code[length + 1] = (instruction){K_REDUCE, product_reducer(t, a->shape.dims[n]), t, true, .args = {right + 1}};
+  code[length + 2] = (instruction){K_STORE, 0, t, true, .slot = 2, .args = {right + 2}};
+  kernel fold = kernel_describe(code, length + 3);
   operand sides[] = {operand_of(a), operand_of(b), operand_of(out)};
   launch l = {&fold, out->shape, .operands = sides};
   l.space.dims[l.space.ndim++] = a->shape.dims[n];
@@ -206,18 +257,26 @@ static bool multiply_thin(const array *out, const array *a, const array *b) {
 
 static bool multiply(const array *out, const array *a, const array *b) {
   int64_t terms = a->shape.dims[a->shape.ndim - 1];
-  bool is_tiny = product_is_tiny(&out->shape, terms), has_room = out->shape.ndim < MAX_DIMS;
-  if (!is_tiny && product_is_thin(&out->shape) && terms > 1 && has_room) {
-    return small_thin_product(out, a, b) || multiply_thin(out, a, b);
-  }
+  bool is_uniform = a->dtype == out->dtype && b->dtype == out->dtype;
+  bool is_tiny = is_uniform && product_is_tiny(&out->shape, terms);
+  bool is_thin = !is_tiny && product_is_thin(&out->shape) && terms > 1 && out->shape.ndim < MAX_DIMS;
+  if (is_thin && is_uniform) return small_thin_product(out, a, b) || multiply_thin(out, a, b);
   job j;
   if (!describe(&j, out, a, b)) return false;
   if (is_tiny && j.batch.ndim == 0) {
     tiny_products[out->dtype](&j.first, NULL);
     return true;
   }
+  j.most_threads = MAX_THREADS;
+  if (arrange_to_stream(&j)) {
+    j.kernel = own_kernels(out->dtype)->streamed;
+  } else if (is_thin && least(j.first.m, j.first.n) == 1) {
+    return multiply_thin(out, a, b);
+  } else {
+    choose_kernel(&j, is_tiny);
+  }
   cut(&j);
-  return j.terms < j.first.k ? run_in_slices(&j, out) : run(&j, out->dtype, is_tiny);
+  return j.terms < j.first.k ? run_in_slices(&j, out) : run(&j);
 }
 
 // Run-time lengths may leave gaps in the result, or no terms at all.

@@ -1,19 +1,18 @@
 // The product kernels for one instruction set. This file is built once for each, with FMA where there is one.
 #include "cpu/loops.h"
 #include "cpu/matmul_kernels.h"
+#include "cpu/matmul_widen.h"
+#include "cpu/transpose.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define INLINE static inline __attribute__((always_inline))
-
-// A tile of the result is two vectors wide, and as tall as the registers allow.
+// Tiles are as large as the registers allow. The blocked kernel's is two vectors wide; see matmul_stream.h for the
+// rest.
 #if defined(__AVX512F__)
-enum { VECTOR_BYTES = 64, TILE_ROWS = 8 };
-#elif defined(__AVX__)
-enum { VECTOR_BYTES = 32, TILE_ROWS = 6 };
+enum { TILE_ROWS = 8, DOT_ROWS = 6, LINES_AT_ONCE = 8 };
 #else
-enum { VECTOR_BYTES = 16, TILE_ROWS = 6 };
+enum { TILE_ROWS = 6, DOT_ROWS = 3, LINES_AT_ONCE = 4 };
 #endif
 
 enum { NARROW_TILE_ROWS = 8 }; // for a tile of one vector
@@ -23,6 +22,7 @@ enum { NARROW_TILE_ROWS = 8 }; // for a tile of one vector
   _Pragma("GCC unroll 8") for (int i = 0; i < (count); i++) // NOLINT(bugprone-macro-parentheses)
 
 // Integers wrap, so the unsigned kernels serve the signed dtypes too. WIDE is what long sums are kept in.
+// Only the floats, which have a FLOAT_DTYPE, take narrow operands.
 // NOLINTBEGIN(readability-duplicate-include)
 #define WIDE ELEMENT
 #define ELEMENT uint8_t
@@ -36,8 +36,10 @@ enum { NARROW_TILE_ROWS = 8 }; // for a tile of one vector
 #undef WIDE
 #define WIDE double
 #define ELEMENT float
+#define FLOAT_DTYPE VG_FLOAT32
 #include "cpu/matmul_loops.h"
 #define ELEMENT double
+#define FLOAT_DTYPE VG_FLOAT64
 #include "cpu/matmul_loops.h"
 // NOLINTEND(readability-duplicate-include)
 

@@ -7,34 +7,92 @@
 
 typedef ELEMENT VECTOR __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
 
-// Points `a` at a compact copy, made in the order in which it lies, so that its lines do not evict each other.
-static void NAME(pack_block)(product *p, ELEMENT *restrict copy) {
-  bool by_rows = llabs(p->a_column) <= llabs(p->a_row);
-  int64_t lines = by_rows ? p->m : p->k, line_step = by_rows ? p->a_row : p->a_column;
-  int64_t length = by_rows ? p->k : p->m, step = by_rows ? p->a_column : p->a_row;
-  int64_t pitch = length + LINE_PADDING / (int64_t)sizeof *copy;
-  for (int64_t line = 0; line < lines; line++) {
-    const ELEMENT *from = (const ELEMENT *)p->a + line * line_step;
-    for (int64_t i = 0; i < length; i++) copy[line * pitch + i] = from[i * step];
+#ifdef FLOAT_DTYPE
+#define IS_NARROW(t) ((t) != FLOAT_DTYPE)
+// Calls an inline function with a dtype, its first argument, as a constant.
+#define WITH_DTYPE(t, function, ...)                                                                                   \
+  ((t) == VG_BFLOAT16  ? function(VG_BFLOAT16, __VA_ARGS__)                                                            \
+   : (t) == VG_FLOAT16 ? function(VG_FLOAT16, __VA_ARGS__)                                                             \
+   : (t) == VG_INT8    ? function(VG_INT8, __VA_ARGS__)                                                                \
+                       : function(FLOAT_DTYPE, __VA_ARGS__))
+#define WIDEN_VECTOR NAME(widen_vector)
+#else
+#define IS_NARROW(t) ((void)(t), false)
+#define WITH_DTYPE(t, function, ...) function(t, __VA_ARGS__)
+#define WIDEN_VECTOR(t, from)                                                                                          \
+  { 0 }
+#endif
+
+INLINE const void *NAME(after)(dtype t, const void *from, int64_t count) {
+  return (const char *)from + count * (IS_NARROW(t) ? narrow_size(t) : (int64_t)sizeof(ELEMENT));
+}
+
+INLINE VECTOR NAME(load)(dtype t, const void *from, int64_t at) {
+  from = NAME(after)(t, from, at);
+  return IS_NARROW(t) ? (VECTOR)WIDEN_VECTOR(t, from) : *(const VECTOR *)from;
+}
+
+// Some lines of an operand, to be copied as ELEMENTs.
+typedef struct {
+  const void *first;
+  int64_t count, pitch, length, step;
+} NAME(lines);
+
+INLINE void NAME(copy_lines_of)(dtype t, ELEMENT *restrict to, int64_t pitch, NAME(lines) lines) {
+  for (int64_t line = 0; line < lines.count; line++, to += pitch) {
+    const void *from = NAME(after)(t, lines.first, line * lines.pitch);
+    int64_t i = 0;
+    for (; lines.step == 1 && i + LANES <= lines.length; i += LANES) *(VECTOR *)(to + i) = NAME(load)(t, from, i);
+    for (; i < lines.length; i++) {
+      const void *element = NAME(after)(t, from, i * lines.step);
+      to[i] = IS_NARROW(t) ? (ELEMENT)widen_element(t, element) : *(const ELEMENT *)element;
+    }
   }
+}
+
+static void NAME(copy_lines)(dtype t, ELEMENT *to, int64_t pitch, const NAME(lines) * lines) {
+  WITH_DTYPE(t, NAME(copy_lines_of), to, pitch, *lines);
+}
+
+// Points `a` at a compact copy, made in the order in which it lies, so that its lines do not evict each other.
+static void NAME(pack_block)(product *p, ELEMENT *copy) {
+  bool by_rows = llabs(p->a_column) <= llabs(p->a_row);
+  NAME(lines) rows = {p->a, p->m, p->a_row, p->k, p->a_column}, columns = {p->a, p->k, p->a_column, p->m, p->a_row};
+  int64_t pitch = (by_rows ? p->k : p->m) + LINE_PADDING / (int64_t)sizeof *copy;
+  NAME(copy_lines)(p->a_dtype, copy, pitch, by_rows ? &rows : &columns);
   p->a = copy;
   p->a_row = by_rows ? pitch : 1;
   p->a_column = by_rows ? 1 : pitch;
 }
 
+// For at most a vector's worth of contiguous columns. False if they are too few or too short.
+static bool NAME(transpose_into_panel)(const product *p, ELEMENT *panel, const void *b, int64_t width) {
+  _Alignas(VECTOR_BYTES) ELEMENT wide[LANES * BLOCK_DEPTH];
+  bool is_narrow = IS_NARROW(p->b_dtype);
+  if (is_narrow) NAME(copy_lines)(p->b_dtype, wide, BLOCK_DEPTH, &(NAME(lines)){b, width, p->b_column, p->k, 1});
+  return NAME_AT(transpose, LEVEL)(sizeof *panel, panel, TILE_COLUMNS, is_narrow ? wide : b,
+                                   is_narrow ? BLOCK_DEPTH : p->b_column, NULL, p->k, width);
+}
+
+INLINE void NAME(pack_whole_rows)(dtype t, const product *p, VECTOR *restrict panel, const void *b) {
+  for (int64_t at = 0; at < p->k; at++) {
+    EACH_BELOW(v, 2) panel[2 * at + v] = NAME(load)(t, b, at * p->b_row + v * LANES);
+  }
+}
+
 // Copies `width` columns of b, from column `first`, into rows of two vectors padded with zeros.
-static void NAME(pack_panel)(const product *p, VECTOR *restrict panel, int64_t first, int64_t width) {
-  const ELEMENT *b = (const ELEMENT *)p->b + first * p->b_column;
+static void NAME(pack_panel)(const product *p, VECTOR *panel, int64_t first, int64_t width) {
   if (width == TILE_COLUMNS && p->b_column == 1) {
-    for (int64_t t = 0; t < p->k; t++) {
-      for (int v = 0; v < 2; v++) panel[2 * t + v] = ((const VECTOR *)(b + t * p->b_row))[v];
-    }
+    WITH_DTYPE(p->b_dtype, NAME(pack_whole_rows), p, panel, element_at(p->b, p->b_dtype, first));
     return;
   }
   if (width < TILE_COLUMNS) memset(panel, 0, 2 * p->k * sizeof *panel);
-  for (int64_t j = 0; j < width; j++) {
-#pragma GCC unroll 4
-    for (int64_t t = 0; t < p->k; t++) ((ELEMENT *)panel)[t * TILE_COLUMNS + j] = b[t * p->b_row + j * p->b_column];
+  for (int64_t j = 0; j < width; j += LANES) {
+    const void *b = element_at(p->b, p->b_dtype, (first + j) * p->b_column);
+    ELEMENT *to = (ELEMENT *)panel + j;
+    NAME(lines) rows = {b, p->k, p->b_row, least(LANES, width - j), p->b_column};
+    if (p->b_row != 1 || !NAME(transpose_into_panel)(p, to, b, rows.length))
+      NAME(copy_lines)(p->b_dtype, to, TILE_COLUMNS, &rows);
   }
 }
 
@@ -94,16 +152,17 @@ __attribute__((noinline)) static void NAME(narrow_tile)(const product *p, const 
 }
 
 // A panel of b stays in the first cache while the block of `a` streams past it from the second. Neither is copied if
-// it lies well already.
+// it lies well already, and a narrow one is widened as it is copied.
 static void NAME(block)(product *p, ELEMENT *scratch, bool add) {
   enum { SAME_CACHE_SET = 2048 };
   _Alignas(VECTOR_BYTES) VECTOR panel[2 * BLOCK_DEPTH];
   bool rows_lie_well = p->a_column == 1 && p->a_row * (int64_t)sizeof(ELEMENT) % SAME_CACHE_SET != 0;
-  if (p->n > 4 * TILE_COLUMNS && !rows_lie_well) NAME(pack_block)(p, scratch);
+  if (IS_NARROW(p->a_dtype) || (p->n > 4 * TILE_COLUMNS && !rows_lie_well)) NAME(pack_block)(p, scratch);
   for (int64_t column = 0; column < p->n; column += TILE_COLUMNS) {
     NAME(strip)
-    s = {(const ELEMENT *)p->b + column, p->b_row, least(TILE_COLUMNS, p->n - column), (ELEMENT *)p->out + column, add};
-    if (p->b_column != 1 || s.width % LANES != 0 || llabs(p->b_row) > 2 * TILE_COLUMNS) {
+    s = {element_at(p->b, p->b_dtype, column * p->b_column), p->b_row, least(TILE_COLUMNS, p->n - column),
+         (ELEMENT *)p->out + column, add};
+    if (IS_NARROW(p->b_dtype) || p->b_column != 1 || s.width % LANES != 0 || llabs(p->b_row) > 2 * TILE_COLUMNS) {
       NAME(pack_panel)(p, panel, column, s.width);
       s.b = (const ELEMENT *)panel;
       s.pitch = TILE_COLUMNS;
@@ -116,7 +175,7 @@ static void NAME(block)(product *p, ELEMENT *scratch, bool add) {
 static void NAME(blocked)(const product *p, void *scratch) {
   for (int64_t row = 0; row < p->m; row += BLOCK_ROWS) {
     for (int64_t t = 0; t < p->k; t += BLOCK_DEPTH) {
-      product part = product_part(p, sizeof(ELEMENT), (span){row, BLOCK_ROWS}, (span){0, p->n}, (span){t, BLOCK_DEPTH});
+      product part = product_part(p, (span){row, BLOCK_ROWS}, (span){0, p->n}, (span){t, BLOCK_DEPTH});
       NAME(block)(&part, scratch, t > 0);
     }
   }
@@ -130,6 +189,15 @@ static void NAME(add_parts)(void *out, const void *parts, int64_t size, int64_t 
   }
 }
 
-static const product_kernels NAME(kernels) = {NAME(blocked), NAME(add_parts)};
+#ifdef FLOAT_DTYPE
+#include "cpu/matmul_stream.h"
+static const product_kernels NAME(kernels) = {NAME(blocked), NAME(streamed), NAME(add_parts)};
+#else
+static const product_kernels NAME(kernels) = {NAME(blocked), NULL, NAME(add_parts)};
+#endif
 
 #undef ELEMENT
+#undef FLOAT_DTYPE
+#undef IS_NARROW
+#undef WITH_DTYPE
+#undef WIDEN_VECTOR

@@ -7,7 +7,7 @@
 
 typedef struct {
   const char *name, *flags; // the flags are for the compiler of generated C
-  int level;                // 0 baseline, 1 AVX2 and FMA, 2 AVX-512
+  int level;                // 0 baseline, 1 AVX2, FMA and F16C, 2 AVX-512
   const element_loops *elements;
   const reduction_loops *reductions;
   narrowing_loop *narrow_positions;

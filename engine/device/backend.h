@@ -50,8 +50,9 @@ typedef struct {
   outcome (*run_loop)(const struct step *loop, struct slot *values, int64_t first, int64_t count);
 
   outcome (*run_kernel)(int device, const launch *l);
-  // out[..., m, n] = a[..., m, k] times b[..., k, n]. One dtype (never bool) and equal leading axes; `out` is
-  // row-major, unless run-time lengths have cut it down, which happens only on the CPU and may leave any array empty.
+  // out[..., m, n] = a[..., m, k] times b[..., k, n]. The leading axes are equal. So are the dtypes (never bool), but
+  // that an operand of a float product may be narrow (ir/product.h). `out` is row-major, unless run-time lengths have
+  // cut it down, which happens only on the CPU and may leave any array empty.
   outcome (*matmul)(int device, const array *out, const array *a, const array *b);
   // Running totals along one axis. Both have one shape and dtype, and are row-major.
   outcome (*cumulate)(int device, const array *out, const array *in, int axis, reducer how);

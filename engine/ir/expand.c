@@ -5,10 +5,15 @@
 #include "ir/complex.h"
 #include "ir/extent.h"
 #include "ir/power.h"
+#include "ir/product.h"
 
 static bool cast_is_native(dtype from, dtype to) {
   if (is_complex(from) || is_complex(to)) return false;
   return from == to || (is_half(from) ? to == VG_FLOAT32 : !is_half(to) || from == VG_FLOAT32);
+}
+
+static bool is_widened_operand(const node *product, node *x) {
+  return x->type.dtype == product->type.dtype && product_narrow_source(product, x);
 }
 
 bool node_needs_expanding(const node *n, node *const *args) {
@@ -20,8 +25,8 @@ bool node_needs_expanding(const node *n, node *const *args) {
   case PRIM_CHECK:
   case PRIM_REDUCE:
   case PRIM_UPDATE:
-  case PRIM_CUMULATE:
-  case PRIM_MATMUL: return !is_plain(n->type.dtype) || !is_plain(args[0]->type.dtype);
+  case PRIM_CUMULATE: return !is_plain(n->type.dtype) || !is_plain(args[0]->type.dtype);
+  case PRIM_MATMUL: return !is_plain(n->type.dtype) || is_widened_operand(n, args[0]) || is_widened_operand(n, args[1]);
   default: return false;
   }
 }
@@ -77,12 +82,19 @@ static node *expand_update(const node *model, node *const *args) {
   return seen_as((model->window.in_place ? ir_update_in_place : ir_update)(bits, &part, values, REDUCE_LAST), t);
 }
 
+static node *product_operand(const node *product, node *x) {
+  if (x->type.dtype != product->type.dtype) return x; // it is narrow already
+  const node *source = product_narrow_source(product, x);
+  return source ? product_without_casts(x, source) : widened(x);
+}
+
 static node *expand_half(const node *model, node *const *args) {
   if (model->prim == PRIM_CAST) return expand_cast(model, args[0]);
   if (model->prim == PRIM_UPDATE) return expand_update(model, args);
   node wide = *model, *operands[3] = {0};
   if (is_half(wide.type.dtype)) wide.type.dtype = VG_FLOAT32;
-  for (int i = 0; i < model->count; i++) operands[i] = widened(args[i]);
+  for (int i = 0; i < model->count; i++)
+    operands[i] = model->prim == PRIM_MATMUL ? product_operand(model, args[i]) : widened(args[i]);
   return ir_cast(node_like(&wide, operands), model->type.dtype);
 }
 

@@ -1,7 +1,26 @@
-// The matrix products that the CPU does as a multiplication and a reduction, which can fuse with their neighbours.
-// Eager code and compiled programs ask the same questions here, so that both take the terms in the same order.
+// What is asked about a matrix product. Eager code and compiled programs ask the same questions here, so that both take
+// the terms in the same order.
 #pragma once
-#include "ir/op.h"
+#include "ir/node.h"
+
+// ---- Narrow operands ----
+//
+// Once it is expanded (ir/expand.h), a MATMUL of float32 or float64 may have operands of a narrow dtype. The back end
+// widens their elements as it reads them. Derivatives and batching never meet such a node.
+
+static inline bool is_narrow(dtype t) { return is_half(t) || t == VG_INT8; }
+
+static inline bool product_widens(const node *n) {
+  return n->args[0]->type.dtype != n->type.dtype || n->args[1]->type.dtype != n->type.dtype;
+}
+
+// The narrow value that the product `n` should read for an operand: the operand itself, or what it is an exact cast of,
+// under any views. NULL if there is none, or if it is better to widen it first.
+node *product_narrow_source(const node *n, node *operand);
+// The same views of that source as the operand has.
+node *product_without_casts(node *operand, const node *source);
+
+// ---- Products that the CPU does as a multiplication and a reduction, which can fuse with their neighbours ----
 
 // `result` is the product's shape, and `terms` the length of the axis that it sums over.
 static inline bool product_is_thin(const shape *result) {

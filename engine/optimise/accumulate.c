@@ -68,7 +68,9 @@ static bool is_rank_one(const node *term) {
 }
 
 static node *as_product(const replay *r, const node *term) {
-  if (term->prim == PRIM_MATMUL) return ir_binary(OP_multiply, replayed(r, term->args[0]), replayed(r, term->args[1]));
+  dtype t = term->type.dtype;
+  if (term->prim == PRIM_MATMUL)
+    return ir_binary(OP_multiply, ir_cast(replayed(r, term->args[0]), t), ir_cast(replayed(r, term->args[1]), t));
   node *source = as_product(r, term->args[0]);
   return node_like(term, &source);
 }

@@ -271,7 +271,7 @@ typedef struct {
 
 static node *term_of_sum(const cutter *c, const node *n, int axis) {
   node *first = argument_block(c, n->args[0], axis);
-  if (n->prim == PRIM_MATMUL) return ir_matmul(first, argument_block(c, n->args[1], axis - 1));
+  if (n->prim == PRIM_MATMUL) return node_like(n, (node *[]){first, argument_block(c, n->args[1], axis - 1)});
   return ir_reduce(first, n->axes, n->op);
 }
 

@@ -371,6 +371,8 @@ static term *element_of_product(splitter *s, scope *in, const node *n, track at)
     sides[side] = count <= MOST_ELEMENTS ? scratch(term *, count) : NULL;
     if (!sides[side] || !follow_track(s, &start, &n->type.shape, &starts)) return NULL;
     if (!elements_along(s, in, n->args[side], start, &run, sides[side])) return NULL;
+    for (int64_t k = 0; n->args[side]->type.dtype != n->type.dtype && k < count; k++)
+      sides[side][k] = term_cast(s, term_cast(s, sides[side][k], VG_FLOAT32), n->type.dtype);
   }
   for (int64_t k = 0; k < count; k++) sides[0][k] = term_apply(s, OP_multiply, sides[0][k], sides[1][k]);
   return combine(s, product_is_thin(&n->type.shape) ? REDUCE_SUM : REDUCE_QUICK_SUM, count, sides[0]);

@@ -2,6 +2,7 @@
 #include "optimise/pipeline.h"
 
 #include "base/settings.h"
+#include "ir/product.h"
 #include "optimise/rewrite.h"
 #include "transform/passes.h"
 
@@ -9,7 +10,7 @@ static bool is_all_plain(const program *p) {
   bool plain = true;
   for (int i = 0; plain && i < p->nodes.count; i++) {
     const node *n = p->nodes.items[i];
-    plain = is_plain(n->type.dtype) && n->prim != PRIM_MAP;
+    plain = is_plain(n->type.dtype) && n->prim != PRIM_MAP && !(n->prim == PRIM_MATMUL && product_widens(n));
     for (int b = 0; node_has_bodies(n) && b < n->control.count; b++) plain &= is_all_plain(n->control.bodies[b]);
   }
   return plain;
@@ -64,7 +65,7 @@ program *program_optimise(const program *traced) {
   program *p = program_discharge(traced, NULL);
   p = then(p, mask_ranges);
   p = then(p, simplify);
-  if (!is_all_plain(traced)) p = then(p, simplify); // expanding leaves dead and repeated work
+  if (p && !(is_all_plain(traced) && is_all_plain(p))) p = then(p, simplify); // expanding leaves dead and repeated work
   p = tidily(p, split_carries);
   p = tidily(p, accumulate_in_place);
   p = tidily(p, expand_products);

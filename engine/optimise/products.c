@@ -9,6 +9,7 @@ static int64_t terms_of(const node *product) { return product->args[0]->type.sha
 
 static bool is_expanded(const node *n) {
   if (n->prim != PRIM_MATMUL || n->type.device != DEVICE_CPU || n->type.shape.ndim == MAX_DIMS) return false;
+  if (product_widens(n)) return false;
   return product_is_thin(&n->type.shape) || product_is_tiny(&n->type.shape, terms_of(n));
 }
 

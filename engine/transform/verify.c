@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "ir/build.h"
 #include "ir/control.h"
+#include "ir/product.h"
 
 static bool same_type(const value_type *a, const value_type *b) {
   return a->dtype == b->dtype && a->is_ref == b->is_ref && shape_equal(&a->shape, &b->shape);
@@ -59,6 +60,8 @@ static bool matmul_fits(const node *n) {
   int last = n->type.shape.ndim - 1;
   if (last < 1) return false;
   a.shape.dims[last] = b.shape.dims[last - 1] = n->args[0]->type.shape.dims[last];
+  if (is_float(a.dtype) && is_narrow(n->args[0]->type.dtype)) a.dtype = n->args[0]->type.dtype;
+  if (is_float(b.dtype) && is_narrow(n->args[1]->type.dtype)) b.dtype = n->args[1]->type.dtype;
   return same_type(&a, &n->args[0]->type) && same_type(&b, &n->args[1]->type);
 }
 

@@ -1,0 +1,98 @@
+-- Products on the CPU read bfloat16, float16 and int8 operands as they lie.
+
+local support = require "spec.support"
+local vg = require "vgpu"
+
+local function weights(shape, dtype) return vg.eval((vg.randn(shape) * 3):astype(dtype)) end
+
+describe("a product of narrow weights", function()
+  for _, level in ipairs(support.simd_levels()) do
+    it("is exact in every shape and layout, with " .. level, function()
+      support.succeeds(support.run_lua('require "spec.support.narrow_products"', { env = { VGPU_SIMD = level } }))
+    end)
+  end
+
+  -- peak_bytes never falls, so this has a process of its own, and ballast brings what is live up to the peak.
+  it("makes no wide copy, eagerly or under jit, however it is written", function()
+    support.succeeds(support.run_lua [[
+      local vg = require "vgpu"
+      local function extra_bytes(f, ...)
+        collectgarbage() collectgarbage()
+        local stats = vg.stats()
+        local ballast = vg.eval(vg.zeros({ stats.peak_bytes - stats.live_bytes }, "uint8"):copy())
+        local result = vg.eval(f(...))
+        return vg.stats().peak_bytes - stats.peak_bytes, result, ballast
+      end
+      local FORMS = {
+        matmul = function(x, w) return x:matmul(w) end,
+        cast = function(x, w) return x:matmul(w:astype(x.dtype).T) end,
+        left = function(x, w) return w:matmul(x.T) end,
+        dot = function(x, w) return vg.dot(x[1], w.T) end,
+        einsum = function(x, w) return vg.einsum("bi,oi->bo", x, w) end,
+        inner = function(x, w) return vg.inner(x, w) end,
+        batch = function(x, w) return x:reshape(-1, 4, 1, 256):matmul(w:astype(x.dtype):reshape(4, -1, 256).mT) end,
+        loop = function(x, w)
+          local wide = w:astype(x.dtype)
+          return vg.fori_loop(1, 2, function(_, h) return (h:matmul(wide.T) / 128):tanh() end, x)
+        end,
+      }
+      local drawn = vg.eval(vg.randn(1024, 1024) * 3)
+      for _, case in ipairs {
+        { "bfloat16", "bfloat16", 1 }, { "float32", "float16", 3 }, { "float64", "bfloat16", 2 },
+        { "float32", "int8", 20 }, { "bfloat16", "int8", 2 },
+      } do
+        local x, w = vg.eval(drawn[{ { -case[3], -1 } }]:astype(case[1]), drawn:astype(case[2]))
+        local exact_x, exact_w = vg.eval(x:astype "float64", w:astype "float64")
+        for name, form in pairs(FORMS) do
+          local want, what = form(exact_x, exact_w), ("%s of %s by %s"):format(name, x.dtype, w.dtype)
+          local tolerance = (x.dtype == "bfloat16" and 0.03 or 1e-4) * want:abs():max():item()
+          for _, f in ipairs { form, vg.jit(form), vg.jit(function(v) return form(v, w) end) } do
+            local bytes, got = extra_bytes(f, x, w)
+            assert(bytes < w.size, what .. " takes " .. bytes)
+            assert(got.dtype == x.dtype and (got - want):abs():max():item() <= tolerance, what)
+          end
+        end
+      end
+    ]])
+  end)
+
+  it("keeps the rounding of a cast that loses digits", function()
+    local x = weights({ 2, 80 }, "float32")
+    for _, casts in ipairs { { "float16", "bfloat16" }, { "bfloat16", "int8" }, { "int8", "uint8" } } do
+      local w = weights({ 80, 80 }, casts[1])
+      local function f(v, m) return v:matmul(m:astype(casts[2]):astype "float32") end
+      local want = x:matmul(vg.eval(w:astype(casts[2]):astype "float32"))
+      vg.testing.assert_allclose(f(x, w), want, { rtol = 1e-4, atol = 0.02 })
+      vg.testing.assert_allclose(vg.jit(f)(x, w), want, { rtol = 1e-4, atol = 0.02 })
+    end
+  end)
+
+  it("stops at a run-time length", function()
+    local x, w = weights({ 2, 100 }, "float32"), weights({ 100, 100 }, "bfloat16")
+    local function f(n, v, m)
+      local rows = m:astype("float32")[{ { 1, n } }]
+      return v:matmul(rows.T):matmul(rows)
+    end
+    local compiled = vg.jit(f)
+    for _, n in ipairs { 1, 2, 17, 100 } do
+      vg.testing.assert_allclose(compiled(n, x, w), f(n, x, vg.eval(w:astype "float64")), { rtol = 1e-4, atol = 0.1 })
+    end
+  end)
+
+  it("gives the same bits on any number of threads, eagerly and under jit", function()
+    local threads = vg.config().threads
+    finally(function() vg.config { threads = threads } end)
+    local w, compiled = weights({ 700, 700 }, "bfloat16"), vg.jit(function(a, b) return a:matmul(b) end)
+    for _, rows in ipairs { 1, 9, 70 } do
+      local x = weights({ rows, 700 }, "float32")
+      for _, laid in ipairs { w, w.T } do
+        vg.config { threads = 1 }
+        local want = x:matmul(laid):tobytes()
+        for _, count in ipairs { 2, 5 } do
+          vg.config { threads = count }
+          assert.is_true(x:matmul(laid):tobytes() == want and compiled(x, laid):tobytes() == want)
+        end
+      end
+    end
+  end)
+end)
