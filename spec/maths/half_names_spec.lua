@@ -12,6 +12,9 @@ local PASSED_OVER = " control dist exchange files fitting images kernels plots p
 -- The neighbours of a half are other halves, and these give bits, or cast.
 local OWN_TO_THE_DTYPE = { nextafter = true, spacing = true, tobytes = true, data = true, free = true, half = true }
 
+-- Without a key, no two calls of it give the same.
+local RANDOM = { dropout = true }
+
 -- For the names whose operands are not simply all of their required arguments. m is a matrix, and v a vector.
 local CALLS = {
   { "addcdiv", function(m) return vg.addcdiv(m(), m(), m(), 0.3) end },
@@ -26,6 +29,10 @@ local CALLS = {
   { "corrcoef", function(m) return vg.corrcoef(m(), { dtype = m().dtype }) end },
   { "cross", function(m) return vg.cross(m()[{ {}, { 1, 3 } }], m()[{ {}, { 1, 3 } }]) end },
   { "cross_entropy", function(m, v) return vg.cross_entropy(m(), { 2, 4, 1, 1 }, v(), { label_smoothing = 0.3 }) end },
+  { "batch_norm", function(m, v) return vg.batch_norm(m(), { weight = v(), bias = v(), training = true }) end },
+  { "conv_transpose2d", function(m) return vg.conv_transpose2d(m():reshape(4, 2, 2), m():reshape(4, 1, 2, 2)) end },
+  { "dropout", function(m) return vg.dropout(m(), 0.3, { key = vg.random.key(1) }) end },
+  { "interpolate", function(m) return vg.interpolate(m():reshape(1, 1, 4, 4), 7, { mode = "bicubic" }) end },
   { "layer_norm", function(m, v) return vg.layer_norm(m(), v(), v()) end },
   { "rms_norm", function(m, v) return vg.rms_norm(m(), v()) end },
   { "optim.clip_by_global_norm", function(m) return vg.optim.clip_by_global_norm({ m(), m() }, 0.3)[2] end },
@@ -119,7 +126,7 @@ describe("float16", function()
     local faults, walked = {}, 0
     for group, names in pairs(vg.list_ops()) do
       for _, name in ipairs(PASSED_OVER:find(" " .. group .. " ") and {} or names) do
-        local is_walked = registry.find(name).name == name and not OWN_TO_THE_DTYPE[name]
+        local is_walked = registry.find(name).name == name and not (OWN_TO_THE_DTYPE[name] or RANDOM[name])
         for _, f in ipairs(is_walked and plain_calls(name) or {}) do
           if compare(name, f, faults) then
             walked = walked + 1

@@ -371,3 +371,37 @@ describe("the classifier example", function()
     end
   end)
 end)
+
+tensors.on_each_device("the list that split returns", function()
+  local function draw(key) return vg.random.bits({ 3 }, { key = key }) end
+
+  it("goes to vmap and scan one key at a time, inside a tree and through jit too", function()
+    for _, n in ipairs { 2, 3 } do
+      local keys = vg.random.split(vg.random.key(1), n)
+      local want = vg.stack(vg.tree_map(draw, keys))
+      assert.is_true(vg.vmap(draw)(keys) == want and vg.jit(vg.vmap(draw))(keys) == want)
+      local _, ys = vg.scan(function(_, x) return nil, draw(x.key) + x.zero end, nil, { key = keys, zero = want * 0 })
+      assert.is_true(ys == want)
+    end
+  end)
+
+  it("stays a list where it is shared, or holds keys no more", function()
+    local keys = vg.random.split(vg.random.key(1), 3)
+    local picked = vg.vmap(function(_, shared) return shared[3] end, { in_axes = { 1, false } })(vg.ones(4), keys)
+    assert.is_true(picked[4] == keys[3])
+    assert.same({ 3 }, vg.vmap(function(list) return list[1] + list[2] end)(vg.tree_map(draw, keys)).shape)
+    support.raises(function() vg.vmap(draw) { keys[1], keys[2] } end, "list for a key", "vg.stack(keys)")
+  end)
+end)
+
+describe("the global stream's state", function()
+  it("is a snapshot, which puts compiled draws back too", function()
+    local draw = vg.jit(function() return vg.rand(3) end)
+    draw()
+    local state, first = vg.random.get_state(), draw()
+    vg.random.seed(5)
+    vg.random.set_state(state:to("gl"))
+    assert.is_true(draw() == first and draw() ~= first)
+    support.raises(function() vg.random.set_state(vg.random.key(1)) end, "get_state")
+  end)
+end)

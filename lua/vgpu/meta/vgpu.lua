@@ -82,6 +82,7 @@
 ---@field bar fun(names: any, values: any, label?: any, color?: any, grid?: any, baseline?: any, ylim?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws upright bars for each name.
 ---@field barh fun(names: any, values: any, label?: any, color?: any, grid?: any, baseline?: any, xlim?: any, xscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any): (vgpu.Result, ...) # Draws level bars for each name.
 ---@field bartlett fun(m: any, dtype?: any, device?: any): (vgpu.Result, ...) # The triangular window of m points.
+---@field batch_norm fun(x: any, running_mean?: any, running_var?: any, weight?: any, bias?: any, training?: any, momentum?: any, eps?: any): (vgpu.Result, ...) # Normalises each channel of {batch, channels, ...} by running statistics or, in training, by the batch's own.
 ---@field betainc fun(a: any, b: any, x: any): (vgpu.Result, ...) # The regularised incomplete beta function: the probability that a beta value of shapes a and b is below x.
 ---@field bincount fun(x: any, weights?: any, minlength?: any, length?: any): (vgpu.Result, ...) # How often each of 0, 1, 2, ... occurs in a vector. A fixed length, which drops greater values, lets it be traced.
 ---@field bitcast fun(x: any, dtype: any): (vgpu.Result, ...) # The same bytes as another dtype.
@@ -140,6 +141,7 @@
 ---@field contiguous fun(x: any): (vgpu.Result, ...) # The same value, in row-major memory of its own.
 ---@field conv1d fun(x: any, weight: any, bias?: any, stride?: any, padding?: any, dilation?: any, groups?: any): (vgpu.Result, ...) # A convolution layer: x is {batch, in, length} and weight {out, in, size}.
 ---@field conv2d fun(x: any, weight: any, bias?: any, stride?: any, padding?: any, dilation?: any, groups?: any): (vgpu.Result, ...) # A convolution layer: x is {batch, in, h, w} and weight {out, in, kh, kw}.
+---@field conv_transpose2d fun(x: any, weight: any, bias?: any, stride?: any, padding?: any, output_padding?: any, groups?: any, dilation?: any): (vgpu.Result, ...) # The transpose of conv2d, which a stride enlarges: x is {batch, in, h, w} and weight {in, out, kh, kw}.
 ---@field convolve fun(a: any, v: any, mode?: any): (vgpu.Result, ...) # The convolution of two vectors: "full", "same" or "valid".
 ---@field copy fun(x: any): (vgpu.Result, ...) # The same value, in row-major memory of its own.
 ---@field copysign fun(a: any, b: any): (vgpu.Result, ...) # The magnitude of a with the sign of b.
@@ -190,6 +192,7 @@
 ---@field divmod fun(a: any, b: any): (vgpu.Result, ...) # The quotient rounded down, and the remainder.
 ---@field dot fun(a: any, b: any): (vgpu.Result, ...) # The sum of products over the last axis of a and the last but one of b.
 ---@field double fun(x: any): (vgpu.Result, ...) # x as float64.
+---@field dropout fun(x: any, p?: any, training?: any, key?: any): (vgpu.Result, ...) # x with each element zeroed with probability p (0.5), and the rest divided by 1 - p.
 ---@field ds fun(start: any, size: any, step?: any): (vgpu.Result, ...) # An index entry: size items from a start that may be traced.
 ---@field dsplit fun(x: any, sections: any): (vgpu.Result, ...) # split along axis 3, the depth.
 ---@field dstack fun(tensors: any, dtype?: any): (vgpu.Result, ...) # A list of tensors joined along axis 3, their depth, after atleast_3d.
@@ -300,6 +303,7 @@
 ---@field insert fun(x: any, positions: any, values: any, axis?: any): (vgpu.Result, ...) # x with values put in before the items at some positions, along an axis or flattened; #x + 1 is the end.
 ---@field int fun(x: any): (vgpu.Result, ...) # x as int32.
 ---@field interp fun(x: any, xp: any, fp: any, left?: any, right?: any, period?: any): (vgpu.Result, ...) # The values at x of the straight lines between the points (xp, fp), where xp rises.
+---@field interpolate fun(x: any, size?: any, scale_factor?: any, mode?: any, align_corners?: any, recompute_scale_factor?: any, antialias?: any): (vgpu.Result, ...) # Resizes the last axes of {batch, channels, ...}, to a size or by a factor.
 ---@field intersect1d fun(a: any, b: any, assume_unique?: any, return_indices?: any): (vgpu.Result, ...) # The distinct elements that are in both, in order; then their first positions in a and in b if asked.
 ---@field inverse fun(a: any): (vgpu.Result, ...) # The inverse of each matrix.
 ---@field invert fun(a: any): (vgpu.Result, ...) # The bits of a, flipped.
@@ -347,7 +351,7 @@
 ---@field lgamma fun(a: any): (vgpu.Result, ...) # The logarithm of the gamma function's magnitude.
 ---@field linspace fun(start: any, stop: any, num?: any, endpoint?: any, retstep?: any, dtype?: any, device?: any, axis?: any): (vgpu.Result, ...) # num (50) evenly spaced numbers from start to stop, and with retstep their spacing too.
 ---@field list_ops fun(): (vgpu.Result, ...) # Every name, as {group = {names}}.
----@field load fun(path: any, names?: any, metadata?: any, max_bytes?: any): (vgpu.Result, ...) # The tensor in a .npy file, or a table of those in a .npz or .safetensors file.
+---@field load fun(path: any, names?: any, metadata?: any, max_bytes?: any, nested?: any): (vgpu.Result, ...) # The tensor in a .npy file, or a table of those in a .npz or .safetensors file.
 ---@field loadtxt fun(path: any, delimiter?: any, skiprows?: any, usecols?: any, dtype?: any, decimal?: any, max_rows?: any, unpack?: any, comments?: any, na_values?: any, skip_footer?: any, skip_lines?: any): (vgpu.Result, ...) # The table of numbers in a text file, gzipped or not, and its column names if it has a header.
 ---@field log fun(a: any): (vgpu.Result, ...) # The natural logarithm.
 ---@field log10 fun(a: any): (vgpu.Result, ...) # The logarithm to base 10.
@@ -500,7 +504,7 @@
 ---@field rsqrt fun(a: any): (vgpu.Result, ...) # 1 / sqrt(a).
 ---@field run_state fun(f: any): (vgpu.Result, ...) # A pure function that gives f Refs holding its arguments, and returns their final values.
 ---@field run_state_reference fun(f: any): (vgpu.Result, ...) # The same as run_state, op by op and with no optimisation.
----@field save fun(path: any, x: any, compress?: any, metadata?: any): (vgpu.Result, ...) # Writes a tensor to .npy, or a table of them to .npz or .safetensors, all at once or not at all.
+---@field save fun(path: any, x: any, compress?: any, metadata?: any, nested?: any): (vgpu.Result, ...) # Writes a tensor to .npy, or a tree of them to .npz or .safetensors, all at once or not at all.
 ---@field savetxt fun(path: any, x: any, fmt?: any, delimiter?: any, newline?: any, header?: any, footer?: any, comments?: any, names?: any): (vgpu.Result, ...) # Writes a vector or a matrix as text, gzipped if the path ends in .gz.
 ---@field savez fun(path: any, ...: any): (vgpu.Result, ...) # Writes tensors, and then a table of named ones, to a .npz file.
 ---@field savez_compressed fun(path: any, ...: any): (vgpu.Result, ...) # Writes tensors to a .npz file as savez does, deflated.
@@ -723,6 +727,7 @@
 ---@field exponential fun(shape: any, scale?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Exponential floats, of mean scale (1).
 ---@field fold_in fun(key: any, i: any): (vgpu.Result, ...) # An independent key for each whole number i.
 ---@field gamma fun(shape: any, a?: any, scale?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Gamma floats, with the shape parameter a (1), times scale (1).
+---@field get_state fun(): (vgpu.Result, ...) # Where the global stream has got to, as a tensor for set_state.
 ---@field gumbel fun(shape: any, loc?: any, scale?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Gumbel floats, with the mode loc (0), and a spread of scale (1).
 ---@field key fun(seed: any, device?: any): (vgpu.Result, ...) # A key: two uint32 that decide a draw.
 ---@field multivariate_normal fun(shape: any, mean?: any, cov?: any, method?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Normal vectors along a new last axis, with a mean (0) and a covariance; if that is singular, use method 'eigh'.
@@ -731,6 +736,7 @@
 ---@field poisson fun(shape: any, lam?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Poisson counts (int64), of mean lam (1).
 ---@field randint fun(shape: any, low?: any, high?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Integers (int64) from low (0) up to but not including high.
 ---@field seed fun(seed: any): (vgpu.Result, ...) # Restarts the global stream, which draws without a key come from.
+---@field set_state fun(state: any): (vgpu.Result, ...) # Puts the global stream back to where get_state found it.
 ---@field split fun(key: any, n?: any): (vgpu.Result, ...) # A list of n (2) independent keys.
 ---@field truncated_normal fun(shape: any, low?: any, high?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Standard normal floats that lie from low (-2) to high (2), either of which may be infinite.
 ---@field uniform fun(shape: any, low?: any, high?: any, dtype?: any, device?: any, key?: any): (vgpu.Result, ...) # Floats from low (0) up to but not including high (1).

@@ -103,6 +103,11 @@ bias = b | a number to add for each output channel
 ceil_mode = true | true keeps a last window that hangs over the end
 count_include_pad = false | false leaves the padding out of the mean
 mode = "same" | "full" gives every overlap, "same" the longer vector's length, and "valid" only whole overlaps
+[conv_transpose2d]
+stride = 2 | how far apart the input's items land in the result (1)
+padding = 1 | how much is cut from each side of the result (0)
+output_padding = 1 | how much is added to the end of each axis of the result (0)
+> vg.conv_transpose2d(x, weight, {stride = 2})
 
 [@neural]
 weight = w | a factor for each feature
@@ -110,6 +115,23 @@ bias = b | a number to add to each feature
 eps = 1e-6 | what is added to the variance, so that it is never 0 (1e-5)
 [rms_norm]
 eps = 1e-6 | what is added to the mean square; by default the epsilon of float64 or, for narrower types, of float32
+[batch_norm]
+running_mean = mean | each channel's mean over past batches: a Ref, which training updates, or otherwise a tensor too
+running_var = variance | the same for the variance
+training = true | true normalises by the batch's own statistics, and updates the running ones if they are given
+momentum = 0.01 | the part of the running statistics that each batch replaces (0.1)
+> vg.batch_norm(x, mean, variance, weight, bias, {training = true})
+[dropout]
+p = 0.1 | the probability that an element is zeroed (0.5)
+training = false | false returns x as it is
+key = key | a key from vg.random.key; without one, the draw comes from the global stream
+[interpolate]
+size = {64, 64} | the new length of each axis after the channels, or one for all
+scale_factor = 2 | what those lengths are multiplied by, in place of a size; the products are rounded down
+mode = "bilinear" | "nearest" (the default), "nearest-exact", "linear", "bilinear", "bicubic", "trilinear" or "area"
+align_corners = true | true lines up the centres of the first and last items, and not their outer edges
+recompute_scale_factor = true | true spaces the samples by the ratio of the lengths, and not by scale_factor itself
+antialias = true | true averages over what shrinking would skip, for "bilinear" and "bicubic"
 [cross_entropy]
 weight = w | how much each class counts; the mean then divides by the targets' total weight
 ignore_index = 0 | a class that marks the targets to leave out (-100)
@@ -212,9 +234,11 @@ format = "%.3f" | the format of each number in that text
 [load]
 names = {"w"} | reads only these arrays of an archive
 metadata = true | true also returns the metadata of a .safetensors file
+nested = true | true makes nested tables and lists of dotted names, such as "layers.1.w"
 [save]
 compress = true | true compresses a .npz file
 metadata = {step = "7"} | strings by name, to keep in a .safetensors file
+nested = true | true keeps the tensors of a list apart, even where the whole table could be saved flat
 [loadtxt]
 delimiter = ";" | what separates the cells; by default it is detected
 skiprows = 2 | how many lines to pass over first

@@ -200,4 +200,40 @@ function trees.spread(structure, prefix, items)
   return items
 end
 
+---A list whose metatable has a function under this key is mapped along itself, by vmap and scan. The function takes
+---the items, and returns them as the rows of one tensor, or nil to leave them a tree.
+trees.AS_ROWS = {}
+
+---Makes one leaf of each such list.
+---@param structure vgpu.Structure which it changes
+---@param leaves any[]
+---@param axes? (integer|false)[] what each leaf is mapped along, if not every one is along its first axis
+---@return vgpu.Structure structure
+---@return any[] leaves
+---@return (integer|false)[] axes
+function trees.stack_rows(structure, leaves, axes)
+  local kept, kept_axes, used = {}, {}, 0
+  local function rows_of(branch)
+    local stack, items = branch.meta and rawget(branch.meta, trees.AS_ROWS), {}
+    for i, key in ipairs(stack and branch.keys or {}) do
+      if key ~= i or branch.children[i] ~= LEAF or (axes and axes[used + i] ~= 1) then return nil end
+      items[i] = leaves[used + i]
+    end
+    return #items > 0 and stack(items) or nil
+  end
+  local function walk(part)
+    local rows = part.keys and rows_of(part)
+    if rows or part == LEAF then
+      kept[#kept + 1], kept_axes[#kept + 1] = rows or leaves[used + 1], not axes and 1 or axes[used + 1]
+      used = used + (rows and #part.keys or 1)
+      return LEAF
+    end
+    for i, child in ipairs(part.children or {}) do
+      part.children[i] = walk(child)
+    end
+    return part
+  end
+  return walk(structure), kept, kept_axes
+end
+
 return trees

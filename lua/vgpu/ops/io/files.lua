@@ -4,6 +4,7 @@ local ffi = require "ffi"
 local arguments = require "vgpu.core.arguments"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
+local nesting = require "vgpu.ops.io.nesting"
 local pairs = require "vgpu.core.pairs"
 local paths = require "vgpu.ops.io.paths"
 local registry = require "vgpu.names.registry"
@@ -50,19 +51,23 @@ local function unpack_archive(archive, path)
 end
 
 define(
-  "load(path, names?, metadata?, max_bytes?)",
+  "load(path, names?, metadata?, max_bytes?, nested?)",
   "The tensor in a .npy file, or a table of those in a .npz or .safetensors file.",
-  function(path, names, metadata, max_bytes)
+  function(path, names, metadata, max_bytes, nested)
     ---@type any, any
     local archive, format = ffi.new("vg_archive *[1]"), ffi.new("vg_file_format[1]")
     local wanted, count = names_for_c(names)
-    metadata = arguments.flag(metadata, "metadata")
+    metadata, nested = arguments.flag(metadata, "metadata"), arguments.flag(nested, "nested")
     engine.call(C.vg_load_archive, archive, format, paths.check(path), wanted, count, paths.limit(max_bytes))
     local result, notes = unpack_archive(ffi.gc(archive[0], C.vg_archive_release), path)
     for _, name in ipairs(names or {}) do
       if rawequal(result[name], nil) then errors.raise("%s: it holds no array named '%s'", path, name) end
     end
-    if format[0] == C.VG_NPY then result = result[""] end
+    if format[0] == C.VG_NPY then
+      result = result[""]
+    elseif nested then
+      result = nesting.unflatten(result, path)
+    end
     if metadata then return result, notes end
     return result
   end
@@ -86,17 +91,34 @@ end
 ---@param value any
 ---@return vgpu.Tensor
 local function entry_value(name, value)
-  if type(value) == "string" or (signature.is_keywords(value) and #sorted_names(value, "tensors") > 0) then
-    errors.raise("'%s' is %s, but a file holds one flat table of tensors", name, errors.show(value))
+  if type(value) == "string" or type(value) == "function" then
+    errors.raise("'%s' is %s, but a file holds only tensors and numbers", name, errors.show(value))
   end
   return values.tensor(value)
+end
+
+---@param tensors table
+---@return table<string, any>? flat nil unless every key is a name, and every table in it makes one tensor
+local function as_flat(tensors)
+  local flat = {}
+  for name, value in pairs(tensors) do
+    local fits = type(name) == "string"
+    if fits and type(value) == "table" then
+      fits, value = pcall(values.tensor, value)
+    end
+    if not fits then return nil end
+    flat[name] = value
+  end
+  return flat
 end
 
 ---@param path any
 ---@param format integer
 ---@param tensors any
 ---@param metadata? any
-local function save_archive(path, format, tensors, metadata)
+---@param nested? boolean whether it is a tree even if it could be flat
+local function save_archive(path, format, tensors, metadata, nested)
+  if type(tensors) == "table" then tensors = not nested and as_flat(tensors) or nesting.flatten(tensors) end
   local names, keys, held = sorted_names(tensors, "tensors"), sorted_names(metadata or {}, "metadata strings"), {}
   ---@type any
   local entries = engine.anchor(ffi.new("vg_named[?]", #names + #keys), { names, metadata, held })
@@ -112,17 +134,17 @@ local function save_archive(path, format, tensors, metadata)
 end
 
 define(
-  "save(path, x, compress?, metadata?)",
-  "Writes a tensor to .npy, or a table of them to .npz or .safetensors, all at once or not at all.",
-  function(path, x, compress, metadata)
-    local is_named = signature.is_keywords(x) and #sorted_names(x, "tensors") > 0
+  "save(path, x, compress?, metadata?, nested?)",
+  "Writes a tensor to .npy, or a tree of them to .npz or .safetensors, all at once or not at all.",
+  function(path, x, compress, metadata, nested)
+    local is_named = arguments.flag(nested, "nested") or (signature.is_keywords(x) and #sorted_names(x, "tensors") > 0)
     local extension = paths.extension(path) or (is_named and "npz" or "npy")
     if arguments.flag(compress, "compress") and extension ~= "npz" then errors.raise("only .npz is compressed") end
     if metadata and extension ~= "safetensors" then errors.raise("only .safetensors files have metadata") end
     if extension == "npz" then
-      save_archive(path, compress and C.VG_NPZ_COMPRESSED or C.VG_NPZ, x)
+      save_archive(path, compress and C.VG_NPZ_COMPRESSED or C.VG_NPZ, x, nil, nested)
     elseif extension == "safetensors" then
-      save_archive(path, C.VG_SAFETENSORS, x, metadata)
+      save_archive(path, C.VG_SAFETENSORS, x, metadata, nested)
     elseif extension ~= "npy" then
       errors.raise("cannot write '.%s' files: use .npy, .npz or .safetensors, or savetxt or imwrite", extension)
     elseif is_named then

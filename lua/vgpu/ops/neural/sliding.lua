@@ -28,7 +28,8 @@ sliding.STILL = { stride = 1, dilation = 1, padding = 0, outputs = 1 }
 function sliding.per_axis(value, rank, what, least)
   local given, list = rawequal(value, nil) and { least } or arguments.integers(value, what), {}
   if #given ~= 1 and #given ~= rank then
-    errors.raise("%s must be one number%s, but has %d", what, rank == 2 and " or two" or "", #given)
+    local other = rank > 1 and " or " .. (rank == 2 and "two" or rank) or ""
+    errors.raise("%s must be one number%s, but has %d", what, other, #given)
   end
   for d = 1, rank do
     list[d] = given[d] or given[1]

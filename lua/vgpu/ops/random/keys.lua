@@ -8,6 +8,7 @@ local index = require "vgpu.core.index"
 local library = require("vgpu.names.registry").library
 local stream = require "vgpu.trace.random_stream"
 local threefry = require "vgpu.ops.random.threefry"
+local trees = require "vgpu.trace.trees"
 local values = require "vgpu.core.values"
 
 local astype = library.astype
@@ -23,6 +24,9 @@ end
 ---@param key any
 ---@return vgpu.Tensor key
 function keys.check(key)
+  if type(key) == "table" and values.is_tensor(key[1]) then
+    errors.raise("got a list for a key: pick one from it, or give vg.stack(keys) to vmap or scan, for one at a time")
+  end
   if not values.is_tensor(key) then errors.expected("a key from vg.random.key", key) end
   if not keys.is_key(key) then
     errors.raise("a key is a uint32 tensor of shape {2}, not %s %s", key.dtype, arguments.show_shape(key.shape))
@@ -68,6 +72,23 @@ end, {})
 keys.split = compile(function(key, count)
   return threefry.derive(key, 0, threefry.counters({ count }, key.device))
 end, { [2] = true })
+
+-- As any other tree, a list of keys would be mapped along the two words of each.
+local List = {
+  [trees.AS_ROWS] = function(list)
+    for _, item in ipairs(list) do
+      if not keys.is_key(item) then return nil end
+    end
+    return library.stack(list)
+  end,
+}
+
+---A list of keys that vmap and scan take one key at a time.
+---@param rows vgpu.Tensor from keys.split
+---@return vgpu.Tensor[]
+function keys.list(rows)
+  return setmetatable(library.unstack(rows), #rows > 0 and List or nil)
+end
 
 ---@param seed vgpu.Tensor from keys.integer
 function keys.seed_stream(seed)

@@ -11,6 +11,7 @@ local keys = require "vgpu.ops.random.keys"
 local operands = require "vgpu.compose.operands"
 local pairs = require "vgpu.core.pairs"
 local registry = require "vgpu.names.registry"
+local stream = require "vgpu.trace.random_stream"
 local values = require "vgpu.core.values"
 
 local library, show_shape, demand = registry.library, arguments.show_shape, operands.demand
@@ -35,7 +36,7 @@ end)
 define("random.split(key, n?)", "A list of n (2) independent keys.", function(key, n)
   n = rawequal(n, nil) and 2 or arguments.count(n, "n")
   if n > MOST_KEYS then errors.raise("a key splits into at most 2^20, not %d: vmap fold_in for more", n) end
-  return library.unstack(keys.split(keys.check(key), n))
+  return keys.list(keys.split(keys.check(key), n))
 end)
 
 define("random.fold_in(key, i)", "An independent key for each whole number i.", function(key, i)
@@ -44,6 +45,17 @@ end)
 
 define("random.seed(seed)", "Restarts the global stream, which draws without a key come from.", function(seed)
   keys.seed_stream(keys.integer(seed, "the seed"))
+end)
+
+define("random.get_state()", "Where the global stream has got to, as a tensor for set_state.", function()
+  return library.get(stream.state)
+end)
+
+define("random.set_state(state)", "Puts the global stream back to where get_state found it.", function(state)
+  if not (values.is_tensor(state) and state.dtype == "uint64" and state.ndim == 1 and state.size == 2) then
+    errors.expected("a uint64 tensor of shape {2} from vg.random.get_state", state)
+  end
+  library.set(stream.state, state)
 end)
 
 -- ---- Checks ----

@@ -1,6 +1,7 @@
 -- Convolutions: NumPy's of two vectors, and PyTorch's layers.
 
 local arguments = require "vgpu.core.arguments"
+local compile = require "vgpu.trace.jit"
 local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
 local operands = require "vgpu.compose.operands"
@@ -109,10 +110,19 @@ local function add_bias(y, bias, rank)
   return library.add(y, library.reshape(bias, { filters, 1, rank == 2 and 1 or nil }))
 end
 
+---@param apply function a layer that takes x, a weight and a bias first
+---@return function
+local function rounded_once(apply)
+  local with_bias, with_list = operands.rounded_once(apply, 1, 2, 3), operands.rounded_once(apply, 1, 2)
+  return function(x, weight, bias, ...) -- a Lua list takes the dtype of the result
+    return (type(bias) == "table" and with_list or with_bias)(x, weight, bias, ...)
+  end
+end
+
 ---@param rank integer
 ---@return function
 local function layer(rank)
-  local function apply(x, weight, bias, stride, padding, dilation, groups)
+  return rounded_once(function(x, weight, bias, stride, padding, dilation, groups)
     x, weight, groups = values.tensor(x), values.tensor(weight), sliding.per_axis(groups, 1, "groups", 1)[1]
     sliding.check_input(x, rank)
     local shape, filter = x.shape, weight.shape
@@ -132,13 +142,67 @@ local function layer(rank)
     end
     y = library.reshape(library.swapaxes(y, 1, 2), shape)
     return rawequal(bias, nil) and y or add_bias(y, bias, rank)
-  end
-  local with_bias, with_list = operands.rounded_once(apply, 1, 2, 3), operands.rounded_once(apply, 1, 2)
-  return function(x, weight, bias, ...) -- a Lua list takes the dtype of the result
-    return (type(bias) == "table" and with_list or with_bias)(x, weight, bias, ...)
-  end
+  end)
 end
 
 local KEYWORDS = "(x, weight, bias?, stride?, padding?, dilation?, groups?)"
 define("conv1d" .. KEYWORDS, "A convolution layer: x is {batch, in, length} and weight {out, in, size}.", layer(1))
 define("conv2d" .. KEYWORDS, "A convolution layer: x is {batch, in, h, w} and weight {out, in, kh, kw}.", layer(2))
+
+---The engine transposes a convolution for its derivative. Compiling drops the convolution itself, which nothing uses.
+---@type fun(y: vgpu.Tensor, weight: vgpu.Tensor, shape: integer[], slides: vgpu.Slide[]): vgpu.Tensor
+local transposed = compile(function(y, weight, shape, slides)
+  local _, pullback = library.vjp(function(x)
+    return sliding.correlate(x, weight, slides[1], slides[2])
+  end, library.zeros(shape, y.dtype, y.device))
+  return pullback(y)
+end, { [3] = true, [4] = true })
+
+---@param lengths integer[] of the input's spatial axes
+---@param taps integer[]
+---@param given table<string, any>
+---@return vgpu.Slide[] slides of the convolution that leads from the result back to the input
+---@return integer[] lengths of the result
+local function transposed_slides(lengths, taps, given)
+  local per_axis = sliding.per_axis
+  local stride, dilation = per_axis(given.stride, 2, "stride", 1), per_axis(given.dilation, 2, "dilation", 1)
+  local padding, extra = per_axis(given.padding, 2, "padding", 0), per_axis(given.extra, 2, "output_padding", 0)
+  local slides, grown = {}, {}
+  for d, length in ipairs(lengths) do
+    if extra[d] >= math.max(stride[d], dilation[d]) then
+      errors.raise("output_padding must be less than the stride or the dilation, but is %d", extra[d])
+    end
+    slides[d] = { stride = stride[d], dilation = dilation[d], padding = padding[d], outputs = length }
+    grown[d] = (length - 1) * stride[d] + (taps[d] - 1) * dilation[d] + 1 + extra[d] - 2 * padding[d]
+    if length == 0 or grown[d] < 1 then
+      errors.raise("an axis of %d items, with padding %d, leaves nothing of the result", length, padding[d])
+    end
+  end
+  return slides, grown
+end
+
+define(
+  "conv_transpose2d(x, weight, bias?, stride?, padding?, output_padding?, groups?, dilation?)",
+  "The transpose of conv2d, which a stride enlarges: x is {batch, in, h, w} and weight {in, out, kh, kw}.",
+  rounded_once(function(x, weight, bias, stride, padding, output_padding, groups, dilation)
+    x, weight, groups = values.tensor(x), values.tensor(weight), sliding.per_axis(groups, 1, "groups", 1)[1]
+    sliding.check_input(x, 2)
+    local shape, filter, dtype = x.shape, weight.shape, dtypes.result("float", x, weight)
+    local images, channels, height, width = #shape == 4 and shape[1] or 1, unpack(shape, #shape - 2)
+    if #filter ~= 4 or filter[1] ~= channels or filter[3] * filter[4] == 0 then
+      local message = "for %d channel(s), the weight must be {%d, out channels / groups, height, width}, not %s"
+      errors.raise(message, channels, channels, show_shape(filter))
+    end
+    if channels % groups ~= 0 then errors.raise("%d channel(s) do not divide into %d groups", channels, groups) end
+    local given = { stride = stride, padding = padding, extra = output_padding, dilation = dilation }
+    local slides, grown = transposed_slides({ height, width }, { filter[3], filter[4] }, given)
+
+    x = library.reshape(library.astype(x, dtype), { images, groups, channels / groups, height, width })
+    weight = library.reshape(library.astype(weight, dtype), { groups, channels / groups, unpack(filter, 2) })
+    local y = transposed(library.swapaxes(x, 1, 2), weight, { groups, images, filter[2], unpack(grown) }, slides)
+
+    shape[#shape - 2], shape[#shape - 1], shape[#shape] = groups * filter[2], grown[1], grown[2]
+    y = library.reshape(library.swapaxes(y, 1, 2), shape)
+    return rawequal(bias, nil) and y or add_bias(y, bias, 2)
+  end)
+)

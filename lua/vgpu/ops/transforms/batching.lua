@@ -149,6 +149,7 @@ local function vmap(f, in_axes, out_axes, ...)
   local leaves = {}
   local structure = trees.flatten_all(leaves, false, ...)
   local axes = axes_by_leaf(structure, in_axes, "in_axes", "argument")
+  structure, leaves, axes = trees.stack_rows(structure, leaves, axes)
   local size = mapped_size(leaves, axes)
   local program, inputs, results = trace_lane(f, structure, leaves, axes)
   local is_tree_of_only_result = #results.keys == 1 and results.children[1].keys and trees.is_branch(out_axes)

@@ -263,6 +263,7 @@ local function scan(f, init, xs, length, reverse)
   arguments.callable(f, "f")
   local sequences, ys = {}, nil
   local structure = trees.flatten(xs, sequences, true)
+  structure, sequences = trees.stack_rows(structure, sequences)
   length, reverse = scan_length(sequences, length), arguments.flag(reverse, "reverse")
   local function position_at(turn) return reverse and library.subtract(length, turn) or library.add(turn, 1) end
   local function step(turn, carry)
