@@ -1,4 +1,4 @@
--- Trains a small neural network with jit, grad and Ref parameters, and scores it on rows that it has not seen.
+-- Trains a small neural network with jit, grad and AdamW, and scores it on rows that it has not seen.
 -- usage: vgpu examples/classifier.lua [FILE]     FILE is a CSV table, gzipped or not: features, then a label from 0
 --
 -- It runs where new tensors live, so VGPU_DEVICE=gl moves all of it to the GPU.
@@ -6,7 +6,7 @@
 local vg = require "vgpu"
 
 local HIDDEN, BATCH, EPOCHS, HELD_OUT = 128, 100, 8, 0.2
-local RATE, MOMENTUM = 0.2, 0.9
+local RATE, DROPOUT = 0.02, 0.1
 local MAX_CLASSES = 1000
 
 local function say(format, ...)
@@ -34,14 +34,14 @@ local function make_layer(inputs, outputs)
   return { weights = vg.randn(inputs, outputs) * math.sqrt(2 / inputs), bias = vg.zeros(outputs) }
 end
 
-local function predict(network, x)
-  local hidden = (x:matmul(network[1].weights) + network[1].bias):relu()
-  return hidden:matmul(network[2].weights) + network[2].bias
+local function linear(layer, x) return x:matmul(layer.weights) + layer.bias end
+
+local function predict(network, x, is_training)
+  local hidden = linear(network[1], x):layer_norm():relu():dropout(DROPOUT, { training = is_training })
+  return linear(network[2], hidden)
 end
 
-local function loss(network, x, targets)
-  return -(predict(network, x):log_softmax() * targets):sum(2):mean()
-end
+local function loss(network, x, classes) return vg.cross_entropy(predict(network, x, true), classes) end
 
 vg.config { dtype = "float32" }
 vg.random.seed(1)
@@ -53,42 +53,39 @@ else
   features, classes = make_rows(2000)
 end
 local class_count = classes:max():item()
-local targets = vg.one_hot(classes, class_count)
 
 -- A file may be sorted by label, so the rows are shuffled before some are held out.
 local rows = vg.random.permutation(#features, { dtype = "int32" })
 local held_count = math.floor(#rows * HELD_OUT)
 local held_out, training = rows[{ { 1, held_count } }], rows[{ { held_count + 1, -1 } }]
 
-local start = { make_layer(features.shape[2], HIDDEN), make_layer(HIDDEN, class_count) }
-local parameters = vg.tree_map(vg.ref, start)
-local velocities = vg.tree_map(function(x) return vg.ref(vg.zeros_like(x)) end, start)
+local batch_size = math.min(BATCH, #training)
+local steps = math.floor(#training / batch_size)
 
--- One step of gradient descent with momentum. It changes the Refs that it captures, in place.
-local step = vg.jit(function(batch, rate)
-  local value, gradients = vg.value_and_grad(loss)(vg.tree_map(vg.get, parameters), features[batch], targets[batch])
-  vg.tree_map(function(parameter, velocity, gradient)
-    velocity:set(MOMENTUM * velocity:get() - rate * gradient)
-    parameter:addupdate(velocity:get())
-  end, parameters, velocities, gradients)
-  return value
+local network = { make_layer(features.shape[2], HIDDEN), make_layer(HIDDEN, class_count) }
+local optimiser = vg.optim.adamw { lr = function(step) return RATE * (1 - (step - 1) / (EPOCHS * steps)) end }
+local state = optimiser.init(network)
+
+-- Returns the loss on a batch of rows, and then the next network and the next state.
+local train = vg.jit(function(parameters, moments, batch)
+  local value, gradients = vg.value_and_grad(loss)(parameters, features[batch], classes[batch])
+  return value, optimiser.step(parameters, gradients, moments)
 end)
 
-local accuracy = vg.jit(function(chosen)
-  local guesses = predict(vg.tree_map(vg.get, parameters), features[chosen]):argmax(2)
-  return guesses:eq(classes[chosen]):mean()
+local accuracy = vg.jit(function(parameters, chosen)
+  return predict(parameters, features[chosen], false):argmax(2):eq(classes[chosen]):mean()
 end)
 
 say("A %d-%d-%d network on %s: %d rows to train on and %d held out (%s)",
   features.shape[2], HIDDEN, class_count, features.device, #training, held_count, arg[1] or "generated")
 
-local batch_size = math.min(BATCH, #training)
-local steps = math.floor(#training / batch_size)
 for epoch = 1, EPOCHS do
   local order, total = vg.random.permutation(training), 0
   for i = 1, steps do
-    local rate = RATE * (1 - (epoch - 1 + (i - 1) / steps) / EPOCHS)
-    total = total + step(order[vg.ds((i - 1) * batch_size + 1, batch_size)], rate)
+    local value
+    value, network, state = train(network, state, order[vg.ds((i - 1) * batch_size + 1, batch_size)])
+    total = total + value
   end
-  say("epoch %d  loss %.4f  held-out accuracy %.1f%%", epoch, (total / steps):item(), 100 * accuracy(held_out):item())
+  local score = accuracy(network, held_out):item()
+  say("epoch %d  loss %.4f  held-out accuracy %.1f%%", epoch, (total / steps):item(), 100 * score)
 end
