@@ -16,6 +16,7 @@
 #define MERGE_FIRST WORD(10)
 #define MERGE_END WORD(11)
 #define FIRST_CHECK WORD(12)
+#define UNSEEN_ZERO uint(PARTIAL_PITCH) // in a map
 
 // Returns rest % size and leaves rest / size, by the multiplier and shift that the host worked out for that size.
 int peel(inout int rest, int size, int multiplier, int shift) {
@@ -27,6 +28,8 @@ int peel(inout int rest, int size, int multiplier, int shift) {
 }
 #define PEEL(rest, word) peel(rest, WORD(word), WORD(word + 1), WORD(word + 2))
 
+//: places
+#define INSIDE inside[c]
 int row, row_start, part, lane, lanes, lane_pitch, first_quad, end_quad;
 bool live; // invocations beyond the last part only keep the others company at barriers
 
@@ -98,14 +101,20 @@ void report_failure() {
   checks[3 * failed_slot + 2] = failure.z;
 }
 
-//: looping
-#define UNSEEN_ZERO uint(PARTIAL_PITCH)
+//: points
+// A kernel with loops gives each invocation one point.
+#define INSIDE true
+#define OWN_NUMBER (GROUP_ID * GROUP + LOCAL_ID)
 
-// llvmpipe silently ends every loop once a shader has gone round 65535 times in all, and then ends this one early too.
-void note_cut_loops(int slot) {
-  int turns = 0;
-  while (turns < 2 + PARTIAL_PITCH) turns++;
-  if (turns >= 2 || failed_slot >= 0) return;
-  failed_slot = FIRST_CHECK + slot;
-  failure = uvec3(1u, 1u, 0u);
-}
+//: resuming
+// engine/gl/loops.h has the scheme, and these words are its `round_words`. Word 0 of the block counts the records.
+// A record holds a point's number, the number of the loop that it paused in, and its variables.
+layout(std430, binding = PARTIALS_BINDING) buffer paused_block { uint paused[]; };
+#define FUEL WORD(WALK_WORDS)
+#define RESUMED WORD(WALK_WORDS + 1)
+#define OLD_RECORD(i) paused[WORD(WALK_WORDS + 2) + (i) * WORD(WALK_WORDS + 4) + OWN_NUMBER]
+#define NEW_RECORD(i) paused[WORD(WALK_WORDS + 3) + (i) * WORD(WALK_WORDS + 4) + record]
+#define RECALL_1(i) uvec2(OLD_RECORD(i), 0u)
+#define RECALL_2(i) uvec2(OLD_RECORD(i), OLD_RECORD((i) + 1))
+#define SAVE_1(i, bits) NEW_RECORD(i) = (bits).x
+#define SAVE_2(i, bits) NEW_RECORD(i) = (bits).x, NEW_RECORD((i) + 1) = (bits).y

@@ -187,6 +187,24 @@ static bool bring(batch *b, use *u) {
 
 static void do_nothing(queue *q, void *argument) { (void)q, (void)argument; }
 
+static void send(batch *b) {
+  if (b->commands) queue_send(&b->gpu->queue, b->commands);
+  // Drivers finish compiling at a program's first dispatch, and their compilers do not survive an exit meanwhile.
+  // They may also set more of their own clean-up to run at exit.
+  if (b->cold && queue_call(&b->gpu->queue, do_nothing, NULL)) gpu_close_at_exit();
+  b->commands = NULL;
+  b->end = &b->commands;
+  b->cold = false;
+}
+
+bool batch_read(batch *b, const buffer *temporary, int64_t bytes, void *host) {
+  gpu *g = b->gpu;
+  if (g->shortages_seen != g->queue.shortages) return false;
+  send(b);
+  b->has_sent = true;
+  return storage_read(g, copy_of(temporary)->storage, 0, bytes, host) && g->shortages_seen == g->queue.shortages;
+}
+
 static void commit(batch *b, const use *uses, int count) {
   for (const use *u = uses; u < uses + count; u++) {
     if (u->kind == USE_READ) continue;
@@ -195,15 +213,15 @@ static void commit(batch *b, const use *uses, int count) {
     verdict_clear(&copy_of(u->buffer)->verdict);
     verdict_include(b->gpu, &copy_of(u->buffer)->verdict, &b->verdict);
   }
-  if (b->commands) queue_send(&b->gpu->queue, b->commands);
-  // Drivers finish compiling at a program's first dispatch, and their compilers do not survive an exit meanwhile.
-  // They may also set more of their own clean-up to run at exit.
-  if (b->cold && queue_call(&b->gpu->queue, do_nothing, NULL)) gpu_close_at_exit();
+  send(b);
 }
 
 static void abandon(batch *b, const use *uses, int count) {
   for (command *c; (c = b->commands); mem_free(c)) b->commands = c->next;
   for (const use *u = uses; u < uses + count; u++) {
+    bool is_half_done = b->has_sent && u->kind == USE_UPDATE && !u->fresh;
+    if (is_half_done && !failed()) fail(VG_DEVICE_ERROR, "gl:%d failed in the middle of a long loop", b->gpu->number);
+    if (is_half_done) buffer_drop_host(u->buffer);
     if (u->fresh) buffer_drop_remote(u->buffer);
   }
 }

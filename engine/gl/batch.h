@@ -1,5 +1,6 @@
 // One back-end call. Its dispatches are recorded first, and sent only once every program and buffer that they need is
-// at hand, so a call that declines has written nothing.
+// at hand, so a call that declines has written nothing. One that must see how its work went before it can record more
+// uses batch_read; if it then stops with an update half done, that is an error.
 //
 // Recording fails by returning false or NULL: with an error set if the host ran out of memory, and otherwise to
 // decline.
@@ -25,6 +26,7 @@ typedef struct {
   int temporary_count, temporary_capacity;
   verdict verdict; // what the results depend on
   bool cold;       // it has a program's first dispatch
+  bool has_sent;   // some commands have gone ahead
   int first_check; // the slot of the call's first range check
 } batch;
 
@@ -33,6 +35,9 @@ outcome batch_run(int device, use *uses, int count, bool (*record)(batch *b, con
 
 // A buffer on the device that lasts until the batch is sent.
 buffer *batch_temporary(batch *b, int64_t bytes);
+
+// Sends what has been recorded, waits for it, and reads the start of a temporary.
+bool batch_read(batch *b, const buffer *temporary, int64_t bytes, void *host);
 
 // A part of a buffer object that a shader sees as one storage block.
 typedef struct {

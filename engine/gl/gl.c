@@ -19,21 +19,7 @@ static use writing(buffer *target, dtype t, int64_t points) {
 }
 
 static bool record_kernel(batch *b, const void *work) {
-  const launch *l = work;
-  if (l->kernel->check_count) b->first_check = checks_reserve(b->gpu, l->checks, l->kernel->check_count, &b->verdict);
-  return b->first_check >= 0 && launch_record(b, l, BEST_LAYOUT);
-}
-
-// A software renderer may have cut a loop short. The CPU then does the work again, and reports any real failure.
-static outcome confirm_loops(int device, const use *uses, int count) {
-  const gpu *g = gpu_if_started(device);
-  buffer *result = uses[count - 1].buffer; // all of them share one verdict
-  if (!g || g->info.hardware || result->remote->calls->check(result->remote)) return RAN;
-  error_clear();
-  for (const use *u = uses; u < uses + count; u++) {
-    if (u->kind != USE_READ) buffer_drop_remote(u->buffer);
-  }
-  return DECLINED;
+  return launch_reserve_checks(b, work) && launch_record(b, work, BEST_LAYOUT);
 }
 
 static outcome run_kernel(int device, const launch *l) {
@@ -49,8 +35,7 @@ static outcome run_kernel(int device, const launch *l) {
     int64_t points = i->code == K_SCATTER ? 0 : i->per_row ? launch_rows(l) : shape_size(&l->space);
     uses[count++] = writing(l->operands[i->slot].buffer, i->dtype, points);
   }
-  outcome result = batch_run(device, uses, count, record_kernel, l);
-  return result == RAN && l->kernel->looping && !l->kernel->scatters ? confirm_loops(device, uses, count) : result;
+  return batch_run(device, uses, count, record_kernel, l);
 }
 
 typedef struct {

@@ -16,6 +16,7 @@ static int take(int *next, int count) {
 
 static void plan_words(interface *io, const kernel *k, const variant *v) {
   int next = HEADER_WORDS, strided = 2 + v->kept_rank + v->row_rank;
+  io->walk_words = take(&next, v->walk == WALK_RESUMING ? sizeof(round_words) / 4 : 0);
   io->kept_dividers = take(&next, v->kept_rank ? (v->kept_rank - 1) * DIVIDER_WORDS : 0);
   io->row_dividers = take(&next, (v->row_rank - 1) * DIVIDER_WORDS);
   io->position_word = take(&next, k->form == FORM_MAP ? 0 : strided);
@@ -44,7 +45,7 @@ static void plan_bindings(interface *io, const kernel *k, int available) {
   for (const port *p = io->ports; p < io->ports + k->operand_count; p++) {
     buffers += p->instruction->code != K_SCALAR && p->instruction->code != K_INDEX && port_is_owner(p);
   }
-  io->partials_binding = k->form == FORM_FOLD ? next++ : NO_BINDING;
+  io->partials_binding = k->form == FORM_FOLD || k->loops ? next++ : NO_BINDING;
   io->checks_binding = k->check_count ? next++ : NO_BINDING;
   io->pack_binding = next + buffers > available ? next++ : NO_BINDING;
   for (size_t kind = 0; kind < sizeof by_priority / sizeof *by_priority; kind++) {
@@ -62,14 +63,13 @@ void interface_plan(interface *io, const kernel *k, const variant *v, const abil
   plan_bindings(io, k, can->bindings);
 }
 
-// An invocation takes four points in turn, and keeps a few turns for its own loops.
 map_limits interface_map_limits(const abilities *can) {
-  enum { RANK = 3, CHECKS = 24, OWN_TURNS = 16 };
-  int words = can->words - HEADER_WORDS - (RANK - 1) * DIVIDER_WORDS - (CHECKS + 1) * CHECK_WORDS;
-  return (map_limits){.turns = (can->loops - OWN_TURNS) / 4,
-                      .operands = words / (2 + RANK) < KERNEL_MAX_OPERANDS ? words / (2 + RANK) : KERNEL_MAX_OPERANDS,
+  enum { RANK = 3, CHECKS = 24 };
+  int words =
+      can->words - HEADER_WORDS - (int)sizeof(round_words) / 4 - (RANK - 1) * DIVIDER_WORDS - CHECKS * CHECK_WORDS;
+  return (map_limits){.operands = words / (2 + RANK) < KERNEL_MAX_OPERANDS ? words / (2 + RANK) : KERNEL_MAX_OPERANDS,
                       .checks = CHECKS,
-                      .tables = can->bindings - 1,
+                      .tables = can->bindings - 2,
                       .table_bytes = can->block,
                       .float64 = can->float64,
                       .int64_division = can->int64};

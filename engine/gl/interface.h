@@ -20,6 +20,14 @@ typedef struct {
   int32_t first_check;
 } header;
 
+// What follows the header under WALK_RESUMING. Places in the buffer of paused points count words.
+typedef struct {
+  int32_t fuel;     // the work that a point may do in its loops
+  int32_t resumed;  // how many points are taken from their records; 0 to start them all
+  int32_t from, to; // where the records are read and written
+  int32_t pitch;    // from one word of a record to the next
+} round_words;
+
 enum { HEADER_WORDS = sizeof(header) / 4, DIVIDER_WORDS = sizeof(divider) / 4, CHECK_WORDS = 8, NO_BINDING = -1 };
 
 // An operand's words are a 64-bit offset or value, and then, unless it is flat or a scalar, a stride for each kept
@@ -32,11 +40,13 @@ typedef struct {
 
 typedef struct {
   port ports[KERNEL_MAX_OPERANDS];
+  int walk_words;
   int kept_dividers, row_dividers; // the outermost axis of each group needs none
   int position_word;               // the words of an operand that counts along the row, for ARG reducers
   int check_words;                 // the bounds of each check, in the order of the code
   int word_count;
   // Operands that get no binding of their own are copied into one buffer, the pack.
+  // Partials are a fold's unfinished totals, or the points that have paused in a loop.
   int partials_binding, checks_binding, pack_binding, binding_count;
 } interface;
 

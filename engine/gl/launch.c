@@ -1,18 +1,21 @@
 // Fits a launch to the device's limits, picks its program, and records a dispatch or two for each of its tiles.
 #include "gl/launch.h"
 
+#include "base/interrupt.h"
 #include "base/memory.h"
 #include "gl/emit.h"
+#include "gl/loops.h"
 #include "gl/schedule.h"
 #include "gl/tiling.h"
 
 #include <string.h>
 
 enum {
-  MOST_POINTS = 1 << 28, // in one dispatch, so that indices fit a word
-  MOST_LOOPING_POINTS = 1 << 20,
+  MOST_POINTS = 1 << 28,     // in one dispatch, so that indices fit a word
   WORTH_COMPILING = 1 << 20, // points from which a better variant of a loaded program pays
   TOTAL_BYTES = 16,
+  MOST_PAUSED_BYTES = 64 << 20,
+  COUNT_BYTES = 128, // before the records of paused points
   MOST_WORDS = 4096,
 };
 
@@ -21,7 +24,9 @@ typedef struct {
   const launch *launch;
   launch_style style;
   tiling tiles;
+  kernel_walk walk;
   schedule schedule;
+  loop_measure loops;
   int64_t quads_allowed, point_work;
   dtype dtype; // whose budget it spends
   const buffer *pack, *partials;
@@ -69,7 +74,7 @@ static const port *share_pack(job *j) {
 static bool fit_windows(job *j, bool *misfits) {
   const launch *l = j->launch;
   int axes = l->kernel->form == FORM_ROWS ? l->kept : l->space.ndim;
-  bool any = !tiling_limit_points(&j->tiles, axes, l->kernel->looping ? MOST_LOOPING_POINTS : MOST_POINTS);
+  bool any = !tiling_limit_points(&j->tiles, axes, MOST_POINTS);
   for (const port *p = j->io.ports; p < ports_end(j); p++) {
     if (p->instruction->code == K_SCALAR || port_is_table(p)) continue;
     int64_t bytes = port_is_packed(&j->io, p) ? j->pack_share : j->batch->can->block;
@@ -119,11 +124,28 @@ static bool needs_partials(const job *j) {
   return l->kernel->form == FORM_FOLD && (j->schedule.parts > 1 || !whole_rows);
 }
 
+// Paused points are read from one half of a buffer and written to the other.
+static bool fit_points(job *j) {
+  const batch *b = j->batch;
+  j->loops = loops_measure(j->launch);
+  if (j->loops.turns_once > b->can->loops) return false;
+  bool is_short = loops_end_at_once(b->gpu, &j->loops, shape_size(&j->tiles.size));
+  j->walk = is_short ? WALK_POINTS : WALK_RESUMING;
+  if (is_short) return true;
+  int64_t bytes_each = (int64_t)j->loops.record_words * 4 * 2;
+  int64_t room = smaller(b->can->block - COUNT_BYTES, MOST_PAUSED_BYTES);
+  int64_t most = smaller(MOST_RESUMING_POINTS, room / bytes_each);
+  if (!tiling_limit_points(&j->tiles, j->launch->space.ndim, most)) return false;
+  j->partials = batch_temporary(j->batch, COUNT_BYTES + shape_size(&j->tiles.size) * bytes_each);
+  return j->partials;
+}
+
 // Each row of a fold has a total for each part, after one that carries the earlier tiles'.
 static bool fit_schedule(job *j) {
   const launch *l = j->launch;
   const abilities *can = j->batch->can;
   j->quads_allowed = kernel_quads_allowed(l->kernel, can);
+  if (l->kernel->loops || (l->kernel->looping && !j->quads_allowed)) return fit_points(j);
   if (!j->quads_allowed) return false;
   int64_t affordable = invocation_budget(j->batch->gpu, j->dtype) / (4 * j->point_work);
   j->quads_allowed = smaller(j->quads_allowed, larger(affordable, KERNEL_LONGEST_ROW / 4 / can->group + 1));
@@ -161,7 +183,8 @@ static bool lies_flat(const job *j, const port *p, const shape *tile) {
 static bool choose_program(job *j, const shape *tile) {
   const launch *l = j->launch;
   variant v = variant_for(l->kernel->form, row_start_axis(l), l->space.ndim - row_start_axis(l));
-  for (int slot = 0; slot < l->kernel->operand_count && j->style == BEST_LAYOUT; slot++) {
+  v.walk = j->walk;
+  for (int slot = 0; slot < l->kernel->operand_count && j->style == BEST_LAYOUT && !walks_points(&v); slot++) {
     if (lies_flat(j, &j->io.ports[slot], tile)) v.flat[slot / 64] |= (uint64_t)1 << slot % 64;
   }
   recipe r = kernel_recipe(l->kernel, &v);
@@ -273,31 +296,71 @@ static bool copy_packed(job *j, bool back) {
   return true;
 }
 
-static bool dispatch_with(job *j, header h, const schedule *s, int64_t work) {
-  int64_t groups = schedule_apply(s, j->batch->can, &h);
-  memcpy(j->words, &h, sizeof h);
+static bool dispatch_groups(job *j, const header *h, int64_t groups, int64_t work) {
+  memcpy(j->words, h, sizeof *h);
   return batch_dispatch(j->batch, &(dispatch){j->program, groups, j->windows, j->io.binding_count, j->words,
                                               j->io.word_count, j->dtype, work});
 }
 
-// How long a kernel's own loops run is not known, so it has a budget to itself.
-static bool dispatch_points(job *j, header h) {
-  int64_t work = (int64_t)h.rows.size * h.row_length * j->point_work;
-  if (j->launch->kernel->loops) work = larger(work, work_budget(j->batch->gpu, j->dtype) * 3 / 4);
-  return dispatch_with(j, h, &j->schedule, work);
+static bool dispatch_with(job *j, header h, const schedule *s, int64_t work) {
+  int64_t groups = schedule_apply(s, j->batch->can, &h);
+  return dispatch_groups(j, &h, groups, work);
+}
+
+static bool dispatch_quads(job *j, header h) {
+  return dispatch_with(j, h, &j->schedule, (int64_t)h.rows.size * h.row_length * j->point_work);
+}
+
+static bool dispatch_points(job *j, header h, int64_t points, int64_t work_each) {
+  return dispatch_groups(j, &h, divide_up(points, j->batch->can->group), points * work_each);
+}
+
+// A loop may go on for ever just because a check has failed, in it or in what it was given. Reading the table of checks
+// frees its slots, so the kernel takes new ones.
+static bool confirm_checks(job *j, header *h) {
+  batch *b = j->batch;
+  if (!verdict_settle(b->gpu, &b->verdict)) return false;
+  if (b->verdict.failed) return range_check_fail(&b->verdict.check, b->verdict.value);
+  if (!launch_reserve_checks(b, j->launch)) return false;
+  h->first_check = b->first_check;
+  return bind_own_buffers(j, 0);
+}
+
+static bool dispatch_in_rounds(job *j, header h) {
+  gpu *g = j->batch->gpu;
+  int32_t pitch = (int32_t)shape_size(&j->tiles.size), left = h.row_length;
+  round_words round = {.to = COUNT_BYTES / 4, .pitch = pitch};
+  round.from = round.to + pitch * j->loops.record_words;
+  for (;;) {
+    round.fuel = (int32_t)loops_fuel(g, &j->loops, left);
+    memcpy(j->words + j->io.walk_words, &round, sizeof round);
+    if (!interrupt_check() || !storage_write(g, copy_of(j->partials)->storage, &(int32_t){0}, sizeof left))
+      return false;
+    if (!dispatch_points(j, h, left, j->point_work + round.fuel)) return false;
+    if (!batch_read(j->batch, j->partials, sizeof left, &left)) return false;
+    if (!left) return true;
+    if (!confirm_checks(j, &h)) return false;
+    round = (round_words){.resumed = left, .from = round.to, .to = round.from, .pitch = pitch};
+  }
 }
 
 static bool dispatch_in_stages(job *j, header h) {
   int kept = j->launch->kept;
   h.partial_pitch = (int32_t)j->schedule.parts + 1;
   h.partial_out = 1;
-  if (!dispatch_points(j, h)) return false;
+  if (!dispatch_quads(j, h)) return false;
   schedule merging = schedule_for(j->batch->can, FORM_ROWS, h.rows.size, h.partial_pitch, j->quads_allowed, true);
   merging.part_quads = 0;
   h.merge_first = tile_is_first(&j->tiles, kept);
   h.merge_end = h.partial_pitch;
   h.partial_out = tile_is_last(&j->tiles, kept) ? -1 : 0;
   return dispatch_with(j, h, &merging, (int64_t)h.rows.size * h.partial_pitch * j->point_work);
+}
+
+static bool dispatch_tile(job *j, header h) {
+  if (j->walk == WALK_RESUMING) return dispatch_in_rounds(j, h);
+  if (j->walk == WALK_POINTS) return dispatch_points(j, h, h.row_length, (int64_t)j->loops.most_work);
+  return j->partials ? dispatch_in_stages(j, h) : dispatch_quads(j, h);
 }
 
 static bool record_tile(job *j) {
@@ -308,7 +371,7 @@ static bool record_tile(job *j) {
   header h = {.partial_out = -1, .first_check = j->batch->first_check};
   h.rows = divider_for(points_between(&tile, 0, row_start_axis(j->launch)));
   h.row_length = (int32_t)(shape_size(&tile) / h.rows.size);
-  return (j->partials ? dispatch_in_stages(j, h) : dispatch_points(j, h)) && copy_packed(j, true);
+  return dispatch_tile(j, h) && copy_packed(j, true);
 }
 
 // ---- The whole launch ----
@@ -347,10 +410,16 @@ bool launch_record(batch *b, const launch *l, launch_style style) {
   j->dtype = kernel_slowest_dtype(l->kernel);
   j->point_work = larger(kernel_point_work(l->kernel), 1);
   j->tiles = tiling_of(&l->space);
+  j->walk = WALK_QUADS;
   j->pack = j->partials = NULL;
   bool recorded = record_job(j);
   mem_free(j);
   return recorded;
+}
+
+bool launch_reserve_checks(batch *b, const launch *l) {
+  if (l->kernel->check_count) b->first_check = checks_reserve(b->gpu, l->checks, l->kernel->check_count, &b->verdict);
+  return b->first_check >= 0;
 }
 
 bool launch_prepare(batch *b, const kernel *k) {

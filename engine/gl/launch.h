@@ -5,6 +5,8 @@
 // ANY_LAYOUT keeps to the one program that assumes nothing, for kernels whose layouts change with their sizes.
 typedef enum { BEST_LAYOUT, ANY_LAYOUT } launch_style;
 
+// Gives its range checks their slots, which must come before it is recorded.
+bool launch_reserve_checks(batch *b, const launch *l);
 bool launch_record(batch *b, const launch *l, launch_style style);
 // Loads the program that ANY_LAYOUT would use for a launch with few axes.
 bool launch_prepare(batch *b, const kernel *k);

@@ -140,7 +140,7 @@ static bool assumes_no_more(const variant *loaded, const variant *wanted) {
   for (size_t i = 0; i < sizeof loaded->flat / sizeof *loaded->flat; i++) {
     if (loaded->flat[i] & ~wanted->flat[i]) return false;
   }
-  return loaded->kept_rank >= wanted->kept_rank && loaded->row_rank >= wanted->row_rank;
+  return loaded->walk == wanted->walk && loaded->kept_rank >= wanted->kept_rank && loaded->row_rank >= wanted->row_rank;
 }
 
 static program *find(program *list, const recipe *r) {

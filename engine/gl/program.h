@@ -3,12 +3,21 @@
 #include "base/text.h"
 #include "gl/gpu.h"
 
+// How a kernel's invocations share its points. shaders/kernel.glsl has a section for each way.
+typedef enum {
+  WALK_QUADS,
+  WALK_POINTS,   // one point each, for a kernel with loops
+  WALK_RESUMING, // the same, and a point can pause in a loop (gl/loops.h)
+} kernel_walk;
+
 // What a fused kernel's shader assumes of a launch. None of it is a size.
 typedef struct {
   uint64_t flat[KERNEL_MAX_OPERANDS / 64]; // operands that lie in the order of the space, from a multiple of 4
   int32_t kept_rank, row_rank;             // how many axes there is room for
+  kernel_walk walk;
 } variant;
 
+static inline bool walks_points(const variant *v) { return v->walk == WALK_POINTS || v->walk == WALK_RESUMING; }
 static inline bool variant_is_flat(const variant *v, int slot) { return v->flat[slot / 64] >> slot % 64 & 1; }
 
 // `write`, the bytes of `subject` and `variant` decide a shader's text.

@@ -109,10 +109,19 @@ int builder_variable(builder *b, int initial) {
   return add_at(b, b->depth, i);
 }
 
-void builder_open_loop(builder *b, int count, const int *variables) {
+static instruction loop_within(const instruction *bound) {
+  if (bound->dtype != VG_INT64) return (instruction){.code = K_LOOP};
+  if (bound->code == K_SCALAR) return (instruction){K_LOOP, LOOP_BOUND_IS_SCALAR, .slot = bound->slot};
+  if (bound->code != K_LITERAL || literal_value(bound).bits > UINT16_MAX) return (instruction){.code = K_LOOP};
+  return (instruction){K_LOOP, LOOP_BOUND_IS_SLOT, .slot = (uint16_t)literal_value(bound).bits};
+}
+
+void builder_open_loop(builder *b, int count, const int *variables, int most_turns) {
+  instruction loop = loop_within(builder_at(b, most_turns));
+  loop.args[0] = (uint16_t)variables[0];
   b->chains[++b->depth].first = NONE;
   for (int k = 0; k < count; k++) b->links[variables[k]].depth = b->depth;
-  add_at(b, b->depth, (instruction){K_LOOP, .args = {(uint16_t)variables[0]}});
+  add_at(b, b->depth, loop);
 }
 
 void builder_close_loop(builder *b, int count, const int *variables, int *next_values) {

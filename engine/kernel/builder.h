@@ -57,7 +57,8 @@ int builder_check(builder *b, instruction i, const range_check *check);
 
 // A loop's variables are made before it is opened, with the one that says whether to go on first.
 int builder_variable(builder *b, int initial);
-void builder_open_loop(builder *b, int count, const int *variables);
+// The value `most_turns` is only a bound, which that variable keeps to by itself.
+void builder_open_loop(builder *b, int count, const int *variables, int most_turns);
 void builder_close_loop(builder *b, int count, const int *variables, int *next_values);
 
 // `model` gives the launch its space, limits and options. Its row axes are the set bits of `row_axes`.

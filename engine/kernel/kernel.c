@@ -43,7 +43,6 @@ kernel kernel_describe(const instruction *code, int length) {
     k.loops |= code[i].code == K_LOOP;
     k.scatters |= code[i].code == K_SCATTER;
   }
-  k.check_count += k.looping;
   return k;
 }
 

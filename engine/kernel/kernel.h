@@ -7,8 +7,8 @@
 //   rows   a K_SPREAD (softmax, var). Rows have at most KERNEL_LONGEST_ROW elements.
 // A map is `looping` if it is too long for the others, or has any of the instructions after K_SCATTER, which come from
 // a MAP. On a GPU its stores then fill a new buffer, its gathers have no strides and its checks no wrap.
-// A kernel that both loops and scatters is a MAP that writes (ir/map.h). It alone scatters on a GPU, where its loops
-// are known to be short enough, and it must never be started twice.
+// A kernel that both loops and scatters is a MAP that writes (ir/map.h). It alone scatters on a GPU, and it must
+// never be started twice.
 #pragma once
 #include "base/buffer.h"
 #include "ir/op.h"
@@ -52,13 +52,15 @@ enum { TABLE_NUMBER = 2 };
 // all but the first have this `op`.
 enum { GATHER_SHIFT = 1, GATHER_AGAIN = 1 };
 
+// A K_LOOP's `op` says what bounds its turns: nothing that is known, its `slot`, or the int64 K_SCALAR of that slot.
+enum { LOOP_UNBOUNDED, LOOP_BOUND_IS_SLOT, LOOP_BOUND_IS_SCALAR };
+
 typedef enum { FORM_MAP, FORM_FOLD, FORM_ROWS } kernel_form;
 
 typedef struct {
   const instruction *code;
   int length, operand_count;
-  int check_count; // a looping kernel has an extra one, last, by which a device reports a loop that it cut short
-  int reduction_count;
+  int check_count, reduction_count;
   int cost; // of a point, in cheap operations
   kernel_form form;
   bool looping;

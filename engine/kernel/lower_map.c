@@ -121,7 +121,7 @@ static int *lower_turns(const lowering *l, const node *loop, const int *args) {
 static int *lower_loop(const lowering *l, const node *loop, int *args) {
   int carries = control_results(loop), *variables = args + 1;
   for (int i = 0; i < carries; i++) variables[i] = builder_variable(l->builder, variables[i]);
-  builder_open_loop(l->builder, carries, variables);
+  builder_open_loop(l->builder, carries, variables, args[0]);
   int *next = lower_turns(l, loop, args);
   if (next) builder_close_loop(l->builder, carries, variables, next);
   return failed() ? NULL : variables;

@@ -393,7 +393,6 @@ static term *element_of_check(splitter *s, scope *in, const node *n, track at) {
   term *x = element_of(s, in, n->args[0], at);
   if (!x || !is_plain(x->dtype)) return NULL;
   s->split.must_report |= node_must_run(n);
-  s->split.stops_at_failure |= n->type.device == DEVICE_CPU || node_must_run(n);
   x = term_where(s, in->active, x, term_integer(s, x->dtype, n->check.low > 0 ? n->check.low : 0));
   return term_new(s, (term){TERM_CHECK, .dtype = n->type.dtype, .args = {x}, .check = &n->check});
 }

@@ -1,11 +1,9 @@
 // Runs a loop on a GPU inside one kernel, if optimise/points.h can take it apart.
 //
-//   loop count: state, rows -> step(state), update rows[t]        loop over parts of the count:
-//                                                                   state, rows = map: at each point,
-//                                                                     read the state;  loop over the part;  write it
+//   loop count: state, rows -> step(state), update rows[t]        state, rows = map: at each point,
+//                                                                   read the state;  loop count;  write the state
 //
-// A part is as many turns as the device allows a shader, and few enough that no watchdog takes it for a hang. Between
-// parts the state is in memory, in the carries' own shapes, and the host reads the flag only if it can change.
+// The loop may be of any length: a back end that must bound its dispatches does so for every kernel with a loop.
 #include "optimise/pipeline.h"
 
 #include "base/settings.h"
@@ -15,9 +13,6 @@
 
 // A shorter loop does not repay a shader of its own.
 enum { FEWEST_TURNS = 8 };
-// Cheap operations in one launch: at one point, and at all those of a dispatch.
-enum { MOST_WORK_OF_A_POINT = 1 << 22, POINTS_OF_A_DISPATCH = 1 << 20 };
-static const int64_t MOST_WORK = INT64_C(1) << 33;
 
 static _Thread_local map_limits_of *find_limits;
 
@@ -25,9 +20,9 @@ typedef struct {
   const split_loop *split;
   int device;
   int spare_operands;
-  node **captured;     // the loop's arguments
-  node **carries;      // at the start of a part
-  node *first, *end;   // the part's turns
+  node **captured; // the loop's arguments
+  node **carries;  // the first values of its carries, on the device if they change
+  node *count;
   node_list arguments; // of the MAP
 } kernel_maker;
 
@@ -56,7 +51,7 @@ static node *table_argument(const kernel_maker *m, const table *t) {
   shape flat = {2, {1, t->size}};
   if (t->is_fresh) return ir_empty(&(value_type){.dtype = t->dtype, .device = (int16_t)m->device, .shape = flat});
   if (!t->on_host) return ir_bitcast(t->source ? t->value : m->carries[t->carry], t->dtype, &flat);
-  return ir_reshape(t->source ? t->value : t == m->split->first_turn ? m->first : m->end, &(shape){1, {1}});
+  return ir_reshape(t->source ? t->value : m->count, &(shape){1, {1}});
 }
 
 static void declare_tables(kernel_maker *m, bool written) {
@@ -113,6 +108,13 @@ static void make_body(kernel_maker *m, const scope *in) {
   }
 }
 
+// An end that the host knows is the closest bound, and keeps the count out of the shader's text.
+static node *bound_of(const scope *loop) {
+  const term *end = loop->end;
+  bool is_on_host = end->kind == TERM_CONSTANT || (end->kind == TERM_READ && end->table->on_host);
+  return is_on_host && end->live ? end->made : ir_integer(VG_INT64, loop->most_turns);
+}
+
 // Neighbouring points go round together, so one that is done keeps its values.
 static void make_loop(kernel_maker *m, const scope *in) {
   loop_builder loop;
@@ -123,7 +125,7 @@ static void make_loop(kernel_maker *m, const scope *in) {
   make_terms(m, &in->closing);
   for (const variable *v = in->variables; v && !failed(); v = v->following)
     loop_next(&loop, ir_apply(OP_where, in->active->made, v->next->made, v->current->made));
-  node **last = loop_end(&loop, ir_integer(VG_INT64, ENDLESS));
+  node **last = loop_end(&loop, bound_of(in));
   for (const variable *v = in->variables; last && v; v = v->following) v->final->made = *last++;
 }
 
@@ -147,7 +149,7 @@ static node *make_map(kernel_maker *m) {
   return map;
 }
 
-// ---- The loop over parts ----
+// ---- The loop's results ----
 
 static node *written_carry(const kernel_maker *m, node *map, int carry) {
   const table *t = m->split->results[carry];
@@ -157,35 +159,36 @@ static node *written_carry(const kernel_maker *m, node *map, int carry) {
   return ir_bitcast(result, m->carries[carry]->type.dtype, &m->carries[carry]->type.shape);
 }
 
-static node *next_carry(const kernel_maker *m, node *map, int carry) {
+static node *last_carry(const kernel_maker *m, node *map, int carry) {
   if (m->split->results[carry]) return written_carry(m, map, carry);
   if (carry > 0 || !m->split->lane_flags) return m->carries[carry];
-  return ir_reshape(ir_reduce(written_carry(m, map, m->split->lane_flags), ~0U, REDUCE_MAX), &(shape){0});
+  node *any = ir_reshape(ir_reduce(written_carry(m, map, m->split->lane_flags), ~0U, REDUCE_MAX), &(shape){0});
+  return ir_binary(OP_logical_and, m->carries[0], any);
 }
 
 static bool changes(const split_loop *split, int carry) {
   return split->results[carry] || (!carry && split->lane_flags);
 }
 
-static node **loop_over_parts(kernel_maker *m, const node *n, int64_t turns) {
-  int carries = control_results(n);
-  node *count = ir_move(m->captured[0], DEVICE_CPU), *length = ir_integer(VG_INT64, turns);
-  node *positive = ir_with_number(OP_maximum, count, 0);
-  node *parts = ir_with_number(OP_add, ir_binary(OP_floor_divide, ir_with_number(OP_subtract, positive, 1), length), 1);
+// Lanes that stop by their own flags do not look at the loop's, so a false one must leave them no turns.
+static node *count_on_host(const kernel_maker *m) {
+  node *count = ir_move(m->captured[0], DEVICE_CPU);
+  if (!m->split->lane_flags) return count;
+  return ir_apply(OP_where, ir_move(m->captured[1], DEVICE_CPU), count, ir_integer(VG_INT64, 0));
+}
+
+static node **loop_as_map(kernel_maker *m, int carries) {
+  m->count = count_on_host(m);
   for (table *t = m->split->tables; t; t = t->next) {
     if (t->live && t->source) t->value = before_loop(m, t->home, t->source);
   }
+  node **last = scratch(node *, carries);
   m->carries = scratch(node *, carries);
   for (int i = 0; i < carries && !failed(); i++)
     m->carries[i] = changes(m->split, i) ? ir_move(m->captured[1 + i], m->device) : m->captured[1 + i];
-  loop_builder loop;
-  if (!loop_begin(&loop)) return NULL;
-  for (int i = 0; i < carries; i++) m->carries[i] = loop_carry(&loop, m->carries[i], NULL);
-  m->first = ir_binary(OP_multiply, loop.index, length);
-  m->end = ir_binary(OP_minimum, ir_binary(OP_add, m->first, length), count);
   node *map = failed() ? NULL : make_map(m);
-  for (int i = 0; map && i < carries; i++) loop_next(&loop, next_carry(m, map, i));
-  return loop_end(&loop, parts);
+  for (int i = 0; map && i < carries; i++) last[i] = last_carry(m, map, i);
+  return map && !failed() ? last : NULL;
 }
 
 // What was on the host goes back to it, as a copy, so that it has memory there.
@@ -208,13 +211,6 @@ static int gpu_of(const program *p, int device) {
 
 static bool is_on_one_gpu(const node *loop) { return gpu_of(loop->control.bodies[0], DEVICE_CPU) > DEVICE_CPU; }
 
-static int64_t turns_of_a_part(const split_loop *split, const map_limits *limits) {
-  int64_t work = MOST_WORK / (split->points < POINTS_OF_A_DISPATCH ? split->points : POINTS_OF_A_DISPATCH);
-  int64_t by_work = (work < MOST_WORK_OF_A_POINT ? work : MOST_WORK_OF_A_POINT) / split->cost;
-  int64_t by_turns = limits->turns / split->loop.turns - 1;
-  return by_work < by_turns ? by_work : by_turns;
-}
-
 static bool fuse_loop(rewriter *r, node *n) {
   if (n->prim != PRIM_LOOP || !is_on_one_gpu(n)) return false;
   if (!n->control.bodies[0]->levels && interval_of(&r->nest, n->args[0]).high < FEWEST_TURNS) return false;
@@ -223,10 +219,9 @@ static bool fuse_loop(rewriter *r, node *n) {
   if (!find_limits(m.device, &limits) || !(m.split = split_into_points(&r->nest, n, &limits))) return false;
   bool writes = false;
   for (int i = 0; i < control_results(n); i++) writes |= m.split->results[i] != NULL;
-  int64_t turns = turns_of_a_part(m.split, &limits);
-  if (!writes || turns < 1) return false;
+  if (!writes) return false;
   m.spare_operands = limits.operands - m.split->operands;
-  node **last = (m.captured = replayed_args(&r->replay, n)) ? loop_over_parts(&m, n, turns) : NULL;
+  node **last = (m.captured = replayed_args(&r->replay, n)) ? loop_as_map(&m, control_results(n)) : NULL;
   if (last && m.split->must_report)
     ir_check(ir_move(last[0], DEVICE_CPU), VG_INT32, &(range_check){.high = 1, .purpose = CHECK_PARAMETER});
   for (int i = 0; last && i < control_results(n); i++) {

@@ -118,9 +118,10 @@ static bool open_loop(splitter *s, scope *loop) {
   const node *control = loop->nest.control;
   int lane_flags = loop->outer ? 0 : split->lane_flags;
   s->here = ahead_of(s, loop);
-  term *first = loop->outer ? term_integer(s, VG_INT64, 0) : term_read(s, split->first_turn, (track){0}, NULL);
+  term *first = term_integer(s, VG_INT64, 0);
+  if (loop->outer) loop->most_turns = interval_of(&loop->outer->nest, control->args[0]).high;
   loop->end = loop->outer ? element_of(s, loop->outer, control->args[0], (track){0})
-                          : term_read(s, split->end_turn, (track){0}, NULL);
+                          : term_read(s, split->count, (track){0}, NULL);
   term *going = term_apply(s, OP_less, first, loop->end);
   variable *active = add_variable(s, loop, -1, (track){0}, going);
   if (!active || !(loop->index = add_variable(s, loop, -1, (track){0}, first))) return false;
@@ -303,7 +304,7 @@ static bool follow_carries(splitter *s) {
       return false;
   }
   if (!find_next_values(s) || !close_scope(s, &split->loop)) return false;
-  if (!split->stops_at_failure || split->results[0] || split->lane_flags) return true;
+  if (!split->must_report || split->results[0] || split->lane_flags) return true;
   // The host learns of a failure by reading the flag, so even one that never changes must come from the kernel.
   split->results[0] = table_new(s, (table){.is_fresh = true, .written = true}, &body->inputs.items[1]->type);
   s->here = &split->after;
@@ -385,32 +386,6 @@ static bool fits_device(splitter *s) {
   return checks <= limits->checks && s->split.operands <= limits->operands;
 }
 
-static int term_cost(const term *t) {
-  enum { DEAR = 32 };
-  return t->kind == TERM_APPLY && (ops[t->op].rule == RULE_FLOAT || ops[t->op].rule == RULE_COUNT) ? DEAR : 1;
-}
-
-// Adds up the turns and the cost of one run of a body. False if an inner loop may be too long for the device.
-static bool measure(const splitter *s, scope *in, int64_t *cost) {
-  *cost = in->turns = 1;
-  for (int i = 0; i < in->body->nodes.count; i++) {
-    const node *n = in->body->nodes.items[i];
-    for (const term *t = in->notes[i].terms.first; t; t = t->next) {
-      if (t->live && t->kind == TERM_APPLY) in->turns += op_loop_turns(t->op, t->dtype);
-      if (t->live) *cost += term_cost(t);
-    }
-    int64_t runs = n->prim == PRIM_LOOP ? interval_of(&in->nest, n->args[0]).high : 1, own;
-    if (runs > s->limits->turns) return false;
-    if (n->prim == PRIM_LOOP) runs = (runs > 0 ? runs : 0) + 1; // the last test is a turn too
-    for (int b = 0; node_has_bodies(n) && b < n->control.count; b++) {
-      if (!measure(s, &in->notes[i].bodies[b], &own)) return false;
-      in->turns += runs * in->notes[i].bodies[b].turns;
-      *cost += runs * own;
-    }
-  }
-  return 2 * in->turns <= s->limits->turns;
-}
-
 // ---- Choosing the points ----
 
 static split_loop *split_at(const nest *where, const node *loop, const map_limits *limits, int64_t points,
@@ -421,11 +396,10 @@ static split_loop *split_at(const nest *where, const node *loop, const map_limit
     *s = (splitter){.split.points = points, .limits = limits, .is_read = is_read};
     split_loop *split = &s->split;
     split->loop = (scope){{loop, where, NULL}, .body = loop->control.bodies[0]};
-    split->first_turn = table_new(s, (table){.on_host = true}, &turn);
-    split->end_turn = table_new(s, (table){.on_host = true}, &turn);
+    split->count = table_new(s, (table){.on_host = true}, &turn);
     split->lane_flags = find_lane_flags(s);
     if (!(split->results = scratch(table *, control_results(loop))) || !follow_carries(s)) continue;
-    bool suits = (!split->lane_flags || idle_lanes_rest(s)) && fits_device(s) && measure(s, &split->loop, &split->cost);
+    bool suits = (!split->lane_flags || idle_lanes_rest(s)) && fits_device(s);
     return suits ? split : NULL;
   }
   return NULL;

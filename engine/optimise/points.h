@@ -96,7 +96,7 @@ struct scope {
   term_list closing;   // what only the loop's own variables need
   term *end;           // of a loop's index
   variable *index;
-  int64_t turns; // that a GPU counts for one run of it, those of inner loops included
+  int64_t most_turns; // of an inner loop
 };
 
 typedef struct {
@@ -104,13 +104,11 @@ typedef struct {
   scope loop;
   term_list before, after;
   table *tables;
-  table *first_turn, *end_turn; // the part of the loop that one launch runs
-  table **results;              // for each carry; NULL if it never changes
-  int lane_flags;               // if positive, the loop goes on while any element of this carry is true
-  int operands;                 // that the live terms take, apart from constants
-  int64_t cost;                 // of one turn at one point, in cheap operations
-  bool stops_at_failure;        // it has a check that the host would have made, and that must end a long loop
-  bool must_report;             // it has one that counts even if no result is read
+  table *count;
+  table **results;  // for each carry; NULL if it never changes
+  int lane_flags;   // if positive, the loop goes on while any element of this carry is true
+  int operands;     // that the live terms take, apart from constants
+  bool must_report; // it has a check that counts even if no result is read
 } split_loop;
 
 static inline int input_position(const program *body, const node *input) {

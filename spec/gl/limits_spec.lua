@@ -47,8 +47,9 @@ describe("a second driver, softpipe,", function()
       for _, c in ipairs(gl_loops.cases) do
         if c.portable then gl_loops.check(c) end
       end
+      require "spec.support.gl_long_loops"(2000)
     ]]
-    local env = { GALLIUM_DRIVER = "softpipe", LIBGL_ALWAYS_SOFTWARE = "1", VGPU_GL = "as_hardware" }
+    local env = { GALLIUM_DRIVER = "softpipe", LIBGL_ALWAYS_SOFTWARE = "1", VGPU_GL = "as_hardware,loops=2048" }
     assert.matches("softpipe", support.succeeds(support.run_lua(script, { env = env, timeout = 300 })))
   end)
 end)

@@ -45,7 +45,7 @@ describe("on GL, a loop", function()
     return delta.gpu_calls, got
   end
 
-  it("of more turns than a shader may take runs them all, in a few parts", function()
+  it("of more turns than a shader may take runs them all, in one kernel", function()
     local function step(x) return (x * 75 + 74) % 65537 end
     local counted = vg.jit(function(x, turns) return vg.fori_loop(1, turns, function(_, s) return step(s) end, x) end)
     local function want(x, turns)
@@ -55,13 +55,13 @@ describe("on GL, a loop", function()
     for _, turns in ipairs { 0, 1, 70001, 150000 } do
       local count, got = dispatches(counted, vg.arange(20, { dtype = "int32" }), turns)
       assert.same({ want(0, turns), want(19, turns) }, { got[1], got[20] })
-      assert.is_true(count <= 1 + turns / 5000)
+      assert.is_true(count <= 2)
     end
     local count, got = dispatches(vg.jit(function(x)
       return vg.while_loop(function(s) return s:lt(100000.5) end, function(s) return s + 1 end, x)
     end), vg.array(0))
     assert.equal(100001, got:item())
-    assert.is_true(count < 20)
+    assert.is_true(count <= 3)
   end)
 
   it("reports its first bad position, and none from a turn or a branch that it does not take", function()

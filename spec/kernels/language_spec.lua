@@ -269,8 +269,6 @@ tensors.on_each_device("a spline written with plain loops", function(device)
     end
   end)
 
-  if device == "gl" then return end -- a software renderer's failure is confirmed on the CPU
-
   it("fails if the first or the last of them is out of range", function()
     local want = { [1] = "position 0", [9] = "position 11", [2.5] = "whole" }
     for at, words in pairs(want) do

@@ -204,7 +204,7 @@ describe("vectorize", function()
     assert.equal("499500\t0\n", support.succeeds(support.run_lua(script, { env = { VGPU_CC = "none" } })))
   end)
 
-  it("redoes on the CPU a loop that the software renderer cuts short", function()
+  it("runs a loop to its end on GL, however long", function()
     local f = vg.vectorize(function(n)
       local total = 0
       for _ = 1, n do total = total + 1 end
@@ -213,7 +213,7 @@ describe("vectorize", function()
     local counts = vg.array({ 5, 1e6 }, { device = "gl" })
     local grown, got = support.stats_delta(function() return f(counts):tolist() end)
     assert.same({ 5, 1e6 }, got)
-    assert.equal(vg.devices()[2].hardware and 0 or 1, grown.fallbacks)
+    assert.equal(0, grown.fallbacks)
   end)
 
   it("may round differently with fastmath, and no more", function()
