@@ -36,7 +36,7 @@ static bool run_library(const step *s, void **addresses) {
   if (s->kind == STEP_ROUTINE) {
     const routine *r = s->call->routine;
     if (r->run_in_parts) return r->run_in_parts(DEVICE_CPU, &result, args, s->call->settings);
-    return r->run(&result, args, s->call->settings);
+    return r->run(&result, args, s->call->settings) || blame_origin(s->call->op, s->call->line);
   }
   int64_t numbers[MAX_DIMS + 3];
   for (int i = count; i < s->input_count; i++) numbers[i] = *(const int64_t *)addresses[i];

@@ -104,6 +104,27 @@ static outcome search(int device, const array *out, const array *sorted, const a
   return batch_run(device, uses, 3, record_search, &(ordering){out, sorted, values, .after_equals = after_equals});
 }
 
+typedef struct {
+  routine_recorder *record;
+  const routine_work *work;
+  const array *result, *args;
+} routine_job;
+
+static bool record_routine(batch *b, const void *work) {
+  const routine_job *j = work;
+  return j->record(b, j->work, j->result, j->args);
+}
+
+static outcome run_recorded(int device, routine_job j, int arity) {
+  use uses[4];
+  int count = 0;
+  for (const array *a = j.args; a < j.args + arity; a++) {
+    if (shape_size(&a->shape) > 0) uses[count++] = reading(a->buffer, a->dtype);
+  }
+  uses[count++] = writing(j.result->buffer, j.result->dtype, shape_size(&j.result->shape));
+  return batch_run(device, uses, count, record_routine, &j);
+}
+
 // Sorts and searches decline a row that does not fit a storage block at 8 bytes an element.
 static outcome run_routine(int device, const routine_work *work, const array *result, const array *args) {
   const char *name = work->name;
@@ -111,6 +132,18 @@ static outcome run_routine(int device, const routine_work *work, const array *re
   if (strcmp(name, "argsort") == 0) return sort(device, result, args, sort_request_of(work->settings, true));
   if (strcmp(name, "searchsorted") == 0)
     return search(device, result, &args[0], &args[1], work->settings[SEARCH_AFTER_EQUALS]);
+  static const struct {
+    const char *name;
+    int arity;
+    routine_recorder *record;
+  } known[] = {{"fft", 1, fft_record},
+               {"linalg.lu", 1, lu_record},
+               {"linalg.solve", 3, solve_record},
+               {"linalg.cholesky", 1, cholesky_record}};
+  for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
+    if (strcmp(name, known[i].name) == 0)
+      return run_recorded(device, (routine_job){known[i].record, work, result, args}, known[i].arity);
+  }
   return DECLINED;
 }
 

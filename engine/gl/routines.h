@@ -10,6 +10,10 @@ bool scatter_record(batch *b, const array *target, const array *offsets, const a
 bool sort_rows_record(batch *b, const array *out, const array *x, sort_request request);
 bool search_record(batch *b, const array *out, const array *sorted, const array *values, bool after_equals);
 
+// Those that take a routine's operands as they are. Empty operands have no copy on the device.
+typedef bool routine_recorder(batch *b, const routine_work *work, const array *result, const array *args);
+routine_recorder fft_record, lu_record, solve_record, cholesky_record;
+
 // Sorts `count` pairs of words by the low `bits` bits of the first, stably. The pairs must fit one block.
 typedef struct {
   buffer *pairs, *spare;   // swapped as it goes

@@ -2,6 +2,7 @@
 
 #include "base/labels.h"
 #include "ir/program.h"
+#include "ir/routine.h"
 
 static _Thread_local node *awaited;
 
@@ -23,9 +24,13 @@ void lines_await(node *n) {
   awaited = n;
 }
 
+static bool may_refuse(const node *n) {
+  return n->prim == PRIM_CHECK || (n->prim == PRIM_ROUTINE && n->call.routine->harmless);
+}
+
 bool lines_wanted(bool checks_only) {
   program *p = trace_current();
-  while (p && checks_only && p->lines_noted < p->nodes.count && p->nodes.items[p->lines_noted]->prim != PRIM_CHECK)
+  while (p && checks_only && p->lines_noted < p->nodes.count && !may_refuse(p->nodes.items[p->lines_noted]))
     p->lines_noted++;
   return awaited || (p && p->lines_noted < p->nodes.count);
 }
@@ -39,9 +44,12 @@ void lines_note(int line, const char *name, const char *op, bool all) {
   for (int i = all ? 0 : p->lines_noted; i < p->nodes.count; i++) {
     node *n = p->nodes.items[i];
     if (!n->line) n->line = line;
-    if (n->prim != PRIM_CHECK) continue;
-    if (name && !n->check.line) n->check.line = label_for(name);
-    if (op && !n->check.op) n->check.op = label_for(op);
+    if (!may_refuse(n)) continue;
+    const char **own_line = n->prim == PRIM_CHECK ? &n->check.line : &n->call.line;
+    const char **own_op = n->prim == PRIM_CHECK ? &n->check.op : &n->call.op;
+    if (name && !*own_line) *own_line = label_for(name);
+    if (op && !*own_op) *own_op = label_for(op);
+    if (n->prim == PRIM_ROUTINE && !*own_op) *own_op = n->call.routine->name; // as in an op's own derivative rule
   }
   p->lines_noted = p->nodes.count;
   p->line = 0;

@@ -1,6 +1,6 @@
 // The user's line that each node came from, for explain, profiles and the errors of compiled code. The engine knows a
 // line as a number that the host chose, and 0 is no line. A range check fails long after its op has returned, so it
-// also keeps the line's name and the op's.
+// also keeps the line's name and the op's. So does a routine that refuses some values, which counts as a check here.
 //
 // The host names the line after a call has made its nodes. A pass hands lines on: what it makes for an old node takes
 // that node's line, since a node that joins a trace takes the trace's current one.

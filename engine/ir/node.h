@@ -86,6 +86,7 @@ enum { ROUTINE_SETTINGS = 24 };
 typedef struct {
   const routine *routine;
   int64_t settings[ROUTINE_SETTINGS];
+  const char *op, *line; // for messages, where it was traced: see ir/lines.h. Either may be NULL
 } routine_call;
 
 struct node {

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "ir/matrices.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -33,6 +34,7 @@ static bool explain(const range_check *check, double value) {
   number_text shown = show_number(value);
   const char *x = shown.chars;
   int64_t axis = check->axis + 1, size = check->wrap - 1;
+  if (check->purpose == CHECK_MATRIX) return matrix_check_fail(check, value);
   if (check->purpose == CHECK_EXPONENT) return refuse("an integer cannot be raised to the negative power %s", x);
   if (check->purpose == CHECK_STEPS) return refuse("the loop was still going after max_steps steps");
   if (check->purpose == CHECK_PARAMETER)
@@ -75,8 +77,12 @@ static bool explain(const range_check *check, double value) {
 bool range_check_fail(const range_check *check, double value) {
   bool is_first = !failed();
   explain(check, value);
-  if (is_first && check->op) error_prefix(check->op);
-  if (is_first && check->line) error_append(" (traced at %s)", check->line);
+  return is_first && blame_origin(check->op, check->line);
+}
+
+bool blame_origin(const char *op, const char *line) {
+  if (op) error_prefix(op);
+  if (line) error_append(" (traced at %s)", line);
   return false;
 }
 

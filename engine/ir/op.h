@@ -76,6 +76,7 @@ typedef enum {
   CHECK_RANGE_END, // `axis` is 0 for its start, and 1 for its end
   CHECK_LENGTHS,
   CHECK_NOT_EMPTY, // `axis` is the reducer
+  CHECK_MATRIX,    // see ir/matrices.h
 } check_purpose;
 
 // Turns a run-time value x of any dtype into an integer that is known to be in range:
@@ -90,3 +91,5 @@ typedef struct {
 
 // Sets the error for a value that failed, and returns false.
 bool range_check_fail(const range_check *check, double value);
+// Adds to the error that has just been set where its work was traced, and returns false.
+bool blame_origin(const char *op, const char *line);

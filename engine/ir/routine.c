@@ -17,7 +17,13 @@ node *ir_routine(const routine *r, node *const *args, const int64_t *given) {
   if (!r->describe(&type, args, all) || !shape_valid(&type.shape)) return NULL;
   node *n = node_new(PRIM_ROUTINE, &type, r->arity, args);
   if (!n) return NULL;
-  n->call.routine = r;
+  n->call = (routine_call){.routine = r};
   memcpy(n->call.settings, all, sizeof all);
+  return n;
+}
+
+node *ir_routine_like(const node *model, node *const *args, const int64_t *given) {
+  node *n = ir_routine(model->call.routine, args, given);
+  if (n) n->call.op = model->call.op, n->call.line = model->call.line;
   return n;
 }

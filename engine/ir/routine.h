@@ -31,3 +31,5 @@ struct routine {
 
 // `given` has ROUTINE_SETTINGS numbers, or is NULL for zeros.
 node *ir_routine(const routine *r, node *const *args, const int64_t *given);
+// The routine of `model` on other operands. Its errors name the same op.
+node *ir_routine_like(const node *model, node *const *args, const int64_t *given);

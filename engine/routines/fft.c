@@ -1,36 +1,26 @@
-// The Fourier routine: its checks, and its derivatives. Complex data have a last axis of 2.
+// The Fourier routine: its checks, and its derivatives.
 #include "routines/fft.h"
 
 #include "base/error.h"
 #include "ir/build.h"
 #include "routines/routines.h"
 
-#include <math.h>
-
-// The settings. The result is divided by the root of n, to the power ROOTS. INNER_AXES follow the transformed one,
-// not counting the axis of 2, and only a complex transform may have any.
-enum { KIND, LENGTH, ROOTS, INNER_AXES };
-
 static const routine fourier;
-
-static int transformed_axis(const shape *in, const int64_t *given) {
-  return in->ndim - (int)given[INNER_AXES] - (fft_takes_reals(given[KIND]) ? 1 : 2);
-}
 
 static bool describe(value_type *result, node *const *args, const int64_t *given) {
   const value_type *x = &args[0]->type;
   if (x->dtype != VG_FLOAT32 && x->dtype != VG_FLOAT64) return refuse("cannot transform %s", dtype_name(x->dtype));
-  fft_kind kind = given[KIND];
-  bool fits = given[KIND] >= 0 && given[KIND] < FFT_KINDS && given[LENGTH] > 0 && given[INNER_AXES] >= 0 &&
-              given[INNER_AXES] <= (kind <= FFT_BACKWARD ? MAX_DIMS : 0);
-  int axis = fits ? transformed_axis(&x->shape, given) : -1;
-  if (axis < 0 || x->shape.dims[axis] != fft_items_in(kind, given[LENGTH]) ||
+  fft_kind kind = given[FFT_KIND];
+  bool fits = given[FFT_KIND] >= 0 && given[FFT_KIND] < FFT_KINDS && given[FFT_LENGTH] > 0 &&
+              given[FFT_INNER_AXES] >= 0 && given[FFT_INNER_AXES] <= (kind <= FFT_BACKWARD ? MAX_DIMS : 0);
+  int axis = fits ? fft_axis(&x->shape, given) : -1;
+  if (axis < 0 || x->shape.dims[axis] != fft_items_in(kind, given[FFT_LENGTH]) ||
       (!fft_takes_reals(kind) && x->shape.dims[x->shape.ndim - 1] != 2)) {
     return refuse("the shape %s does not suit this transform", show_shape(&x->shape).chars);
   }
   result->dtype = x->dtype;
   result->shape = x->shape;
-  result->shape.dims[axis] = fft_items_out(kind, given[LENGTH]);
+  result->shape.dims[axis] = fft_items_out(kind, given[FFT_LENGTH]);
   if (kind == FFT_TO_REALS) result->shape.ndim--;
   if (!fft_takes_reals(kind)) return true;
   if (x->shape.ndim == MAX_DIMS) return refuse("a transform takes at most %d dimensions", MAX_DIMS - 1);
@@ -39,12 +29,7 @@ static bool describe(value_type *result, node *const *args, const int64_t *given
 }
 
 static bool run(const array *result, const array *args, const int64_t *given) {
-  double n = (double)given[LENGTH];
-  fft_problem p = {
-      given[KIND], result->dtype, given[LENGTH], 1, 1, given[ROOTS] == 2 ? 1 / n : given[ROOTS] ? 1 / sqrt(n) : 1};
-  int axis = transformed_axis(&args->shape, given);
-  for (int d = 0; d < axis; d++) p.outer *= args->shape.dims[d];
-  for (int d = 1; d <= given[INNER_AXES]; d++) p.inner *= args->shape.dims[axis + d];
+  fft_problem p = fft_problem_of(args, given);
   const void *in = array_host(args);
   void *out = in ? array_host_to_write(result) : NULL;
   return out && fft_run(&p, out, in);
@@ -57,7 +42,8 @@ static node *tangent(node *y, node *const *args, node *const *tangents) {
 
 static node *of_kind(fft_kind kind, const node *like, node *x) {
   const int64_t *given = like->call.settings;
-  return ir_routine(&fourier, &x, (int64_t[ROUTINE_SETTINGS]){kind, given[LENGTH], given[ROOTS], given[INNER_AXES]});
+  return ir_routine(&fourier, &x,
+                    (int64_t[ROUTINE_SETTINGS]){kind, given[FFT_LENGTH], given[FFT_ROOTS], given[FFT_INNER_AXES]});
 }
 
 // Scales the items of a half spectrum that stand for two of the whole: all but 0 and n / 2.
@@ -83,8 +69,8 @@ static node *real_parts(node *z, const shape *to) {
 // As a map on reals, a transform's transpose is the transform in the other direction.
 static node *cotangent(const node *n, node *const *args, int which, node *ct) {
   (void)args, (void)which;
-  int64_t length = n->call.settings[LENGTH];
-  switch (n->call.settings[KIND]) {
+  int64_t length = n->call.settings[FFT_LENGTH];
+  switch (n->call.settings[FFT_KIND]) {
   case FFT_FORWARD: return of_kind(FFT_BACKWARD, n, ct);
   case FFT_BACKWARD: return of_kind(FFT_FORWARD, n, ct);
   case FFT_OF_REALS: return of_kind(FFT_TO_REALS, n, weigh_pairs(ct, length, 0.5));

@@ -1,6 +1,6 @@
-// Fourier transforms: what the routine, its tables and its loops share. A complex number is two reals in a row.
+// Fourier transforms: what the routine, its tables and its loops share.
 #pragma once
-#include "base/buffer.h"
+#include "ir/fourier.h"
 
 enum {
   FFT_LARGEST_RADIX = 61,
@@ -79,27 +79,6 @@ typedef struct {
 extern const fft_loops *const fft_loops_baseline[2], *const fft_loops_avx2[2];
 
 // ---- Transforms (fft_run.c) ----
-
-typedef enum {
-  FFT_FORWARD,
-  FFT_BACKWARD,
-  FFT_OF_REALS,       // n reals to n / 2 + 1 complex numbers
-  FFT_TO_REALS,       // and back
-  FFT_WHOLE_OF_REALS, // n reals to n complex numbers
-  FFT_KINDS,
-} fft_kind;
-
-// The data are {outer, items, inner}, and `inner` is 1 for real data.
-typedef struct {
-  fft_kind kind;
-  dtype dtype;
-  int64_t n, outer, inner;
-  double scale;
-} fft_problem;
-
-static inline int64_t fft_items_in(fft_kind kind, int64_t n) { return kind == FFT_TO_REALS ? n / 2 + 1 : n; }
-static inline int64_t fft_items_out(fft_kind kind, int64_t n) { return kind == FFT_OF_REALS ? n / 2 + 1 : n; }
-static inline bool fft_takes_reals(fft_kind kind) { return kind == FFT_OF_REALS || kind == FFT_WHOLE_OF_REALS; }
 
 // `out` and `in` do not overlap. False with the error set.
 bool fft_run(const fft_problem *problem, void *out, const void *in);

@@ -155,7 +155,7 @@ typedef struct {
   char *out;
   size_t arg_bytes[ROUTINE_MOST_OPERANDS], out_bytes; // for each matrix
   problem *workers;
-  _Atomic int64_t failure; // the earliest matrix that failed, times VERDICT_COUNT, plus its verdict
+  _Atomic int64_t failure; // the least: see ir/matrices.h
 } job;
 
 static void run_group(void *context, int64_t index, int worker) {
@@ -166,7 +166,7 @@ static void run_group(void *context, int64_t index, int worker) {
     for (int i = 0; i < j->how->arity; i++) p->args[i] = j->args[i] + item * j->arg_bytes[i];
     p->out = j->out + item * j->out_bytes;
     p->taken = 0;
-    verdict found = j->how->run(p);
+    matrix_verdict found = j->how->run(p);
     // Orthogonal transformations overflow only on elements near the dtype's limits, and LAPACK does not say so.
     if (found == DONE && j->how->needs & NEEDS_WORKSPACE && !all_finite(p, p->out, (int64_t)j->out_bytes / p->size)) {
       found = OUT_OF_RANGE;
@@ -178,24 +178,9 @@ static void run_group(void *context, int64_t index, int worker) {
   }
 }
 
-static bool report(verdict found, int64_t item, const shape *batch) {
-  static const char *const complaints[] = {
-      [NOT_FINITE] = "is not finite: it holds NaN, inf or a magnitude that overflows",
-      [SINGULAR] = "is singular",
-      [NOT_POSITIVE] = "is not positive definite",
-      [OUT_OF_RANGE] = "gives numbers that overflow its dtype: scale it first",
-      [NO_CONVERGENCE] = "defeats LAPACK: the iteration did not converge",
-  };
-  if (found == NO_MEMORY) return fail(VG_NO_MEMORY, "out of memory for LAPACK's workspace");
-  if (found == NO_LAPACK) return lapack_require();
-  const char *subject = found == NOT_FINITE ? "input" : "matrix";
-  if (batch->ndim == 0) return refuse("the %s %s", subject, complaints[found]);
-  shape place = *batch;
-  for (int d = batch->ndim - 1; d >= 0; d--) {
-    place.dims[d] = item % batch->dims[d] + 1;
-    item /= batch->dims[d];
-  }
-  return refuse("%s %s of the batch %s", subject, show_shape(&place).chars, complaints[found]);
+static bool report(int64_t failure, const shape *batch) {
+  if (failure % VERDICT_COUNT == NO_MEMORY) return fail(VG_NO_MEMORY, "out of memory for LAPACK's workspace");
+  return failure % VERDICT_COUNT == NO_LAPACK ? lapack_require() : matrix_fail(failure, batch);
 }
 
 bool linalg_run(const method *how, const array *result, const array *args, const int64_t *given) {
@@ -222,5 +207,5 @@ bool linalg_run(const method *how, const array *result, const array *args, const
     }
   }
   mem_free(j.workers);
-  return j.failure == INT64_MAX || report(j.failure % VERDICT_COUNT, j.failure / VERDICT_COUNT, &batch);
+  return j.failure == INT64_MAX || report(j.failure, &batch);
 }

@@ -1,25 +1,14 @@
 // Runs a method of linear algebra on each matrix of a batch, across the pool.
 //
-// Settings are whether the elements are complex, and then the method's own option. A result is one flat axis of real
-// numbers, on which a method lays its parts end to end; only a solution has the shape of its right-hand side.
+// A result is one flat axis of real numbers, on which a method lays its parts end to end; only a solution has the
+// shape of its right-hand side.
 #pragma once
+#include "ir/matrices.h"
 #include "ir/routine.h"
 
 #include <complex.h>
 
-enum { SETTING_COMPLEX, SETTING_OPTION, MOST_BLOCKS = 12 };
-
-typedef enum {
-  DONE,
-  NOT_FINITE,
-  SINGULAR,
-  NOT_POSITIVE,
-  OUT_OF_RANGE,
-  NO_CONVERGENCE,
-  NO_MEMORY,
-  NO_LAPACK,
-  VERDICT_COUNT
-} verdict;
+enum { MOST_BLOCKS = 12 };
 
 // One matrix of the batch. A thread keeps its record, and so its scratch, from one to the next.
 typedef struct {
@@ -46,7 +35,7 @@ typedef struct {
   int arity, needs;
   // How many real numbers the result holds. Without this, it is like the second operand.
   int64_t (*result_size)(const problem *p);
-  verdict (*run)(problem *p);
+  matrix_verdict (*run)(problem *p);
 } method;
 
 bool linalg_describe(const method *how, value_type *result, node *const *args, const int64_t *given);

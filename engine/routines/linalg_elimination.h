@@ -3,8 +3,6 @@
 #pragma once
 #include "routines/linalg_batch.h"
 
-enum { ADJOINT = 1, LOWER = 4, UNIT_DIAGONAL = 8 };
-
 void eliminate(const problem *p, void *matrix, int *swaps);
 // Both replace the columns of b by those of the solution.
 void substitute_factors(const problem *p, const void *factors, const int *swaps, void *b, int columns, bool adjoint);

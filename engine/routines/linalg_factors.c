@@ -10,7 +10,7 @@ enum { VECTORS = 1 };
 static int64_t area(int rows, int columns) { return (int64_t)rows * columns; }
 
 // The first operand, in LAPACK's layout, with room for `columns` columns.
-static verdict load(problem *p, char **a, int columns) {
+static matrix_verdict load(problem *p, char **a, int columns) {
   if (!all_finite(p, p->args[0], area(p->m, p->n))) return NOT_FINITE;
   if (!(*a = take(p, area(p->m, columns), p->size))) return NO_MEMORY;
   to_columns(p, *a, p->m, p->args[0], p->m, p->n);
@@ -25,10 +25,10 @@ static int64_t qr_size_with(const problem *p, int inner) {
   return (area(inner, p->n) + (p->option & VECTORS ? area(p->m, inner) : 0)) * p->parts;
 }
 
-static verdict qr_with(problem *p, int inner) {
+static matrix_verdict qr_with(problem *p, int inner) {
   char *a, *reflectors = take(p, p->k, p->size);
   int pitch = pitch_for(p->m);
-  verdict found = load(p, &a, inner > p->n ? inner : p->n);
+  matrix_verdict found = load(p, &a, inner > p->n ? inner : p->n);
   if (found != DONE) return found;
   if (p->k > 0 && lapack(p, GEQRF, &p->m, &p->n, a, &pitch, reflectors, WORKSPACE)) return NO_MEMORY;
   to_rows(p, p->out, a, p->m, inner, p->n);
@@ -40,17 +40,17 @@ static verdict qr_with(problem *p, int inner) {
 }
 
 static int64_t qr_size(const problem *p) { return qr_size_with(p, p->k); }
-static verdict qr(problem *p) { return qr_with(p, p->k); }
+static matrix_verdict qr(problem *p) { return qr_with(p, p->k); }
 LINALG_ROUTINE(qr, 1, NEEDS_WORKSPACE, qr_size, qr, .name = "linalg.qr");
 
 static int64_t complete_qr_size(const problem *p) { return qr_size_with(p, p->m); }
-static verdict complete_qr(problem *p) { return qr_with(p, p->m); }
+static matrix_verdict complete_qr(problem *p) { return qr_with(p, p->m); }
 LINALG_ROUTINE(complete_qr, 1, NEEDS_WORKSPACE, complete_qr_size, complete_qr, .name = "linalg.qr in complete mode");
 
 // The vectors, then the values. A second option says to read the upper triangle.
 static int64_t eigh_size(const problem *p) { return ((p->option & VECTORS ? area(p->n, p->n) : 0) + p->n) * p->parts; }
 
-static verdict eigh(problem *p) {
+static matrix_verdict eigh(problem *p) {
   enum { UPPER = 2 };
   bool vectors = p->option & VECTORS, upper = p->option & UPPER;
   int n = p->n, real_count = vectors ? 1 + 5 * n + 2 * n * n : n, integer_count = 3 + 5 * n;
@@ -90,13 +90,13 @@ static void unpack_pairs(const problem *p, const char *real, const char *imagina
   }
 }
 
-static verdict eig(problem *p) {
+static matrix_verdict eig(problem *p) {
   bool wanted = p->option & VECTORS;
   int n = p->n, one = 1;
   char *a, *vectors = take(p, wanted ? area(n, n) : 1, p->size), unused[16];
   char *real = p->is_complex ? p->out : take(p, n, p->size), *imaginary = p->is_complex ? NULL : take(p, n, p->size);
   void *reals = take_if_complex(p, 2 * (int64_t)n);
-  verdict found = load(p, &a, n);
+  matrix_verdict found = load(p, &a, n);
   if (found != DONE) return found;
   if (lapack(p, GEEV, "N", wanted ? "V" : "N", &n, a, &n, real, imaginary, unused, &one, vectors, &n, WORKSPACE,
              reals)) {
@@ -116,7 +116,7 @@ static int64_t svd_size_with(const problem *p, int left, int right) {
   return (area(p->m, left) + area(right, p->n) + p->k) * p->parts;
 }
 
-static verdict svd_with(problem *p, const char *job, int left, int right) {
+static matrix_verdict svd_with(problem *p, const char *job, int left, int right) {
   int64_t k = p->k, longer = p->m > p->n ? p->m : p->n;
   char *rows = p->out + area(p->m, left) * p->size, *values = rows + area(right, p->n) * p->size;
   if (k == 0) {
@@ -127,7 +127,7 @@ static verdict svd_with(problem *p, const char *job, int left, int right) {
   char *a, *u = take(p, area(p->m, left), p->size), *vh = take(p, area(right, p->n), p->size);
   void *reals = take_if_complex(p, left ? k * (5 * k + 2 * longer + 7) : 7 * k),
        *integers = take(p, 8 * k, sizeof(int));
-  verdict found = load(p, &a, p->n);
+  matrix_verdict found = load(p, &a, p->n);
   if (found != DONE) return found;
   int pitch = pitch_for(right);
   memset(values, 0, k * p->size);
@@ -141,17 +141,19 @@ static verdict svd_with(problem *p, const char *job, int left, int right) {
 
 static int thin_count(const problem *p) { return p->option & VECTORS ? p->k : 0; }
 static int64_t svd_size(const problem *p) { return svd_size_with(p, thin_count(p), thin_count(p)); }
-static verdict svd(problem *p) { return svd_with(p, p->option & VECTORS ? "S" : "N", thin_count(p), thin_count(p)); }
+static matrix_verdict svd(problem *p) {
+  return svd_with(p, p->option & VECTORS ? "S" : "N", thin_count(p), thin_count(p));
+}
 LINALG_ROUTINE(svd, 1, NEEDS_WORKSPACE, svd_size, svd, .name = "linalg.svd");
 
 static int64_t full_svd_size(const problem *p) { return svd_size_with(p, p->m, p->n); }
-static verdict full_svd(problem *p) { return svd_with(p, "A", p->m, p->n); }
+static matrix_verdict full_svd(problem *p) { return svd_with(p, "A", p->m, p->n); }
 LINALG_ROUTINE(full_svd, 1, NEEDS_WORKSPACE, full_svd_size, full_svd, .name = "linalg.svd with full matrices");
 
 // Takes a, b and the relative cut-off. Gives the solution, then the rank, then the singular values.
 static int64_t lstsq_size(const problem *p) { return (area(p->n, p->columns) + 1 + p->k) * p->parts; }
 
-static verdict lstsq(problem *p) {
+static matrix_verdict lstsq(problem *p) {
   // What LAPACK documents for its divide and conquer, with the deepest tree that there could be.
   enum { LEAF = 25, LEVELS = 32 };
   int pitch = p->m > p->n ? p->m : p->n, columns = p->columns > 0 ? p->columns : 1, rank = 0;
@@ -163,7 +165,7 @@ static verdict lstsq(problem *p) {
   void *reals = take_if_complex(p, k * (10 + 2 * LEAF + 8 * LEVELS) + area(3 * LEAF + 2, columns) +
                                        area(LEAF + 1, LEAF + 1) + area(p->n, columns + 1));
   void *integers = take(p, k * (3 * LEVELS + 11), sizeof(int));
-  verdict found = load(p, &a, p->n);
+  matrix_verdict found = load(p, &a, p->n);
   if (found != DONE || !x) return found == DONE ? NO_MEMORY : found;
   memset(x, 0, area(pitch, columns) * p->size);
   to_columns(p, x, pitch, p->args[1], p->m, p->columns);

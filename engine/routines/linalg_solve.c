@@ -7,9 +7,6 @@
 #include <math.h>
 #include <string.h>
 
-// The option of `solve`. Without TRIANGULAR its third operand is the result of `lu`.
-// The rest are those of linalg_elimination.h.
-enum { TRIANGULAR = 2, ALLOW_NON_FINITE = 16, ALLOW_SINGULAR = 32 };
 enum { SMALL_SIDE = 8 };
 
 // Calling LAPACK for a small real matrix would cost more than the arithmetic.
@@ -39,7 +36,7 @@ static bool is_noise(const problem *p, const char *lu, int64_t j) {
 }
 
 // Factors the first operand, in LAPACK's layout. A matrix that is singular but for rounding gets a pivot of zero.
-static verdict factor(problem *p, char *lu, int *swaps) {
+static matrix_verdict factor(problem *p, char *lu, int *swaps) {
   if (p->starved) return NO_MEMORY;
   if (!all_finite(p, p->args[0], square(p))) return NOT_FINITE;
   if (p->n == 0) return DONE;
@@ -66,9 +63,9 @@ static bool has_zero_pivot(const problem *p, const char *factors) {
 // The factors, then the row swaps as numbers.
 static int64_t lu_size(const problem *p) { return (square(p) + p->n) * p->parts; }
 
-static verdict lu(problem *p) {
+static matrix_verdict lu(problem *p) {
   int *swaps = take(p, p->n, sizeof(int));
-  verdict found = factor(p, p->out, swaps);
+  matrix_verdict found = factor(p, p->out, swaps);
   for (int i = 0; found == DONE && i < p->n; i++) put_element(p, p->out, square(p) + i, swaps[i]);
   return found;
 }
@@ -91,7 +88,7 @@ static void solve_triangle(problem *p, const char *triangle, char *x) {
   }
 }
 
-static verdict solve(problem *p) {
+static matrix_verdict solve(problem *p) {
   bool is_triangular = p->option & TRIANGULAR;
   const char *factors = p->args[is_triangular ? 0 : 2];
   if (is_triangular && !all_finite(p, factors, square(p))) return NOT_FINITE;
@@ -138,7 +135,7 @@ static node *product_of(node *a, node *x, bool has_parts, bool adjoint) {
 
 static node *solve_again(const node *like, node *const *args, node *b, int64_t option) {
   int64_t given[ROUTINE_SETTINGS] = {like->call.settings[SETTING_COMPLEX], option | ALLOW_NON_FINITE};
-  return ir_routine(like->call.routine, (node *[]){args[0], b, args[2]}, given);
+  return ir_routine_like(like, (node *[]){args[0], b, args[2]}, given);
 }
 
 // From a x = b comes a dx = db - da x, which the same factors solve. So they need no derivative of their own.
@@ -169,7 +166,7 @@ static node *solve_lanes(const node *n, node *const *args, const bool *batched) 
   shape wide = n->type.shape;
   wide.dims[column] *= lanes->dims[0];
   node *b = ir_permute(args[1], inward);
-  node *x = ir_routine(n->call.routine, (node *[]){args[0], ir_reshape(b, &wide), args[2]}, n->call.settings);
+  node *x = ir_routine_like(n, (node *[]){args[0], ir_reshape(b, &wide), args[2]}, n->call.settings);
   return x ? ir_permute(ir_reshape(x, &b->type.shape), outward) : NULL;
 }
 LINALG_ROUTINE(solve, 3, NEEDS_SQUARE | ELIMINATES, NULL, solve, .name = "linalg.solve", .tangent = solve_tangent,
@@ -207,10 +204,10 @@ static scaled determinant(const problem *p, const char *factors, const int *swap
 // The determinant; or, with the option, its sign and then the logarithm of its magnitude.
 static int64_t det_size(const problem *p) { return p->option ? 2 * p->parts : p->parts; }
 
-static verdict det(problem *p) {
+static matrix_verdict det(problem *p) {
   char *factors = take(p, square(p), p->size);
   int *swaps = take(p, p->n, sizeof(int));
-  verdict found = factor(p, factors, swaps);
+  matrix_verdict found = factor(p, factors, swaps);
   if (found != DONE) return found;
   scaled d = determinant(p, factors, swaps);
   if (p->option) {
@@ -246,10 +243,10 @@ static scaled invert_neighbour(problem *p, char *inverse, char *factors, int *sw
 }
 
 // The derivative of the determinant, which exists where the inverse does not.
-static verdict adjugate(problem *p) {
+static matrix_verdict adjugate(problem *p) {
   char *factors = take(p, square(p), p->size), *inverse = take(p, square(p), p->size);
   int *swaps = take(p, 2 * (int64_t)p->n, sizeof(int));
-  verdict found = factor(p, factors, swaps);
+  matrix_verdict found = factor(p, factors, swaps);
   if (found != DONE) return found;
   set_identity(p, inverse, p->n);
   scaled d = determinant(p, factors, swaps);
@@ -270,7 +267,7 @@ static verdict adjugate(problem *p) {
 LINALG_ROUTINE(adjugate, 1, NEEDS_SQUARE | ELIMINATES, square_size, adjugate, .name = "linalg.adjugate");
 
 // The lower factor, from the lower triangle. To LAPACK they are the upper ones of the conjugate.
-static verdict cholesky(problem *p) {
+static matrix_verdict cholesky(problem *p) {
   memcpy(p->out, p->args[0], square(p) * p->size);
   clear_triangle(p, p->out, p->n, p->n, false);
   if (!all_finite(p, p->out, square(p))) return NOT_FINITE;

@@ -213,7 +213,7 @@ static bool run_library_call(const plan *p, const step *s) {
 static bool run_routine(const plan *p, const step *s) {
   array result = array_at(p, s->results[0]), args[ROUTINE_MOST_OPERANDS];
   for (int i = 0; i < s->input_count; i++) args[i] = array_at(p, s->inputs[i]);
-  return device_routine(s->device, s->call, &result, args);
+  return device_routine(s->device, s->call, &result, args) || blame_origin(s->call->op, s->call->line);
 }
 
 static bool run_step(plan *p, step *s) {

@@ -250,10 +250,10 @@ describe("linear algebra", function()
   end)
 
   it("leaves a GPU's results there, and counts the fallback", function()
-    local counts, x = support.stats_delta(function() return vg.eval(linalg.solve(a:to("gl"), { 18, 14 })) end)
+    local counts, x = support.stats_delta(function() return vg.eval((linalg.lstsq(a:to("gl"), { 18, 14 }))) end)
     assert.is_true(counts.fallbacks > 0)
     assert.equal("gl", x.device)
-    check(x, "float64", { 2 }, { 1, 2 }, 1e-15)
+    check(x, "float64", { 2 }, { 1, 2 }, 1e-14)
   end)
 end)
 
@@ -271,6 +271,19 @@ describe("linear algebra refuses", function()
     raises(function() linalg.inv(batch) end, "matrix {20, 7} of the batch is singular")
     raises(function() vg.eval(vg.jit(linalg.inv)(batch)) end, "singular")
     raises(function() linalg.cholesky { { 1, 2 }, { 2, 1 } } end, "positive definite")
+  end)
+
+  it("under the name of the op, in compiled code too", function()
+    local function root(m) return linalg.cholesky(m):sum() end
+    local function inverse(m) return linalg.inv(m):sum() end
+    local function shrunk(m)
+      return vg.fori_loop(1, 3e5, function(i, total) return total + inverse(m * (3e5 - i)) end, m:sum())
+    end
+    local ones = vg.ones(2, 2)
+    raises(function() vg.eval(vg.jit(root)(ones)) end, "linalg.cholesky: the matrix is not positive")
+    raises(function() vg.eval(vg.jit(vg.grad(root))(ones)) end, "linalg.cholesky: the matrix is not positive")
+    raises(function() vg.eval(vg.vmap(inverse)(ones:reshape(1, 2, 2))) end, "linalg.inv: matrix {1} of the batch")
+    raises(function() vg.eval(vg.jit(shrunk)(vg.eye(2))) end, "linalg.inv: the matrix is singular", "traced at")
   end)
 
   it("what is not finite, or would not be", function()

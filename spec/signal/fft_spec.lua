@@ -147,13 +147,6 @@ describe("Fourier transforms", function()
     end
   end)
 
-  it("count as one fallback on a GPU, where the result stays", function()
-    local x = vg.array({ 1, 2, 3, 4 }, "float32", "gl")
-    local delta, y = support.stats_delta(function() return vg.eval(vg.fft.rfft(x)) end)
-    assert.same({ 1, "gl" }, { delta.fallbacks, y.device })
-    complex.check(y, "complex64", { 3 }, complex.list { 10, 0, -2, 2, -2, 0 })
-  end)
-
   it("are right after their tables have left the cache", function()
     local z = noise({ 6 }, "complex128")
     local before = vg.fft.fft(z)
