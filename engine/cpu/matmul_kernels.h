@@ -36,7 +36,7 @@ static inline product product_part(const product *p, span rows, span columns, sp
 
 // The blocked kernel copies this much of `a` at a time to its scratch, with some bytes of padding after each line.
 enum { BLOCK_ROWS = 192, BLOCK_DEPTH = 256, LINE_PADDING = 64 };
-enum { SCRATCH_BYTES = BLOCK_DEPTH * (BLOCK_ROWS * sizeof(double) + LINE_PADDING) };
+enum { SCRATCH_BYTES = BLOCK_ROWS * (BLOCK_DEPTH * sizeof(double) + LINE_PADDING) };
 
 // The streaming kernel takes at most so many rows, and a `b` whose rows or columns are contiguous and at least so long.
 enum { MOST_STREAMED_ROWS = 16, SHORTEST_STREAMED_LINE = 32 };

@@ -54,24 +54,33 @@ static void NAME(copy_lines)(dtype t, ELEMENT *to, int64_t pitch, const NAME(lin
   WITH_DTYPE(t, NAME(copy_lines_of), to, pitch, *lines);
 }
 
-// Points `a` at a compact copy, made in the order in which it lies, so that its lines do not evict each other.
-static void NAME(pack_block)(product *p, ELEMENT *copy) {
-  bool by_rows = llabs(p->a_column) <= llabs(p->a_row);
-  NAME(lines) rows = {p->a, p->m, p->a_row, p->k, p->a_column}, columns = {p->a, p->k, p->a_column, p->m, p->a_row};
-  int64_t pitch = (by_rows ? p->k : p->m) + LINE_PADDING / (int64_t)sizeof *copy;
-  NAME(copy_lines)(p->a_dtype, copy, pitch, by_rows ? &rows : &columns);
-  p->a = copy;
-  p->a_row = by_rows ? pitch : 1;
-  p->a_column = by_rows ? 1 : pitch;
+// The same copy, for lines that lie side by side: a vector's worth of each is taken at a time, and transposed. There
+// are at most BLOCK_DEPTH lines.
+static void NAME(copy_interleaved_lines)(dtype t, ELEMENT *to, int64_t pitch, const NAME(lines) * lines) {
+  _Alignas(VECTOR_BYTES) ELEMENT wide[LANES * BLOCK_DEPTH];
+  for (int64_t i = 0; i < lines->length; i += LANES) {
+    NAME(lines) part = *lines;
+    part.first = element_at(lines->first, t, i * lines->step);
+    part.length = least(LANES, lines->length - i);
+    NAME(lines) across = {part.first, part.length, part.step, part.count, 1};
+    if (IS_NARROW(t)) NAME(copy_lines)(t, wide, BLOCK_DEPTH, &across);
+    if (!NAME_AT(transpose, LEVEL)(sizeof *to, to + i, pitch, IS_NARROW(t) ? wide : part.first,
+                                   IS_NARROW(t) ? BLOCK_DEPTH : part.step, NULL, part.count, part.length))
+      NAME(copy_lines)(t, to + i, pitch, &part);
+  }
 }
 
-// For at most a vector's worth of contiguous columns. False if they are too few or too short.
-static bool NAME(transpose_into_panel)(const product *p, ELEMENT *panel, const void *b, int64_t width) {
-  _Alignas(VECTOR_BYTES) ELEMENT wide[LANES * BLOCK_DEPTH];
-  bool is_narrow = IS_NARROW(p->b_dtype);
-  if (is_narrow) NAME(copy_lines)(p->b_dtype, wide, BLOCK_DEPTH, &(NAME(lines)){b, width, p->b_column, p->k, 1});
-  return NAME_AT(transpose, LEVEL)(sizeof *panel, panel, TILE_COLUMNS, is_narrow ? wide : b,
-                                   is_narrow ? BLOCK_DEPTH : p->b_column, NULL, p->k, width);
+static void NAME(pack_rows)(dtype t, ELEMENT *to, int64_t pitch, const NAME(lines) * rows) {
+  (rows->pitch == 1 && rows->step != 1 ? NAME(copy_interleaved_lines) : NAME(copy_lines))(t, to, pitch, rows);
+}
+
+// Points `a` at a compact copy, whose rows do not evict each other.
+static void NAME(pack_block)(product *p, ELEMENT *copy) {
+  int64_t pitch = p->k + LINE_PADDING / (int64_t)sizeof *copy;
+  NAME(pack_rows)(p->a_dtype, copy, pitch, &(NAME(lines)){p->a, p->m, p->a_row, p->k, p->a_column});
+  p->a = copy;
+  p->a_row = pitch;
+  p->a_column = 1;
 }
 
 INLINE void NAME(pack_whole_rows)(dtype t, const product *p, VECTOR *restrict panel, const void *b) {
@@ -82,18 +91,13 @@ INLINE void NAME(pack_whole_rows)(dtype t, const product *p, VECTOR *restrict pa
 
 // Copies `width` columns of b, from column `first`, into rows of two vectors padded with zeros.
 static void NAME(pack_panel)(const product *p, VECTOR *panel, int64_t first, int64_t width) {
+  const void *b = element_at(p->b, p->b_dtype, first * p->b_column);
   if (width == TILE_COLUMNS && p->b_column == 1) {
-    WITH_DTYPE(p->b_dtype, NAME(pack_whole_rows), p, panel, element_at(p->b, p->b_dtype, first));
+    WITH_DTYPE(p->b_dtype, NAME(pack_whole_rows), p, panel, b);
     return;
   }
   if (width < TILE_COLUMNS) memset(panel, 0, 2 * p->k * sizeof *panel);
-  for (int64_t j = 0; j < width; j += LANES) {
-    const void *b = element_at(p->b, p->b_dtype, (first + j) * p->b_column);
-    ELEMENT *to = (ELEMENT *)panel + j;
-    NAME(lines) rows = {b, p->k, p->b_row, least(LANES, width - j), p->b_column};
-    if (p->b_row != 1 || !NAME(transpose_into_panel)(p, to, b, rows.length))
-      NAME(copy_lines)(p->b_dtype, to, TILE_COLUMNS, &rows);
-  }
+  NAME(pack_rows)(p->b_dtype, (ELEMENT *)panel, TILE_COLUMNS, &(NAME(lines)){b, p->k, p->b_row, width, p->b_column});
 }
 
 // Some columns of b, as rows of whole vectors that lie `pitch` elements apart, and where their results go.
@@ -122,14 +126,14 @@ INLINE void NAME(multiply_tile)(const product *p, const NAME(strip) * s, int64_t
     a[i] = (const ELEMENT *)p->a + least(row + i, p->m - 1) * p->a_row;
     sums[i][0] = sums[i][1] = (VECTOR){0};
   }
-  int64_t left = p->k, at = 0;
+  int64_t left = p->k, at = 0, out_row = p->out_row, rows_left = p->m - row;
+  ELEMENT *out = s->out + row * out_row;
+  EACH_BELOW(i, rows) { EACH_BELOW(v, vectors) __builtin_prefetch((VECTOR *)(out + i * out_row) + v, 1); }
   do {
     EACH_BELOW(i, rows) { EACH_BELOW(v, vectors) sums[i][v] += a[i][at] * ((const VECTOR *)b)[v]; }
     at += p->a_column;
     b += s->pitch;
   } while (--left > 0);
-  int64_t out_row = p->out_row, rows_left = p->m - row;
-  ELEMENT *out = s->out + row * out_row;
   if (s->width == vectors * LANES && rows_left >= rows) {
     if (s->add) EACH_BELOW(i, rows) {
         EACH_BELOW(v, vectors) sums[i][v] += ((VECTOR *)(out + i * out_row))[v];
@@ -157,7 +161,8 @@ static void NAME(block)(product *p, ELEMENT *scratch, bool add) {
   enum { SAME_CACHE_SET = 2048 };
   _Alignas(VECTOR_BYTES) VECTOR panel[2 * BLOCK_DEPTH];
   bool rows_lie_well = p->a_column == 1 && p->a_row * (int64_t)sizeof(ELEMENT) % SAME_CACHE_SET != 0;
-  if (IS_NARROW(p->a_dtype) || (p->n > 4 * TILE_COLUMNS && !rows_lie_well)) NAME(pack_block)(p, scratch);
+  bool repays_copy = p->n > (p->a_column == 1 ? 4 : 1) * TILE_COLUMNS;
+  if (IS_NARROW(p->a_dtype) || (repays_copy && !rows_lie_well)) NAME(pack_block)(p, scratch);
   for (int64_t column = 0; column < p->n; column += TILE_COLUMNS) {
     NAME(strip)
     s = {element_at(p->b, p->b_dtype, column * p->b_column), p->b_row, least(TILE_COLUMNS, p->n - column),
