@@ -84,6 +84,42 @@ static bool *find_remakeable(const program *forward, const node *turn) {
   return remakeable;
 }
 
+// The small values that a wide one is a formula of.
+typedef struct {
+  const node *sources[2];
+  bool is_formula;
+} origin;
+
+static bool add_source(origin *o, const node *source) {
+  int slot = o->sources[0] && o->sources[0] != source;
+  if (!source || (o->sources[slot] && o->sources[slot] != source)) return !source;
+  o->sources[slot] = source;
+  return true;
+}
+
+// A half's derivative is a formula in float32 (see tangent.c). It is made again, from the one or two halves or masks
+// that it widens, which take no more room than it does.
+static const origin *find_origins(const program *forward) {
+  origin *origins = scratch(origin, forward->nodes.count);
+  for (int i = 0; origins && i < forward->nodes.count; i++) {
+    const node *n = forward->nodes.items[i];
+    origin *o = &origins[i];
+    const node *x = n->prim == PRIM_CAST && n->type.dtype == VG_FLOAT32 ? n->args[0] : NULL;
+    if (x && x->owner && dtype_size(x->type.dtype) <= 2 && !origins[x->index].is_formula) {
+      *o = (origin){{x}, true};
+      continue;
+    }
+    bool can_be = n->prim == PRIM_APPLY || n->prim == PRIM_CAST || (n->count == 1 && is_free_view(n));
+    can_be &= n->type.dtype == VG_FLOAT32 || n->type.dtype == VG_BOOL;
+    for (int k = 0; can_be && k < n->count; k++) {
+      const origin *from = n->args[k]->owner ? &origins[n->args[k]->index] : NULL;
+      can_be = !from || (from->is_formula && add_source(o, from->sources[0]) && add_source(o, from->sources[1]));
+    }
+    o->is_formula = can_be && o->sources[0];
+  }
+  return origins;
+}
+
 // Decides, while the recording's trace is still open, which of its nodes must be KEPT.
 static bool choose_kept(recording *r, const node *turn) {
   if (failed()) return false;
@@ -94,13 +130,15 @@ static bool choose_kept(recording *r, const node *turn) {
   r->source = scratch(uint8_t, count);
   r->outer = scratch(node *, count);
   const bool *remakeable = find_remakeable(forward, turn);
+  const origin *origins = find_origins(forward);
   if (failed()) return false;
   r->count = count;
   visit_residuals(&r->tape, want_residual, r);
   for (int i = count - 1; i >= 0; i--) {
     node *n = forward->nodes.items[i];
     if (r->source[i] == UNWANTED) continue;
-    bool is_remade = n->prim != PRIM_INPUT && (remakeable[i] || (n->count == 1 && is_free_view(n)));
+    bool is_remade =
+        n->prim != PRIM_INPUT && (remakeable[i] || origins[i].is_formula || (n->count == 1 && is_free_view(n)));
     r->source[i] = is_remade ? REMADE : n == turn ? TURN : remakeable[i] ? CAPTURED : KEPT;
     for (int k = 0; is_remade && k < n->count; k++) want_residual(&n->args[k], r);
   }

@@ -2,7 +2,8 @@
 // Recording a tape replays the independent part, and keeps the values that the linear part needs: its residuals.
 //
 // Residuals made inside a body must get out of it. A branch returns them and a loop stacks them, one for each turn;
-// those that are quick to make again from what is outside are not kept at all. A gather's residual is its offsets and
+// those that are quick to make again from what is outside are not kept at all, and a formula on halves is kept as
+// those halves. A gather's residual is its offsets and
 // a product's is the other factor, so a loop over a Ref stacks what it read, never the Ref's whole value.
 // A loop directly inside another has one stack for all the turns of both, so that no turn copies a stack.
 // A loop whose count is REPLAYED keeps only its arguments: see checkpoints.h.

@@ -2,6 +2,8 @@
 //
 // Each value has one running cotangent. Reading a part of a value adds into a part of that, and branches and loops
 // take it in and hand it back, so the planner does all of it in place: n updates cost O(n), forwards and backwards.
+// A half's running cotangent is float32 once a loop adds to it, since small terms would otherwise be lost. It is
+// rounded when it is used.
 #include "ir/routine.h"
 #include "transform/checkpoints.h"
 #include "transform/passes.h"
@@ -19,10 +21,25 @@ static node *owner_of_cotangent(node *n) {
   return n;
 }
 
+static node *in_dtype(node *ct, dtype t) { return ct && ct->type.dtype != t ? ir_cast(ct, t) : ct; }
+
+static node *cotangent_as(node *ct, const value_type *type) {
+  return tangent_or_zeros(in_dtype(ct, type->dtype), type);
+}
+
+// The type of a value's running cotangent, which may be NULL.
+static value_type running_type(const node *n, const node *running) {
+  value_type type = n->type;
+  if (running && is_half(type.dtype)) type.dtype = running->type.dtype;
+  return type;
+}
+
 static void add_cotangent(const sweep *s, node *n, node *more) {
   if (!more || !is_linear(s->tape, n)) return;
   n = owner_of_cotangent(n);
-  s->cotangents[n->index] = tangent_sum(s->cotangents[n->index], ir_reshape(more, &n->type.shape));
+  node *running = s->cotangents[n->index];
+  dtype t = running && is_half(more->type.dtype) ? running->type.dtype : more->type.dtype;
+  s->cotangents[n->index] = tangent_sum(in_dtype(running, t), in_dtype(ir_reshape(more, &n->type.shape), t));
 }
 
 // Removes the running cotangent, for the caller to add to and put back.
@@ -33,7 +50,8 @@ static node *take_cotangent(const sweep *s, node *n) {
 }
 
 static void add_into_part(const sweep *s, node *n, const selection *part, node *more) {
-  add_cotangent(s, n, ir_update(tangent_or_zeros(take_cotangent(s, n), &n->type), part, more, REDUCE_SUM));
+  node *running = tangent_or_zeros(take_cotangent(s, n), &n->type);
+  if (running) add_cotangent(s, n, ir_update(running, part, in_dtype(more, running->type.dtype), REDUCE_SUM));
 }
 
 static node *known(const sweep *s, const node *n, int argument) {
@@ -198,7 +216,8 @@ static void transpose_cond(const sweep *s, const node *n, episode *e, node *cons
     transpose_body(is_checkpoint(n) ? &again : &e->bodies[b].tape, running + first, results);
     int count = 0;
     for (int i = first; i < n->count; i++) {
-      if (e->args[i]) outputs[count++] = tangent_or_zeros(running[i], &n->args[i]->type);
+      value_type type = running_type(n->args[i], before[i]);
+      if (e->args[i]) outputs[count++] = cotangent_as(running[i], &type);
     }
     bodies[b] = trace_end(count, outputs);
   }
@@ -206,6 +225,38 @@ static void transpose_cond(const sweep *s, const node *n, episode *e, node *cons
   for (int i = first; after && i < n->count; i++) {
     if (e->args[i]) add_cotangent(s, n->args[i], *after++);
   }
+}
+
+// Whether it is the loop's index, but for constant factors and terms.
+static bool follows_turn(const program *body, const node *n) {
+  while (n != body->inputs.items[0]) {
+    bool is_affine = n->prim == PRIM_APPLY && (n->op == OP_add || n->op == OP_subtract || n->op == OP_multiply);
+    if (is_affine ? n->args[0]->owner && n->args[1]->owner : n->prim != PRIM_CAST && n->prim != PRIM_CHECK)
+      return false;
+    n = n->args[is_affine && !n->args[0]->owner];
+  }
+  return true;
+}
+
+// Whether several turns may add to one element of the cotangent of this argument. They do not where each turn reads
+// only a row of its own, as a scan does.
+static bool turns_accumulate(const node *loop, int argument) {
+  const program *body = loop->control.bodies[0];
+  const node *input = body->inputs.items[argument];
+  if (argument < body->arity) return body->outputs.items[argument - 1] == input;
+  for (int i = 0; i < body->outputs.count; i++) {
+    if (body->outputs.items[i] == input) return true;
+  }
+  for (int i = 0; i < body->nodes.count; i++) {
+    const node *n = body->nodes.items[i];
+    for (int k = 0; k < n->count; k++) {
+      if (n->args[k] != input) continue;
+      bool is_row = n->prim == PRIM_GATHER && node_offsets(n) && input->type.shape.ndim > 0 &&
+                    node_size(n) * input->type.shape.dims[0] <= node_size(input);
+      if (!is_row || !follows_turn(body, node_offsets(n))) return true;
+    }
+  }
+  return false;
 }
 
 // The new loop carries the cotangent of each linear carry, and the running cotangent of each linear capture.
@@ -217,6 +268,7 @@ static void transpose_loop(const sweep *s, const node *n, episode *e, node *cons
   checkpoints saved = {0};
   if (is_replayed(n)) turns = checkpoints_begin(&saved, s->tape, n, turns);
   node *going = e->selector ? ir_with_number(OP_greater, turns, 0) : ir_number(VG_BOOL, true);
+  value_type *types = scratch(value_type, n->count);
   loop_builder loop;
   if (!loop_begin(&loop)) return;
   going = loop_carry(&loop, going, NULL);
@@ -226,10 +278,11 @@ static void transpose_loop(const sweep *s, const node *n, episode *e, node *cons
   node **recalled = is_replayed(n) ? checkpoints_recall(&saved, &loop, turn) : NULL;
   int stacks = loop.next.count - 1;
   for (int i = 1; i < n->count; i++) {
-    const value_type *type = &body->inputs.items[i]->type;
-    node **carried = i <= carries ? &outputs[i - 1] : &running[i];
-    if (e->args[i])
-      *carried = loop_carry(&loop, tangent_or_zeros(i <= carries ? results[i - 1] : running[i], type), type);
+    if (!e->args[i]) continue;
+    types[i] = running_type(body->inputs.items[i], running[i]);
+    if (is_half(types[i].dtype) && turns_accumulate(n, i)) types[i].dtype = VG_FLOAT32;
+    node *initial = cotangent_as(i <= carries ? results[i - 1] : running[i], &types[i]);
+    *(i <= carries ? &outputs[i - 1] : &running[i]) = loop_carry(&loop, initial, &types[i]);
   }
   tape again = {0};
   if (is_replayed(n)) {
@@ -239,7 +292,7 @@ static void transpose_loop(const sweep *s, const node *n, episode *e, node *cons
   }
   transpose_body(is_replayed(n) ? &again : &e->bodies->tape, running, outputs);
   for (int i = 1; i < n->count; i++) {
-    if (e->args[i]) loop_next(&loop, tangent_or_zeros(running[i], &body->inputs.items[i]->type));
+    if (e->args[i]) loop_next(&loop, cotangent_as(running[i], &types[i]));
   }
   node **after = loop_end(&loop, limit);
   if (after) after += stacks;
@@ -266,7 +319,7 @@ static void transpose_bodies(const sweep *s, const node *n) {
   node **results = scratch(node *, control_results(n));
   bool any = false;
   for (int i = n->index + 1; results && i < nodes->count && nodes->items[i]->prim == PRIM_RESULT; i++) {
-    any |= (results[nodes->items[i]->position] = s->cotangents[i]) != NULL;
+    any |= (results[nodes->items[i]->position] = in_dtype(s->cotangents[i], nodes->items[i]->type.dtype)) != NULL;
   }
   if (!any) return;
   if (n->prim == PRIM_PULLBACK) transpose_pullback(s, n, results);
@@ -286,7 +339,8 @@ static void transpose_body(const tape *t, node **inputs, node *const *outputs) {
     if (!t->linear[i] || n->prim == PRIM_INPUT || n->prim == PRIM_RESULT) continue;
     lines_follow(n);
     if (node_has_bodies(n)) transpose_bodies(&s, n);
-    if (s.cotangents[i]) transpose_node(&s, n, s.cotangents[i]);
+    node *ct = in_dtype(s.cotangents[i], n->type.dtype);
+    if (ct) transpose_node(&s, n, ct);
   }
   for (int i = 0; i < p->inputs.count; i++) inputs[i] = s.cotangents[p->inputs.items[i]->index];
 }
@@ -304,7 +358,7 @@ static program *trace_backward(recording *r, const program *linearised, int prim
   transpose_body(&r->tape, inputs, outputs);
   for (int i = primal_inputs; i < linearised->inputs.count; i++) {
     const value_type *type = &linearised->inputs.items[i]->type;
-    inputs[i] = ir_move(tangent_or_zeros(inputs[i], type), type->device);
+    inputs[i] = ir_move(cotangent_as(inputs[i], type), type->device);
   }
   return trace_end(linearised->inputs.count - primal_inputs, inputs + primal_inputs);
 }
