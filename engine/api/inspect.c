@@ -1,4 +1,4 @@
-// Entry points for the user's lines, explain and profiles.
+// Entry points for the user's lines, explain, profiles and the limits of devices.
 #include "api/inspect_binding.h"
 
 #include "api/call.h"
@@ -44,4 +44,14 @@ bool vg_profile_entry_at(vg_profile_entry *out, int position) {
   *out = (vg_profile_entry){e->kind, e->what.chars, .line = e->line, .calls = (double)e->calls, .seconds = e->seconds};
   snprintf(out->device, sizeof out->device, "%s", device_name(e->device).chars);
   return true;
+}
+
+vg_status vg_device_limits(char *lines, size_t capacity, const char *device) {
+  error_clear();
+  int number;
+  text out = {0};
+  if (device_by_name(device, &number)) device_describe_limits(number, &out);
+  snprintf(lines, capacity, "%s", out.length && !out.broken ? out.chars : "");
+  text_free(&out);
+  return error_status();
 }

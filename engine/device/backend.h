@@ -41,6 +41,11 @@ typedef struct {
   // False when the machine plainly has no such hardware. Loads no driver.
   bool (*hardware_likely)(void);
 
+  // Its limits, and the sizes that follow from them, for people. NULL for the CPU, as `pace` is.
+  void (*describe_limits)(int device, text *out);
+  // The most multiply-adds that a GPU does in a second, which it may have to measure. 0 if it does not run the dtype.
+  double (*pace)(int device, dtype t);
+
   // Called when some steps of a plan have become hot: the back end may compile the kernels and loops among them that
   // are its own, and note that in their `prepared`. `seconds` is about how long they take as they are. It sets no
   // error. These three are NULL for a back end that has no use for them.

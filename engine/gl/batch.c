@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/notice.h"
 #include "gl/knobs.h"
+#include "gl/probe.h"
 
 #include <string.h>
 
@@ -24,9 +25,6 @@ typedef struct {
   double share; // of a budget
 } copy_command;
 
-// The locations that shaders/common.glsl gives its uniforms.
-enum { FIRST_GROUP_LOCATION, WORDS_LOCATION };
-
 static void run_out_of_memory(void) {
   unsigned name = 0;
   gl.GenBuffers(1, &name);
@@ -38,7 +36,8 @@ static void run_out_of_memory(void) {
 static void run_dispatch(queue *q, command *self) {
   static atomic_int dispatched;
   const dispatch_command *d = (const dispatch_command *)self;
-  int64_t number = knobs.lose_context || knobs.late_memory ? ++dispatched : -1;
+  int64_t number = knobs.lose_context || knobs.late_memory || knobs.skip_dispatch ? ++dispatched : -1;
+  if (number == knobs.skip_dispatch) return;
   if (number == knobs.late_memory) {
     run_out_of_memory();
     return;
@@ -77,6 +76,7 @@ static void append(batch *b, command *c) {
 }
 
 bool batch_dispatch(batch *b, const dispatch *d) {
+  budget_expect(b->gpu, d->dtype, d->work);
   int quads = (int)divide_up(d->word_count, 4);
   dispatch_command *c = mem_zeroed(1, sizeof *c + (size_t)quads * 4 * sizeof *c->words);
   if (!c) return false;
@@ -166,9 +166,9 @@ static bool make_ready(gpu *g) {
 }
 
 // Asked before anything is uploaded for work that no shader could do.
-static bool has_dtypes(const abilities *can, const use *uses, int count) {
+static bool has_dtypes(gpu *g, const use *uses, int count) {
   for (const use *u = uses; u < uses + count; u++) {
-    if (u->dtype == VG_FLOAT64 && !can->float64) return false;
+    if (u->dtype == VG_FLOAT64 && !probe_runs_float64(g)) return false;
   }
   return true;
 }
@@ -237,9 +237,9 @@ outcome batch_run(int device, use *uses, int count, bool (*record)(batch *b, con
   if (!leave_other_gpus(g, uses, count)) return FAILED;
   if (!gpu_lock(g)) return DECLINED;
   batch b = {.gpu = g, .can = abilities_of(g), .end = &b.commands};
-  bool recorded = make_ready(g) && has_dtypes(b.can, uses, count);
+  bool recorded = make_ready(g) && has_dtypes(g, uses, count);
   for (int i = 0; i < count && recorded; i++) recorded = bring(&b, &uses[i]);
-  recorded = recorded && (!record || record(&b, work)) && !g->queue.lost;
+  recorded = recorded && (!record || record(&b, work)) && !g->queue.lost && !failed();
   recorded = recorded && g->shortages_seen == g->queue.shortages; // or what was brought may be spoiled
   (recorded ? commit : abandon)(&b, uses, count);
   for (int i = 0; i < b.temporary_count; i++) buffer_release(b.temporaries[i]);

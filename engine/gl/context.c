@@ -87,6 +87,16 @@ static bool set_up_texels(const abilities *can) {
   return true;
 }
 
+static void set_up_staging(context *c) {
+  c->staging_bytes = lowered(4 << 20, c->can.block);
+  c->staging[0] = c->staging[1] = 0;
+  for (int i = 0; i < 2 && c->can.wide; i++) {
+    gl.GenBuffers(1, &c->staging[i]);
+    gl.BindBuffer(GL_COPY_WRITE_BUFFER, c->staging[i]);
+    gl.BufferData(GL_COPY_WRITE_BUFFER, (intptr_t)c->staging_bytes, NULL, GL_STREAM_READ);
+  }
+}
+
 static bool describe(context *c, bool es) {
   static const char *const software[] = {"llvmpipe", "softpipe", "SwiftShader", "SWR", "Basic Render", NULL};
   const char *renderer = gl.GetString(GL_RENDERER), *version = gl.GetString(GL_VERSION);
@@ -97,6 +107,8 @@ static bool describe(context *c, bool es) {
   c->can.int64 = !es && has_extension("GL_ARB_gpu_shader_int64");
   query_limits(&c->can);
   c->can.texels = set_up_texels(&c->can);
+  set_up_staging(c);
+  c->own_memory = has_extension("GL_NVX_gpu_memory_info") ? query(GL_GPU_MEMORY_INFO_DEDICATED_VIDMEM_NVX) * 1024 : 0;
   c->reset_status = NULL;
   if (has_extension(es ? "GL_EXT_robustness" : "GL_ARB_robustness")) {
     c->reset_status = egl.GetProcAddress(es ? "glGetGraphicsResetStatusEXT" : "glGetGraphicsResetStatusARB");

@@ -25,6 +25,9 @@ typedef struct {
   unsigned (*reset_status)(void);
   abilities can;
   bool hardware;
+  int64_t own_memory;  // bytes that it does not share with the host, or 0 if the driver does not say
+  unsigned staging[2]; // buffers that results pass through on their way to the host; 0 on a software renderer
+  int64_t staging_bytes;
   char description[256];
 } context;
 

@@ -34,6 +34,7 @@ enum {
   GL_TEXTURE0 = 0x84c0,
   GL_PROGRAM_BINARY_LENGTH = 0x8741,
   GL_NUM_PROGRAM_BINARY_FORMATS = 0x87fe,
+  GL_STREAM_READ = 0x88e1,
   GL_DYNAMIC_COPY = 0x88ea,
   GL_COMPILE_STATUS = 0x8b81,
   GL_LINK_STATUS = 0x8b82,
@@ -41,6 +42,7 @@ enum {
   GL_MAX_TEXTURE_BUFFER_SIZE = 0x8c2b,
   GL_COPY_READ_BUFFER = 0x8f36,
   GL_COPY_WRITE_BUFFER = 0x8f37,
+  GL_GPU_MEMORY_INFO_DEDICATED_VIDMEM_NVX = 0x9047,
   GL_SHADER_STORAGE_BUFFER = 0x90d2,
   GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS = 0x90db,
   GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS = 0x90dd,
@@ -114,7 +116,6 @@ enum {
   X(void, Finish, void)
 
 #define DESKTOP_GL_FUNCTIONS(X)                                                                                        \
-  X(void, GetBufferSubData, unsigned, intptr_t, intptr_t, void *)                                                      \
   X(void, GenTextures, int, unsigned *)                                                                                \
   X(void, ActiveTexture, unsigned)                                                                                     \
   X(void, BindTexture, unsigned, unsigned)                                                                             \

@@ -4,9 +4,11 @@
 #include "gl/emit.h"
 #include "gl/interface.h"
 #include "gl/launch.h"
+#include "gl/probe.h"
 #include "gl/routines.h"
 
 #include <glob.h>
+#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -174,6 +176,28 @@ static bool open_device(int device, device_info *info) {
   return true;
 }
 
+static void describe_limits(int device, text *out) {
+  gpu *g = gpu_if_started(device);
+  if (!g || !gpu_lock(g)) return;
+  const abilities *can = abilities_of(g);
+  const char *float64 = !can->float64 ? "no" : probe_runs_float64(g) ? "native" : "emulated";
+  text_format(out, "%s float64, %s int64, program binaries %s\n", float64, can->int64 ? "native" : "emulated",
+              can->binaries ? "kept" : "not offered");
+  text_format(out, "%d groups of %d, %d blocks of %" PRId64 " KiB, %d uniform words, %d loop turns\n", can->groups,
+              can->group, can->bindings, can->block >> 10, can->words, can->loops);
+  text_format(out, "a pool of %" PRId64 " MiB, jobs of %.3g operations", storage_pool_limit(g) >> 20,
+              (double)work_budget(g, VG_FLOAT32));
+  gpu_unlock(g);
+}
+
+static double best_pace(int device, dtype t) {
+  gpu *g = gpu_if_started(device);
+  if (!g || !gpu_lock(g)) return 0;
+  double pace = probe_pace(g, t);
+  gpu_unlock(g);
+  return pace;
+}
+
 static bool hardware_likely(void) {
   static const char *const nodes[] = {"/dev/nvidiactl", "/dev/dxg", "/dev/mali0"};
   for (size_t i = 0; i < sizeof nodes / sizeof *nodes; i++) {
@@ -190,6 +214,8 @@ const backend gl_backend = {
     .count = count_devices,
     .open = open_device,
     .hardware_likely = hardware_likely,
+    .describe_limits = describe_limits,
+    .pace = best_pace,
     .run_kernel = run_kernel,
     .matmul = matmul,
     .cumulate = cumulate,

@@ -3,7 +3,13 @@
 #include "device/backend.h"
 #include "gl/queue.h"
 
-enum { POOL_SLOTS = 256, PROGRAM_BUCKETS = 512, CHECK_SLOTS = 256 };
+enum { SIZE_CLASSES = 512, PROGRAM_BUCKETS = 512, CHECK_SLOTS = 256 };
+
+// A figure of gl/probe.h, which is 0 while it is not known.
+typedef struct {
+  double value;
+  bool sought, measured;
+} finding;
 
 typedef struct {
   queue queue;
@@ -15,10 +21,14 @@ typedef struct {
   int shortages_seen; // those of the queue's that have been dealt with
 
   struct {
-    struct storage *idle[POOL_SLOTS]; // oldest first
-    int count;
-    int64_t idle_bytes, allocated_bytes;
+    struct storage *idle[SIZE_CLASSES]; // a list for each
+    int64_t last_used[SIZE_CLASSES], uses;
+    int64_t count, idle_bytes, allocated_bytes;
   } pool;
+  struct {
+    finding paces[2], emulation; // the second pace is float64's
+    double budgets_spent[2];     // before the pace was known
+  } probed;
   struct {
     struct program *buckets[PROGRAM_BUCKETS];
     int count;

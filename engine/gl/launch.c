@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "gl/emit.h"
 #include "gl/loops.h"
+#include "gl/probe.h"
 #include "gl/schedule.h"
 #include "gl/tiling.h"
 
@@ -385,6 +386,7 @@ static bool positions_fit(const launch *l) {
 
 static bool record_job(job *j) {
   const launch *l = j->launch;
+  if (j->dtype == VG_FLOAT64 && !probe_runs_float64(j->batch->gpu)) return false;
   variant any = variant_for(l->kernel->form, 0, 0);
   interface_plan(&j->io, l->kernel, &any, j->batch->can);
   const port *gather = share_pack(j);

@@ -39,6 +39,9 @@ typedef struct program {
   _Alignas(8) char subject[];
 } program;
 
+// The locations that shaders/common.glsl gives its uniforms.
+enum { FIRST_GROUP_LOCATION, WORDS_LOCATION };
+
 // NULL if it cannot be had; an error is set only when the host is out of memory.
 program *program_get(gpu *g, const recipe *r);
 // No unsent command may be using them.

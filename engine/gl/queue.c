@@ -20,7 +20,7 @@ bool queue_check(queue *q) {
   return !q->lost;
 }
 
-static void flush(queue *q) {
+void queue_flush(queue *q) {
   trace_driver("flush");
   gl.Flush();
   q->unflushed = 0;
@@ -29,7 +29,7 @@ static void flush(queue *q) {
 void queue_spend(queue *q, double share) {
   const double least = 1.0 / 1024; // the smallest command takes some microseconds
   if (share < least) share = least;
-  if (q->unflushed > 0 && q->unflushed + share > 1) flush(q);
+  if (q->unflushed > 0 && q->unflushed + share > 1) queue_flush(q);
   q->unflushed += share;
 }
 
@@ -43,7 +43,7 @@ static void run_command(queue *q) {
   pthread_mutex_lock(&q->mutex);
   if (q->first || q->call || q->lost) return;
   pthread_mutex_unlock(&q->mutex);
-  flush(q); // nothing more is coming, so the device should start on what it has
+  queue_flush(q); // nothing more is coming, so the device should start on what it has
   pthread_mutex_lock(&q->mutex);
 }
 

@@ -46,6 +46,8 @@ bool queue_call(queue *q, void (*call)(queue *q, void *argument), void *argument
 bool queue_call_within(queue *q, int64_t milliseconds, void (*call)(queue *q, void *argument), void *argument);
 // For the queue's own thread, in a call: asks the driver whether all is well, and sets `lost` if not.
 bool queue_check(queue *q);
+// For the queue's own thread: has the device start on what it has been given, as one job.
+void queue_flush(queue *q);
 // For the queue's own thread, before it gives the driver work that is `share` of a budget (gl/budget.h). Flushes first,
 // if that would otherwise make one job of more than a budget.
 void queue_spend(queue *q, double share);

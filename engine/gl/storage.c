@@ -13,15 +13,23 @@
 // Writes up to this size are copied into their command, so that the caller need not wait.
 enum { SMALL_WRITE = 1 << 14 };
 
-// Eight sizes to each power of two.
-static int64_t size_class(int64_t bytes) {
+// Each costs the driver memory of its own, however small it is.
+enum { MOST_IDLE = 1 << 14 };
+
+// Eight sizes to each power of two. Rounds `*bytes` up to the next, and returns its number.
+static int size_class(int64_t *bytes) {
   int64_t step = 256;
-  while (step * 16 < bytes) step *= 2;
-  return round_up(bytes, step);
+  int doublings = 0;
+  for (; step * 16 < *bytes; step *= 2) doublings++;
+  *bytes = round_up(*bytes, step);
+  return 8 * doublings + (int)(*bytes / step);
 }
 
-// A software renderer's pool is the host's own memory.
-static int64_t pool_limit(const gpu *g) { return g->info.hardware ? 1 << 30 : 1 << 27; }
+// What a GPU does not have to itself is the host's memory, which other programs need too.
+int64_t storage_pool_limit(const gpu *g) {
+  if (!g->info.hardware) return 1 << 27;
+  return larger(g->queue.context.own_memory / 8, smaller((int64_t)(memory_limit() / 32), 1 << 29));
+}
 
 static void run_deletion(queue *q, command *self) { context_delete_buffer(&q->context, ((storage *)self)->name); }
 
@@ -35,26 +43,42 @@ static void destroy(gpu *g, storage *s) {
   queue_send(&g->queue, &s->deletion);
 }
 
-static storage *remove_idle(gpu *g, int slot) {
-  storage *s = g->pool.idle[slot];
+static storage *remove_idle(gpu *g, int class) {
+  storage *s = g->pool.idle[class];
+  g->pool.idle[class] = s->next_idle;
   g->pool.count--;
-  for (int i = slot; i < g->pool.count; i++) g->pool.idle[i] = g->pool.idle[i + 1];
   g->pool.idle_bytes -= s->capacity;
   return s;
 }
 
+static int stalest_class(const gpu *g) {
+  int found = -1;
+  for (int class = 0; class < SIZE_CLASSES; class ++) {
+    if (g->pool.idle[class] && (found < 0 || g->pool.last_used[class] < g->pool.last_used[found])) found = class;
+  }
+  return found;
+}
+
 void storage_trim(gpu *g) {
-  while (g->pool.count) destroy(g, remove_idle(g, g->pool.count - 1));
+  for (int class = 0; class < SIZE_CLASSES; class ++) {
+    while (g->pool.idle[class]) destroy(g, remove_idle(g, class));
+  }
 }
 
 void storage_give_back(gpu *g, storage *s) {
-  if (storage_is_lost(g, s) || s->capacity > pool_limit(g)) {
+  int64_t limit = storage_pool_limit(g);
+  if (storage_is_lost(g, s) || s->capacity > limit) {
     destroy(g, s);
     return;
   }
-  while (g->pool.count == POOL_SLOTS || g->pool.idle_bytes + s->capacity > pool_limit(g)) destroy(g, remove_idle(g, 0));
+  while (g->pool.count == MOST_IDLE || g->pool.idle_bytes + s->capacity > limit)
+    destroy(g, remove_idle(g, stalest_class(g)));
+  int class = size_class(&s->capacity);
   s->written_in = 0;
-  g->pool.idle[g->pool.count++] = s;
+  s->next_idle = g->pool.idle[class];
+  g->pool.idle[class] = s;
+  g->pool.last_used[class] = ++g->pool.uses;
+  g->pool.count++;
   g->pool.idle_bytes += s->capacity;
 }
 
@@ -83,10 +107,9 @@ static bool allocate(gpu *g, storage *s) {
 
 storage *storage_take(gpu *g, int64_t bytes) {
   static atomic_bool warned;
-  int64_t capacity = size_class(bytes);
-  for (int i = g->pool.count; i-- > 0;) {
-    if (g->pool.idle[i]->capacity == capacity) return remove_idle(g, i);
-  }
+  int64_t capacity = bytes;
+  int class = size_class(&capacity);
+  if (g->pool.idle[class]) return remove_idle(g, class);
   storage *s = mem_new(storage, 1);
   if (!s) return NULL;
   *s = (storage){.generation = g->generation, .capacity = capacity};
@@ -116,6 +139,7 @@ typedef struct {
 static void run_write(queue *q, command *self) {
   (void)q;
   const transfer *t = (const transfer *)self;
+  trace_driver("write: %" PRId64 " bytes", t->bytes);
   gl.BindBuffer(GL_COPY_WRITE_BUFFER, t->name);
   gl.BufferSubData(GL_COPY_WRITE_BUFFER, 0, (intptr_t)t->bytes, t->host);
 }
@@ -136,23 +160,40 @@ bool storage_write(gpu *g, storage *s, const void *host, int64_t bytes) {
   return !g->queue.lost;
 }
 
-// Mapping is all that GLES has. Desktop drivers take it as a hint to move the buffer out of video memory.
-static bool read_by_mapping(const transfer *t) {
-  const void *mapped = gl.MapBufferRange(GL_COPY_READ_BUFFER, (intptr_t)t->start, (intptr_t)t->bytes, GL_MAP_READ_BIT);
+static bool read_mapped(unsigned name, int64_t start, int64_t bytes, void *host) {
+  gl.BindBuffer(GL_COPY_READ_BUFFER, name);
+  const void *mapped = gl.MapBufferRange(GL_COPY_READ_BUFFER, (intptr_t)start, (intptr_t)bytes, GL_MAP_READ_BIT);
   if (!mapped) return false;
-  memcpy(t->host, mapped, (size_t)t->bytes);
+  memcpy(host, mapped, (size_t)bytes);
   return gl.UnmapBuffer(GL_COPY_READ_BUFFER);
+}
+
+// A driver may move a buffer that the host reads out of video memory for good, and the pool would then hand it to other
+// work. So the host reads only the staging buffers: one, while the GPU fills the other.
+static bool read_staged(queue *q, const transfer *t) {
+  const context *c = &q->context;
+  int64_t step = c->staging_bytes, pieces = divide_up(t->bytes, step);
+  for (int64_t i = 0; i <= pieces; i++) {
+    if (i < pieces) {
+      int64_t bytes = smaller(step, t->bytes - i * step);
+      trace_driver("stage: %" PRId64 " bytes", bytes);
+      gl.BindBuffer(GL_COPY_READ_BUFFER, t->name);
+      gl.BindBuffer(GL_COPY_WRITE_BUFFER, c->staging[i % 2]);
+      gl.CopyBufferSubData(GL_COPY_READ_BUFFER, GL_COPY_WRITE_BUFFER, (intptr_t)(t->start + i * step), 0,
+                           (intptr_t)bytes);
+      queue_flush(q);
+    }
+    int64_t done = (i - 1) * step;
+    if (i && !read_mapped(c->staging[(i - 1) % 2], 0, smaller(step, t->bytes - done), (char *)t->host + done))
+      return false;
+  }
+  return true;
 }
 
 static void call_read(queue *q, void *argument) {
   const transfer *t = argument;
-  if (q->lost) return;
-  gl.BindBuffer(GL_COPY_READ_BUFFER, t->name);
-  if (!q->context.can.es) {
-    gl.GetBufferSubData(GL_COPY_READ_BUFFER, (intptr_t)t->start, (intptr_t)t->bytes, t->host);
-  } else if (!read_by_mapping(t)) {
-    q->lost = true;
-  }
+  if (q->lost || !t->bytes) return;
+  if (!(q->context.staging[0] ? read_staged(q, t) : read_mapped(t->name, t->start, t->bytes, t->host))) q->lost = true;
   queue_check(q);
 }
 

@@ -5,6 +5,7 @@
 // A buffer object may be larger than a storage block: shaders see it through windows.
 typedef struct storage {
   command deletion; // so that letting go never needs memory
+  struct storage *next_idle;
   unsigned name;
   int generation;
   int64_t written_in; // a period of the queue, or 0
@@ -21,6 +22,8 @@ storage *storage_take(gpu *g, int64_t bytes);
 // Commands already sent may still be using it.
 void storage_give_back(gpu *g, storage *s);
 void storage_trim(gpu *g);
+// The most bytes that wait to be used again.
+int64_t storage_pool_limit(const gpu *g);
 static inline bool storage_is_lost(const gpu *g, const storage *s) {
   return g->queue.lost || s->generation != g->generation;
 }

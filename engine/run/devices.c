@@ -41,6 +41,10 @@ static int own_number(int device) { return device - range_of(device)->first + 1;
 
 bool device_open(int device, device_info *info) { return backend_of(device)->open(own_number(device), info); }
 
+void device_describe_limits(int device, text *out) {
+  if (backend_of(device)->describe_limits) backend_of(device)->describe_limits(own_number(device), out);
+}
+
 bool device_map_limits(int device, map_limits *limits) {
   device_info info = {0};
   bool opened = device_open(device, &info);

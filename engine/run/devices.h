@@ -17,6 +17,9 @@ int device_at(int position);
 // Starts the device if need be, and describes it.
 bool device_open(int device, device_info *info);
 
+// Lines for people about the limits of a device that is open. The CPU has none.
+void device_describe_limits(int device, text *out);
+
 // Under `auto`, moves an operand to a hardware GPU if the work is quicker there.
 node *place_for_work(node *x, workload load);
 

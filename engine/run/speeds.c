@@ -1,7 +1,7 @@
 // Each figure is the best of a few runs of one probe. They go straight to the back ends, so none can fall back.
 //
-// The CPU's arithmetic is that of a matmul. A GPU's is that of a short chain of products and sums, since its matmul may
-// take minutes to compile where the dtype is emulated.
+// The CPU's arithmetic is that of a matmul. A GPU's matmul may take seconds to compile, so it is taken to reach half
+// of the best pace that its back end knows of.
 #include "run/speeds.h"
 
 #include "base/error.h"
@@ -14,25 +14,20 @@
 #include <string.h>
 #include <time.h>
 
-enum { PROBE_BYTES = 8 << 20, CHAIN = 32, SIDE = 512, RUNS = 4 };
+enum { PROBE_BYTES = 8 << 20, SIDE = 512, RUNS = 4 };
 
 typedef struct {
   const backend *backend;
   array from, to;
-  int products; // of each element
 } probe;
 
 static bool wait_for(const buffer *b) { return !b->remote || b->remote->calls->wait(b->remote); }
 
-static bool run_chain(const probe *p) {
-  instruction code[2 + 2 * CHAIN] = {{K_LOAD, .dtype = p->from.dtype}};
-  int last = 2 * p->products;
-  for (int n = 1; n <= last; n++)
-    code[n] = (instruction){K_APPLY, n % 2 ? OP_multiply : OP_add, p->from.dtype, .args = {(uint16_t)(n - 1), 0}};
-  code[last + 1] = (instruction){K_STORE, .dtype = p->from.dtype, .slot = 1, .args = {(uint16_t)last}};
-  kernel chain = kernel_describe(code, last + 2);
+static bool run_copy(const probe *p) {
+  const instruction code[] = {{K_LOAD, .dtype = p->from.dtype}, {K_STORE, .dtype = p->from.dtype, .slot = 1}};
+  kernel copy = kernel_describe(code, 2);
   operand operands[] = {operand_of(&p->from), operand_of(&p->to)};
-  launch l = {.kernel = &chain, .space = p->to.shape, .operands = operands};
+  launch l = {.kernel = &copy, .space = p->to.shape, .operands = operands};
   launch_normalise(&l, 0);
   return p->backend->run_kernel(1, &l) == RAN && wait_for(p->to.buffer);
 }
@@ -66,16 +61,16 @@ static bool time_each(double *seconds, double count, bool (*run)(const probe *),
 
 // The GPU comes first, since it may decline the dtype.
 static bool run_probes(probe *p, speeds *found) {
-  void *zeros = buffer_host_to_write(p->from.buffer);
+  double best = p->backend->pace(1, p->from.dtype);
+  void *zeros = best > 0 ? buffer_host_to_write(p->from.buffer) : NULL;
   if (!zeros) return false;
+  found->gpu.product = 2 / best;
   memset(zeros, 0, PROBE_BYTES);
-  probe chain = *p, on_cpu = *p;
-  chain.products = CHAIN;
+  probe on_cpu = *p;
   on_cpu.backend = &cpu_backend;
-  return time_each(&found->gpu.byte, 2.0 * PROBE_BYTES, run_chain, p) &&
-         time_each(&found->gpu.product, (double)shape_size(&p->to.shape) * CHAIN, run_chain, &chain) &&
+  return time_each(&found->gpu.byte, 2.0 * PROBE_BYTES, run_copy, p) &&
          time_each(&found->transfer, 2.0 * PROBE_BYTES, run_round_trip, p) &&
-         time_each(&found->cpu.byte, 2.0 * PROBE_BYTES, run_chain, &on_cpu) &&
+         time_each(&found->cpu.byte, 2.0 * PROBE_BYTES, run_copy, &on_cpu) &&
          time_each(&found->cpu.product, (double)SIDE * SIDE * SIDE, run_matmul, &on_cpu);
 }
 

@@ -64,6 +64,45 @@ describe("auto, with a hardware GPU,", function()
   end)
 end)
 
+describe("float64 that the driver emulates", function()
+  local WARNING = "warning: gl:1 only emulates float64"
+
+  -- Returns what the script printed, the warnings, and the kinds of shader that were built.
+  local function outcome(knobs, script, cache)
+    local env = { force_gl_renderer = "A GPU", VGPU_GL = knobs, VGPU_GL_DUMP = support.scratch() }
+    env.VGPU_CACHE_DIR = cache or support.scratch()
+    local result = support.run_lua('local vg = require "vgpu"\n' .. script, { env = env })
+    local kinds = support.succeeds(support.run { "ls", env.VGPU_GL_DUMP }):gsub("%-%x+%.comp\n", " ")
+    return { support.succeeds(result), select(2, result.stderr:gsub(WARNING, "")), kinds }
+  end
+
+  it("runs on the CPU with one warning, which two tiny shaders decide once for the machine", function()
+    local cache, script = support.scratch(), [[
+      local x, single = vg.arange(4):to "gl", vg.array({ 1, 2 }, { dtype = "float32", device = "gl" })
+      print(x:softmax():argmax():item(), x:dot(x):item(), (single:astype "float64" / 3):sum():astype("float32"):item())
+      print(vg.stats().gpu_calls, single:cumsum()[2], vg.stats().gpu_calls)
+    ]]
+    assert.same({ "4\t14\t1\n0\t3\t1\n", 1, "cumulate probe probe " }, outcome("soft_float64", script, cache))
+    assert.same({ "4\t14\t1\n0\t3\t1\n", 1, "cumulate " }, outcome("soft_float64", script, cache))
+  end)
+
+  it("is not suspected of a GPU that has float64", function()
+    local script = 'print(vg.arange(4):to("gl"):cumsum()[4], vg.stats().fallbacks)'
+    assert.same({ "6\t0\n", 0, "cumulate probe probe " }, outcome("", script))
+  end)
+
+  it("is kept from the GPU by auto, and a small script does not wait to learn that", function()
+    local script = [[
+      vg.config { software_gpu = true, gpu_threshold = 1000 }
+      local x = vg.eval(vg.ones(%d, %d))
+      print(x:matmul(x).device, x:matmul(x).device, vg.stats().fallbacks)
+    ]]
+    local knobs = "soft_float64,speed=1000000000"
+    assert.same({ "cpu\tcpu\t0\n", 0, "" }, outcome(knobs, script:format(30, 30)))
+    assert.same({ "cpu\tcpu\t0\n", 1, "probe probe " }, outcome(knobs, script:format(90, 90)))
+  end)
+end)
+
 describe("a second GPU", function()
   it("has a name, runs work, and trades tensors with the first through the host", function()
     local script = [[

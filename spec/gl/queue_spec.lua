@@ -3,10 +3,14 @@
 local support = require "spec.support"
 
 -- Returns what the script printed, and the trace.
-local function traced(knobs, script)
-  local result = support.run_lua('local vg = require "vgpu"\n' .. script, { env = { VGPU_GL = "trace," .. knobs } })
+local function traced(knobs, script, env)
+  env = env or {}
+  env.VGPU_GL = "trace," .. knobs
+  local result = support.run_lua('local vg = require "vgpu"\n' .. script, { env = env })
   return support.succeeds(result), (result.stderr:gsub("vgpu: ", ""))
 end
+
+local function count(text, pattern) return (select(2, text:gsub(pattern, ""))) end
 
 -- For each kind of shader, its dispatches; and the largest share of a budget that came between two flushes.
 local function jobs(trace)
@@ -47,5 +51,85 @@ describe("the budget of work", function()
       return jobs(trace).map
     end
     assert.is_true(dispatches "float64" > 4 * dispatches "float32")
+  end)
+
+  -- Mesa can give llvmpipe a hardware GPU's name.
+  it("is cautious on a hardware GPU, until enough work has had it measured, once for the machine", function()
+    local env = { force_gl_renderer = "A GPU", VGPU_CACHE_DIR = support.scratch(), VGPU_LOG = "1" }
+    local function share_and_probes(times)
+      local _, trace = traced("", ([[
+        local x = vg.ones(2 ^ 20, "float32"):to "gl"
+        for _ = 1, %d do vg.eval(x * x):free() end
+      ]]):format(times), env)
+      return tonumber(trace:match "dispatch map: %d+ groups, (%S+)"), count(trace, "GFLOP/s")
+    end
+    local cautious, probes = share_and_probes(1)
+    assert.same({ cautious, 0, 1 }, { share_and_probes(1), probes, select(2, share_and_probes(17 / cautious)) })
+    local measured, more_probes = share_and_probes(1)
+    assert.equal(0, more_probes)
+    assert.are_not.equal(cautious, measured)
+  end)
+end)
+
+describe("reading a result", function()
+  for _, dialect in ipairs { "as_hardware", "as_hardware,es" } do
+    it("goes through the staging buffers, in pieces, under " .. dialect, function()
+      local _, trace = traced(dialect .. ",block=65536", [[
+        local want = vg.eval(vg.arange(300001, { dtype = "int32" }))
+        local x = vg.eval(want:to "gl" + 1)
+        assert(x[299999] == 299999 and vg.array_equal(x:to "cpu", want + 1) and vg.stats().fallbacks == 0)
+      ]])
+      local function pieces(bytes) return count(trace, "stage: " .. bytes .. " ") end
+      assert.same({ 1, 18, 1 }, { pieces(4), pieces(65536), pieces(20356) })
+    end)
+  end
+end)
+
+describe("a steady training step", function()
+  it("never waits for the driver", function()
+    local _, trace = traced("as_hardware", [[
+      vg.config { dtype = "float32" }
+      local function random(...) return vg.eval(vg.randn(...) * 0.05):to "gl" end
+      local x, targets = random(32, 784), vg.eval(random(32, 10):softmax())
+      local weights = { random(784, 128), random(128), random(128, 10), random(10) }
+      local function loss(w)
+        return -(((x:matmul(w[1]) + w[2]):relu():matmul(w[3]) + w[4]):log_softmax() * targets):sum(2):mean()
+      end
+      local step = vg.jit(function(w, rate)
+        return vg.tree_map(function(value, slope) return value - rate * slope end, w, vg.grad(loss)(w))
+      end)
+      local function train(steps)
+        for i = 1, steps do
+          weights = step(weights, 0.1 / i)
+          collectgarbage()
+        end
+        vg.eval(weights[1])
+        vg.stats()
+      end
+      train(3)
+      io.stderr:write "steady\n"
+      train(5)
+      assert(vg.stats().fallbacks == 0)
+    ]])
+    local steady = trace:match "steady\n(.*)"
+    assert.is_true(count(steady, "dispatch matmul") >= 5 * 3)
+    assert.equal(0, count(steady:match "(.*)dispatch", "gl: wait"))
+  end)
+
+  it("finds all of its small buffers in the pool, however many were freed together", function()
+    local _, trace = traced("", [[
+      local x = vg.eval(vg.ones(4, "float32", "gl") + 1)
+      local add = vg.jit(function(v) return v + 1 end)
+      for _ = 1, 2 do
+        io.stderr:write "round\n"
+        vg.scope(function()
+          local all = {}
+          for i = 1, 1000 do all[i] = add(x) end
+          vg.eval(all[1000])
+        end)
+        vg.stats()
+      end
+    ]])
+    assert.equal(0, count(trace:match ".*round\n(.*)dispatch", "gl: wait"))
   end)
 end)
