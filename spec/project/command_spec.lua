@@ -78,6 +78,34 @@ describe("the vgpu command", function()
   end)
 end)
 
+describe("vgpu check", function()
+  local function check(env, ...) return support.run({ VGPU, "check", ... }, { env = env, timeout = 120 }) end
+
+  it("compares and times the chosen device, and names a software renderer as such", function()
+    local report = support.succeeds(check({ VGPU_GL = "es" }, "--device", "gl"))
+    for _, line in ipairs {
+      "renderer +software", "special values, float32 +agrees", "copy +[%d.]+ GB/s", "launch +[%d.]+ us",
+      "softmax +[%d.]+ GB/s, %d+%% of copy", "matmul +[%d.]+ GFLOP/s", "limits +no float64", "fallbacks +0\n",
+    } do
+      assert.matches("\n  " .. line, report)
+    end
+    assert.matches("VGPU_GL=es.*\n8 agreed, 0 failed", report)
+    assert.is_nil(report:find "cpu against")
+  end)
+
+  it("fails when a dispatch silently does nothing, or when work falls back", function()
+    local result = check({ VGPU_GL = "es,skip_dispatch=1,fail_compile=10" }, "--device", "gl")
+    fails(result, 1, "the check failed")
+    assert.matches("special values, float32 +FAILED: [^\n]* differ; number", result.stdout)
+    assert.matches("a kernel, float32 +FAILED: it fell back", result.stdout)
+  end)
+
+  it("checks the CPU where there is no GPU", function()
+    local report = support.succeeds(check { __EGL_VENDOR_LIBRARY_FILENAMES = "/nonexistent" })
+    assert.matches("\ngl +not available.*cpu against plain Lua.*GFLOP/s.*\n8 agreed, 0 failed", report)
+  end)
+end)
+
 describe("the vgpu command, wrapped in plain Lua as LuaRocks does", function()
   -- The module is in a folder that only the wrapper names.
   local function wrapped(words, environment)

@@ -1,4 +1,4 @@
--- The subcommands: vgpu info, vgpu ops and vgpu cache.
+-- The subcommands: vgpu info, vgpu check, vgpu ops and vgpu cache.
 
 local pretty = require "vgpu.cli.pretty"
 local vg = require "vgpu"
@@ -34,6 +34,11 @@ function commands.info()
     row("gl", "not available: %s", (tostring(reason):gsub("^.-config: ", "")))
   end
   row("cache", "%s", describe_cache())
+end
+
+function commands.check()
+  commands.info()
+  require "vgpu.cli.check"()
 end
 
 ---@param name string? an op to describe, in place of the list

@@ -11,6 +11,7 @@ local USAGE = [[
 usage: vgpu [options]                     open the prompt, with vg loaded
        vgpu [options] script.lua [args]   run a script; - is standard input
        vgpu info                          show the version, the devices and the cache
+       vgpu check                         test and time each device, and print a report
        vgpu ops [name]                    list the ops, or describe one
        vgpu cache [clear]                 show or empty the disk cache of kernels
 
@@ -28,6 +29,7 @@ local FLAGS = { ["-h"] = "help", ["--help"] = "help", ["-v"] = "version", ["--ve
 -- Whether each subcommand accepts a word after it.
 local COMMANDS = {
   info = function() return false end,
+  check = function() return false end,
   ops = function() return true end,
   cache = function(word) return word == "clear" end,
 }
