@@ -5,6 +5,7 @@
 # make lint      runs the linters; `make format` lays out the C code
 # make reference rewrites docs/reference.md and the editor definitions
 # make install   copies the module, the command and the C library under PREFIX; `make rock` packs the latest commit
+# make bundle    packs vgpu, LuaJIT and the libraries into one archive, for a machine that has only a GL driver
 # docs/guide/building.md has the rest: test-asan, test-tsan, test-luajit, fuzz, cross, musl and gl-stats.
 # Those, demo, test, bench and lint first install the Debian packages that they lack.
 
@@ -104,7 +105,7 @@ rock:
 	sed 's|git+file://[^"]*|git+file://$(CURDIR)|' rockspec/vgpu-scm-1.rockspec > $(BUILD)/rock/vgpu-scm-1.rockspec
 	cd $(BUILD)/rock && luarocks pack vgpu-scm-1.rockspec
 
-include tools/conda.mk tools/cross.mk tools/gl_stats.mk tools/lint.mk tools/reference.mk tools/sanitize.mk
+include tools/bundle.mk tools/conda.mk tools/cross.mk tools/gl_stats.mk tools/lint.mk tools/reference.mk tools/sanitize.mk
 include spec/bench/rules.mk spec/fuzz/rules.mk
 
 clean:
