@@ -385,6 +385,13 @@ tensors.on_each_device("the list that split returns", function()
     end
   end)
 
+  it("takes a loop's counter as a position, but not 0", function()
+    local keys = vg.random.split(vg.random.key(1), 3)
+    local last = vg.fori_loop(1, 2, function(i) return draw(keys[i]) end, draw(keys[3]))
+    assert.is_true(last == draw(keys[2]) and keys[4] == nil)
+    raises(function() return keys[0] end, "start at 1")
+  end)
+
   it("stays a list where it is shared, or holds keys no more", function()
     local keys = vg.random.split(vg.random.key(1), 3)
     local picked = vg.vmap(function(_, shared) return shared[3] end, { in_axes = { 1, false } })(vg.ones(4), keys)

@@ -160,6 +160,11 @@ describe("a layer", function()
     assert.is_true(draws[1] == draws[2] and #vg.unique(draws[1], { axis = 1 }) == 4)
   end)
 
+  it("promotes as conv2d does, without conjugating: conv_transpose2d", function()
+    local y = vg.conv_transpose2d(vg.full({ 1, 1, 1 }, 1i), vg.full({ 1, 1, 1, 1 }, vg.complex(2, 1)))
+    same(y:ravel(), vg.complex({ -1 }, { 2 }))
+  end)
+
   it("resizes each axis in turn, by the factor as given unless it is recomputed", function()
     local ramp = tensors.counting { 1, 1, 2, 2, 2 }
     local want = 1 + vg.tensordot(vg.array { 4, 2, 1 }, vg.indices { 3, 3, 3 } - 1, 1) / 2

@@ -210,7 +210,7 @@ trees.AS_ROWS = {}
 ---@param axes? (integer|false)[] what each leaf is mapped along, if not every one is along its first axis
 ---@return vgpu.Structure structure
 ---@return any[] leaves
----@return (integer|false)[] axes
+---@return (integer|false)[] axes none, if none were given
 function trees.stack_rows(structure, leaves, axes)
   local kept, kept_axes, used = {}, {}, 0
   local function rows_of(branch)
@@ -224,7 +224,7 @@ function trees.stack_rows(structure, leaves, axes)
   local function walk(part)
     local rows = part.keys and rows_of(part)
     if rows or part == LEAF then
-      kept[#kept + 1], kept_axes[#kept + 1] = rows or leaves[used + 1], not axes and 1 or axes[used + 1]
+      kept[#kept + 1], kept_axes[#kept + 1] = rows or leaves[used + 1], axes and axes[used + 1]
       used = used + (rows and #part.keys or 1)
       return LEAF
     end

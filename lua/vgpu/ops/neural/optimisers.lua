@@ -93,6 +93,7 @@ end
 ---@param names string[] of its slots
 ---@return vgpu.Tensor step the number of the one to take now
 local function next_step(state, names)
+  ---@type table<string, boolean>, any
   local wanted, step = { step = true }, type(state) == "table" and state.step
   local is_state = values.is_tensor(step) and step.dtype == "int32" and step.ndim == 0
   for _, name in ipairs(names) do

@@ -5,12 +5,13 @@ local compile = require "vgpu.trace.jit"
 local engine = require "vgpu.core.engine"
 local errors = require "vgpu.core.errors"
 local index = require "vgpu.core.index"
-local library = require("vgpu.names.registry").library
+local registry = require "vgpu.names.registry"
 local stream = require "vgpu.trace.random_stream"
 local threefry = require "vgpu.ops.random.threefry"
 local trees = require "vgpu.trace.trees"
 local values = require "vgpu.core.values"
 
+local library = registry.library
 local astype = library.astype
 
 local keys = {}
@@ -73,21 +74,32 @@ keys.split = compile(function(key, count)
   return threefry.derive(key, 0, threefry.counters({ count }, key.device))
 end, { [2] = true })
 
--- As any other tree, a list of keys would be mapped along the two words of each.
+---@param list any[]
+---@return vgpu.Tensor? rows nil unless it still holds only keys
+local function stacked(list)
+  for _, item in ipairs(list) do
+    if not keys.is_key(item) then return nil end
+  end
+  return library.stack(list)
+end
+
+-- As any other tree, a list of keys would be mapped along the two words of each. And as any other table, it would give
+-- nil at position 0 or at a loop's traced counter, so that a draw would take no key and use the global stream.
 local List = {
-  [trees.AS_ROWS] = function(list)
-    for _, item in ipairs(list) do
-      if not keys.is_key(item) then return nil end
-    end
-    return library.stack(list)
-  end,
+  [trees.AS_ROWS] = stacked,
+  __index = registry.transformed("random.split", function(list, position)
+    if rawequal(position, 0) then errors.raise("there is no key 0: positions start at 1") end
+    local rows = values.is_tensor(position) and stacked(list)
+    return rows and index.read(rows, position) or nil
+  end),
 }
 
 ---A list of keys that vmap and scan take one key at a time.
 ---@param rows vgpu.Tensor from keys.split
 ---@return vgpu.Tensor[]
 function keys.list(rows)
-  return setmetatable(library.unstack(rows), #rows > 0 and List or nil)
+  local list = library.unstack(rows) ---@type any
+  return setmetatable(list, #list > 0 and List or nil)
 end
 
 ---@param seed vgpu.Tensor from keys.integer
