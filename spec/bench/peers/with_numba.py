@@ -243,28 +243,34 @@ def damped_step(matrix, gradient, damping, lower, step):
         step[a] /= lower[a, a]
 
 
+@numba.njit(fastmath=True, error_model="numpy")
+def levenberg_marquardt(equations, data, p):
+    """Improves p in place, to vgpu's default tolerance. It finds no standard errors."""
+    room, lower, step = np.empty((15, 5), float32), np.empty((5, 5)), np.empty(5)
+    matrix, next_matrix, gradient, next_gradient = room[:5], room[5:10], room[10], room[11]
+    trial, slopes = room[12], room[13]
+    cost, damping = equations(*data, p, matrix, gradient, slopes), 1e-3
+    for _ in range(200):
+        damped_step(matrix, gradient, damping, lower, step)
+        for a in range(5):
+            trial[a] = p[a] + step[a]
+        fall = cost - equations(*data, trial, next_matrix, next_gradient, slopes)
+        damping *= 0.1 if fall > 0 else 10
+        if fall > 0:
+            cost -= fall
+            matrix, next_matrix, gradient, next_gradient = next_matrix, matrix, next_gradient, gradient
+            for a in range(5):
+                p[a] = trial[a]
+        if abs(fall) <= 3.45e-4 * cost:
+            break
+
+
 def fit(x, y, observed):
-    """Levenberg-Marquardt for each spot, to vgpu's default tolerance. It finds no standard errors."""
     found = np.empty((len(observed), 5), float32)
     for m in prange(len(observed)):
-        room, lower, step = np.empty((15, 5), float32), np.empty((5, 5)), np.empty(5)
-        matrix, next_matrix, gradient, next_gradient = room[:5], room[5:10], room[10], room[11]
-        p, trial, slopes = found[m], room[12], room[13]
+        p = found[m]
         p[0], p[1], p[2], p[3], p[4] = 80, 5, 5, 1.5, 8
-        cost, damping = spot_equations(x, y, observed[m], p, matrix, gradient, slopes), 1e-3
-        for _ in range(200):
-            damped_step(matrix, gradient, damping, lower, step)
-            for a in range(5):
-                trial[a] = p[a] + step[a]
-            fall = cost - spot_equations(x, y, observed[m], trial, next_matrix, next_gradient, slopes)
-            damping *= 0.1 if fall > 0 else 10
-            if fall > 0:
-                cost -= fall
-                matrix, next_matrix, gradient, next_gradient = next_matrix, matrix, next_gradient, gradient
-                for a in range(5):
-                    p[a] = trial[a]
-            if abs(fall) <= 3.45e-4 * cost:
-                break
+        levenberg_marquardt(spot_equations, (x, y, observed[m]), p)
     return found
 
 
@@ -325,25 +331,9 @@ def spline_equations(x, y, cells, pixels, p, matrix, gradient, slopes):
 
 
 def spline_fit(x, y, cells, observed):
-    """The same search as `fit`."""
     found = np.empty((len(observed), 5), float32)
     for m in prange(len(observed)):
-        room, lower, step = np.empty((15, 5), float32), np.empty((5, 5)), np.empty(5)
-        matrix, next_matrix, gradient, next_gradient = room[:5], room[5:10], room[10], room[11]
-        p, trial, slopes = found[m], room[12], room[13]
+        p = found[m]
         p[0], p[1], p[2], p[3], p[4] = 80, 5, 5, 4, 8
-        cost, damping = spline_equations(x, y, cells, observed[m], p, matrix, gradient, slopes), 1e-3
-        for _ in range(200):
-            damped_step(matrix, gradient, damping, lower, step)
-            for a in range(5):
-                trial[a] = p[a] + step[a]
-            fall = cost - spline_equations(x, y, cells, observed[m], trial, next_matrix, next_gradient, slopes)
-            damping *= 0.1 if fall > 0 else 10
-            if fall > 0:
-                cost -= fall
-                matrix, next_matrix, gradient, next_gradient = next_matrix, matrix, next_gradient, gradient
-                for a in range(5):
-                    p[a] = trial[a]
-            if abs(fall) <= 3.45e-4 * cost:
-                break
+        levenberg_marquardt(spline_equations, (x, y, cells, observed[m]), p)
     return found

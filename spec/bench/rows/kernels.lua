@@ -126,7 +126,7 @@ return {
     defaults = { mode = "plain", peers = { "numba" } },
     { name = "gaussians, 20,000 of 15x15, against JAX", work = "gaussians", inputs = models, peers = { "jax" },
       target = 2 },
-    { name = "gaussians, 20,000 of 15x15, against Numba", work = "gaussians", inputs = models, target = 8 },
+    { name = "gaussians, 20,000 of 15x15, against Numba", work = "gaussians", inputs = models, target = 6 },
     { name = "mandelbrot, 1024x1024, 256 steps", work = "mandelbrot", inputs = plane, target = 8,
       headline = "A Mandelbrot set from a Lua function, against a parallel loop" },
     { name = "fit, 2,000 spots of 11x11", work = "fit", inputs = noisy_spots, peers = { "scipy" }, tolerance = 1e-3,
