@@ -16,9 +16,10 @@ static struct {
   pool_task task;
   void *context;
   int threads;
+  bool backwards; // through each share
   struct {
     _Alignas(CACHE_LINE) _Atomic int64_t next;
-    int64_t end;
+    int64_t first, end;
   } shares[MAX_THREADS];
 } job;
 
@@ -54,6 +55,7 @@ static void take_tasks(int worker) {
     for (;;) {
       int64_t index = atomic_fetch_add_explicit(&job.shares[share].next, 1, memory_order_relaxed);
       if (index >= job.shares[share].end) break;
+      if (job.backwards) index = job.shares[share].first + job.shares[share].end - 1 - index;
       job.task(job.context, index, worker);
     }
   }
@@ -116,7 +118,8 @@ static void run_job(int threads, int64_t count, pool_task task, void *context) {
   job.context = context;
   job.threads = threads <= pool.started ? threads : pool.started + 1;
   for (int i = 0; i < job.threads; i++) {
-    atomic_store_explicit(&job.shares[i].next, count * i / job.threads, memory_order_relaxed);
+    job.shares[i].first = count * i / job.threads;
+    atomic_store_explicit(&job.shares[i].next, job.shares[i].first, memory_order_relaxed);
     job.shares[i].end = count * (i + 1) / job.threads;
   }
   pool.ticket++;
@@ -132,15 +135,22 @@ static void run_job(int threads, int64_t count, pool_task task, void *context) {
   }
 }
 
-void pool_run_on(int threads, int64_t count, pool_task task, void *context) {
+static void run(int threads, int64_t count, pool_task task, void *context, bool turns_round) {
   if (threads > count) threads = (int)count;
   if (threads > 1 && !atomic_exchange(&pool.busy, true)) {
+    job.backwards = turns_round && !job.backwards;
     run_job(threads, count, task, context);
     pool.busy = false;
   } else {
     for (int64_t index = 0; index < count; index++) task(context, index, 0);
   }
 }
+
+void pool_run_on(int threads, int64_t count, pool_task task, void *context) {
+  run(threads, count, task, context, false);
+}
+
+void pool_sweep(int threads, int64_t count, pool_task task, void *context) { run(threads, count, task, context, true); }
 
 // A child has none of its parent's other threads: neither workers nor a caller that held the pool.
 static void forget_threads(void) {

@@ -63,13 +63,57 @@ static void write_misalignment(const writer *w) {
   }
 }
 
+// Asks for the lines of an operand that lie `ahead` of the block at `at`.
+static void write_prefetch(const writer *w, const instruction *i, int width, phrase ahead) {
+  for (int lane = 0; lane < width; lane += CACHE_LINE / dtype_size(i->dtype)) {
+    text_format(w->out, "__builtin_prefetch(p%d + %d + ", i->slot, lane);
+    write_distance_at(w->out, w, i, "at", NULL);
+    text_format(w->out, " + %s, %d);\n", ahead.chars, i->code == K_STORE && w->nest->streams);
+  }
+}
+
+static bool walks_memory(const writer *w, const instruction *i) {
+  return (i->code == K_LOAD || i->code == K_STORE) && !i->per_row &&
+         nest_stride(w->nest, i->slot, w->nest->lane_axis) == 1;
+}
+
+// The CPU's own prefetching stops at the end of each page.
+static void write_stream_prefetches(const writer *w) {
+  enum { BYTES_AHEAD = 1024, MOST_STREAMS = 6 };
+  const instruction *code = w->kernel->code, *end = code + w->kernel->length;
+  int streams = 0;
+  for (const instruction *i = code; i < end; i++) streams += walks_memory(w, i) && !nest_lag(w->nest, i->slot);
+  for (const instruction *i = code; i < end && streams <= MOST_STREAMS; i++) {
+    if (!walks_memory(w, i) || nest_lag(w->nest, i->slot)) continue;
+    write_prefetch(w, i, w->nest->width, phrase_of("%d", BYTES_AHEAD / dtype_size(i->dtype)));
+  }
+}
+
+// The compiler turns the test into a mask, as long as it cannot see the length.
+static void write_masked_block(const writer *w) {
+  const loop_nest *n = w->nest;
+  text_add(w->out, "{\nint at = 0, length = hi; __asm__(\"\" : \"+r\"(length));\n");
+  if (n->streams) write_stream_prefetches(w);
+  text_format(w->out, "INDEPENDENT for (int l = 0; l < %d; l++) if (l < length) {\nconst int64_t i%d = l;\n",
+              2 * n->width, n->lane_axis);
+  write_body(w, TAKE_INTO_TOTALS);
+  text_add(w->out, "}\n}\n");
+}
+
 static void write_overlapping_blocks(const writer *w, taking how) {
   int width = w->nest->width;
+  if (w->nest->segment == width) { // with no loop around the block, the compiler keeps its arrays in registers
+    text_add(w->out, "{\nconst int64_t at = lo; const int repeated = 0;\n");
+    write_block(w, how);
+    text_add(w->out, "}\n");
+    return;
+  }
   text_add(w->out, "for (int64_t next = start, back = ");
   write_misalignment(w);
   text_format(w->out, "; next < hi; next += %d - back, back = 0) {\n", width);
   text_format(w->out, "const int64_t at = next < hi - %d ? next : hi - %d; const int repeated = next - at;\n", width,
               width);
+  if (w->nest->streams) write_stream_prefetches(w);
   write_block(w, how);
   text_add(w->out, "}\n");
 }
@@ -110,12 +154,8 @@ static void write_prefetches(const writer *w) {
   if (w->kernel->form != FORM_ROWS || w->weight < WEIGHT_OF_A_FUNCTION || n->kept == 0 || n->capacity < LONG_ROW)
     return;
   for (const instruction *i = w->kernel->code; i < w->kernel->code + w->kernel->length; i++) {
-    if ((i->code != K_LOAD && i->code != K_STORE) || i->per_row || nest_stride(n, i->slot, n->lane_axis) != 1) continue;
-    for (int lane = 0; lane < n->lanes; lane += CACHE_LINE / dtype_size(i->dtype)) {
-      text_format(w->out, "__builtin_prefetch(p%d + %d + ", i->slot, lane);
-      write_distance_at(w->out, w, i, "at", NULL);
-      text_format(w->out, " + %s);\n", i->code == K_LOAD ? operand_stride(w, i->slot, n->kept - 1).chars : "0");
-    }
+    if (!walks_memory(w, i)) continue;
+    write_prefetch(w, i, n->lanes, i->code == K_LOAD ? operand_stride(w, i->slot, n->kept - 1) : phrase_of("0"));
   }
 }
 
@@ -203,8 +243,13 @@ static void close_stretch(writer *w) {
   } else if (takes || w->inside.length) {
     write_claim_of_next_row(w);
     bool in_turn = w->in_turn || (takes && !nest_is_across(n));
-    if (n->width && !n->limited && !in_turn) write_overlapping_blocks(w, TAKE_INTO_TOTALS);
-    if (!n->width || n->limited || in_turn) write_plain_loop(w, in_turn);
+    if (!n->width || n->limited || in_turn) {
+      write_plain_loop(w, in_turn);
+    } else if (n->masked) {
+      write_masked_block(w);
+    } else {
+      write_overlapping_blocks(w, TAKE_INTO_TOTALS);
+    }
   }
   write_search_for_culprit(w);
   if (w->after.length) text_add(w->out, w->after.chars);
@@ -280,8 +325,11 @@ static void write_apart(writer *w, int n) {
     return;
   }
   text call = {0};
-  text_format(&call, "maths_library->%s_%s(hi - lo, %s", ops[i->op].name, c_type(i), array_of(w, n).chars);
-  for (int a = 0; a < 2; a++) write_library_operand(&call, w, n, i->args[a < ops[i->op].arity ? a : 0]);
+  bool is_estimate = can_be_estimated(i);
+  text_format(&call, "%s%s_%s(hi - lo, %s", is_estimate ? "estimate_" : "maths_library->", ops[i->op].name, c_type(i),
+              array_of(w, n).chars);
+  for (int a = 0; a < (is_estimate ? 1 : 2); a++)
+    write_library_operand(&call, w, n, i->args[a < ops[i->op].arity ? a : 0]);
   w->out->broken |= call.broken;
   if (!call.broken) text_format(w->out, "%s);\n", call.chars);
   text_free(&call);

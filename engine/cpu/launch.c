@@ -239,7 +239,8 @@ static bool run_job(launch_job *j, const kernel_code *code, int64_t patience) {
   j->patience = patience;
   j->first_stopped = INT64_MAX;
   bool ok = set_up(j, &room);
-  if (ok) pool_run_on(j->threads, j->chunks * j->boxes, run_task, j);
+  bool may_stop_early = j->launch.kernel->loops; // which spares only the tasks after the one that stops
+  if (ok) (may_stop_early ? pool_run_on : pool_sweep)(j->threads, j->chunks * j->boxes, run_task, j);
   if (ok && j->totals && j->first_stopped == INT64_MAX) finish_chunks(j);
   ok = ok && (!j->launch.kernel->check_count || report_failure(j)) && j->first_stopped == INT64_MAX;
   for (int i = 0; i < room.taken_count; i++) block_free(room.taken[i].block, room.taken[i].bytes);

@@ -7,6 +7,7 @@
 #include "base/stack.h"
 #include "cpu/emit.h"
 #include "cpu/launch.h"
+#include "ir/control.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -15,7 +16,6 @@
 enum {
   MOST_INSTRUCTIONS = 6000, // in one function; the compiler's time grows faster than they do
   STACK_FOR_LOCALS = 64 << 10,
-  LIKELY_TURNS = 32,
   WORK_BETWEEN_LOOKS = 1 << 22, // at the interrupt flag
 };
 

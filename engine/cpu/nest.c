@@ -15,14 +15,20 @@ enum {
   COLUMN_SEGMENT = 2048,
   TRANSPOSED_BYTES = 128, // along the axis where a transposed operand is adjacent
   TRANSPOSED_SEGMENT = 128,
-  LIGHT_KERNEL = 10, // with no more arithmetic than this, a kernel with lookups takes one element at a time
+  LIGHT_KERNEL = 10,         // with no more arithmetic than this, a kernel with lookups takes one element at a time
+  ARITHMETIC_IN_A_ROOT = 32, // what gets done while the divider takes a root and a quotient
+  OWN_CACHE = 1 << 20,
 };
 
 // What the choices depend on.
 typedef struct {
-  int narrowest, widest, arithmetic;
+  int narrowest, widest, arithmetic, inverse_roots;
   bool has_dear, has_library, has_lookup;
 } traits;
+
+bool can_be_estimated(const instruction *i) {
+  return i->code == K_APPLY && i->op == OP_rsqrt && simd->level >= (i->dtype == VG_FLOAT32 ? 1 : 2);
+}
 
 static traits traits_of(const kernel *k) {
   traits t = {.narrowest = sizeof(double), .widest = 1};
@@ -34,6 +40,7 @@ static traits traits_of(const kernel *k) {
     t.widest = size > t.widest ? size : t.widest;
     t.arithmetic += i->code == K_APPLY;
     if (i->code == K_CHECK && is_float(k->code[i->args[0]].dtype)) t.arithmetic += LIGHT_KERNEL; // it converts twice
+    t.inverse_roots += can_be_estimated(i);
     t.has_dear |= instruction_is_dear(i);
     t.has_library |= i->code == K_APPLY && library_loop(i->op, operand_dtype(k, i));
     t.has_lookup |= i->code == K_GATHER || i->code == K_CHECK;
@@ -147,6 +154,18 @@ static void note_numbers(loop_nest *n, const launch *l, const reduction_order *o
   }
 }
 
+// Two overlapping halves of an AVX-512 vector are twice the arithmetic of one vector under a mask.
+static bool wants_mask(const loop_nest *n, const launch *l, const traits *t) {
+  bool fits = simd->level == 2 && t->narrowest == t->widest && 2 * n->width * t->widest == VECTOR_BYTES &&
+              n->dims[n->lane_axis] > n->width && n->dims[n->lane_axis] < (int64_t)2 * n->width;
+  for (int slot = 0; slot < l->kernel->operand_count; slot++) {
+    int64_t stride = nest_stride(n, slot, n->lane_axis);
+    fits &= stride == 0 || stride == 1;
+  }
+  return fits && l->kernel->form == FORM_MAP && t->has_dear && !t->has_lookup && !l->kernel->loops &&
+         n->block_axis == NO_NEST_AXIS;
+}
+
 void nest_make(loop_nest *n, const launch *l, const reduction_order *order, bool knows_all) {
   const kernel *k = l->kernel;
   traits t = traits_of(k);
@@ -161,7 +180,9 @@ void nest_make(loop_nest *n, const launch *l, const reduction_order *order, bool
   n->fastmath = l->fastmath;
   n->narrow_checks = checks_are_narrow(l);
   bool wants_vectors = t.arithmetic > LIGHT_KERNEL || (n->lanes && !l->limits[n->lane_axis]); // often short
-  n->splits = !k->scatters && (k->loops || t.has_library || (t.has_lookup && wants_vectors));
+  n->estimates_roots = l->fastmath && t.inverse_roots && t.arithmetic <= ARITHMETIC_IN_A_ROOT * t.inverse_roots &&
+                       n->rank > 0 && l->space.dims[n->lane_axis] >= LOOPING_SEGMENT;
+  n->splits = !k->scatters && (k->loops || t.has_library || n->estimates_roots || (t.has_lookup && wants_vectors));
   if (n->rank > 0) {
     if (k->form == FORM_MAP) arrange_map(n, l, &t);
     if (k->form != FORM_MAP) arrange_rows(n, l, order);
@@ -171,6 +192,9 @@ void nest_make(loop_nest *n, const launch *l, const reduction_order *order, bool
   }
   note_numbers(n, l, order, knows_all);
   if (n->rank == 0) return;
+  n->masked = wants_mask(n, l, &t);
+  bool has_long_runs = k->form == FORM_MAP && n->width && !n->segment && l->space.dims[n->lane_axis] > SHORT_AXIS;
+  n->streams = (has_long_runs || n->masked) && shape_size(&l->space) * t.widest > OWN_CACHE;
   if (n->width && (k->loops || nest_is_across(n))) n->segment = n->width;
   n->capacity = n->segment;
   if (n->dims[n->lane_axis] != ANY_NUMBER && n->dims[n->lane_axis] < n->segment) n->capacity = n->dims[n->lane_axis];

@@ -19,13 +19,16 @@ typedef struct {
   int block_axis, block;
   // The lanes go in blocks of this many, of which the last overlaps the one before. 0 for a loop of any length.
   int width;
-  int64_t segment;  // of the lane axis, which each stretch of the kernel goes over in turn; 0 for all of it
-  int64_t capacity; // no segment is longer than this, and in the rows form no row
-  int lanes;        // of its reductions: see cpu/order.h
-  bool is_even;     // a run is a whole number of blocks of lanes
-  bool chunked;     // it leaves a chunk's totals, and does no per-row work
-  bool limited;     // the lane axis has a run-time length, which may be less than `lanes`
-  bool splits;      // lookups and library calls have loops of their own; otherwise all is one stretch
+  int64_t segment;      // of the lane axis, which each stretch of the kernel goes over in turn; 0 for all of it
+  int64_t capacity;     // no segment is longer than this, and in the rows form no row
+  int lanes;            // of its reductions: see cpu/order.h
+  bool is_even;         // a run is a whole number of blocks of lanes
+  bool chunked;         // it leaves a chunk's totals, and does no per-row work
+  bool limited;         // the lane axis has a run-time length, which may be less than `lanes`
+  bool splits;          // lookups and library calls have loops of their own; otherwise all is one stretch
+  bool masked;          // the lane axis is longer than one block, and fits in one vector of twice its width
+  bool streams;         // its operands are too large for a core's own cache
+  bool estimates_roots; // rsqrt does without the divider
   bool narrow_checks, fastmath;
   int64_t strides[]; // for each operand: along each axis, and then its leader and its lag
 } loop_nest;
@@ -33,6 +36,8 @@ typedef struct {
 static inline size_t nest_bytes(const launch *l) {
   return sizeof(loop_nest) + (size_t)l->kernel->operand_count * (l->space.ndim + 2) * sizeof(int64_t);
 }
+// Whether cpu/estimates.h has a loop for it on this CPU.
+bool can_be_estimated(const instruction *i);
 // `n` has room for nest_bytes.
 void nest_make(loop_nest *n, const launch *l, const reduction_order *order, bool knows_all);
 static inline int64_t nest_stride(const loop_nest *n, int position, int axis) {

@@ -7,10 +7,10 @@
 #include "base/settings.h"
 #include "cpu/kernel_code.h"
 #include "cpu/loop.h"
+#include "ir/control.h"
 
 enum {
   MOST_SOURCE = 1 << 20,
-  LIKELY_TURNS = 32,
   COST_OF_INTERPRETING = 4000, // setting up a launch, in cheap operations
   LEAST_SHARE = 500,           // one part in this many of the program's work
 };

@@ -16,7 +16,7 @@ $(if $(filter x86_64%,$(shell $(CC) -dumpmachine 2>/dev/null)),$(foreach level,a
 
 $(patsubst %,$(BUILD)/objects/cpu/%.o,$(LEVELLED) box cumulate matmul_tiny scatter): override CFLAGS += $(VECTORISE)
 
-PRELUDE_HEADERS = engine/base/half.h engine/cpu/element.h engine/cpu/combine.h engine/cpu/frame.h
+PRELUDE_HEADERS = engine/base/half.h engine/cpu/element.h engine/cpu/combine.h engine/cpu/frame.h engine/cpu/estimates.h
 GENERATED += $(BUILD)/generated/cpu_prelude.h
 $(BUILD)/generated/cpu_prelude.h: $(MATHS_PRELUDE) $(PRELUDE_HEADERS) tools/embed.lua
 	$(LUAJIT) tools/embed.lua $@ $(MATHS_PRELUDE) $(PRELUDE_HEADERS)

@@ -52,7 +52,8 @@ static void list_items(stretches *s, const kernel *k) {
 }
 
 // Exp is inline too, and a pass of its own would cost more than its library loop saves.
-static bool stands_apart(const kernel *k, const instruction *i) {
+static bool stands_apart(const kernel *k, const loop_nest *n, const instruction *i) {
+  if (n->estimates_roots && can_be_estimated(i)) return true;
   return i->code == K_GATHER || (i->code == K_APPLY && i->op != OP_exp && library_loop(i->op, operand_dtype(k, i)));
 }
 
@@ -91,7 +92,7 @@ static void number_stretches(stretches *s, const kernel *k, const loop_nest *n) 
     int at = item->instruction;
     const instruction *i = &k->code[at];
     value_note *own = &s->notes[at];
-    own->is_apart = n->splits && own->varies && stands_apart(k, i);
+    own->is_apart = n->splits && own->varies && stands_apart(k, n, i);
     bool is_new_section = item == s->items || item[-1].section != item->section;
     bool ends = own->is_apart || i->code == K_LOOP || i->code == K_REPEAT || is_long(s, k, at);
     length = item > s->items && item[-1].stretch == stretch && !ends ? length + 1 : 0;

@@ -61,7 +61,8 @@ static const char DEFINITIONS[] = "typedef __INT8_TYPE__ int8_t; typedef __UINT8
                                   "typedef __INT64_TYPE__ int64_t; typedef __UINT64_TYPE__ uint64_t;\n"
                                   "const maths_table *maths_library;\n";
 
-static const char *const PRELUDE[] = {maths_prelude_txt, half_h, element_h, DEFINITIONS, combine_h, frame_h, NULL};
+static const char *const PRELUDE[] = {maths_prelude_txt, half_h,  element_h,   DEFINITIONS,
+                                      combine_h,         frame_h, estimates_h, NULL};
 
 static struct {
   char name[REASON_SIZE], path[MAX_PATH_LENGTH], flags[FLAGS_SIZE], identity[MAX_PATH_LENGTH + 2 * FLAGS_SIZE];

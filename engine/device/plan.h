@@ -61,6 +61,7 @@ typedef struct step {
     } control;
     // For each axis of a product's result, and then for the one that it sums over: the input with its length, or 0.
     uint8_t product_lengths[MAX_DIMS + 1];
+    const place *overwritten; // of a CLAIM: a window that a copy may leave out (see run/border.h), or NULL
     const routine_call *call;
     int64_t tag;
   };

@@ -16,6 +16,8 @@
 #define ENDLESS INT64_MAX
 // As endless, for a kernel's own loop. Reverse mode replays it (see transform/checkpoints.h) where it would refuse.
 #define REPLAYED (ENDLESS - 1)
+// A guess at how often a loop goes round, where that is not known.
+enum { LIKELY_TURNS = 32 };
 
 // These take over freshly traced bodies, even when they fail. The bodies' captures become arguments of the node.
 node *ir_cond(node *branch, int count, program **bodies);

@@ -3,11 +3,12 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "kernel/roots.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { NONE = -1, LONGEST_LAG = 4 };
+enum { NONE = -1, LONGEST_LAG = 4, FEWEST_FOR_VECTORS = 16 };
 
 builder *builder_new(void) {
   builder *b = block_alloc(sizeof *b);
@@ -177,8 +178,11 @@ static void find_leaders(fused *f) {
 fused *builder_finish(const builder *b, arena *memory, const launch *model, uint32_t row_axes) {
   fused *f = failed() ? NULL : arena_new(memory, fused, 1);
   const instruction *code = f ? in_order(b, memory) : NULL;
+  int length = b->length;
+  if (code && model->fastmath && shape_size(&model->space) >= FEWEST_FOR_VECTORS)
+    code = with_inverse_roots(memory, code, &length);
   if (!code) return NULL;
-  f->kernel = kernel_describe(code, b->length);
+  f->kernel = kernel_describe(code, length);
   f->bindings = arena_copy(memory, b->bindings, (size_t)b->operand_count, sizeof *b->bindings);
   f->launch = *model;
   f->launch.kernel = &f->kernel;

@@ -16,7 +16,6 @@ enum {
   MOST_CANDIDATES = 16, // of one loop; each takes a walk over its body
   SHORTEST_RUN = 4,
   PASSES_WORTH_A_COPY = 4,
-  LIKELY_TURNS = 32,
   MOST_LIKELY_TURNS = 1 << 20, // a looser bound than this says nothing about a count
 };
 

@@ -23,7 +23,8 @@ static bool rounds_one(const program *p, bool *is_quotient) {
     bool takes_one = false;
     for (int k = 0; k < n->count; k++) takes_one |= n->args[k]->owner && is_quotient[n->args[k]->index];
     if (takes_one && makes_whole(n)) return true;
-    is_quotient[i] |= (n->prim == PRIM_APPLY && n->op == OP_divide) || (takes_one && passes_quotient_on(n));
+    bool divides = n->prim == PRIM_APPLY && (n->op == OP_divide || n->op == OP_rsqrt);
+    is_quotient[i] |= divides || (takes_one && passes_quotient_on(n));
     if (n->prim == PRIM_MAP && program_rounds_a_quotient(n->mapped)) return true;
     for (int b = 0; node_has_bodies(n) && b < n->control.count; b++) {
       const program *body = n->control.bodies[b];

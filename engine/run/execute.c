@@ -8,6 +8,7 @@
 #include "base/stats.h"
 #include "cpu/compiler.h"
 #include "device/profile.h"
+#include "run/border.h"
 #include "run/devices.h"
 #include "run/printouts.h"
 #include "run/warm.h"
@@ -122,7 +123,8 @@ static bool run_take_over(plan *p, const step *s) {
     *result = slot_of(&source);
     return true;
   }
-  bool ok = device_duplicate(s->device, &copy, &source);
+  bool ok = s->overwritten && array_is_row_major(&source) ? duplicate_border(&copy, &source, s->overwritten)
+                                                          : device_duplicate(s->device, &copy, &source);
   *result = slot_of(&copy);
   array_release(&source);
   return ok;

@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "kernel/index_map.h"
 #include "optimise/affine.h"
+#include "run/border.h"
 #include "run/steps.h"
 
 #include <string.h>
@@ -72,8 +73,19 @@ static void redirect_reads(fused *f, const place *from, const place *to) {
   }
 }
 
-static bool claim(plan *p, const place *old, const place *target) {
-  return plan_add_step(p, (step){STEP_CLAIM, .inputs = &old, .input_count = 1, .results = &target, .result_count = 1});
+static bool claim(plan *p, const place *old, const place *target, const place *overwritten) {
+  return plan_add_step(p, (step){STEP_CLAIM, .inputs = &old, .input_count = 1, .results = &target, .result_count = 1,
+                                 .overwritten = overwritten});
+}
+
+// The window of an update, if a copy of the target can do without it. A kernel that fails would leave it unwritten.
+static const place *sure_to_overwrite(plan *p, const fused *f, const node *n, const place *target) {
+  place window = {.shape = n->args[1]->type.shape, .layout = n->window.layout};
+  bool is_sure = n->op == REDUCE_LAST && n->type.device == DEVICE_CPU && !node_offsets(n) && !n->args[1]->extents &&
+                 !n->extents && !kernel_reads(f, target->slot);
+  for (; f; f = f->next) is_sure &= !f->kernel.check_count;
+  return is_sure && is_worth_cutting(n) && leaves_only_border(&window, node_size(n)) ? plan_copy_place(p, &window)
+                                                                                     : NULL;
 }
 
 static bool add_write(plan *p, fused *f, const place *target) {
@@ -160,7 +172,7 @@ static bool write_by_kernel(plan *p, vertex *v, const place *old, const place *t
     if (to.offsets && to.offsets != &offsets) to.offsets = computed_apart(p, g, to.offsets, &offsets);
     f = failed() ? NULL : plan_lower(p, g, 1, &to);
   }
-  return claim(p, old, target) && add_write(p, f, target);
+  return claim(p, old, target, sure_to_overwrite(p, f, n, target)) && add_write(p, f, target);
 }
 
 static bool write_by_scatter(plan *p, vertex *v, const place *old, const place *target) {
@@ -168,7 +180,7 @@ static bool write_by_scatter(plan *p, vertex *v, const place *old, const place *
   const place *inputs[] = {each_offset(p, v), v->args[1]->place};
   if (target != old) {
     if (inputs[1]->slot == old->slot) inputs[1] = plan_copy(p, v->args[1], n->type.device);
-    if (!claim(p, old, target)) return false;
+    if (!claim(p, old, target, NULL)) return false;
   }
   place window = *target;
   window.shape = n->args[1]->type.shape;

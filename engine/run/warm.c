@@ -1,12 +1,13 @@
 #include "run/warm.h"
 
+#include "ir/control.h"
 #include "run/devices.h"
 
 #include <math.h>
 
 // The compiler's time grows with a program, so one of more than SHORT_PROGRAM instructions must do more work in
 // proportion.
-enum { WORTH_COMPILING = 1 << 18, SHORT_PROGRAM = 64, COST_OF_A_STEP = 2000, LIKELY_TURNS = 100 };
+enum { WORTH_COMPILING = 1 << 18, SHORT_PROGRAM = 64, COST_OF_A_STEP = 2000 };
 enum { SETTLED = -1 }; // the heat of what has been compiled, or could not be
 
 // What compiled code would speed up, and how much of it there is.

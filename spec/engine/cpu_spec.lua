@@ -62,6 +62,20 @@ local function summarise(values, rows, columns, axis)
 end
 
 describe("CPU maps", function()
+  it("give the interpreter's bits on rows that fill only part of a vector, and write nothing beside them", function()
+    for _, columns in ipairs { 9, 15 } do
+      local x, y = vg.rand({ 1, columns }, { dtype = "float32" }), vg.rand({ 30000, 1 }, { dtype = "float32" })
+      local function formula(a, b) return (a - b):exp() * b:sin() + (a * b):cos() end
+      local padded = vg.jit(function(a, b)
+        return vg.full({ 30000, 16 }, 7, "float32"):at({ {}, { 1, columns } }):set(formula(a, b))
+      end)(x, y)
+      local want = formula(x:broadcast_to { 30000, columns }:copy(), y:broadcast_to { 30000, columns }:copy())
+      assert.is_true(vg.array_equal(vg.jit(formula)(x, y), want))
+      local sevens = vg.full({ 30000, 16 - columns }, 7, "float32")
+      assert.is_true(vg.array_equal(padded, vg.concatenate({ want, sevens }, 2)))
+    end
+  end)
+
   it("reach every element at the edges of blocks and tiles", function()
     local random = support.random(2)
     for _, length in ipairs(LENGTHS) do
@@ -242,6 +256,11 @@ describe("CPU threads and instruction sets", function()
       assert.equal(alone, digests(level, level == "baseline" and "2" or "7"))
       baseline = baseline or level == "baseline" and alone or digests("baseline", "1")
       assert.equal(without_products(baseline), without_products(alone))
+    end)
+
+    it("keep quotients by roots to 4 ULP under fastmath, at the level " .. level, function()
+      local run = support.run({ "luajit", "spec/support/inverse_roots.lua" }, { env = { VGPU_SIMD = level } })
+      assert.is_true(tonumber((support.succeeds(run))) <= 4)
     end)
   end
 

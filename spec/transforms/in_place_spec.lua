@@ -25,6 +25,22 @@ tensors.on_each_device("updates of a Ref", function(device)
 end)
 
 describe("updates of a Ref", function()
+  it("copy only the border under jit, when they replace the rest of a shared array", function()
+    local INNER = { 2, -2 }
+    for _, case in ipairs { { { 20000 }, { INNER } }, { { 150, 160 }, { INNER, INNER } },
+      { { 100, 3, 200 }, { INNER, {}, { 3, -1 } } } } do
+      local shape, window = unpack(case)
+      local rows = vg.eval(vg.rand { 2, unpack(shape) })
+      local old, new = vg.eval(rows[2]), vg.eval(rows[1][window])
+      local ref = vg.ref(old)
+      local write = vg.jit(function(r, x) r[window] = x end)
+      assert.equal(8 * (old.size - new.size), bytes_copied(function() write(ref, new) end))
+      assert.is_true(vg.array_equal(ref:get(window), new))
+      ref:addupdate(old[window] - new, window)
+      vg.testing.assert_allclose(ref:get(), rows[2], { atol = 1e-15 })
+    end
+  end)
+
   it("copy no more when it is pinned", function() updates.check_all(16, { pin = true }) end)
 
   it("copy no more without a C compiler", function()

@@ -12,7 +12,7 @@ local values = require "vgpu.core.values"
 
 local library = registry.library
 
-local MOST_AXES, MOST_POINTS = 6, 2 ^ 31 - 2
+local MOST_AXES, MOST_POINTS, MOST_PLANS = 6, 2 ^ 31 - 2, 256
 
 local function read_shape(given)
   local shape = {}
@@ -67,8 +67,25 @@ local function run(made, plan, ...)
   return unpack(run_grid(made, shape, args, weak))
 end
 
-local function call(self, given, ...)
-  local made, args, count, shape = interpreter.kernels[self].kernel, { ... }, select("#", ...), read_shape(given)
+-- Each plan has a jitted function of its own, which then takes only tensors and numbers, and so is quick to call.
+local function add_plan(made, plan)
+  if made.runs.count == MOST_PLANS then made.runs = { count = 0 } end
+  made.runs.count = made.runs.count + 1
+  made.runs[plan] = compile(function(...)
+    return run(made, plan, ...)
+  end, {}, nil, made.fastmath)
+  return made.runs[plan]
+end
+
+local function are_handles(count, ...)
+  for i = 1, count do
+    if not values.is_handle((select(i, ...))) then return false end
+  end
+  return true
+end
+
+local function call_anew(made, given, ...)
+  local args, count, shape = { ... }, select("#", ...), read_shape(given)
   if #shape + count ~= made.arity then
     errors.raise(
       "the function takes %d argument(s), but got %d position(s) from the shape %s, and %d more",
@@ -79,7 +96,27 @@ local function call(self, given, ...)
     )
   end
   local plan = plan_for(shape, args, count)
-  return made.run(plan, unpack(args, 1, count))
+  local jitted = made.runs[plan] or add_plan(made, plan)
+  made.latest = are_handles(count, ...) and { shape = shape, jitted = jitted } or nil
+  return jitted(unpack(args, 1, count))
+end
+
+local function is_same_shape(given, shape)
+  if type(given) ~= "table" then return rawequal(given, shape[1]) and #shape == 1 end
+  for d = 1, #shape + 1 do
+    if not rawequal(given[d], shape[d]) then return false end
+  end
+  return true
+end
+
+-- With only tensors and Refs for arguments, the plan follows from the shape, which is most often the last call's.
+local function call(self, given, ...)
+  local made, count = interpreter.kernels[self].kernel, select("#", ...)
+  local latest = made.latest
+  if latest and #latest.shape + count == made.arity and is_same_shape(given, latest.shape) then
+    if are_handles(count, ...) then return latest.jitted(...) end
+  end
+  return call_anew(made, given, ...)
 end
 
 local GridKernel = {
@@ -92,9 +129,7 @@ local GridKernel = {
 ---@param made vgpu.Kernel
 ---@return table
 return function(made)
-  made.run = compile(function(...)
-    return run(made, ...)
-  end, {}, nil, made.fastmath)
+  made.runs = { count = 0 }
   local self = setmetatable({ fn = made.f }, GridKernel)
   interpreter.kernels[self] = { kernel = made, defaults = {} }
   return self

@@ -36,6 +36,8 @@ local kernel = {}
 ---@field may_write boolean
 ---@field fastmath boolean
 ---@field run function its jitted call
+---@field runs table a vg.kernel has one of those for each plan, and their `count`
+---@field latest? {shape: integer[], jitted: function} its last call, if that had only tensors and Refs
 ---@field fits? table<string, any> the jitted sums of the fits that it has been the model of
 ---@field programs table<string, vgpu.ScalarProgram>
 ---@field program_count integer

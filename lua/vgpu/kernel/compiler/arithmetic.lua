@@ -55,6 +55,7 @@ local function power(cx, a, b)
     return n % 2 == 0 and squared or whole.combine(cx, "multiply", squared, a)
   end
   if cx.fastmath and n == 0.5 then return float(library.sqrt(x)) end
+  if cx.fastmath and n == 1.5 then return float(library.multiply(x, library.sqrt(x))) end
   if cx.fastmath and n and n < 0 then return float(library.reciprocal(node_as(power(cx, a, static(-n)), cx.dtype))) end
   local function raised(dtype)
     if a.kind == "static" and a.value == 2 then return library.exp2(node_as(b, dtype)) end
