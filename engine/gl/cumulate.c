@@ -37,7 +37,7 @@ static bool write_cumulate(text *out, const abilities *can, const recipe *r) {
   return !s.inexpressible;
 }
 
-program *cumulate_program(batch *b, dtype t, reducer how) {
+static program *cumulate_program(batch *b, dtype t, reducer how) {
   subject what = {t, how};
   recipe r = {.title = "cumulate", .write = write_cumulate, .subject = &what, .subject_bytes = sizeof what};
   return program_get(b->gpu, &r);

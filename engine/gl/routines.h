@@ -1,5 +1,5 @@
 // The work that has shaders of its own, with arguments as in device/backend.h. Every buffer must already have a copy
-// on the device. Each routine loads all the programs that any size could need, so a new size compiles nothing.
+// on the device. But for matmul, each loads all the programs that any size could need, so a new size compiles nothing.
 #pragma once
 #include "gl/batch.h"
 #include "ir/sorting.h"
@@ -14,14 +14,13 @@ bool search_record(batch *b, const array *out, const array *sorted, const array 
 typedef bool routine_recorder(batch *b, const routine_work *work, const array *result, const array *args);
 routine_recorder fft_record, lu_record, solve_record, cholesky_record;
 
-// Sorts `count` pairs of words by the low `bits` bits of the first, stably. The pairs must fit one block.
+// Sorts `count` pairs of words by the first, which is under 2^bits, stably. The pairs must fit one block.
 typedef struct {
-  buffer *pairs, *spare;   // swapped as it goes
-  buffer *counts, *totals; // scratch
+  buffer *pairs, *spare; // swapped as it goes
+  buffer *counts;        // scratch, laid out by the rest as in shaders/sort.glsl
+  int32_t part_length, band, bands, set;
 } sorter;
 bool sort_prepare(batch *b);
 // Gives a sorter whose `pairs` is set the rest of its buffers.
 bool sorter_equip(batch *b, sorter *s);
 bool sort_record(batch *b, sorter *s, int64_t count, int bits);
-
-program *cumulate_program(batch *b, dtype t, reducer how);
