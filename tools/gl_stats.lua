@@ -5,7 +5,8 @@ local support = require "spec.support.init"
 
 local libraries, chip = ...
 
--- x is a float32 matrix, v a vector, and at holds int32 positions. The fake device computes nothing.
+-- x is a float32 matrix, half a bfloat16 one, v a vector, and at holds int32 positions.
+-- The fake device computes nothing.
 local WORKS = {
   { "add", "x + x" },
   { "bias add", "x + v" },
@@ -17,9 +18,15 @@ local WORKS = {
   { "sum", "x:sum()" },
   { "softmax", "x:softmax()" },
   { "cumsum", "x:cumsum()" },
-  { "matmul", "x:matmul(x)" },
+  { "matmul 128", "vg.broadcast_to(x, { 4, 1024, 1024 }):matmul(x)" }, -- by the width of its tiles
+  { "matmul 64", "x:matmul(x.T)" },
+  { "matmul 32", "x[{ { 1, 128 } }]:matmul(x)" },
+  { "16 rows", "x[{ { 1, 16 } }]:matmul(half.T)" },
+  { "4 rows", "x[{ { 1, 4 } }]:matmul(half)" },
+  { "1 row", "v:matmul(half.T)" },
   { "sort", "x:reshape(-1):sort()" },
   { "scatter-add", "v:at(at):add(v)" },
+  { "histogram", "at:at(at):add(1)" },
   { "loop", "vg.fori_loop(1, 100, function(_, s) return s * (1 - s) * x end, x)" },
 }
 
@@ -28,6 +35,7 @@ local SCRIPT = [[
   assert(vg.devices()[2].description:find "radeonsi", "radeonsi did not start")
   local function ones(shape, dtype) return vg.eval(vg.ones(shape, dtype)):to "gl" end
   local x, v, at = ones({ 1024, 1024 }, "float32"), ones({ 1024 }, "float32"), ones({ 1024 }, "int32")
+  local half = ones({ 1024, 1024 }, "bfloat16")
   vg.eval(%s)
   assert(vg.stats().fallbacks == 0, "work fell back to the CPU")
 ]]

@@ -423,9 +423,3 @@ bool launch_reserve_checks(batch *b, const launch *l) {
   if (l->kernel->check_count) b->first_check = checks_reserve(b->gpu, l->checks, l->kernel->check_count, &b->verdict);
   return b->first_check >= 0;
 }
-
-bool launch_prepare(batch *b, const kernel *k) {
-  variant v = variant_for(k->form, 0, 0);
-  recipe r = kernel_recipe(k, &v);
-  return program_get(b->gpu, &r);
-}

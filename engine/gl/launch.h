@@ -8,8 +8,6 @@ typedef enum { BEST_LAYOUT, ANY_LAYOUT } launch_style;
 // Gives its range checks their slots, which must come before it is recorded.
 bool launch_reserve_checks(batch *b, const launch *l);
 bool launch_record(batch *b, const launch *l, launch_style style);
-// Loads the program that ANY_LAYOUT would use for a launch with few axes.
-bool launch_prepare(batch *b, const kernel *k);
 
 // Rewrites of a launch that does not fit the device as it is (oversize.c). Each calls launch_record on the pieces.
 // Does the gather at code[n] apart, one window of its table at a time.

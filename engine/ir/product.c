@@ -1,6 +1,5 @@
 #include "ir/product.h"
 
-#include "base/settings.h"
 #include "ir/program.h"
 
 enum { MOST_LINKS = 16 };
@@ -9,8 +8,7 @@ enum { MOST_LINKS = 16 };
 static bool is_read_narrow(const node *product, const node *operand) {
   enum { MOST_WIDENED = 4096, SMALLEST_MATRIX = 256 };
   const shape *s = &operand->type.shape;
-  if (product->type.device != DEVICE_CPU || !(is_float(product->type.dtype) || is_half(product->type.dtype)))
-    return false;
+  if (!is_float(product->type.dtype) && !is_half(product->type.dtype)) return false;
   return shape_size(s) > MOST_WIDENED && s->dims[s->ndim - 2] * s->dims[s->ndim - 1] >= SMALLEST_MATRIX;
 }
 

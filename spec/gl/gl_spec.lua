@@ -39,7 +39,7 @@ describe("GL", function()
     local function work(m, n)
       local x, row, index = ramp(m, n), ramp(n), on_gl(vg.arange(n) % m + 1, "int32")
       return measure(function()
-        return x * (m + 0.5) + row, x:sum(1), x:max(2), x:cumsum(2), x:matmul(x.T), x[index], x:at(index):add(row)
+        return x * (m + 0.5) + row, x:sum(1), x:max(2), x:cumsum(2), x[index], x:at(index):add(row)
       end).compiles
     end
     work(3, 5)
@@ -51,6 +51,16 @@ describe("GL", function()
       local compiles = measure(function() return x * count - 1, x:cumsum() end).compiles
       assert.is_true(count == 5 or compiles == 0, count)
     end
+  end)
+
+  it("has one program for the products of a kind, whatever their sizes", function()
+    local function compiles(m, k)
+      local x = ramp(m, k)
+      local delta = measure(function() return x:matmul(x.T) end)
+      return delta.compiles + delta.disk_hits
+    end
+    vg.clear()
+    assert.same({ 1, 0, 0 }, { compiles(3, 5), compiles(130, 131), compiles(1500, 2) })
   end)
 
   it("counts its programs, and forgets them on request", function()
@@ -136,6 +146,7 @@ describe("GL", function()
       assert_spoilt(function() return x[good / 2] end, "0.5", "whole")
       assert_spoilt(function() return x[good - 1] end, "position 0")
       assert_spoilt(function() return x:at(bad):add(1) end, "position 6")
+      assert_spoilt(function() return x:astype("int32"):at(bad):add(1) end, "position 6")
       assert_spoilt(function() return x:astype "int32" ^ (x:astype "int32" - 1) end, "negative power -1")
     end)
   end)

@@ -118,6 +118,18 @@ case("creation", { floats(3) }, function(x)
   return vg.arange(3, options) + x, vg.eye(3, options) * x, vg.full({ 3 }, 2, options) + vg.ones_like(x)
 end)
 
+case("products of a few rows by narrow weights",
+  { floats(12, 72), whole("bfloat16", { 70, 72 }), whole("int8", { 72, 501 }) },
+  function(x, w, q) return x:matmul(w.T), q.T:matmul(x[{ { 1, 3 } }].T), w:matmul(x[1]) end)
+case("sorts of long rows", { floats(2, 5003) }, function(x) return x:argsort(), x[1]:sort { descending = true } end)
+case("integer updates, which wrap and carry",
+  { whole("int64", { 20000 }, -2 ^ 40, 2 ^ 40), positions(9000, 40), whole("int64", { 9000 }, -2 ^ 40, 2 ^ 40) },
+  function(x, i, v)
+    local few, words, narrow = x[{ { 1, 50 } }], x:astype "int32", v:astype "int32"
+    return x:at(i * 500):add(v), few:at(i):add(v), words:at(i * 500):add(narrow), words:at(i * 500):min(narrow),
+      few:astype("int32"):at(i):min(narrow), few:astype("uint32"):at(i):max(v:astype "uint32")
+  end)
+
 local function compute_all(compute, inputs) return { vg.eval(compute(unpack(inputs))) } end
 
 local function check(c)
