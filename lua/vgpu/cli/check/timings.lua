@@ -72,18 +72,18 @@ return function(device)
     local seconds
     rows, seconds = grown(rows, 4, MOST_ROWS, function(n) return seconds_under_jit(copy, matrix(n, COLUMNS)) end)
     bandwidth = 2 * bytes() / seconds
-    return ("%.1f GB/s read and written, on arrays of %.3g MiB"):format(bandwidth / 1e9, bytes() / 2 ^ 20)
+    return ("%.2f GB/s read and written, on arrays of %.3g MiB"):format(bandwidth / 1e9, bytes() / 2 ^ 20)
   end)
   for _, op in ipairs(OPS) do
     add(op[1], function()
       local rate = op[2] * bytes() / seconds_under_jit(op[3], matrix(rows, COLUMNS), matrix(rows, COLUMNS))
       local share = bandwidth and (", %.0f%% of copy"):format(100 * rate / bandwidth) or ""
-      return ("%.1f GB/s%s"):format(rate / 1e9, share)
+      return ("%.2f GB/s%s"):format(rate / 1e9, share)
     end)
   end
   add("matmul", function()
     local side, seconds = grown(128, 2, LONGEST_SIDE, function(n) return seconds_under_jit(square, matrix(n, n)) end)
-    return ("%.1f GFLOP/s at %dx%d"):format(2 * side ^ 3 / seconds / 1e9, side, side)
+    return ("%.2f GFLOP/s at %dx%d"):format(2 * side ^ 3 / seconds / 1e9, side, side)
   end)
   add("launch", function()
     local x, compiled = matrix(1, 4), vg.jit(increment)
