@@ -8,6 +8,7 @@
 // threads but one, they go back to the queue, and start again when the child first asks for pending code.
 #include "cpu/compiler.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/notice.h"
 #include "base/stats.h"
@@ -105,14 +106,14 @@ static bool start_compiler(build *b) {
 }
 
 static native_library *compile(build *b) {
-  double began = toolchain_clock();
+  double began = clock_seconds();
   if (!start_compiler(b)) return NULL;
   size_t size = 0;
   void *bytes = toolchain_finish(&b->run, &size);
   pthread_mutex_lock(&builds.lock);
   toolchain_close(&b->run);
   b->has_compiler = false;
-  if (bytes) builds.slowness = (builds.slowness + (toolchain_clock() - began) / typical_seconds((double)b->bytes)) / 2;
+  if (bytes) builds.slowness = (builds.slowness + (clock_seconds() - began) / typical_seconds((double)b->bytes)) / 2;
   native_library *library = bytes ? native_library_load(bytes, size) : NULL;
   pthread_mutex_unlock(&builds.lock);
   if (library) cache_store(library, bytes, size, b->codes, b->count);

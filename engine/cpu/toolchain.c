@@ -4,6 +4,7 @@
 // killed. The compiler's path and options are the script's arguments, and never part of its text.
 #include "cpu/toolchain.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/memory.h"
@@ -28,7 +29,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { DEFAULT_SECONDS = 60, MOST_WORDS = 48, FLAGS_SIZE = 512, REASON_SIZE = 256 };
@@ -167,18 +167,12 @@ static file_path path_in(const compiler_run *run, const char *name) {
   return path;
 }
 
-double toolchain_clock(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 // The folder is named before it is made, so that it never exists without a supervisor that would remove it.
 static bool name_folder(compiler_run *run) {
   struct {
     double time;
     uint64_t process, random;
-  } seed = {toolchain_clock(), (uint64_t)getpid(), 0};
+  } seed = {clock_seconds(), (uint64_t)getpid(), 0};
   if (getrandom(&seed.random, sizeof seed.random, GRND_NONBLOCK) < 0) seed.random = (uintptr_t)run;
   const char *parents[] = {compiler.temporary, "/tmp"};
   for (int i = 0; i < 2; i++) {
@@ -334,9 +328,9 @@ void toolchain_cancel(compiler_run *run) {
 // Whether the compiler ended in time.
 static bool await_verdict(const compiler_run *run) {
   enum { LONGEST_POLL_SECONDS = 1000 };
-  double deadline = toolchain_clock() + compiler.seconds;
+  double deadline = clock_seconds() + compiler.seconds;
   for (;;) {
-    double left = deadline - toolchain_clock();
+    double left = deadline - clock_seconds();
     if (left <= 0) return false;
     int milliseconds = 1 + (int)(1000 * (left < LONGEST_POLL_SECONDS ? left : LONGEST_POLL_SECONDS));
     if (poll(&(struct pollfd){.fd = run->verdict, .events = POLLIN}, 1, milliseconds) > 0) return true;

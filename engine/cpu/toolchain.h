@@ -26,8 +26,6 @@ void *toolchain_finish(compiler_run *run, size_t *bytes);
 void toolchain_cancel(compiler_run *run);
 // Also for a forked child, whose copies of the descriptors would hide its parent's death from the supervisor.
 void toolchain_close(compiler_run *run);
-// Seconds on a steady clock.
-double toolchain_clock(void);
 
 // A handle for dlsym and dlclose, or NULL.
 void *toolchain_load(const void *library, size_t bytes);

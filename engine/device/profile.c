@@ -1,5 +1,6 @@
 #include "device/profile.h"
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "base/memory.h"
 #include "base/settings.h"
@@ -7,7 +8,6 @@
 #include "ir/routine.h"
 
 #include <string.h>
-#include <time.h>
 
 enum { BUCKETS = 1024, MOST_OPS_NAMED = 6 };
 
@@ -27,15 +27,11 @@ typedef struct {
 atomic_int open_profiles;
 static _Thread_local profile *current;
 
-static double now(void) {
-  struct timespec t;
-  clock_gettime(CLOCK_MONOTONIC, &t);
-  return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
-}
-
 bool thread_has_profile(void) { return current; }
-timer timer_start(void) { return (timer){now(), current->charged}; }
-static double own_seconds(timer timed) { return now() - timed.began - (current->charged - timed.charged_before); }
+timer timer_start(void) { return (timer){clock_seconds(), current->charged}; }
+static double own_seconds(timer timed) {
+  return clock_seconds() - timed.began - (current->charged - timed.charged_before);
+}
 
 bool profile_open(void) {
   if (current) return refuse("a profile is already open");

@@ -3,6 +3,7 @@
 // no binaries, its speed has to tell.
 #include "gl/probe.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "device/disk_cache.h"
 #include "gl/glsl.h"
@@ -13,7 +14,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
 enum { PRODUCTS_IN_A_TURN = 8, MOST_GROUPS = 1 << 14, MOST_TURNS = 1 << 10, TRIES = 3 };
 // Beside float32. GPUs that have float64 are up to 64 times slower in it.
@@ -54,14 +54,12 @@ typedef struct {
 } timing;
 
 static double seconds_of_run(int groups, int turns) {
-  struct timespec start, end;
   gl.Uniform4iv(WORDS_LOCATION, 1, (const int32_t[4]){turns, 1000});
   gl.Finish();
-  clock_gettime(CLOCK_MONOTONIC, &start);
+  double start = clock_seconds();
   gl.DispatchCompute((unsigned)groups, 1, 1);
   gl.Finish();
-  clock_gettime(CLOCK_MONOTONIC, &end);
-  return (double)(end.tv_sec - start.tv_sec) + 1e-9 * (double)(end.tv_nsec - start.tv_nsec);
+  return clock_seconds() - start;
 }
 
 // The work grows in small steps, so that no run is long however slow the GPU is. One slow run may be chance.

@@ -4,6 +4,7 @@
 // of the best pace that its back end knows of.
 #include "run/speeds.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/notice.h"
@@ -12,7 +13,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
 enum { PROBE_BYTES = 8 << 20, SIDE = 512, RUNS = 4 };
 
@@ -49,11 +49,9 @@ static bool run_round_trip(const probe *p) {
 static bool time_each(double *seconds, double count, bool (*run)(const probe *), const probe *p) {
   *seconds = INFINITY;
   for (int i = 0; i < RUNS; i++) {
-    struct timespec start, end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    double start = clock_seconds();
     if (!run(p)) return false;
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    double each = ((double)(end.tv_sec - start.tv_sec) + 1e-9 * (double)(end.tv_nsec - start.tv_nsec)) / count;
+    double each = (clock_seconds() - start) / count;
     if (each < *seconds) *seconds = each;
   }
   return true;
