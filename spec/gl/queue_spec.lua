@@ -86,7 +86,7 @@ describe("reading a result", function()
 end)
 
 describe("a steady training step", function()
-  it("never waits for the driver", function()
+  it("neither waits for the driver nor uploads anything", function()
     local _, trace = traced("as_hardware", [[
       vg.config { dtype = "float32" }
       local function random(...) return vg.eval(vg.randn(...) * 0.05):to "gl" end
@@ -113,7 +113,7 @@ describe("a steady training step", function()
     ]])
     local steady = trace:match "steady\n(.*)"
     assert.is_true(count(steady, "dispatch matmul") >= 5 * 3)
-    assert.equal(0, count(steady:match "(.*)dispatch", "gl: wait"))
+    assert.same({ 0, 0 }, { count(steady, "gl: write"), count(steady:match "(.*)dispatch", "gl: wait") })
   end)
 
   it("finds all of its small buffers in the pool, however many were freed together", function()
