@@ -14,13 +14,13 @@
 
 // Work is counted in multiplications.
 enum {
-  TINY_WORK = 160,           // up to here, setting up costs more than vectors save
-  BLAS_WORK = 1 << 24,       // from here, OpenBLAS repays its fixed costs
-  SHORT_SIDE = 16,           // of the result: up to here, its copying of the large operand is wasted
-  TASK_WORK = 1 << 18,       // worth handing to another thread
-  ELEMENT_WORK = 8,          // what moving one element costs
-  CUT_MULTIPLE = 32,         // keeps the kernels' tiles whole
-  FEWEST_STREAMED = 1 << 15, // elements of a plain matrix: a smaller one is in the cache, and blocks suit it
+  TINY_WORK = 160,             // up to here, setting up costs more than vectors save
+  BLAS_WORK = 1 << 24,         // from here, OpenBLAS repays its fixed costs
+  SHORT_SIDE = 16,             // of the result: up to here, its copying of the large operand is wasted
+  TASK_WORK = 1 << 18,         // worth handing to another thread
+  ELEMENT_WORK = 8,            // what moving one element costs
+  CUT_MULTIPLE = 32,           // keeps the kernels' tiles whole
+  STREAMED_ELEMENTS = 1 << 12, // see suits_streaming
   SLICE_TERMS = 8192,
   MAX_PARTIAL_SUMS = 1 << 20,
 };
@@ -83,17 +83,19 @@ static product transposed(const product *p) {
                    p->k, p->b_column, p->b_row, p->a_column, p->a_row,   p->out_column, p->out_row};
 }
 
-static bool can_stream(const product *p) {
+// Streaming has a cost for each row and line, and gains by reading memory in order. So the more rows there are, the
+// longer the lines and the larger the matrix that it takes to beat the blocked kernel.
+static bool suits_streaming(const product *p) {
   int64_t line = p->b_row == 1 ? p->k : p->b_column == 1 ? p->n : 0;
-  if (!is_float(p->out_dtype) || p->m > MOST_STREAMED_ROWS || p->n <= MOST_STREAMED_ROWS) return false;
-  return line >= SHORTEST_STREAMED_LINE && (widens(p) || p->k * p->n >= FEWEST_STREAMED);
+  if (!is_float(p->out_dtype) || p->m > MOST_STREAMED_ROWS || least(p->n, p->k) <= SHORT_SIDE) return false;
+  return line >= p->m * SHORTEST_STREAMED_LINE && p->k * p->n >= (p->m - 1) * p->m * STREAMED_ELEMENTS;
 }
 
 // Whether the product is of a few rows and a large matrix. One with a few columns is turned into such a product.
 static bool arrange_to_stream(job *j) {
-  if (can_stream(&j->first)) return true;
+  if (suits_streaming(&j->first)) return true;
   product turned = transposed(&j->first);
-  if (!can_stream(&turned)) return false;
+  if (!suits_streaming(&turned)) return false;
   j->first = turned;
   for (int d = 0; d < j->batch.ndim; d++) {
     int64_t a_stride = j->a_strides[d];
@@ -268,7 +270,7 @@ static bool multiply(const array *out, const array *a, const array *b) {
     return true;
   }
   j.most_threads = MAX_THREADS;
-  if (arrange_to_stream(&j)) {
+  if (!is_tiny && arrange_to_stream(&j)) {
     j.kernel = own_kernels(out->dtype)->streamed;
   } else if (is_thin && least(j.first.m, j.first.n) == 1) {
     return multiply_thin(out, a, b);

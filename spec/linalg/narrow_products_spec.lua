@@ -28,6 +28,7 @@ describe("a product of narrow weights", function()
         cast = function(x, w) return x:matmul(w:astype(x.dtype).T) end,
         left = function(x, w) return w:matmul(x.T) end,
         dot = function(x, w) return vg.dot(x[1], w.T) end,
+        stack = function(x, w) return vg.dot(x, w:reshape(4, 1024, 256)) end,
         einsum = function(x, w) return vg.einsum("bi,oi->bo", x, w) end,
         inner = function(x, w) return vg.inner(x, w) end,
         batch = function(x, w) return x:reshape(-1, 4, 1, 256):matmul(w:astype(x.dtype):reshape(4, -1, 256).mT) end,
@@ -65,6 +66,25 @@ describe("a product of narrow weights", function()
       vg.testing.assert_allclose(f(x, w), want, { rtol = 1e-4, atol = 0.02 })
       vg.testing.assert_allclose(vg.jit(f)(x, w), want, { rtol = 1e-4, atol = 0.02 })
     end
+  end)
+
+  it("is right in a compiled loop, and when it is cut into blocks for the cache", function()
+    support.succeeds(support.run_lua([[
+      local vg = require "vgpu"
+      local function check(shown, f, x, w)
+        assert(vg.explain(f, x, w):find(shown), vg.explain(f, x, w))
+        local want = f(x:astype "float64", vg.eval(w:astype "float64"))
+        vg.testing.assert_allclose(vg.jit(f)(x, w), want, { atol = 1e-4 * want:abs():max():item() })
+      end
+      local function drawn(dtype, ...) return vg.eval((vg.rand(...) / 2):astype(dtype)) end
+      check("one C function", function(x, w)
+        return vg.fori_loop(1, 3000, function(i, h) return (h:matmul(w[i % 2 + 1]) / 100):cos() end, x)
+      end, drawn("float32", 1, 80), drawn("bfloat16", 2, 80, 80))
+      check("loop for", function(w, x)
+        local hidden = (x:matmul(w) / 4):tanh()
+        return x.T:matmul(hidden * hidden:sum { axis = 2, keepdims = true })
+      end, drawn("float32", 32, 128), drawn("float16", 32768, 32))
+    ]], { env = { VGPU_COMPILE = "wait" } }))
   end)
 
   it("stops at a run-time length", function()

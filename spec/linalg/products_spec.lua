@@ -38,15 +38,17 @@ tensors.on_each_device("a product", function()
   end)
 
   it("by dot keeps the other axes of both", function()
-    local a, b, shape = counting { 2, 3 }, counting { 4, 3, 5 }, { 2, 4, 5 }
-    check(
-      a:dot(b),
-      "float64",
-      shape,
-      tensors.tabulate(shape, function(at)
-        return inner(a, b, function(t) return { at[1], t } end, function(t) return { at[2], t, at[3] } end)
-      end)
-    )
+    for _, columns in ipairs { 5, 33 } do
+      local a, b, shape = counting { 2, 3 }, counting { 4, 3, columns }, { 2, 4, columns }
+      check(
+        a:dot(b),
+        "float64",
+        shape,
+        tensors.tabulate(shape, function(at)
+          return inner(a, b, function(t) return { at[1], t } end, function(t) return { at[2], t, at[3] } end)
+        end)
+      )
+    end
     check(vg.dot(counting({ 2 }, "int8"), 3), "int8", { 2 }, { 3, 6 })
   end)
 

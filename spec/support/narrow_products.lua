@@ -39,22 +39,26 @@ end
 local ROWS = { 1, 2, 3, 4, 5, 7, 11, 16, 17, 40 }
 for _, totals in ipairs { "float32", "float64" } do
   for _, weights in ipairs { totals, unpack(NARROW) } do
-    for i, rows in ipairs(ROWS) do
+    for _, rows in ipairs(ROWS) do
       local terms, columns = unpack(random.pick { { 128, 256 }, { 131, 259 }, { 37, 901 }, { 1003, 33 }, { 3, 1500 } })
-      check_both_ways(rows, terms, columns, LAYOUTS[i % 2 + 1], weights, totals)
       check_both_ways(rows, terms, columns, random.pick(LAYOUTS), weights, totals)
     end
   end
   for layout = 1, 2 do
-    for _, size in ipairs { { 1, 20001, 1 }, { 2, 7000, 33 }, { 3, 17001, 35 }, { 200, 70, 70 }, { 1, 1, 5000 } } do
+    for rows, weights in ipairs { "int8", "float16", totals, "bfloat16" } do
+      check_both_ways(rows, 227, 229, LAYOUTS[layout + 2], weights, totals)
+    end
+    check_both_ways(11, 701, 677, LAYOUTS[layout], "bfloat16", totals)
+    check_both_ways(16, 1024, 992, LAYOUTS[layout], totals == "float32" and totals or "int8", totals)
+    for _, size in ipairs { { 1, 20001, 1 }, { 2, 7000, 67 }, { 3, 17001, 99 }, { 200, 70, 70 }, { 1, 1, 5000 } } do
       check_both_ways(size[1], size[2], size[3], LAYOUTS[layout], random.pick(NARROW), totals)
     end
   end
   for _, weights in ipairs(NARROW) do
     local stack = whole_numbers({ 2, 3, 40, 50 }, weights)
-    check(whole_numbers({ 2, 1, 3, 40 }, totals), stack, totals)
+    check(whole_numbers({ 2, 1, 1, 40 }, totals), stack, totals)
     check(whole_numbers({ 3, 1, 50 }, totals), stack.mT, totals)
-    check(stack, whole_numbers({ 2, 3, 50, 2 }, totals), totals)
+    for columns = 1, 2 do check(stack, whole_numbers({ 2, 3, 50, columns }, totals), totals) end
   end
 end
 
@@ -66,9 +70,8 @@ for _, weights in ipairs(NARROW) do
   for _, totals in ipairs { "float32", "float64" } do
     local wide, unit = vg.eval(matrix:astype(totals):copy(), vg.eye(32):astype(totals))
     for _, laid in ipairs { matrix.T, vg.eval(matrix.T:copy()) } do
-      for _, rows in ipairs { { 1, 16 }, { 17, 32 }, { 1, 32 } } do
-        assert(unit[{ rows }]:matmul(laid:astype(totals)) == wide.T[{ rows }], weights .. " in " .. totals)
-      end
+      assert(unit:matmul(laid:astype(totals)) == wide.T, weights .. " in " .. totals)
+      for row = 1, 32 do assert(unit[row]:matmul(laid:astype(totals)) == wide.T[row], weights .. " in " .. totals) end
     end
   end
 end
@@ -77,7 +80,7 @@ end
 for _, weights in ipairs { "bfloat16", "float16" } do
   local b = vg.ones({ 101, 99 }, weights):at({ 96, 2 }):set(math.huge):at({ 101, 99 }):set(0 / 0)
   for _, laid in ipairs { vg.eval(b), vg.eval(b.T:copy()).T } do
-    for _, rows in ipairs { 1, 5, 20 } do
+    for _, rows in ipairs { 1, 2, 20 } do
       local got = vg.ones({ rows, 101 }, "float32"):matmul(laid)
       assert(got:isinf():sum():item() == rows and got:isnan():sum():item() == rows, weights)
     end

@@ -14,6 +14,8 @@ local values = require "vgpu.core.values"
 local library, tensor, show_shape = registry.library, values.tensor, arguments.show_shape
 local define = registry.definer("products")
 
+local LONG_ROW = 32 -- enough to fill the vectors of a product
+
 local matmul = define("matmul(a, b)", "The matrix product, with leading axes broadcast.", function(a, b)
   return (engine.make(engine.C.vg_matmul, values.operand(a), values.operand(b)))
 end)
@@ -39,7 +41,13 @@ define("dot(a, b)", "The sum of products over the last axis of a and the last bu
       show_shape(b.shape)
     )
   end
-  local product = matmul(a, library.reshape(library.moveaxis(b, -2, 1), { inner, arguments.size(columns) }))
+  local rows = arguments.size(shape)
+  local product
+  if rows < inner and columns[#columns] >= LONG_ROW then -- the result is cheaper to put in order than b
+    product = library.moveaxis(matmul(library.reshape(a, { rows, inner }), b), -2, 1)
+  else
+    product = matmul(a, library.reshape(library.moveaxis(b, -2, 1), { inner, arguments.size(columns) }))
+  end
   for _, size in ipairs(columns) do
     shape[#shape + 1] = size
   end
