@@ -24,6 +24,7 @@ run      libtiff6              has_library      libtiff.so.6
 run      libpng16-16           has_library      libpng16.so.16      libpng16-16t64
 run      libturbojpeg0         has_library      libturbojpeg.so.0   libturbojpeg
 test     lua-busted            has_command      busted
+test     lua-dkjson            has_lua_module   dkjson
 test     glslang-tools         has_command      glslangValidator
 test     lua5.1                has_command      lua5.1
 test     openmpi-bin           has_command      mpirun
@@ -56,6 +57,7 @@ has_library() { PATH="$PATH:/sbin:/usr/sbin" ldconfig -p | grep -F "$1"; }
 has_runtime() { test -f "$(${CC:-cc} -print-file-name="$1")"; }
 has_fuzzer() { find "$(clang -print-resource-dir)" -name 'libclang_rt.fuzzer*' | grep .; }
 has_module() { pkg-config --exists "$1"; }
+has_lua_module() { "${LUAJIT:-luajit}" -l "$1" -e ""; }
 has_cross_header() { CC=aarch64-linux-gnu-gcc has_header "$1"; }
 has_reference() { find /usr/lib*/"$1" /usr/lib/*/"$1" | grep . || ! has_command apt-get; } # only Debian keeps it there
 has_driver() { find /usr/lib*/dri /usr/lib/*/dri -name "$1" | grep .; }
