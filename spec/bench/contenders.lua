@@ -61,7 +61,7 @@ local function trim()
 end
 
 local function in_this_process(name, compute, inputs, source)
-  local names = {}
+  local names = { "nothing" }
   for i = 1, #inputs do names[i] = "input" .. i end
   source = (source or LOOP):gsub("INPUTS", table.concat(names, ", "))
   local loop = assert(loadstring(source))(vg, compute, unpack(inputs))
@@ -129,6 +129,7 @@ local MODES = {}
 function MODES.plain(row, inputs) return in_this_process("vgpu", row.compute, inputs) end
 function MODES.jit(row, inputs) return in_this_process("vgpu", vg.jit(row.compute), inputs) end
 function MODES.scoped(row, inputs) return in_this_process("vgpu", vg.jit(row.compute), inputs, SCOPED_LOOP) end
+function MODES.stateful(row, inputs) return in_this_process("vgpu", row.compute(unpack(inputs)), {}) end
 function MODES.gl(row, inputs) return on_gl("vgpu", row.compute, upload(inputs)) end
 function MODES.round_trip(row, inputs)
   return on_gl("vgpu", function(x) return row.compute(x:to("gl")):to("cpu") end, inputs)
@@ -150,9 +151,9 @@ local function make_peer(peer, row, inputs, make_in_python)
   return contender
 end
 
--- A pass over as many bytes as the inputs and the result hold.
-local function make_memory(row, inputs, result)
-  local bytes = result.nbytes
+-- A pass over as many bytes as the inputs, the result and any weights hold.
+local function make_memory(row, inputs, field)
+  local bytes = field.ours.result.nbytes + (field.footprint and field.footprint.weights or 0)
   for _, input in ipairs(inputs) do bytes = bytes + input.nbytes end
   local make, remove = in_python { vg.array(bytes, "float64") }
   local contender = make("memory", row.streams)
@@ -170,7 +171,8 @@ function contenders.obstacle(row, allow_software)
   return row.mode == "gpu" and "no hardware GPU" or "no GL device"
 end
 
---- Returns the field: `ours`, the `peers`, `notes` on those that are absent, and the `memory` if the row streams.
+--- Returns the field: `ours`, the `peers`, `notes` on those that are absent, the `memory` if the row streams, and its
+--- `footprint` if it has one.
 function contenders.make(row)
   local inputs = make_inputs(row, row.inputs)
   local field = { ours = MODES[row.mode](row, inputs), peers = {}, notes = {} }
@@ -190,7 +192,8 @@ function contenders.make(row)
     end
   end
   remove_files()
-  field.memory = row.streams and python.ask("version", "memory") and make_memory(row, inputs, field.ours.result)
+  field.footprint = row.footprint and row.footprint(unpack(inputs))
+  field.memory = row.streams and python.ask("version", "memory") and make_memory(row, inputs, field)
   return field
 end
 

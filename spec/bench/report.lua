@@ -3,6 +3,7 @@
 --
 -- A result has its `row`, and `ours` and `peers` with their `seconds` and peak `bytes`. If there was a peer, it has the
 -- `ratio` to the fastest with its `least` and `most`. If the row streams, it has its `share` of the `bandwidth`.
+-- A model's `footprint` has the bytes of its `weights`, and the `peak` of a process that loads and runs it.
 
 local support = require "spec.support"
 local vg = require "vgpu"
@@ -10,7 +11,7 @@ local vg = require "vgpu"
 local PAGE, CHART, HEADING = "docs/performance.md", "docs/performance.svg", "## Results\n"
 local README, FIGURES = "README.md", "(<!%-%- make bench writes from here %-%->\n).-(<!%-%- to here %-%->)"
 local LINE = "  %-41s %9s %9s %-12s %8s %-15s %6s %15s  %s"
-local LEAST_SHARE = 0.85
+local LEAST_SHARE, MOST_FOOTPRINT = 0.85, 1.2
 local PEER_NAMES = { numpy = "NumPy", jax = "JAX", numba = "Numba", numba_serial = "serial Numba", scipy = "SciPy" }
 
 -- Each kind of row gets figures of its own. A topic that is not listed holds single ops; `false` is in no figure,
@@ -33,7 +34,9 @@ local function megabytes(bytes) return bytes and ("%.1f"):format(bytes / 2 ^ 20)
 function report.outcome(result)
   if not result.ratio then return "not compared" end
   if not result.row.target then return "without a target" end
-  return result.ratio >= result.row.target and (result.share or 1) >= LEAST_SHARE and "met" or "missed"
+  local streams = (result.share or 1) >= (result.row.share or LEAST_SHARE)
+  local fits = not result.footprint or result.footprint.peak < MOST_FOOTPRINT * result.footprint.weights
+  return result.ratio >= result.row.target and streams and fits and "met" or "missed"
 end
 
 -- A row that runs against a tenth of itself shows how many times longer it took.
@@ -42,6 +45,9 @@ local function cells(result)
   local function shown(ratio) return row.tenth and 1 / ratio or ratio end
   if result.share then
     table.insert(notes, ("%.0f%% of %.0f GB/s"):format(100 * result.share, result.bandwidth / 1e9))
+  end
+  if result.footprint then
+    table.insert(notes, times(result.footprint.peak / result.footprint.weights) .. " the weights' memory")
   end
   if row.counts then table.insert(notes, ("%.0f %s/s"):format(row.counts[1] / ours.seconds, row.counts[2])) end
   if row.tenth and ours.bytes and peer.bytes > 0 then

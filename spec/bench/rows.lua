@@ -8,10 +8,13 @@
 --   low        -2 unless given
 --   dtype      of those arguments; float32 unless given
 --   mode       how vgpu runs it: "plain" Lua, under "jit", the same but "scoped", on "gl", on GL with a "round_trip"
---              from the host, on a hardware "gpu", or at the "startup" of a new process, which may have to be "cold"
+--              from the host, on a hardware "gpu", or at the "startup" of a new process, which may have to be "cold".
+--              A "stateful" work is called once, and returns the function to time, which keeps what it changes
 --   peers      whom it runs against; the ratio is the fastest one's time over vgpu's
 --   target     the least ratio that is wanted; 0.8 unless given, and none if false
 --   streams    "read", "copy" or "add": the row is also timed against that loop over as many bytes of memory
+--   share      the least share of that loop's speed that is wanted; 0.85 unless given
+--   footprint  a function of the inputs, which measures a model's memory: see report.lua
 --   tenth      in place of peers, the inputs at a tenth of the size
 --   counts     {n, "things"}, to show how many are done in a second
 --   tolerance  how far results may differ, as a share of the largest; 1e-5 unless given

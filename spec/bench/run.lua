@@ -115,6 +115,7 @@ local function run_row(row, rounds)
   collectgarbage()
   measure.race(field, rounds)
   local result = { row = row, ours = summarise(field.ours, true), peers = {}, notes = field.notes }
+  result.footprint = field.footprint
   for i, peer in ipairs(field.peers) do result.peers[i] = summarise(peer, i == 1) end
   if field.peers[1] then result.ratio, result.least, result.most = measure.ratio(field.ours, field.peers[1]) end
   if field.memory then

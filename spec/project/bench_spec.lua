@@ -52,6 +52,17 @@ describe("the benchmark's page", function()
   local SUMMARY = "| Single ops | 3 | 6.00x | 13.5x | 0.50x | slow (Some rows) |\n"
     .. "| Whole programs | 2 | 0.75x | 1.25x | 0.25x | n-body (Some rows) |\n"
 
+  it("judges a model by its peer, its own share of the bandwidth, and its memory", function()
+    local function outcome(ratio, share, peak)
+      local model = result({ name = "model", target = 1, share = 0.75 }, ratio, share)
+      model.footprint = { weights = 100, peak = peak }
+      return report.outcome(model), (report.lines(model))
+    end
+    assert.matches("80%% of 30 GB/s, 1.19x the weights' memory", select(2, outcome(2, 0.8, 119)))
+    assert.same({ "met", "missed", "missed", "missed" },
+      { outcome(2, 0.8, 119), outcome(0.9, 0.8, 119), outcome(2, 0.7, 119), (outcome(2, 0.8, 121)) })
+  end)
+
   it("puts each kind's figures and the headline rows in the README, and nothing else", function()
     local folder = checkout(README)
     report.publish(folder, results, { "A machine", "2 threads", "a GPU" })

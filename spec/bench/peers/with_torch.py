@@ -3,6 +3,8 @@
 import torch
 import torch.nn.functional as F
 
+from .llama_torch import decoding  # noqa: F401
+
 
 def version():
     return f"PyTorch {torch.__version__}"
