@@ -30,12 +30,15 @@ int peel(inout int rest, int size, int multiplier, int shift) {
 
 //: places
 #define INSIDE inside[c]
-int row, row_start, part, lane, lanes, lane_pitch, first_quad, end_quad;
-bool live; // invocations beyond the last part only keep the others company at barriers
+int row, row_start;
 
 // The places along the row of a quad's points, and which of them are in it.
 ivec4 places_of(int quad) { return ivec4(0, 1, 2, 3) + (4 * quad - row_start); }
 bvec4 within_row(ivec4 places) { return lessThan(uvec4(places), uvec4(ROW_LENGTH)); }
+
+//: parts
+int part, lane, lanes, lane_pitch, first_quad, end_quad;
+bool live; // invocations beyond the last part only keep the others company at barriers
 
 // Adjacent invocations share a part when rows are contiguous, and take adjacent rows when columns are.
 void take_place() {
@@ -51,6 +54,68 @@ void take_place() {
   first_quad = start + lane;
   end_quad = live ? min(start + PART_QUADS, (row_start + ROW_LENGTH + 3) >> 2) : first_quad;
 }
+
+//: streaming
+#define EACH_QUAD for (int quad = first_quad; quad < end_quad; quad += lanes)
+
+//: holding
+// The current quad's values are always the first of each slot, and a whole loop brings them round again. So every index
+// is a constant, and they stay in registers whether or not the compiler unrolls that loop.
+uvec4 held[SLOTS * HELD_QUADS];
+void rotate_held() {
+  for (int slot = 0; slot < SLOTS * HELD_QUADS; slot += HELD_QUADS) {
+    uvec4 first = held[slot];
+    for (int i = 1; i < HELD_QUADS; i++) held[slot + i - 1] = held[slot + i];
+    held[slot + HELD_QUADS - 1] = first;
+  }
+}
+#define EACH_QUAD \
+  for (int turn = 0, quad = first_quad; turn < HELD_QUADS; turn++, quad += lanes, rotate_held()) if (quad < end_quad)
+#define HELD(slot) held[(slot) * HELD_QUADS][c]
+#define HELD_1(slot) uvec2(HELD(slot), 0u)
+#define HELD_2(slot) uvec2(HELD(slot), HELD((slot) + 1))
+#define HOLD_1(slot, bits) HELD(slot) = (bits).x
+#define HOLD_2(slot, bits) HELD(slot) = (bits).x, HELD((slot) + 1) = (bits).y
+
+//: patches
+// A map's rows are here its last axis, and the words are `patch_words`. Adjacent invocations fill a column of the patch,
+// and then compute along one of its rows. As a row may start anywhere in a quad, its quads may reach 3 places further
+// back. A column is padded by a word, so that the words of a row lie in different banks.
+#define PATCH_ROWS (GROUP / PATCH_QUADS)
+#define PATCH_COLUMNS (4 * PATCH_QUADS + 3)
+shared uint turned[PATCH_WORDS * PATCH_COLUMNS * (PATCH_ROWS + 1)];
+#define TURNED(word, column, across) turned[((word) * PATCH_COLUMNS + (column)) * (PATCH_ROWS + 1) + (across)]
+
+#define ACROSS_TO_COMPUTE int(gl_LocalInvocationID.x / uint(PATCH_QUADS))
+int first_row, rows_left, first_place, quad;
+int row_across(int across) { return first_row + min(across, rows_left - 1) * WORD(WALK_WORDS + 6); }
+
+void take_place() {
+  int outer = GROUP_ID;
+  int first_quad = PEEL(outer, WALK_WORDS) * PATCH_QUADS;
+  int across = PEEL(outer, WALK_WORDS + 3) * PATCH_ROWS;
+  int between = PEEL(outer, WALK_WORDS + 6);
+  first_row = (outer * WORD(WALK_WORDS + 9) + across) * WORD(WALK_WORDS + 6) + between;
+  rows_left = WORD(WALK_WORDS + 9) - across;
+  first_place = 4 * first_quad - 3;
+  row = row_across(ACROSS_TO_COMPUTE);
+  row_start = row * ROW_LENGTH;
+  quad = (row_start >> 2) + first_quad + (LOCAL_ID & (PATCH_QUADS - 1));
+}
+
+// Past an edge, an invocation fills in the element at the edge.
+#define ACROSS_TO_FILL (LOCAL_ID & (PATCH_ROWS - 1))
+#define COLUMN_TO_FILL (int(gl_LocalInvocationID.x / uint(PATCH_ROWS)) + (turn < 4 ? 3 + turn * PATCH_QUADS : 0))
+#define EACH_COLUMN_TO_FILL \
+  for (int turn = 0; turn < 5; turn++) if (turn < 4 || (COLUMN_TO_FILL < 3 && (ROW_LENGTH & 3) != 0))
+#define ROW_TO_FILL row_across(ACROSS_TO_FILL)
+#define PLACE_TO_FILL clamp(first_place + COLUMN_TO_FILL, 0, ROW_LENGTH - 1)
+#define FILL_1(word, bits) TURNED(word, COLUMN_TO_FILL, ACROSS_TO_FILL) = (bits).x
+#define FILL_2(word, bits) FILL_1(word, bits), FILL_1((word) + 1, (bits).yx)
+
+#define EACH_QUAD if (ACROSS_TO_COMPUTE < rows_left && 4 * quad < row_start + ROW_LENGTH)
+#define TURNED_1(word, place) uvec2(TURNED(word, (place) - first_place, ACROSS_TO_COMPUTE), 0u)
+#define TURNED_2(word, place) uvec2(TURNED_1(word, place).x, TURNED_1((word) + 1, place).x)
 
 //: rows
 // Merges the totals of a part's lanes in a tree, and gives each lane the result.

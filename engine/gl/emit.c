@@ -1,51 +1,17 @@
 // Writes the shader of a fused kernel, within the frame of shaders/kernel.glsl. The text holds no size or number.
 //
-// A value's phase is how many reductions, one after another, it waits for. Each phase is one loop over the row, which
-// computes afresh the elements that it needs, so a row's length is not bounded by registers. Stores come last of all,
-// after every load. Points of a quad that lie outside the row are computed too, and their effects are masked.
+// Each phase (gl/phases.h) is one loop over the row. Stores come last of all, after every load. Points of a quad that
+// lie outside the row are computed too, and their effects are masked.
 #include "gl/emit.h"
 
 #include "gl/emitter.h"
 #include "gl/loops.h"
+#include "gl/transposing.h"
 #include "shaders.h"
 
 #include <stdio.h>
 
-static int find_phases(const kernel *k, uint8_t *phases) {
-  int last = 0;
-  for (int n = 0; n < k->length; n++) {
-    const instruction *i = &k->code[n];
-    phases[n] = 0;
-    for (int a = 0; a < instruction_arity(i); a++) {
-      if (phases[i->args[a]] > phases[n]) phases[n] = phases[i->args[a]];
-    }
-    phases[n] += i->code == K_REDUCE;
-    if (phases[n] > last) last = phases[n];
-  }
-  return last;
-}
-
 // ---- The loop over a row ----
-
-static bool is_element(const instruction *i) { return !i->per_row && i->code != K_SCALAR; }
-static bool reduces_in(const emitter *e, int n, int phase) {
-  return e->kernel.code[n].code == K_REDUCE && e->phases[n] == phase + 1;
-}
-
-// Marks the per-element instructions that a phase's loop runs. False if it has nothing to do.
-static bool mark_needed(const emitter *e, int phase, bool *needed) {
-  int storing_phase = e->kernel.form == FORM_FOLD ? 0 : e->last_phase;
-  bool any = false;
-  for (int n = e->kernel.length - 1; n >= 0; n--) {
-    const instruction *i = &e->kernel.code[n];
-    bool effect = (i->code == K_CHECK && e->phases[n] == phase) || (i->code == K_STORE && phase == storing_phase);
-    needed[n] = is_element(i) && (needed[n] || effect || e->kernel.looping);
-    if (!needed[n] && !reduces_in(e, n, phase)) continue;
-    for (int a = 0; a < instruction_arity(i); a++) needed[i->args[a]] = true;
-    any = true;
-  }
-  return any;
-}
 
 static void write_merge_name(emitter *e, const instruction *reduce) {
   text_format(&e->main, "merge_%s_%s", ops[glsl_reducer_op(reduce->op)].name,
@@ -74,31 +40,64 @@ static void write_quad_access(emitter *e, int n) {
               store ? ", inside" : "");
 }
 
-static void write_loop(emitter *e, int phase) {
-  const instruction *code = e->kernel.code;
-  bool needed[LOOPING_MAX_LENGTH] = {0};
-  if (!mark_needed(e, phase, needed)) return;
-  text_add(&e->main, "  for (int quad = first_quad; quad < end_quad; quad += lanes) {\n"
-                     "    ivec4 places = places_of(quad);\n"
-                     "    bvec4 inside = within_row(places);\n");
-  for (int n = 0; n < e->kernel.length; n++) {
-    if (!needed[n] || !is_flat(e, &code[n])) continue;
-    text_format(&e->main, "    uvec4 low%d = uvec4(0u), high%d = uvec4(0u);\n", n, n);
-    if (code[n].code == K_LOAD) write_quad_access(e, n);
-  }
+static void write_recall(emitter *e, int n) {
+  dtype t = e->kernel.code[n].dtype;
+  text_format(&e->main, "      v%d = to_%s(HELD_%d(%d));\n", n, dtype_name(t), dtype_words(t), e->phases.held[n].slot);
+}
+
+static void write_hold(emitter *e, int n) {
+  dtype t = e->kernel.code[n].dtype;
+  text_format(&e->main, "      HOLD_%d(%d, from_%s(v%d));\n", dtype_words(t), e->phases.held[n].slot, dtype_name(t), n);
+}
+
+static void write_points_of_quad(emitter *e, int phase, const bool *needed) {
   text_add(&e->main, "    for (int c = 0; c < 4; c++) {\n");
   write_coordinates(e, "      ", 'j', "inside[c] ? places[c] : 0", e->variant->row_rank, e->io.row_dividers);
+  for (int n = 0; n < e->kernel.length; n++) {
+    if (needed[n] && is_recalled(&e->phases, n, phase)) write_recall(e, n);
+  }
   for (int stores = 0; stores < 2; stores++) {
     for (int n = 0; n < e->kernel.length; n++) {
-      if (needed[n] && (code[n].code == K_STORE) == stores) write_instruction(e, "      ", n);
-      if (reduces_in(e, n, phase) && !stores) write_accumulation(e, n);
+      bool is_computed = needed[n] && !is_recalled(&e->phases, n, phase);
+      if (is_computed && (e->kernel.code[n].code == K_STORE) == stores) write_instruction(e, "      ", n);
+      if (reduces_in(&e->phases, n, phase) && !stores) write_accumulation(e, n);
+      if (is_left_for_later(&e->phases, n, phase) && stores) write_hold(e, n);
     }
   }
   text_add(&e->main, "    }\n");
+}
+
+static void write_loop(emitter *e, int phase) {
+  const instruction *code = e->kernel.code;
+  bool needed[LOOPING_MAX_LENGTH] = {0};
+  if (!phases_mark_needed(&e->phases, phase, needed)) return;
+  text_add(&e->main, "  EACH_QUAD {\n"
+                     "    ivec4 places = places_of(quad);\n"
+                     "    bvec4 inside = within_row(places);\n");
+  for (int n = 0; n < e->kernel.length; n++) {
+    if (!needed[n] || is_recalled(&e->phases, n, phase) || !is_flat(e, &code[n])) continue;
+    text_format(&e->main, "    uvec4 low%d = uvec4(0u), high%d = uvec4(0u);\n", n, n);
+    if (code[n].code == K_LOAD) write_quad_access(e, n);
+  }
+  write_points_of_quad(e, phase, needed);
   for (int n = 0; n < e->kernel.length; n++) {
     if (needed[n] && is_flat(e, &code[n]) && code[n].code == K_STORE) write_quad_access(e, n);
   }
   text_add(&e->main, "  }\n");
+}
+
+// The coordinates here hide those of the row that the invocation goes on to compute.
+static void write_patch_filling(emitter *e) {
+  text_add(&e->main, "  EACH_COLUMN_TO_FILL {\n    int j0 = PLACE_TO_FILL;\n");
+  write_coordinates(e, "    ", 'r', "ROW_TO_FILL", e->variant->kept_rank, e->io.kept_dividers);
+  for (int n = 0; n < e->kernel.length; n++) {
+    const instruction *i = &e->kernel.code[n];
+    if (!is_turned(e, i)) continue;
+    write_address(e, "    ", n);
+    text_format(&e->main, "    FILL_%d(%d, READ_%d(get%d, at%d));\n", dtype_words(i->dtype), patch_words_before(e, n),
+                dtype_size(i->dtype), port_of(e, i)->binding, n);
+  }
+  text_add(&e->main, "  }\n  SYNC();\n");
 }
 
 // ---- The whole shader ----
@@ -111,7 +110,7 @@ static void write_merging(emitter *e, const char *macro, int n, const char *more
 
 static void write_reductions(emitter *e, int phase) {
   for (int n = 0, number = 0; n < e->kernel.length; n++) {
-    if (!reduces_in(e, n, phase)) continue;
+    if (!reduces_in(&e->phases, n, phase)) continue;
     char which[16];
     snprintf(which, sizeof which, "%d, ", number);
     if (e->kernel.form == FORM_FOLD) write_merging(e, "MERGE_PARTIALS", n, which);
@@ -126,7 +125,7 @@ static void write_per_row(emitter *e, int phase) {
   bool any = false;
   for (int n = 0; n < e->kernel.length; n++) {
     const instruction *i = &e->kernel.code[n];
-    if (!i->per_row || i->code == K_SCALAR || (i->code == K_STORE ? -1 : e->phases[n]) != phase) continue;
+    if (!i->per_row || i->code == K_SCALAR || (i->code == K_STORE ? -1 : e->phases.of[n]) != phase) continue;
     bool all_lanes = e->kernel.form == FORM_ROWS;
     // Another lane may still have to load what is about to be overwritten.
     if (!any && all_lanes && phase < 0) text_add(&e->main, "  memoryBarrierBuffer();\n  barrier();\n");
@@ -154,9 +153,10 @@ void write_variables(emitter *e) {
 
 static void write_quads(emitter *e) {
   text_add(&e->main, "  take_place();\n");
-  if (e->kernel.form != FORM_MAP) write_coordinates(e, "  ", 'r', "row", e->variant->kept_rank, e->io.kept_dividers);
+  if (e->variant->walk == WALK_PATCHES) write_patch_filling(e);
+  if (e->variant->kept_rank) write_coordinates(e, "  ", 'r', "row", e->variant->kept_rank, e->io.kept_dividers);
   write_variables(e);
-  for (int phase = 0; phase <= e->last_phase; phase++) {
+  for (int phase = 0; phase <= e->phases.last; phase++) {
     write_per_row(e, phase);
     write_loop(e, phase);
     write_reductions(e, phase);
@@ -181,6 +181,31 @@ static void declare_block(emitter *e, int n, bool written, bool vectors) {
               written ? "OUTPUT" : "INPUT", n, n, n, n);
 }
 
+static void need_frame(shader *s, const char *section) { glsl_need(s, kernel_glsl, section, VG_UINT32, OP_COUNT); }
+
+static void write_walk(emitter *e) {
+  shader *s = &e->shader;
+  const variant *v = e->variant;
+  text_format(s->out, "#define WALK_WORDS %d\n", e->io.walk_words);
+  if (walks_points(v)) {
+    need_frame(s, "points");
+    if (v->walk == WALK_RESUMING) need_frame(s, "resuming");
+    return;
+  }
+  glsl_need(s, common_glsl, "quads", VG_UINT32, OP_COUNT);
+  need_frame(s, "places");
+  if (v->walk == WALK_PATCHES) {
+    text_format(s->out, "#define PATCH_QUADS %d\n#define PATCH_WORDS %d\n", PATCH_QUADS,
+                patch_words_before(e, e->kernel.length));
+    need_frame(s, "patches");
+    return;
+  }
+  need_frame(s, "parts");
+  if (v->held_quads)
+    text_format(s->out, "#define HELD_QUADS %d\n#define SLOTS %d\n", v->held_quads, e->phases.slot_count);
+  need_frame(s, v->held_quads ? "holding" : "streaming");
+}
+
 static void write_frame(emitter *e) {
   shader *s = &e->shader;
   // A software renderer runs both sides of every branch, and stores a vector one word at a time in any case.
@@ -189,14 +214,11 @@ static void write_frame(emitter *e) {
   text_format(s->out, "#define REDUCTIONS %d\n", e->kernel.reduction_count);
   text_format(s->out, "#define PARTIALS_BINDING %d\n#define CHECKS_BINDING %d\n", e->io.partials_binding,
               e->io.checks_binding);
-  text_format(s->out, "#define WALK_WORDS %d\n", e->io.walk_words);
-  glsl_need(s, kernel_glsl, "frame", VG_UINT32, OP_COUNT);
-  if (!walks_points(e->variant)) glsl_need(s, common_glsl, "quads", VG_UINT32, OP_COUNT);
-  glsl_need(s, kernel_glsl, walks_points(e->variant) ? "points" : "places", VG_UINT32, OP_COUNT);
-  if (e->variant->walk == WALK_RESUMING) glsl_need(s, kernel_glsl, "resuming", VG_UINT32, OP_COUNT);
-  if (e->kernel.form != FORM_MAP) glsl_need(s, kernel_glsl, "rows", VG_UINT32, OP_COUNT);
-  if (e->kernel.form == FORM_FOLD) glsl_need(s, kernel_glsl, "fold", VG_UINT32, OP_COUNT);
-  if (e->kernel.check_count) glsl_need(s, kernel_glsl, "check", VG_UINT32, OP_COUNT);
+  need_frame(s, "frame");
+  write_walk(e);
+  if (e->kernel.form != FORM_MAP) need_frame(s, "rows");
+  if (e->kernel.form == FORM_FOLD) need_frame(s, "fold");
+  if (e->kernel.check_count) need_frame(s, "check");
   if (e->io.pack_binding != NO_BINDING) declare_block(e, e->io.pack_binding, true, false);
   for (const port *p = e->io.ports; p < e->io.ports + e->kernel.operand_count; p++) {
     if (p->binding == NO_BINDING || port_is_packed(&e->io, p) || !port_is_owner(p)) continue;
@@ -208,7 +230,7 @@ static void write_frame(emitter *e) {
 static bool write_kernel(text *out, const abilities *can, const recipe *r) {
   emitter e = {.kernel = kernel_describe(r->subject, (int)(r->subject_bytes / sizeof(instruction)))};
   e.variant = &r->variant;
-  e.last_phase = find_phases(&e.kernel, e.phases);
+  phases_find(&e.phases, &e.kernel, e.variant->held_quads);
   interface_plan(&e.io, &e.kernel, e.variant, can);
   e.shader = glsl_begin(out, can, e.io.word_count);
   write_frame(&e);
@@ -234,12 +256,21 @@ void gl_kernel_source(text *out, const launch *l) {
 
 int64_t kernel_quads_allowed(const kernel *k, const abilities *can) {
   enum { TREE_TURNS = 10, QUAD_TURNS = 6 };
-  uint8_t phases[KERNEL_MAX_LENGTH];
-  int64_t left = can->loops, each = QUAD_TURNS, loops = k->form == FORM_ROWS ? find_phases(k, phases) + 1 : 1;
+  phases p;
+  phases_find(&p, k, false);
+  int64_t left = can->loops, each = QUAD_TURNS, loops = k->form == FORM_ROWS ? p.last + 1 : 1;
   for (const instruction *i = k->code; i < k->code + k->length; i++) {
     if (i->code == K_REDUCE) left -= TREE_TURNS;
     if (i->per_row) left -= instruction_turns(i);
     if (!i->per_row) each += 4 * (int64_t)instruction_turns(i);
   }
   return left > 0 ? left / (each * loops) : 0;
+}
+
+// What is held must leave registers for the work, and a phone's GPU has few.
+int kernel_quads_held(const kernel *k, const abilities *can) {
+  if (!can->wide || k->form != FORM_ROWS) return 0;
+  phases p;
+  phases_find(&p, k, true);
+  return p.slot_count ? (can->es ? 32 : 64) / (4 * p.slot_count) : 0;
 }

@@ -32,10 +32,21 @@ void write_distance(emitter *e, int word, bool per_row) {
   }
 }
 
-static void write_address(emitter *e, const char *indent, int n) {
+int patch_words_before(const emitter *e, int n) {
+  int words = 0;
+  for (const instruction *i = e->kernel.code; i < e->kernel.code + n; i++) {
+    if (is_turned(e, i)) words += dtype_words(i->dtype);
+  }
+  return words;
+}
+
+void write_address(emitter *e, const char *indent, int n) {
   const instruction *i = &e->kernel.code[n];
-  text_format(&e->main, "%sint at%d = WORD(%d) + ", indent, n, port_of(e, i)->word);
-  write_distance(e, port_of(e, i)->word, i->per_row);
+  text_format(&e->main, "%sint at%d = WORD(%d)", indent, n, port_of(e, i)->word);
+  if (!variant_is_flat(e->variant, i->slot)) {
+    text_add(&e->main, " + ");
+    write_distance(e, port_of(e, i)->word, i->per_row);
+  }
   if (i->code == K_GATHER) {
     text_format(&e->main, " + int(from_%s(v%d).x)", dtype_name(argument(e, i, 0)->dtype), i->args[0]);
     if (i->args[GATHER_SHIFT]) text_format(&e->main, " + %d", i->args[GATHER_SHIFT]);
@@ -92,6 +103,8 @@ static void write_bits(emitter *e, const instruction *i, int n) {
   default:
     if (is_flat(e, i)) {
       text_format(out, "uvec2(low%d[c], high%d[c])", n, n);
+    } else if (is_turned(e, i)) {
+      text_format(out, "TURNED_%d(%d, places[c])", dtype_words(i->dtype), patch_words_before(e, n));
     } else {
       text_format(out, "READ_%d(get%d, at%d)", dtype_size(i->dtype), port_of(e, i)->binding, n);
     }
@@ -126,7 +139,8 @@ static void write_scatter(emitter *e, const char *indent, const instruction *i, 
 
 void write_instruction(emitter *e, const char *indent, int n) {
   const instruction *i = &e->kernel.code[n];
-  if ((i->code == K_LOAD || i->code == K_GATHER || i->code == K_STORE) && !is_flat(e, i)) write_address(e, indent, n);
+  bool accesses = i->code == K_LOAD || i->code == K_GATHER || i->code == K_STORE;
+  if (accesses && !is_flat(e, i) && !is_turned(e, i)) write_address(e, indent, n);
   if (instruction_writes(i)) {
     (i->code == K_STORE ? write_store : write_scatter)(e, indent, i, n);
     return;

@@ -2,6 +2,7 @@
 #pragma once
 #include "gl/glsl.h"
 #include "gl/interface.h"
+#include "gl/phases.h"
 
 typedef struct {
   shader shader;
@@ -9,8 +10,7 @@ typedef struct {
   kernel kernel;
   const variant *variant;
   interface io;
-  uint8_t phases[LOOPING_MAX_LENGTH];
-  int last_phase;
+  phases phases;
 } emitter;
 
 static inline const instruction *argument(const emitter *e, const instruction *i, int n) {
@@ -18,9 +18,16 @@ static inline const instruction *argument(const emitter *e, const instruction *i
 }
 static inline const port *port_of(const emitter *e, const instruction *i) { return &e->io.ports[i->slot]; }
 static inline bool is_flat(const emitter *e, const instruction *i) {
-  return instruction_has_operand(i) && variant_is_flat(e->variant, i->slot);
+  return (i->code == K_LOAD || i->code == K_STORE) && variant_is_flat(e->variant, i->slot);
+}
+static inline bool is_turned(const emitter *e, const instruction *i) {
+  return i->code == K_LOAD && slots_have(e->variant->turned, i->slot);
 }
 
+// How many words the turned operands before instruction `n` take of a point in the patch.
+int patch_words_before(const emitter *e, int n);
+// Declares atN, the address of instruction `n` at the current point.
+void write_address(emitter *e, const char *indent, int n);
 // Declares PREFIX0, PREFIX1, ...: the coordinates of `index`, innermost first.
 void write_coordinates(emitter *e, const char *indent, char prefix, const char *index, int rank, int dividers);
 // How far the current point is from the first, for the operand whose words start at `word`.

@@ -13,6 +13,8 @@ typedef struct {
 
 shader glsl_begin(text *out, const abilities *can, int word_count);
 const char *glsl_type(const shader *s, dtype t);
+// How many words of its bits a value needs.
+static inline int dtype_words(dtype t) { return dtype_size(t) > 4 ? 2 : 1; }
 
 // A section of one of the embedded files, for that dtype and op. The op may be OP_COUNT.
 void glsl_need(shader *s, const char *file, const char *section, dtype t, op_code op);

@@ -16,7 +16,10 @@ static int take(int *next, int count) {
 
 static void plan_words(interface *io, const kernel *k, const variant *v) {
   int next = HEADER_WORDS, strided = 2 + v->kept_rank + v->row_rank;
-  io->walk_words = take(&next, v->walk == WALK_RESUMING ? sizeof(round_words) / 4 : 0);
+  size_t walk_bytes = v->walk == WALK_RESUMING  ? sizeof(round_words)
+                      : v->walk == WALK_PATCHES ? sizeof(patch_words)
+                                                : 0;
+  io->walk_words = take(&next, (int)walk_bytes / 4);
   io->kept_dividers = take(&next, v->kept_rank ? (v->kept_rank - 1) * DIVIDER_WORDS : 0);
   io->row_dividers = take(&next, (v->row_rank - 1) * DIVIDER_WORDS);
   io->position_word = take(&next, k->form == FORM_MAP ? 0 : strided);

@@ -28,6 +28,14 @@ typedef struct {
   int32_t pitch;    // from one word of a record to the next
 } round_words;
 
+// And under WALK_PATCHES, where a group's number counts through the first three, and then the axes before them all.
+typedef struct {
+  divider along;   // patches along the last axis
+  divider across;  // patches along the axis that the turned operands run along
+  divider between; // the points of the axes between those two
+  int32_t height;  // the size of that second axis
+} patch_words;
+
 enum { HEADER_WORDS = sizeof(header) / 4, DIVIDER_WORDS = sizeof(divider) / 4, CHECK_WORDS = 8, NO_BINDING = -1 };
 
 // An operand's words are a 64-bit offset or value, and then, unless it is flat or a scalar, a stride for each kept

@@ -8,6 +8,7 @@
 #include "gl/probe.h"
 #include "gl/schedule.h"
 #include "gl/tiling.h"
+#include "gl/transposing.h"
 
 #include <string.h>
 
@@ -15,6 +16,8 @@ enum {
   MOST_POINTS = 1 << 28,     // in one dispatch, so that indices fit a word
   WORTH_COMPILING = 1 << 20, // points from which a better variant of a loaded program pays
   TOTAL_BYTES = 16,
+  FEWEST_HELD_QUADS = 4,
+  MOST_HELD_QUADS = 8,
   MOST_PAUSED_BYTES = 64 << 20,
   COUNT_BYTES = 128, // before the records of paused points
   MOST_WORDS = 4096,
@@ -25,7 +28,8 @@ typedef struct {
   const launch *launch;
   launch_style style;
   tiling tiles;
-  kernel_walk walk;
+  variant wanted; // but for its ranks and flat operands
+  int turned_axis;
   schedule schedule;
   loop_measure loops;
   int64_t quads_allowed, point_work;
@@ -112,7 +116,10 @@ static bool can_stage(const job *j, const bool *misfits) {
   return any;
 }
 
-static int row_start_axis(const launch *l) { return l->kernel->form == FORM_MAP ? 0 : l->kept; }
+static int row_start_axis(const job *j) {
+  const launch *l = j->launch;
+  return l->kernel->form != FORM_MAP ? l->kept : j->wanted.walk == WALK_PATCHES ? l->space.ndim - 1 : 0;
+}
 
 // Rows start anywhere in a quad.
 static int64_t quads_of(int64_t rows, int64_t length) {
@@ -131,7 +138,7 @@ static bool fit_points(job *j) {
   j->loops = loops_measure(j->launch);
   if (j->loops.turns_once > b->can->loops) return false;
   bool is_short = loops_end_at_once(b->gpu, &j->loops, shape_size(&j->tiles.size));
-  j->walk = is_short ? WALK_POINTS : WALK_RESUMING;
+  j->wanted.walk = is_short ? WALK_POINTS : WALK_RESUMING;
   if (is_short) return true;
   int64_t bytes_each = (int64_t)j->loops.record_words * 4 * 2;
   int64_t room = smaller(b->can->block - COUNT_BYTES, MOST_PAUSED_BYTES);
@@ -141,6 +148,18 @@ static bool fit_points(job *j) {
   return j->partials;
 }
 
+// Few classes, so that few lengths need a program of their own. Rows that lie across memory keep their few lanes.
+static void hold_if_it_fits(job *j, int64_t rows, int64_t quads) {
+  const abilities *can = j->batch->can;
+  int64_t most = smaller(kernel_quads_held(j->launch->kernel, can), smaller(j->quads_allowed, MOST_HELD_QUADS));
+  for (int each = FEWEST_HELD_QUADS; each <= most && !j->wanted.held_quads; each *= 2) {
+    schedule s = j->schedule.lanes_adjacent ? schedule_for(can, FORM_ROWS, rows, quads, each, true) : j->schedule;
+    if (s.part_quads >> s.lane_bits > each) continue;
+    j->schedule = s;
+    j->wanted.held_quads = each;
+  }
+}
+
 // Each row of a fold has a total for each part, after one that carries the earlier tiles'.
 static bool fit_schedule(job *j) {
   const launch *l = j->launch;
@@ -148,13 +167,19 @@ static bool fit_schedule(job *j) {
   j->quads_allowed = kernel_quads_allowed(l->kernel, can);
   if (l->kernel->loops || (l->kernel->looping && !j->quads_allowed)) return fit_points(j);
   if (!j->quads_allowed) return false;
+  j->turned_axis = j->style == BEST_LAYOUT ? transposed_axis(l, &j->tiles.size, can, j->wanted.turned) : -1;
+  if (j->turned_axis >= 0) {
+    j->wanted.walk = WALK_PATCHES;
+    return true;
+  }
   int64_t affordable = invocation_budget(j->batch->gpu, j->dtype) / (4 * j->point_work);
   j->quads_allowed = smaller(j->quads_allowed, larger(affordable, KERNEL_LONGEST_ROW / 4 / can->group + 1));
   do {
-    int64_t rows = points_between(&j->tiles.size, 0, row_start_axis(l)), length = shape_size(&j->tiles.size) / rows;
+    int64_t rows = points_between(&j->tiles.size, 0, row_start_axis(j)), length = shape_size(&j->tiles.size) / rows;
     // A shorter tile of the same rows may start them off a quad's boundary.
     int64_t quads = quads_of(rows, length) + (length != launch_row_length(l) && l->kernel->form == FORM_FOLD);
     j->schedule = schedule_for(can, l->kernel->form, rows, quads, j->quads_allowed, runs_along_rows(l));
+    hold_if_it_fits(j, rows, quads);
     if (!needs_partials(j)) return j->schedule.part_quads >> j->schedule.lane_bits <= j->quads_allowed;
     int64_t bytes = rows * (j->schedule.parts + 1) * TOTAL_BYTES * larger(l->kernel->reduction_count, 1);
     if (bytes > can->block || j->schedule.parts >= (int64_t)can->group * j->quads_allowed) continue;
@@ -169,24 +194,32 @@ static bool fit_schedule(job *j) {
 // Few classes, so that few shapes need a program of their own.
 static int rank_class(int axes, int least) { return axes <= least ? least : axes <= 3 ? 3 : axes <= 6 ? 6 : MAX_DIMS; }
 
-static variant variant_for(kernel_form form, int kept_axes, int row_axes) {
-  if (form == FORM_MAP) return (variant){.row_rank = rank_class(row_axes, 3)};
-  return (variant){.kept_rank = rank_class(kept_axes, 3), .row_rank = rank_class(row_axes, 1)};
+static variant variant_for(variant v, kernel_form form, int kept_axes, int row_axes) {
+  bool is_one_row = form == FORM_MAP && v.walk != WALK_PATCHES;
+  v.kept_rank = is_one_row ? 0 : rank_class(kept_axes, 3);
+  v.row_rank = rank_class(row_axes, is_one_row ? 3 : 1);
+  return v;
+}
+
+static bool never_moves(const layout *l, int ndim) {
+  while (ndim > 0 && !l->strides[ndim - 1]) ndim--;
+  return ndim == 0;
 }
 
 static bool lies_flat(const job *j, const port *p, const shape *tile) {
   const instruction *i = p->instruction;
-  if ((i->code != K_LOAD && i->code != K_STORE) || i->per_row || port_is_packed(&j->io, p)) return false;
   const layout *l = &operand_at(j, p)->layout;
+  if (i->code == K_GATHER) return never_moves(l, tile->ndim);
+  if ((i->code != K_LOAD && i->code != K_STORE) || i->per_row || port_is_packed(&j->io, p)) return false;
+  if (walks_points(&j->wanted) || slots_have(j->wanted.turned, i->slot)) return false;
   return layout_is_row_major(l, tile) && tile_offset(&j->tiles, l) % 4 == 0;
 }
 
 static bool choose_program(job *j, const shape *tile) {
   const launch *l = j->launch;
-  variant v = variant_for(l->kernel->form, row_start_axis(l), l->space.ndim - row_start_axis(l));
-  v.walk = j->walk;
-  for (int slot = 0; slot < l->kernel->operand_count && j->style == BEST_LAYOUT && !walks_points(&v); slot++) {
-    if (lies_flat(j, &j->io.ports[slot], tile)) v.flat[slot / 64] |= (uint64_t)1 << slot % 64;
+  variant v = variant_for(j->wanted, l->kernel->form, row_start_axis(j), l->space.ndim - row_start_axis(j));
+  for (int slot = 0; slot < l->kernel->operand_count && j->style == BEST_LAYOUT; slot++) {
+    if (lies_flat(j, &j->io.ports[slot], tile)) slots_add(v.flat, slot);
   }
   recipe r = kernel_recipe(l->kernel, &v);
   r.make_do = shape_size(tile) < WORTH_COMPILING;
@@ -211,7 +244,7 @@ static void put_dividers(int32_t *words, const shape *tile, int first, int end, 
 
 static void put_strides(job *j, int word, const layout *l) {
   int32_t *kept = j->words + word + 2, *along = kept + j->program->recipe.variant.kept_rank;
-  int split = row_start_axis(j->launch), ndim = j->launch->space.ndim;
+  int split = row_start_axis(j), ndim = j->launch->space.ndim;
   for (int d = 0; d < ndim; d++)
     *(d < split ? kept + split - 1 - d : along + ndim - 1 - d) = tile_stride(&j->tiles, l, d);
 }
@@ -225,8 +258,8 @@ static layout position_layout(const launch *l) {
 static void put_shared_words(job *j, const shape *tile) {
   const launch *l = j->launch;
   const variant *v = &j->program->recipe.variant;
-  put_dividers(j->words + j->io.kept_dividers, tile, 0, row_start_axis(l), v->kept_rank);
-  put_dividers(j->words + j->io.row_dividers, tile, row_start_axis(l), tile->ndim, v->row_rank);
+  put_dividers(j->words + j->io.kept_dividers, tile, 0, row_start_axis(j), v->kept_rank);
+  put_dividers(j->words + j->io.row_dividers, tile, row_start_axis(j), tile->ndim, v->row_rank);
   if (l->kernel->form != FORM_MAP) {
     layout positions = position_layout(l);
     put_pair(j->words + j->io.position_word, tile_offset(&j->tiles, &positions));
@@ -312,6 +345,14 @@ static bool dispatch_quads(job *j, header h) {
   return dispatch_with(j, h, &j->schedule, (int64_t)h.rows.size * h.row_length * j->point_work);
 }
 
+static bool dispatch_patches(job *j, header h) {
+  shape tile = tile_shape(&j->tiles);
+  patch_words words;
+  int64_t groups = patches_of(&tile, j->turned_axis, quads_of(h.rows.size, h.row_length), j->batch->can, &words);
+  memcpy(j->words + j->io.walk_words, &words, sizeof words);
+  return dispatch_groups(j, &h, groups, shape_size(&tile) * j->point_work);
+}
+
 static bool dispatch_points(job *j, header h, int64_t points, int64_t work_each) {
   return dispatch_groups(j, &h, divide_up(points, j->batch->can->group), points * work_each);
 }
@@ -359,8 +400,9 @@ static bool dispatch_in_stages(job *j, header h) {
 }
 
 static bool dispatch_tile(job *j, header h) {
-  if (j->walk == WALK_RESUMING) return dispatch_in_rounds(j, h);
-  if (j->walk == WALK_POINTS) return dispatch_points(j, h, h.row_length, (int64_t)j->loops.most_work);
+  if (j->wanted.walk == WALK_RESUMING) return dispatch_in_rounds(j, h);
+  if (j->wanted.walk == WALK_POINTS) return dispatch_points(j, h, h.row_length, (int64_t)j->loops.most_work);
+  if (j->wanted.walk == WALK_PATCHES) return dispatch_patches(j, h);
   return j->partials ? dispatch_in_stages(j, h) : dispatch_quads(j, h);
 }
 
@@ -370,7 +412,7 @@ static bool record_tile(job *j) {
   put_shared_words(j, &tile);
   if (!bind_own_buffers(j, put_operands(j)) || !copy_packed(j, false)) return false;
   header h = {.partial_out = -1, .first_check = j->batch->first_check};
-  h.rows = divider_for(points_between(&tile, 0, row_start_axis(j->launch)));
+  h.rows = divider_for(points_between(&tile, 0, row_start_axis(j)));
   h.row_length = (int32_t)(shape_size(&tile) / h.rows.size);
   return dispatch_tile(j, h) && copy_packed(j, true);
 }
@@ -387,7 +429,7 @@ static bool positions_fit(const launch *l) {
 static bool record_job(job *j) {
   const launch *l = j->launch;
   if (j->dtype == VG_FLOAT64 && !probe_runs_float64(j->batch->gpu)) return false;
-  variant any = variant_for(l->kernel->form, 0, 0);
+  variant any = variant_for(j->wanted, l->kernel->form, 0, 0);
   interface_plan(&j->io, l->kernel, &any, j->batch->can);
   const port *gather = share_pack(j);
   if (gather && l->kernel->looping) return false;
@@ -412,7 +454,7 @@ bool launch_record(batch *b, const launch *l, launch_style style) {
   j->dtype = kernel_slowest_dtype(l->kernel);
   j->point_work = larger(kernel_point_work(l->kernel), 1);
   j->tiles = tiling_of(&l->space);
-  j->walk = WALK_QUADS;
+  j->wanted = (variant){.walk = WALK_QUADS};
   j->pack = j->partials = NULL;
   bool recorded = record_job(j);
   mem_free(j);

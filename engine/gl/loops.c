@@ -2,6 +2,7 @@
 #include "gl/loops.h"
 
 #include "gl/budget.h"
+#include "gl/glsl.h"
 #include "gl/storage.h"
 
 #include <math.h>

@@ -20,8 +20,6 @@ typedef struct {
   dtype dtype; // whose budget it spends
 } loop_measure;
 
-static inline int dtype_words(dtype t) { return dtype_size(t) > 4 ? 2 : 1; }
-
 // The most turns that the shader's own code for an instruction may take.
 int instruction_turns(const instruction *i);
 // Of one turn of the loop from code[start] to code[end].

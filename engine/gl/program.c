@@ -138,9 +138,10 @@ static bool same_subject(const recipe *a, const recipe *b) {
 
 static bool assumes_no_more(const variant *loaded, const variant *wanted) {
   for (size_t i = 0; i < sizeof loaded->flat / sizeof *loaded->flat; i++) {
-    if (loaded->flat[i] & ~wanted->flat[i]) return false;
+    if (loaded->flat[i] & ~wanted->flat[i] || loaded->turned[i] != wanted->turned[i]) return false;
   }
-  return loaded->walk == wanted->walk && loaded->kept_rank >= wanted->kept_rank && loaded->row_rank >= wanted->row_rank;
+  if (loaded->walk != wanted->walk || loaded->held_quads != wanted->held_quads) return false;
+  return loaded->kept_rank >= wanted->kept_rank && loaded->row_rank >= wanted->row_rank;
 }
 
 static program *find(program *list, const recipe *r) {

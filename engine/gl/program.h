@@ -6,19 +6,25 @@
 // How a kernel's invocations share its points. shaders/kernel.glsl has a section for each way.
 typedef enum {
   WALK_QUADS,
+  WALK_PATCHES,  // one quad each, in a patch that is turned in shared memory (gl/transposing.h)
   WALK_POINTS,   // one point each, for a kernel with loops
   WALK_RESUMING, // the same, and a point can pause in a loop (gl/loops.h)
 } kernel_walk;
 
 // What a fused kernel's shader assumes of a launch. None of it is a size.
 typedef struct {
-  uint64_t flat[KERNEL_MAX_OPERANDS / 64]; // operands that lie in the order of the space, from a multiple of 4
-  int32_t kept_rank, row_rank;             // how many axes there is room for
+  // Operands that lie in the order of the space, from a multiple of 4, and tables that all points share.
+  uint64_t flat[KERNEL_MAX_OPERANDS / 64];
+  int32_t kept_rank, row_rank; // how many axes there is room for
   kernel_walk walk;
+  uint64_t turned[KERNEL_MAX_OPERANDS / 64]; // the operands that WALK_PATCHES turns
+  int32_t held_quads;                        // if not 0, an invocation has no more of a row, and holds their values
 } variant;
 
 static inline bool walks_points(const variant *v) { return v->walk == WALK_POINTS || v->walk == WALK_RESUMING; }
-static inline bool variant_is_flat(const variant *v, int slot) { return v->flat[slot / 64] >> slot % 64 & 1; }
+static inline bool slots_have(const uint64_t *slots, int slot) { return slots[slot / 64] >> slot % 64 & 1; }
+static inline void slots_add(uint64_t *slots, int slot) { slots[slot / 64] |= (uint64_t)1 << slot % 64; }
+static inline bool variant_is_flat(const variant *v, int slot) { return slots_have(v->flat, slot); }
 
 // `write`, the bytes of `subject` and `variant` decide a shader's text.
 typedef struct recipe {

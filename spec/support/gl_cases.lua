@@ -40,6 +40,20 @@ case("broadcasts", { floats(7, 1, 611), floats(5, 1) }, function(x, y) return x 
 case("reversed and transposed views", { floats(190, 203) }, function(x)
   return x.T + 1, x[{ { -1, 1, -3 }, { 2, -1, 2 } }] + 1
 end)
+case("transposes of every alignment, beside other operands", { floats(67, 45), floats(45, 67), floats(64, 96) },
+  function(x, y, z)
+    local corner = x[{ { 1, 48 }, { 1, 39 } }]
+    return x.T * y + y[1], z.T - z:flip(1).T, y:at({ { 2, 40 }, { 3, 50 } }):set(corner.T)
+  end)
+case("transposes within other axes", { floats(3, 33, 2, 18) }, function(x)
+  return x:transpose { 1, 4, 3, 2 } + 1, x:transpose { 4, 1, 3, 2 } * x:transpose { 4, 1, 3, 2 }:flip(4)
+end)
+case("transposes of narrow, wide and complex elements, and of more than fit shared memory",
+  { whole("int8", { 35, 50 }), whole("int64", { 35, 50 }, -2 ^ 40, 2 ^ 40), floats(8, 35, 50) }, function(a, b, x)
+    local total = x[1].T
+    for i = 2, 8 do total = total * 2 + x[i].T end
+    return a.T + 1, b.T + a.T, vg.eval(vg.complex(x[1], x[2])).T * 2, total
+  end)
 case("seven axes that do not merge", { floats(2, 3, 2, 3, 2, 3, 5) }, function(x)
   return x:transpose { 7, 5, 3, 1, 6, 4, 2 } + 1
 end)
@@ -77,6 +91,17 @@ case("NaN in reductions", { given({ { 1, NAN, 3, NAN }, { INF, 2, -INF, 0 }, { -
 case("products", { whole("float32", { 500, 4 }, 3, 5) }, function(x) return x:prod(2), x:cumprod(2) end)
 case("softmax and variance", { floats(203, 190) }, function(x) return x:softmax(), x:softmax(1), x:var(2) end,
   { tolerance = 1e-5 })
+case("rows that are held in registers, and rows too long for that", { floats(3, 8191) }, function(x)
+  local results = {}
+  for i, length in ipairs { 3, 515, 2047, 4095, 8191 } do results[i] = x[{ {}, { 1, length } }]:copy():softmax() end
+  return unpack(results)
+end, { tolerance = 1e-5 })
+case("rows that hold several values for a while", { floats(9, 301), whole("int64", { 9, 301 }) }, function(x, n)
+  local function along(how, y) return vg[how](y, { axis = 2, keepdims = true }) end
+  local lowered = x - along("max", x)
+  local shifted = n - along("min", lowered:astype "int64")
+  return along("sum", shifted):astype "float32" * x + shifted:astype "float32"
+end)
 case("a reduction over an op that loops", { given({ 1e38, 3e37, -7e36 }, "float32"), positions(9000, 999) },
   function(x, y) return vg.fmod(x:reshape(3, 1), y:astype "float32"):sum(2) end)
 
