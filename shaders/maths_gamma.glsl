@@ -1,6 +1,6 @@
 // The gamma function, its logarithm and its logarithmic derivative. Within 8 of the origin, gamma(x + 1) = x gamma(x)
 // steps to a polynomial about 2. Further out there is Stirling's series, reflected by gamma(x) gamma(-x) =
-// -pi / (x sin(pi x)) for a negative x. All are free of loops.
+// -pi / (x sin(pi x)) for a negative x. Only the higher derivatives loop.
 
 //: m_sin_pi
 // sin(pi r), for 0 <= r <= 1/2.
@@ -100,4 +100,59 @@ T m_digamma(T x) {
   T cotangent = m_divide(m_sin_pi(m_keep(0.5 - abs(r))), m_copysign(m_sin_pi(abs(r)), r));
   if (x == 0.0) return m_copysign(INFINITY, m_negate(x));
   return m_isnan(x) || m_gamma_pole(x) ? NAN : m_isinf(x) ? x : x < 0.0 ? value - 3.141592653589793 * cotangent : value;
+}
+
+//: m_zeta_tail
+// The sum of (1 + j / z)^-s over j from 0, by the Euler-Maclaurin formula. Term k has B(2k) / (2k)!.
+T m_zeta_tail(T s, T z) {
+  T w = 1.0 / z / z, p = 0.0;
+  if (WIDE) {
+    p = 1.3382536530684679e-11 - 3.3896802963225827e-13 * ((s + 13.0) * (s + 14.0) * w);
+    p = -5.284190138687493e-10 + p * ((s + 11.0) * (s + 12.0) * w);
+    p = 2.08767569878681e-08 + p * ((s + 9.0) * (s + 10.0) * w);
+  }
+  p = -8.267195767195768e-07 + p * ((s + 7.0) * (s + 8.0) * w);
+  p = 3.306878306878307e-05 + p * ((s + 5.0) * (s + 6.0) * w);
+  p = -0.001388888888888889 + p * ((s + 3.0) * (s + 4.0) * w);
+  p = 0.08333333333333333 + p * ((s + 1.0) * (s + 2.0) * w);
+  return m_keep(m_divide(z, s - 1.0) + m_keep(0.5 + p * s / z));
+}
+
+//: m_zeta
+// The sum of (x + j)^-s over j from 0, for s > 1 and x > 0, is this times 2^exponent. Each term is taken relative to
+// the first, so that s does not magnify the rounding of x + j.
+T m_zeta(T s, T x, out int exponent) {
+  const int steps = WIDE ? 14 : 5;
+  T total = 0.0;
+  for (int j = steps; j > 0; j--) {
+    T term = m_exp(-s * m_log1p(T(j) / x));
+    total = m_keep(total + (j == steps ? term * m_zeta_tail(s, x + T(j)) : term));
+  }
+  int x_exponent;
+  T size = m_significand(total + 1.0, exponent) * m_pow(m_significand(x, x_exponent), -s);
+  exponent -= x_exponent * int(s);
+  return size;
+}
+
+//: m_polygamma
+// n! times the sum of -(-(x + j))^-(n + 1). For a negative x that is the sum over every whole j, which is two sums from
+// the nearest poles outwards, less the sum below x.
+T m_polygamma(T order, T x) {
+  const int furthest = WIDE ? 2040 : 250;
+  bool is_defined = !m_isnan(order) && order >= 0.0 && order <= 30.0 && m_rint(order) == order;
+  T s = is_defined ? max(order, 1.0) + 1.0 : 2.0, parity = (int(s) & 1) == 0 ? 1.0 : -1.0;
+  T factorial = 1.0, total = 0.0, rest = x < 0.0 ? m_keep(x - m_rint(x)) : x;
+  for (int k = 2; k < int(s); k++) factorial = m_keep(factorial * T(k));
+  int first_exponent = 0, exponent;
+  for (int part = 0; part < (x < 0.0 ? 3 : 1); part++) {
+    T size = m_zeta(s, part == 0 ? abs(rest) : m_keep(1.0 - (part == 1 ? abs(rest) : x)), exponent);
+    T direction = part == 2 ? -parity : m_signbit(rest) == (part == 0) ? parity : 1.0;
+    first_exponent = part == 0 ? exponent : first_exponent;
+    total = m_keep(total + direction * m_scale(size, clamp(exponent - first_exponent, -furthest, furthest)));
+  }
+  total = m_keep(total * m_significand(factorial, exponent));
+  T size = m_scale(total, clamp(first_exponent + exponent, -furthest, furthest));
+  size = x == 0.0 ? m_copysign(INFINITY, m_signbit(x) ? parity : 1.0) : m_isinf(x) ? 0.0 : size;
+  if (!is_defined || m_isnan(x) || (x < 0.0 && m_gamma_pole(x))) return NAN;
+  return order == 0.0 ? m_digamma(x) : parity < 0.0 ? m_negate(size) : size;
 }

@@ -120,7 +120,6 @@ static void write_op(shader *s, text *code, op_code op, dtype t) {
   if (is_paired(s, t)) {
     s->inexpressible |= !expand(code, pairs_glsl, ops[op].name, t, op);
   } else {
-    s->inexpressible |= !prelude_covers(op_formula(op, t), t);
     text_add(code, op_formula(op, t));
   }
   text_format(code, "%s;\n", after);

@@ -142,7 +142,7 @@ static bool fit_points(job *j) {
   if (is_short) return true;
   int64_t bytes_each = (int64_t)j->loops.record_words * 4 * 2;
   int64_t room = smaller(b->can->block - COUNT_BYTES, MOST_PAUSED_BYTES);
-  int64_t most = smaller(MOST_RESUMING_POINTS, room / bytes_each);
+  int64_t most = smaller(loops_most_points(b->gpu, &j->loops), room / bytes_each);
   if (!tiling_limit_points(&j->tiles, j->launch->space.ndim, most)) return false;
   j->partials = batch_temporary(j->batch, COUNT_BYTES + shape_size(&j->tiles.size) * bytes_each);
   return j->partials;

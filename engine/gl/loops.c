@@ -11,14 +11,14 @@ enum {
   TURN_WORK = 64,       // each turn that the driver counts costs this, so that fuel bounds those as well
   LEAST_FUEL = 1 << 15, // beside which pausing and resuming cost little
   MOST_SIMD_LANES = 16,
+  FEWEST_POINTS = 1 << 16, // worth a round of their own
 };
-// The host looks for a signal between rounds, so they stay short even where nothing watches the device.
-static const int64_t MOST_WORK_OF_A_ROUND = (int64_t)LEAST_FUEL * MOST_RESUMING_POINTS;
 
-// One for up to 25 bits of a quotient, or for each bit of an exponent.
+// docs/internals/gl-maths.md lists these loops.
 int instruction_turns(const instruction *i) {
   if (i->code != K_APPLY) return i->code == K_LOOP;
   if (!is_float(i->dtype)) return i->op == OP_power ? 66 : 0;
+  if (i->op == OP_polygamma) return 80;
   return i->op == OP_fmod || i->op == OP_remainder || i->op == OP_floor_divide ? 86 : 0;
 }
 
@@ -60,9 +60,18 @@ loop_measure loops_measure(const launch *l) {
   return m;
 }
 
+// The host looks for a signal between rounds, so they stay short even where nothing watches the device.
+static int64_t work_of_a_round(gpu *g, const loop_measure *m) {
+  return smaller(work_budget(g, m->dtype), g->info.hardware ? INT64_MAX : INT64_C(1) << 33);
+}
+
+int64_t loops_most_points(gpu *g, const loop_measure *m) {
+  return larger(work_of_a_round(g, m) / LEAST_FUEL, FEWEST_POINTS);
+}
+
 // Few points get more each, so that they need few rounds.
 static int64_t work_allowed(gpu *g, const loop_measure *m, int64_t points, int64_t turns) {
-  int64_t share = larger(smaller(work_budget(g, m->dtype), MOST_WORK_OF_A_ROUND) / points, LEAST_FUEL);
+  int64_t share = larger(work_of_a_round(g, m) / points, LEAST_FUEL);
   return smaller(smaller(share, invocation_budget(g, m->dtype)), turns * TURN_WORK);
 }
 

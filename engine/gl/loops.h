@@ -10,7 +10,7 @@
 #pragma once
 #include "gl/gpu.h"
 
-enum { RECORD_HEAD_WORDS = 2, MOST_RESUMING_POINTS = 1 << 18 };
+enum { RECORD_HEAD_WORDS = 2 };
 
 typedef struct {
   double most_work;   // of a point; infinite if a loop has no bound
@@ -28,5 +28,7 @@ int64_t loop_turn_work(const kernel *k, int start, int end);
 loop_measure loops_measure(const launch *l);
 // Whether that many points are sure to finish in one round.
 bool loops_end_at_once(gpu *g, const loop_measure *m, int64_t points);
+// How many points should go through their rounds together.
+int64_t loops_most_points(gpu *g, const loop_measure *m);
 // For each of that many points in a round. It is at least 1, which is enough for one turn.
 int64_t loops_fuel(gpu *g, const loop_measure *m, int64_t points);

@@ -15,9 +15,15 @@ typedef struct {
   const char *start, *end;
 } span;
 
-static const char *const float_files[] = {
-    maths_glsl,          maths_exact_glsl, maths_arithmetic_glsl, maths_exponential_glsl,
-    maths_circular_glsl, maths_gamma_glsl, maths_series_glsl,     NULL};
+static const char *const float_files[] = {maths_glsl,
+                                          maths_exact_glsl,
+                                          maths_arithmetic_glsl,
+                                          maths_exponential_glsl,
+                                          maths_circular_glsl,
+                                          maths_gamma_glsl,
+                                          maths_series_glsl,
+                                          maths_fma_glsl,
+                                          NULL};
 static const char *const integer_files[] = {maths_integer_glsl, NULL};
 
 static int span_length(span s) { return (int)(s.end - s.start); }
@@ -136,15 +142,6 @@ static void add_sections(text *out, span code, span self, dtype t) {
     bool own = span_length(token) == span_length(self) && !memcmp(token.start, self.start, (size_t)span_length(self));
     if (!own) add_section(out, token, t);
   }
-}
-
-bool prelude_covers(const char *code, dtype t) {
-  for (span token; *code; code = token.end) {
-    token = token_at(code);
-    if (strncmp(token.start, "m_", 2) != 0) continue;
-    if (!find_section(token, "", t).start && !find_section(token, prelude_type(t), t).start) return false;
-  }
-  return true;
 }
 
 void prelude_spell(text *out, const char *code, dtype t) { spell(out, (span){code, code + strlen(code)}, t); }

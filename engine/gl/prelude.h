@@ -7,8 +7,6 @@
 const char *prelude_type(dtype t);
 // Appends `code` with T as that type and, for a float dtype, each literal with a point as exact bits of that width.
 void prelude_spell(text *out, const char *code, dtype t);
-// Whether the prelude has, for that type, every m_ function that an op's formula names.
-bool prelude_covers(const char *code, dtype t);
 // Appends the definitions for that type of the m_ functions which `code` names, except those already in `out`.
 // On GLES they need highp floats and ints, and for 64-bit integers GL_ARB_gpu_shader_int64.
 void prelude_add(text *out, const char *code, dtype t);

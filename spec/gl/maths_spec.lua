@@ -21,11 +21,9 @@ local ULP_LIMIT = 5
 -- A formula that calls only these rounds as IEEE 754 says, so both devices must give the same bits.
 local EXACT_CALLS =
   " divide floor_divide fmod remainder sqrt floor ceil trunc rint abs negate copysign isnan isinf signbit logb "
-  .. "muladd "
--- The prelude has no function for these, so a kernel that holds one goes to the CPU.
-local CPU_ONLY = { fma = true, polygamma = true }
+  .. "muladd fma "
 -- Those of which the CPU's own error is larger.
-local OWN_LIMITS = { tgamma = 8, lgamma = 8, digamma = 24 }
+local OWN_LIMITS = { tgamma = 8, lgamma = 8, digamma = 24, polygamma = 48 }
 
 local function read_op_table()
   local ops, source = {}, support.read_file(support.root .. "/engine/ir/ops.def")
@@ -36,7 +34,7 @@ local function read_op_table()
     for call in formulas:gmatch("m_([%w_]+)") do
       if not EXACT_CALLS:find(" " .. call .. " ", 1, true) then op.ulp = OWN_LIMITS[name] or ULP_LIMIT end
     end
-    if not CPU_ONLY[name] then ops[#ops + 1] = op end
+    ops[#ops + 1] = op
   end
   assert(#ops > 70, "cannot read the op table")
   return ops
@@ -125,6 +123,13 @@ local SCALES = {
   mish = function(a, _, format) return math.min(math.abs(a), 1000) * 2 ^ (1 - format.top) end,
 }
 
+function SCALES.polygamma(order, x)
+  if order == 0 then return SCALES.digamma(x) end
+  local nearest_pole = x < 0 and math.abs(x - math.floor(x + 0.5)) ^ -(order + 1) or 0
+  for k = 2, order <= 30 and order or 0 do nearest_pole = nearest_pole * k end
+  return nearest_pole
+end
+
 local function operands_of(op, a, b)
   if op.arity == 3 then return a:gt(b), a, b end
   return unpack({ a, b }, 1, op.arity)
@@ -189,12 +194,23 @@ describe("maths on GL", function()
     end
   end)
 
-  it("leaves to the CPU, as one counted fallback, a kernel with an op that it lacks", function()
-    local x = vg.array({ 1, 2, 3 }, "float32")
-    for name in pairs(CPU_ONLY) do
-      local function f(v) return vg[name](unpack({ v, v + 1, v }, 1, name == "fma" and 3 or 2)) * 2 end
-      local delta, y = support.stats_delta(function() return vg.eval(f(x:to("gl"))) end)
-      assert.same({ 1, "gl", f(x):tolist() }, { delta.fallbacks, y.device, y:tolist() })
+  it("rounds fma once, through cancellation, ties, overflow and underflow", function()
+    for dtype, operands in pairs(floats) do
+      local a, b = unpack(operands)
+      local last_place = 2 ^ (1 - FLOATS[dtype].digits)
+      local halves = vg.eval(1 + (vg.arange(#a) % 4096):astype(dtype) * 2 ^ -math.ceil(FLOATS[dtype].digits / 2))
+      for _, three in ipairs {
+        { a, b, a:roll(7) }, { a, b, -(a * b) }, { a, b, a * b * last_place }, { a, 1 + last_place + a * 0, -a },
+        { halves, halves:flip(), b * last_place ^ 3 }, { halves * last_place / 2, halves, a },
+      } do
+        local x, y, z = vg.eval(unpack(three))
+        local got, want = on_gl("fma", x, y, z):tolist(), vg.fma(x, y, z):tolist()
+        for i = 1, #want do
+          if distance(got[i], want[i], FLOATS[dtype], 0) > 0 then
+            error(("%s fma(%a, %a, %a) is %a, not %a"):format(dtype, x[i], y[i], z[i], got[i], want[i]))
+          end
+        end
+      end
     end
   end)
 

@@ -128,8 +128,6 @@ local OPS = {
   gelu = { REAL, function(a) return a / 2 * (1 + math.tanh(sqrt(2 / math.pi) * (a + 0.044715 * a ^ 3))) end },
 }
 
-local CPU_ONLY = { fma = true, polygamma = true }
-
 local arities = {}
 for name, arity in support.read_file("engine/ir/ops.def"):gmatch("\nOP%(([%w_]+), (%d)") do
   arities[name] = tonumber(arity)
@@ -176,14 +174,12 @@ end)
 
 tensors.on_each_device("an elementwise op", function(device)
   for name, line in pairs(OPS) do
-    if device == "cpu" or not CPU_ONLY[name] then
-      it(name .. " agrees with Lua", function()
-        for _, dtype in ipairs(DTYPES_OF[line[1]] or { "float32", "float64" }) do
-          check_op(name, dtype, 1)
-          if device == "cpu" then check_op(name, dtype, math.ceil(4500 / (#line[1]) ^ arities[name])) end -- deferred
-        end
-      end)
-    end
+    it(name .. " agrees with Lua", function()
+      for _, dtype in ipairs(DTYPES_OF[line[1]] or { "float32", "float64" }) do
+        check_op(name, dtype, 1)
+        if device == "cpu" then check_op(name, dtype, math.ceil(4500 / (#line[1]) ^ arities[name])) end -- deferred
+      end
+    end)
   end
 
   it("divides integers as Python does, and by zero to 0", function()

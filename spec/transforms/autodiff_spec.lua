@@ -151,15 +151,11 @@ local PATTERNS = {
   ["operands that broadcast"] = function(x) return x[1] / (x[{ {}, { 2 } }] + 3) - 2 ^ x end,
 }
 
--- GL has no fma, and no polygamma, which is also the derivative of digamma.
-local CPU_ONLY = { fma = true, polygamma = true, digamma = true }
-
 tensors.on_each_device("derivatives", function(device)
   it("match finite differences for every op in the table", function()
     local checked = 0
     for _, row in ipairs(op_table()) do
-      local f, x
-      if device == "cpu" or not CPU_ONLY[row.name] then f, x = on_floats(row) end
+      local f, x = on_floats(row)
       if f then
         check(f, x, { name = row.name, order = 3 })
         checked = checked + 1

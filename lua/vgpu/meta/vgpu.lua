@@ -401,7 +401,7 @@
 ---@field moveaxis fun(x: any, source: any, destination: any): (vgpu.Result, ...) # x with some axes moved, and the rest in their order.
 ---@field movedim fun(x: any, source: any, destination: any): (vgpu.Result, ...) # x with some axes moved, and the rest in their order.
 ---@field mul fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The product a * b.
----@field muladd fun(a: any, b: any, c: any): (vgpu.Result, ...) # fma that also runs on GL, where its last bit may differ and a * b must not overflow.
+---@field muladd fun(a: any, b: any, c: any): (vgpu.Result, ...) # fma that is quicker on GL, where its last bit may differ and a * b must not overflow.
 ---@field multiply fun(a: any, b: any, dtype?: any): (vgpu.Result, ...) # The product a * b.
 ---@field mv fun(a: any, b: any): (vgpu.Result, ...) # The matrix product, with leading axes broadcast.
 ---@field nDimension fun(x: any): (vgpu.Result, ...) # The number of dimensions of a tensor or of nested lists.
