@@ -309,7 +309,7 @@ describe("fit", function()
     local folder = support.scratch()
     local env = { VGPU_GL = "es,as_hardware,bindings=4", MESA_GLES_VERSION_OVERRIDE = "3.1", VGPU_GL_DUMP = folder }
     assert.equal("0\n", support.succeeds(support.run_lua(script, { env = env })))
-    support.succeeds(support.run("grep -q note_cut_loops *.comp && glslangValidator *.comp", { cwd = folder }))
+    support.succeeds(support.run("grep -q OWN_NUMBER *.comp && glslangValidator *.comp", { cwd = folder }))
   end)
 
   it("shows progress at a terminal only, and wipes it", function()

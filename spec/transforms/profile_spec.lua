@@ -100,7 +100,7 @@ describe("profile", function()
     assert.equal("gl", only(profile, "kernel", "tanh, sum").on)
     assert.equal("gl", only(profile, "compile", "building shaders").on)
     assert.equal(before.fallbacks, vg.stats().fallbacks)
-    assert.equal("cpu", only(vg.profile(vg.linalg.cholesky, vg.eye(3):to("gl")), "routine", "linalg.cholesky").on)
+    assert.equal("cpu", only(vg.profile(vg.linalg.cholesky, vg.eye(40):to "gl"), "routine", "linalg.cholesky").on)
   end)
 
   it("closes when f raises, yields or opens another", function()
