@@ -168,9 +168,16 @@ void stash(int side, quad q, int steps_left) {
 // An invocation's rows and columns come in runs of 4, which shared memory serves as vectors.
 int own(int i, int position, int positions) { return (i >> 2) * positions * 4 + position * 4 + (i & 3); }
 
+// Unrolled, the loop below keeps each step's addresses in registers, and a small GPU's then spill.
+#ifdef GL_ES
+#define TURNS (STEPS + int(m_zero))
+#else
+#define TURNS STEPS
+#endif
+
 void multiply_tiles(int x, int y, int slice) {
   int a_start = side_start(A) + step_start(A, slice * STEPS), b_start = side_start(B) + step_start(B, slice * STEPS);
-  for (int k = 0; k < STEPS; k++) {
+  for (int k = 0; k < TURNS; k++) {
     ELEMENT column[EACH], row[EACH];
     for (int i = 0; i < EACH; i++) column[i] = tile[a_start + step_start(A, k) + own(i, y, DOWN)];
     for (int j = 0; j < EACH; j++) row[j] = tile[b_start + step_start(B, k) + own(j, x, ACROSS)];

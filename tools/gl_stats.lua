@@ -18,7 +18,7 @@ local WORKS = {
   { "sum", "x:sum()" },
   { "softmax", "x:softmax()" },
   { "cumsum", "x:cumsum()" },
-  { "matmul 128", "vg.broadcast_to(x, { 4, 1024, 1024 }):matmul(x)" }, -- by the width of its tiles
+  { "matmul 128", "ones({ 2048, 1024 }, x.dtype):matmul(x)" }, -- by the width of its tiles
   { "matmul 64", "x:matmul(x.T)" },
   { "matmul 32", "x[{ { 1, 128 } }]:matmul(x)" },
   { "16 rows", "x[{ { 1, 16 } }]:matmul(half.T)" },
