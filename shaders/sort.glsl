@@ -1,7 +1,7 @@
 // One pass of a stable radix sort of (key, payload) pairs, on eight bits of the key, in two dispatches. The pairs are
 // cut into parts. The first dispatch counts each part's digits. In the second, each group adds up the counts that come
 // before its own, which tells it where its pairs go. So that there are few to add, BAND parts also have a joint count.
-// No group waits for another. engine/gl/sort.c picks one of the two ways to move. common.glsl describes the sections.
+// No group waits for another. engine/gl/sort.c picks tiles or walks. common.glsl describes the sections.
 
 //: counts
 WORD_INPUT(0, source_block, source, source_word)
@@ -82,11 +82,13 @@ void find_starts(int part) {
 shared uint board[TILE];
 shared int places[DIGITS]; // where each digit starts in the ordered tile
 
-void count() {
+void count_part() {
   FOR_OWN_DIGITS(d) tally[d] = 0;
   SYNC();
   int end = part_end(GROUP_ID);
-  for (int i = GROUP_ID * PART_LENGTH + LOCAL_ID; i < end; i += GROUP) atomicAdd(tally[digit_of(source_word(2 * i))], 1);
+  for (int i = GROUP_ID * PART_LENGTH + LOCAL_ID; i < end; i += GROUP) {
+    atomicAdd(tally[digit_of(source_word(2 * i))], 1);
+  }
   SYNC();
   FOR_OWN_DIGITS(d) publish(GROUP_ID, d, tally[d]);
 }
@@ -142,7 +144,7 @@ void move_tile(int first, int count) {
   FOR_OWN_DIGITS(d) starts[d] += tally[d];
 }
 
-void move() {
+void move_part() {
   find_starts(GROUP_ID);
   int end = part_end(GROUP_ID);
   for (int first = GROUP_ID * PART_LENGTH; first < end; first += TILE) move_tile(first, min(end - first, TILE));
@@ -153,7 +155,7 @@ void move() {
 // and each invocation walks a part of its own.
 int own[DIGITS];
 
-void count() {
+void count_part() {
   int part = GROUP_ID * GROUP + LOCAL_ID, end = part_end(part);
   if (part >= PARTS) return;
   for (int d = 0; d < USED; d++) own[d] = 0;
@@ -163,7 +165,7 @@ void count() {
 
 shared int places[GROUP * DIGITS]; // `starts`, for each of the group's parts
 
-void move() {
+void move_part() {
   int first_part = GROUP_ID * GROUP, part = first_part + LOCAL_ID, end = part_end(part);
   find_starts(first_part);
   FOR_OWN_DIGITS(d) {
@@ -183,9 +185,9 @@ void move() {
 //: main
 void main() {
   if (MOVING) {
-    move();
+    move_part();
   } else {
-    count();
+    count_part();
     for (int i = GROUP_ID * GROUP + LOCAL_ID; i < BANDS * DIGITS; i += GROUPS * GROUP) {
       counts[BAND_ROW(1 - SET, 0) + i] = 0;
     }

@@ -24,7 +24,7 @@ static bool write_sort(text *out, const abilities *can, const recipe *r) {
   abilities sized = *can;
   if (!can->wide) sized.group = WALKERS;
   shader s = glsl_begin(out, &sized, sizeof(uniforms) / 4);
-  text_format(out, "#define DIGITS %d\n#define ROUNDS %d\n#define WALKERS %d\n", DIGITS, ROUNDS, WALKERS);
+  text_format(out, "#define DIGITS %d\n#define ROUNDS %d\n", DIGITS, ROUNDS);
   glsl_need(&s, sort_glsl, "counts", VG_UINT32, OP_COUNT);
   glsl_need(&s, sort_glsl, can->wide ? "in tiles" : "by walking", VG_UINT32, OP_COUNT);
   glsl_need(&s, sort_glsl, "main", VG_UINT32, OP_COUNT);

@@ -92,18 +92,31 @@ describe("a product on a GPU", function()
 end)
 
 describe("a million elements on a GPU", function()
+  -- The number of dispatches does not depend on the length, so a software renderer's own schedule takes fewer.
   for _, knobs in ipairs { "as_hardware", "" } do
     it("are sorted and scattered in a few dispatches, with VGPU_GL=" .. knobs, function()
-      local found = dispatches(knobs, [[
-        local x = vg.eval(vg.randn(1e6):astype("float16"):astype("float32"):at({ { 1, -1, 1001 } }):set(vg.nan))
+      local found = dispatches(knobs, ("local count = %d\n"):format(knobs == "" and 5e4 or 1e6) .. [[
+        local x = vg.eval(vg.randn(count):astype("float16"):astype("float32"):at({ { 1, -1, 1001 } }):set(vg.nan))
         work("argsort", vg.argsort, x)
-        local at = vg.eval((vg.rand(1e6) * 200 + 1):astype "int32")
+        work("float64", vg.sort, vg.eval(vg.randn(3000)))
+        local at = vg.eval((vg.rand(count) * 200 + 1):astype "int32")
         local function add(total, positions) return total:at(positions):add(1) end
         work("float32", add, whole("float32", 200), at)
         work("int32", add, whole("int32", 200), at)
       ]])
-      assert.same({ 11, 8, 4 }, { #found.argsort, #found.float32, #found.int32 })
+      assert.same({ 11, 20, 8, 4 }, { #found.argsort, #found.float64, #found.float32, #found.int32 })
       if knobs ~= "" then assert.equal("sort 489", found.argsort[#found.argsort - 1]) end
     end)
   end
+
+  it("keep their order when a group moves several tiles", function()
+    local found = dispatches("as_hardware,invocations=128", [[
+      local count = 2 ^ 20 + 5
+      local function last_wins(total, positions)
+        return total:at(positions):set(vg.arange(count, { dtype = "int32", device = total.device }))
+      end
+      work("set", last_wins, whole("int32", 60000), vg.eval((vg.rand(count) * 60000 + 1):astype "int32"))
+    ]])
+    assert.equal("sort 513", found.set[#found.set - 2]) -- of 1025 tiles
+  end)
 end)
