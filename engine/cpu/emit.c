@@ -179,14 +179,15 @@ static size_t write_nest(writer *w) {
   return w->scratch_bytes;
 }
 
-void emit_heading(text *out, bool fastmath, bool reassociates) {
+void emit_heading(text *out, bool fastmath, const char *options) {
   if (fastmath) text_add(out, NATIVE_FASTMATH);
-  if (reassociates) text_add(out, "__attribute__((optimize(\"associative-math\", \"no-signed-zeros\")))\n");
+  if (options) text_format(out, "__attribute__((optimize(\"%s\")))\n", options);
   text_add(out, "int ENTRY(native_frame *frame, const int64_t *from, const int64_t *to) {\n");
 }
 
 size_t emit_kernel(text *out, const kernel *k, const loop_nest *n) {
-  emit_heading(out, n->fastmath, false);
+  // Idle points check a literal position. GCC would work that case out apart, and then make no vectors of the loop.
+  emit_heading(out, n->fastmath, k->looping && k->check_count ? "no-tree-pre" : NULL);
   size_t scratch_bytes = write_nest(&(writer){out, k, n, .stack_left = STACK_FOR_ARRAYS});
   text_add(out, "return NATIVE_DONE;\n}\n");
   return scratch_bytes;

@@ -17,5 +17,5 @@ typedef struct {
 size_t emit_kernel(text *out, const kernel *k, const loop_nest *n);
 // The second writes one statement. Its arrays take no more of the stack than `*stack_left`, which it lowers.
 size_t emit_kernel_inline(text *out, const loop_nest *n, const kernel_site *site, int64_t *stack_left);
-// The opening of an entry, up to its brace. `reassociates` lets the compiler reorder sums.
-void emit_heading(text *out, bool fastmath, bool reassociates);
+// The opening of an entry, up to its brace. `options` are more of GCC's, between commas, or NULL.
+void emit_heading(text *out, bool fastmath, const char *options);

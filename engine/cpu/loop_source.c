@@ -519,7 +519,8 @@ compiled_loop *loop_write(text *source, step *loop, loop_preparer *preparer) {
   c->is_parallel = w.is_shared && !w.memory.moved_fixed;
   bool written = going_on(&w) && text_string(&w.memory.declarations) && text_string(&w.out);
   if (written) {
-    emit_heading(source, body->fastmath, w.has_running_sum && !w.rounds_by_sums);
+    emit_heading(source, body->fastmath,
+                 w.has_running_sum && !w.rounds_by_sums ? "associative-math,no-signed-zeros" : NULL);
     text_format(source, "%s%sreturn NATIVE_DONE;\n}\n", w.memory.declarations.chars, w.out.chars);
   }
   text_free(&w.out);
