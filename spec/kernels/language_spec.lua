@@ -569,23 +569,67 @@ describe("reverse mode through loops with run-time bounds", function()
 end)
 
 describe("whole numbers in a float32 kernel", function()
-  it("stay exact in a list that also holds a fraction", function()
-    local list = { 0.5, 123456789 }
-    local f = vg.vectorize(function(k, x) return list[k] % 1000 + x end)
-    assert.same({ 0.5, 789 }, f(vg.array({ 1, 2 }, "int32"), vg.zeros({ 2 }, "float32")):tolist())
+  tensors.configure { dtype = "float32" }
+  local function zeros(device) return vg.zeros({ 3 }, "float32", device) end
+
+  it("stay exact in a list that also holds fractions, however the kernel has it", function()
+    local list, ks, want = { 0.5, 0.25, 123456789 }, vg.array({ 1, 2, 3 }, "int32"), { 0.5, 0.25, 789 }
+    for _, f in ipairs {
+      function(k, x) return list[k] % 1000 + x end,
+      function(k, x) return ({ 0.5, 0.25, 123456789 })[k] % 1000 + x end,
+      function(k, x) return (k == 3 and 123456789 or 0.5) % 1000 / (k == 2 and 2 or 1) + x end,
+    } do
+      assert.same(want, vg.vectorize(f)(ks, zeros()):tolist())
+    end
+    assert.same(want, vg.kernel(function(i, t, x) return t[i] % 1000 + x[i] end)({ 3 }, list, zeros()):tolist())
+    local model = vg.ufunc { function(k, t) return t[k] % 1000 end, variables = { "k" }, constants = { "t" } }
+    local bound = model:with { t = list }
+    for _, got in ipairs { model(ks, list), bound(ks), vg.vectorize(function(k) return bound(k) end)(ks) } do
+      tensors.check(got, "float32", { 3 }, want)
+    end
   end)
 
-  it("never end a `for` at 2^31 in silence", function()
-    local zero = vg.zeros({ 1 }, "float32")
-    local strides = vg.vectorize(function(last, stop, x)
-      for i = 1, last, 1e8 do
-        x = x + 1
-        if i > stop then break end
-      end
-      return x
+  local function ends(first, last, x)
+    local turns, rising, falling = 0, 0, 0
+    for k = first, last do turns, rising = turns + 1, k end
+    for k = first, last, 3 do turns, rising = turns + 10, rising + k end
+    for k = -first - 1, -last - 1, -2 do turns, falling = turns + 100, k end
+    return turns + x, rising % 1000, falling % 1000
+  end
+
+  it("take a `for` to the end of int32, and past it", function()
+    local counted = vg.vectorize(ends)
+    for _, case in ipairs { { 2 ^ 31 - 6, 2 ^ 31 - 1, "int32" }, { -2 ^ 31, 1 - 2 ^ 31, "int32" },
+      { 2 ^ 31 - 6, 2 ^ 31 + 5 }, { 2 ^ 40, 2 ^ 40 + 4, "int64" } } do
+      local first, last = case[1], case[2]
+      local got = { counted(vg.array({ first }, case[3] or "int32"), case[3] and vg.array({ last }, case[3]) or last,
+        zeros()) }
+      assert.same({ ends(first, last, 0) }, { got[1][1], got[2][1], got[3][1] })
+    end
+  end)
+
+  it("count past 2^31, towards an argument or a number of the function's own", function()
+    local LAST = 2 ^ 31 + 5
+    local function count(last)
+      local n = 2 ^ 30
+      repeat n = n + 1 until n >= last
+      return n % 1000
+    end
+    assert.equal(LAST % 1000, vg.vectorize(count)(LAST))
+    assert.equal(LAST % 1000, vg.kernel(function(_) return count(LAST) end)({ 1 })[1])
+  end)
+
+  tensors.on_each_device("a `for`", function(device)
+    it("takes long strides past 2^31, and fails rather than stop short", function()
+      local strides = vg.vectorize(function(last, x)
+        for i = 1, last, 1e8 do x = x + i % 7 end
+        return x
+      end)
+      assert.equal(strides.fn(1e10, 0), strides(1e10, zeros(device))[1])
+      local function up_to(first, last) return vg.vectorize(ends)(first, last, zeros(device)) end
+      local first = vg.array({ 2 ^ 31 - 200 }, "int32", device)
+      assert.equal(ends(first[1], 2 ^ 31 + 5, 0), up_to(first, 2 ^ 31 + 5)[1])
+      raises(function() return vg.jit(up_to)(first, 2 ^ 31 + 5):tolist() end, "2^31") -- the number is not known
     end)
-    assert.same({ 10 }, strides(1e9, 1e10, zero):tolist())
-    assert.same({ 4 }, strides(1e10, 2.5e8, zero):tolist())
-    require("spec.support").raises(function() return strides(1e10, 1e10, zero):tolist() end, "2^31")
   end)
 end)

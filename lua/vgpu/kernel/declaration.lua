@@ -23,7 +23,7 @@ local signature = require "vgpu.names.signature"
 ---@field fastmath boolean
 ---@field names string[] of all the arguments
 ---@field bound table<string, vgpu.Tensor|number> the constants that `with` has given
----@field listed table<string, boolean> and which of those were Lua lists
+---@field listed table<string, vgpu.ListMark> and which of those were Lua lists
 ---@field kernel vgpu.Kernel
 
 local declaration = {}

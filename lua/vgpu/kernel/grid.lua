@@ -25,7 +25,8 @@ local FEWEST_TO_CUT, MOST_CUTS = 4096, 3
 ---@field shape integer[]
 ---@field box vgpu.Box all the points
 ---@field args any[]
----@field weak table<integer, boolean> those that were Lua lists
+---@field weak vgpu.Lists
+---@field goes_far boolean see kernel.has_far_number
 ---@field dtype string
 ---@field device string
 
@@ -147,11 +148,11 @@ local function compile(call, box, by_turns, finds_owners)
   piece.program = call.kernel:trace(call.dtype, function(cx)
     local args, snapshot = {}, new_snapshot()
     local names = bytecode.parameter_names(call.kernel.f) or {}
-    cx.box, cx.interior = box, copy_box(box)
+    cx.box, cx.interior, cx.goes_far = box, copy_box(box), call.goes_far
     for i = 1, call.kernel.arity do
       local x = call.args[i - #box]
       args[i] = i <= #box and position(cx, call, i)
-        or call.weak[i - #box] and arrays.admit(cx, x, names[i], true)
+        or call.weak[i - #box] and arrays.admit(cx, x, names[i], call.weak[i - #box])
         or cx:admit(x, names[i], snapshot)
     end
     if by_turns then declare_turns(cx, by_turns, finds_owners) end
@@ -308,10 +309,11 @@ end
 ---@param made vgpu.Kernel
 ---@param shape integer[]
 ---@param args any[]
----@param weak table<integer, boolean>
+---@param weak vgpu.Lists
+---@param goes_far boolean
 ---@return vgpu.Tensor[]
-return function(made, shape, args, weak)
-  local call, tensors = { kernel = made, shape = shape, args = args, weak = weak, box = {} }, {}
+return function(made, shape, args, weak, goes_far)
+  local call, tensors = { kernel = made, shape = shape, args = args, weak = weak, goes_far = goes_far, box = {} }, {}
   for i = 1, made.arity - #shape do
     tensors = tracing.join(tensors, weak[i] and {} or values.find_handles { args[i] })
   end

@@ -5,6 +5,7 @@ local bytecode = require "vgpu.kernel.compiler.bytecode"
 local compile = require "vgpu.trace.jit"
 local errors = require "vgpu.core.errors"
 local interpreter = require "vgpu.kernel.compiler.interpreter"
+local kernel = require "vgpu.kernel"
 local new_snapshot = require "vgpu.kernel.compiler.captured"
 local registry = require "vgpu.names.registry"
 local run_grid = require "vgpu.kernel.grid"
@@ -38,17 +39,18 @@ local function sizes_in(shape, args, count)
   return sizes
 end
 
--- A plan says in words all that the trace depends on besides the arguments' types: the shape, and a word for each
--- argument. A list of numbers becomes a tensor that has no say in the dtype. A number that is also one of the sizes
+-- A plan says in words all that the trace depends on besides the arguments' types: the shape, whether counts may go
+-- far, and a word for each argument.
+-- A list of numbers becomes a tensor that has no say in the dtype. A number that is also one of the sizes
 -- most likely bounds a loop or guards an edge, so it is compiled in.
 local function plan_for(shape, args, count)
-  local words, sizes = { table.concat(shape, " "), ":" }, nil
+  local words, sizes = { table.concat(shape, " "), kernel.has_far_number(args, count) and "far:" or ":" }, nil
   for i = 1, count do
     local x = args[i]
     local numbers = type(x) == "table" and rawget(x, 1) ~= nil and new_snapshot():numbers(x)
     if numbers and numbers.has_fields then numbers = false end
     sizes = sizes or type(x) == "number" and sizes_in(shape, args, count)
-    words[i + 2] = numbers and "list" or type(x) == "number" and sizes[x] and ("%d"):format(x) or "any"
+    words[i + 2] = numbers and numbers.mark or type(x) == "number" and sizes[x] and ("%d"):format(x) or "any"
     if numbers then args[i] = library.reshape(library.array(numbers.flat, numbers.dtype, "cpu"), numbers.shape) end
   end
   return table.concat(words, " ")
@@ -62,9 +64,9 @@ local function run(made, plan, ...)
   end
   for word in words:gmatch("%S+") do
     i = i + 1
-    weak[i], args[i] = word == "list", tonumber(word) or args[i]
+    weak[i], args[i] = (word == "list" or word == "exact") and word, tonumber(word) or args[i]
   end
-  return unpack(run_grid(made, shape, args, weak))
+  return unpack(run_grid(made, shape, args, weak, sizes:find "far" ~= nil))
 end
 
 -- Each plan has a jitted function of its own, which then takes only tensors and numbers, and so is quick to call.

@@ -36,6 +36,7 @@ local kernel = {}
 ---@field may_write boolean
 ---@field fastmath boolean
 ---@field run function its jitted call
+---@field run_far function and for vg.vectorize, the one for arguments with a far number
 ---@field runs table a vg.kernel has one of those for each plan, and their `count`
 ---@field latest? {shape: integer[], jitted: function} its last call, if that had only tensors and Refs
 ---@field fits? table<string, any> the jitted sums of the fits that it has been the model of
@@ -45,8 +46,11 @@ local Kernel = {}
 Kernel.__index = Kernel
 
 ---How a kernel takes an argument: as one value for each point, or as a table if it has a shape. A Lua number that
----`is_whole` comes as a float64.
----@alias vgpu.Slot {dtype: string, shape?: integer[], is_whole?: boolean}
+---`is_whole` comes as a float64, and so does a list that `is_exact` (see vgpu.KernelArray).
+---@alias vgpu.Slot {dtype: string, shape?: integer[], is_whole?: boolean, is_exact?: boolean}
+
+---By argument: how it is marked if it was a Lua list, whose numbers have no say in the dtype.
+---@alias vgpu.Lists table<integer, vgpu.ListMark>
 
 ---@class vgpu.ScalarProgram: vgpu.Program
 ---@field suppliers? vgpu.Supplier[] of its last inputs
@@ -119,20 +123,22 @@ end
 ---Its program, which a masked one makes give 0 at points that are not active.
 ---@param dtype string
 ---@param slots vgpu.Slot[]
+---@param goes_far? boolean see kernel.has_far_number
 ---@param is_masked? boolean
 ---@return vgpu.ScalarProgram
-function Kernel:compile(dtype, slots, is_masked)
-  local key = { dtype, tostring(is_masked or false) }
+function Kernel:compile(dtype, slots, goes_far, is_masked)
+  local key = { dtype, tostring(goes_far or false) .. tostring(is_masked or false) }
   for i, slot in ipairs(slots) do
-    key[i + 2] = slot.dtype .. (slot.is_whole and "!" or "") .. table.concat(slot.shape or {}, ",")
+    key[i + 2] = slot.dtype .. ((slot.is_whole or slot.is_exact) and "!" or "") .. table.concat(slot.shape or {}, ",")
   end
   local name = table.concat(key, " ")
   if self.programs[name] then return self.programs[name] end
   local program = self:trace(dtype, function(cx)
     local args = {}
+    cx.goes_far = goes_far
     for i, slot in ipairs(slots) do
       local node = cx:input(slot)
-      args[i] = slot.shape and arrays.whole { node = node, shape = slot.shape }
+      args[i] = slot.shape and arrays.whole { node = node, shape = slot.shape, is_exact = slot.is_exact }
         or (slot.is_whole and whole.from_number or whole.from_node)(cx, node)
     end
     local results = cx:run(args)
@@ -158,8 +164,9 @@ end
 ---@param dtype string
 ---@param args (vgpu.Tensor|number)[]
 ---@param keeps_whole? fun(i: integer): boolean whether an integer stays one, and so has no derivative
+---@param lists? vgpu.Lists
 ---@return vgpu.Slot[]
-function Kernel:slots(dtype, args, keeps_whole)
+function Kernel:slots(dtype, args, keeps_whole, lists)
   local slots = {}
   for i = 1, self.arity do
     local shape, own = i >= self.first_constant and values.shape(args[i]) or {}, values.dtype(args[i])
@@ -169,6 +176,8 @@ function Kernel:slots(dtype, args, keeps_whole)
     slots[i].shape = shape[1] and shape
     if is_kept and dtype == "float32" and values.describe(args[i]).whole then
       slots[i] = { dtype = "float64", is_whole = true }
+    elseif lists and lists[i] == "exact" and dtype == "float32" then
+      slots[i].dtype, slots[i].is_exact = "float64", true
     end
   end
   return slots
@@ -176,7 +185,7 @@ end
 
 ---The float dtype to compute in, in which the tensors that it captures have a say.
 ---@param args (vgpu.Tensor|number)[]
----@param weak? table<integer, boolean> those that take no part
+---@param weak? vgpu.Lists
 ---@return string
 function Kernel:dtype(args, weak)
   return kernel.dtype(tracing.join(args, self.tensors), weak)
@@ -249,9 +258,21 @@ function kernel.operand(value, name)
   return values.tensor(value)
 end
 
+---Whether a Lua number among the arguments could take a loop past the end of a 32-bit counter.
+---@param args any[]
+---@param count integer
+---@return boolean
+function kernel.has_far_number(args, count)
+  for i = 1, count do
+    local x = args[i]
+    if type(x) == "number" and math.abs(x) >= scalars.FAR and math.abs(x) <= 2 ^ 53 then return true end
+  end
+  return false
+end
+
 ---The float dtype to compute in.
 ---@param args (vgpu.Tensor|number)[]
----@param weak? table<integer, boolean> those that take no part
+---@param weak? vgpu.Lists
 ---@return string
 function kernel.dtype(args, weak)
   local widest

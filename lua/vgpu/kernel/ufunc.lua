@@ -81,14 +81,14 @@ local function run(d, call, args)
   end
   local slots = d.kernel:slots(dtype, args, function(i)
     return not (call.jacobian and d.parameters[i - first_parameter(d) + 1])
-  end)
+  end, call.weak)
   local device = call.device or d.kernel:gpu_of(args)
   local inputs, active = kernel.convert(slots, args, device), true
   if call.chosen then active = as_column(library.ones({ #call.chosen }, "bool", device or "cpu"), axes) end
   if ignore and not call.chosen then
     active = library.to(as_column(library.logical_not(ignore), axes), device or "cpu")
   end
-  local program = d.kernel:compile(dtype, slots, ignore and not call.chosen)
+  local program = d.kernel:compile(dtype, slots, call.goes_far, ignore and not call.chosen)
   inputs = kernel.supplied(program, inputs, kernel.points_of(slots, tracing.join(inputs, { active }), device), device)
   local results = kernel.map_each(program, active, inputs)
   if call.jacobian and #results > 1 then errors.raise("needs a function of one value, not %d", #results) end
@@ -135,19 +135,17 @@ local function read_keywords(d, keywords, args, call)
   end
 end
 
--- A list of whole numbers that float32 would round becomes integers, which a kernel keeps exact.
+-- A list with whole numbers that float32 would round takes a dtype that keeps them. Also gives a list's mark.
 local function read_constant(given, name)
   local numbers = type(given) == "table" and new_snapshot():numbers(given)
-  if numbers and (numbers.dtype == "int64" or numbers.low and math.max(-numbers.low, numbers.high) > 2 ^ 24) then
-    return library.array(given, numbers.dtype)
-  end
-  return kernel.operand(given, name)
+  if numbers and numbers.is_wide then return library.array(given, numbers.dtype), numbers.mark end
+  return kernel.operand(given, name), type(given) == "table" and "list" or nil
 end
 
 ---Fills in the defaults and the bound constants, and makes operands of all the arguments.
 ---@param d vgpu.Declaration
 ---@param args any[]
----@return table<integer, boolean> weak the constants that were Lua lists, whose numbers take no part in promotion
+---@return vgpu.Lists weak
 function ufunc.complete(d, args)
   local weak = {}
   for i, name in ipairs(d.names) do
@@ -159,9 +157,8 @@ function ufunc.complete(d, args)
     if rawequal(given, nil) then
       errors.raise("'%s' is missing: the arguments are (%s)", name, table.concat(d.names, ", "))
     end
-    local is_constant = i >= d.kernel.first_constant
-    if is_constant and type(given) == "table" then weak[i] = true end
-    args[i] = (is_constant and read_constant or kernel.operand)(given, "'" .. name .. "'")
+    local value, mark = (i >= d.kernel.first_constant and read_constant or kernel.operand)(given, "'" .. name .. "'")
+    args[i], weak[i] = value, mark or weak[i]
   end
   return weak
 end
@@ -175,6 +172,7 @@ local function evaluate(self, is_jacobian, ...)
   if count > #d.names then errors.raise("got %d arguments, but takes (%s)", count, table.concat(d.names, ", ")) end
   read_keywords(d, keywords or {}, args, call)
   call.weak = ufunc.complete(d, args)
+  call.goes_far = kernel.has_far_number(args, #d.names) or nil
   if call.ignore and tracing.depth == 0 then -- picking the rest out costs something too, so it waits until it pays
     local chosen = library.flatnonzero(library.logical_not(call.ignore))
     call.chosen = 2 * #chosen <= #call.ignore and chosen or nil
@@ -191,7 +189,7 @@ local function wrap(d)
   for i = first_parameter(d), #d.names do
     local parameter = d.parameters[i - first_parameter(d) + 1]
     defaults[i] = { name = d.names[i], value = (parameter or { nil, d.bound[d.names[i]] })[2] }
-    defaults[i].is_list = d.listed[d.names[i]]
+    defaults[i].mark = d.listed[d.names[i]]
   end
   declarations[self], interpreter.kernels[self] = d, { kernel = d.kernel, defaults = defaults }
   return setmetatable(self, ufunc.meta)
@@ -216,12 +214,13 @@ methods.with = registry.transformed("with", function(self, changes)
   if not signature.is_keywords(changes) then errors.expected("a table of parameters and constants by name", changes) end
   for name, given in pairs(changes) do
     local parameter = d.parameters[position_of(d, name, {}) - first_parameter(d) + 1]
-    local value = engine.own((parameter and kernel.operand or read_constant)(given, "'" .. name .. "'"))
+    local value, mark = (parameter and kernel.operand or read_constant)(given, "'" .. name .. "'")
+    value = engine.own(value)
     if parameter then
       parameter[2] = value
       if type(given) == "boolean" then parameter[2] = given end
     else
-      d.bound[name], d.listed[name] = value, type(given) == "table"
+      d.bound[name], d.listed[name] = value, mark
     end
   end
   return wrap(d)

@@ -20,7 +20,7 @@ local arrays = {}
 ---@class vgpu.KernelArray
 ---@field shape integer[]
 ---@field node? vgpu.Tensor the elements, flat
----@field exact? vgpu.Tensor the same in float64, where float32 would round whole numbers among them
+---@field is_exact? boolean whether they stay float64, since float32 would round whole numbers among them
 ---@field value? vgpu.Tensor the tensor or Ref, if the kernel takes it from outside when it first needs it
 ---@field dtype? string in which it does so
 ---@field is_ref? boolean
@@ -92,9 +92,9 @@ end
 ---@param cx vgpu.Compilation
 ---@param value vgpu.Tensor
 ---@param name? string
----@param is_weak? boolean whether its floats give way to the kernel's dtype
+---@param mark? vgpu.ListMark if it was a Lua list, whose floats give way to the kernel's dtype
 ---@return vgpu.Scalar
-function arrays.admit(cx, value, name, is_weak)
+function arrays.admit(cx, value, name, mark)
   local key, dtype, is_ref = arrays.key(value), values.dtype(value), values.is_ref(value)
   if cx.arrays[key] then return cx.arrays[key] end
   local shape = values.shape(value)
@@ -102,13 +102,14 @@ function arrays.admit(cx, value, name, is_weak)
   local x = arrays.whole(array)
   if dtype.kind == "complex" then cx:refuse("%s, which holds complex numbers,", scalars.describe(x)) end
   if arguments.size(shape) > arrays.LARGEST then cx:refuse("%s, of 2^31 elements or more,", scalars.describe(x)) end
-  if dtype.kind == "float" and (is_weak or dtype.is_half) then array.dtype = cx.dtype end
+  array.is_exact = mark == "exact"
+  if dtype.kind == "float" and (mark == "list" or dtype.is_half) then array.dtype = cx.dtype end
   if #shape == 0 and not is_ref and values.describe(value).traced then
     x = single_value(cx, value, array.dtype)
   elseif #shape == 0 and not is_ref then
     x = static(host.outside_trace(values.item, value), name)
   end
-  cx.arrays[key], cx.tensors[#cx.tensors + 1] = x, not is_weak and value or nil
+  cx.arrays[key], cx.tensors[#cx.tensors + 1] = x, not mark and value or nil
   return x
 end
 
@@ -192,11 +193,9 @@ function arrays.read(cx, part)
   if was_written(cx, array) then arithmetic.refuse_stale(cx) end
   local form = cx.box and array.value and affine.of(offset_of(part))
   local node = form and view_of(cx, array, form) or engine.make(C.vg_table_read, node_of(cx, array), part.node)
-  local x = array.low and scalars.int(node, array.low, array.high) or whole.from_node(cx, node)
-  if array.exact then
-    x = whole.double(cx, engine.make(C.vg_table_read, array.exact, part.node), false)
-    x.single = node
-  end
+  local x = array.low and scalars.int(node, array.low, array.high)
+    or array.is_exact and whole.double(cx, node, false)
+    or whole.from_node(cx, node)
   x.position = x.kind ~= "bool" and part.position or nil
   return x
 end

@@ -19,6 +19,9 @@ Snapshot.__index = Snapshot
 ---@field has_fields? boolean
 ---@field numbers? vgpu.Numbers|false
 
+---A list is "exact" if it mixes fractions with whole numbers that float32 would round.
+---@alias vgpu.ListMark "list"|"exact"
+
 ---A nested list of numbers or of booleans, all of whose rows are alike.
 ---@class vgpu.Numbers
 ---@field flat (number|boolean)[]
@@ -26,6 +29,7 @@ Snapshot.__index = Snapshot
 ---@field dtype "bool"|"int32"|"int64"|"float64"
 ---@field has_fields? boolean whether it or a row has more than its items
 ---@field is_wide? boolean whether it has a whole number that may be too large for float32
+---@field mark vgpu.ListMark
 ---@field low? number if they are ints
 ---@field high? number
 
@@ -107,6 +111,7 @@ local function read_numbers(self, owner)
   if numbers.dtype == "int32" then
     numbers.low, numbers.high = low, high
   end
+  numbers.mark = numbers.is_wide and numbers.dtype == "float64" and "exact" or "list"
   return numbers
 end
 

@@ -34,6 +34,7 @@ local C = engine.C
 ---@field kernel vgpu.Kernel
 ---@field dtype string
 ---@field fastmath boolean
+---@field goes_far? boolean whether a number that is known says that its counts may need more than 32 bits
 ---@field is_trial? boolean whether some arguments stand in for tensors whose shapes are not known
 ---@field trace ffi.cdata* the program's own, which loops are inside
 ---@field active vgpu.Tensor
@@ -45,6 +46,7 @@ local C = engine.C
 ---@field work integer those of them that have not been thrown away
 ---@field loop_depth integer of the loops that stay loops
 ---@field loop_count integer
+---@field known_turns number of the open ones whose bounds are known, all together
 ---@field has_counted? boolean whether the loop that is being traced has moved a 32-bit count
 ---@field unrolled_depth integer
 ---@field picking_turns integer a bit for each unrolled loop whose variable has picked an entry of a table
@@ -181,13 +183,14 @@ function Compilation:run(args)
   local results
   repeat
     go_back()
+    local went_far = self.goes_far
     self.path, self.frame, self.has_generators = paths.root(self.active), nil, self.kernel.draws
     self.state = { path = self.path, slots = {}, top = 0, cells = { [self.globals.id] = scalars.TRUE } }
     assertions.begin(self)
     if self.has_generators then random.begin(self) end
     results = interpreter.start(self, args)
     self.kernel.draws = self.kernel.draws or self.draws
-  until self.has_generators or not self.draws
+  until (self.has_generators or not self.draws) and (went_far or not self.goes_far)
   local nodes = {}
   for i = 1, math.max(#results, self.writes.are_allowed and 0 or 1) do
     nodes[i] = assertions.guard(self, as_result(self, results[i] or scalars.NIL))
@@ -203,7 +206,7 @@ end
 local function begin(kernel, dtype)
   local cx = { kernel = kernel, dtype = dtype, fastmath = kernel.fastmath, trace = C.vg_trace_current() }
   cx.steps, cx.work, cx.clock, cx.object_count, cx.view_count, cx.oldest_grown = 0, 0, 0, 0, 0, math.huge
-  cx.loop_depth, cx.loop_count, cx.unrolled_depth, cx.picking_turns = 0, 0, 0, 0
+  cx.loop_depth, cx.loop_count, cx.unrolled_depth, cx.picking_turns, cx.known_turns = 0, 0, 0, 0, 1
   cx.suppliers, cx.outer, cx.arrays, cx.tensors, cx.writes = {}, {}, {}, {}, new_writes(kernel.may_write)
   setmetatable(cx, Compilation)
   cx.active, cx.globals = cx:input { dtype = "bool" }, objects.new(cx)

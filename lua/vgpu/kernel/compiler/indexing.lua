@@ -11,6 +11,7 @@ local library = require("vgpu.names.registry").library
 local objects = require "vgpu.kernel.compiler.objects"
 local paths = require "vgpu.kernel.compiler.paths"
 local scalars = require "vgpu.kernel.compiler.scalars"
+local whole = require "vgpu.kernel.compiler.whole"
 
 local NIL, static, describe = scalars.NIL, scalars.static, scalars.describe
 
@@ -111,12 +112,10 @@ local function get_known(cx, object, key)
 end
 
 local function as_array(cx, object, numbers)
-  local dtype = numbers.dtype == "float64" and cx.dtype or numbers.dtype
-  object.array = object.array or { shape = numbers.shape, low = numbers.low, high = numbers.high }
+  local is_exact = numbers.mark == "exact"
+  local dtype = numbers.dtype == "float64" and not is_exact and cx.dtype or numbers.dtype
+  object.array = object.array or { shape = numbers.shape, low = numbers.low, high = numbers.high, is_exact = is_exact }
   object.array.node = object.array.node or library.array(numbers.flat, dtype, "cpu")
-  if dtype == "float32" and numbers.is_wide then
-    object.array.exact = object.array.exact or library.array(numbers.flat, "float64", "cpu")
-  end
   return arrays.whole(object.array)
 end
 
@@ -126,10 +125,12 @@ local function get_from(cx, object, key)
   local numbers = object.outer and object.snapshot:numbers(object.outer)
   if numbers then return indexing.get(cx, as_array(cx, object, numbers), key) end
   local keys, is_covered = candidates(cx, object, key)
-  local result = not is_covered and NIL or nil
-  for _, k in ipairs(keys) do
-    local x = raw_get(cx, object, k)
-    result = result and choose(cx, arithmetic.compare(cx, "equal", key, static(k)), x, result) or x
+  local result, items = not is_covered and NIL or nil, {}
+  for i, k in ipairs(keys) do
+    items[i] = raw_get(cx, object, k)
+  end
+  for i, x in ipairs(whole.kept_exact(cx, items)) do
+    result = result and choose(cx, arithmetic.compare(cx, "equal", key, static(keys[i])), x, result) or x
   end
   return result
 end

@@ -26,7 +26,7 @@ local RETURN, NEXT_TURN = math.huge, -1
 local interpreter = {}
 
 ---The kernels that users hold, which other kernels may call.
----@type table<any, {kernel: vgpu.Kernel, defaults: table<integer, {name: string, value: any, is_list: any}>}>
+---@type table<any, {kernel: vgpu.Kernel, defaults: table<integer, {name: string, value: any, mark: any}>}>
 interpreter.kernels = setmetatable({}, { __mode = "k" })
 
 ---@class vgpu.Frame
@@ -50,7 +50,7 @@ local function fill_defaults(cx, args, held)
       if rawequal(default.value, nil) or not (is_plain or is_constant) then
         cx:refuse("a call that leaves out '%s', which is not one number: pass it,", default.name)
       end
-      args[i] = default.is_list and arrays.admit(cx, default.value, default.name, true)
+      args[i] = default.mark and arrays.admit(cx, default.value, default.name, default.mark)
         or cx:admit(default.value, default.name)
     end
   end

@@ -121,7 +121,6 @@ local function run_turn(loop, carries, start)
   local inputs, before = carries.add(loop.counter.initial)
   local counted, following, goes_on = loop.counter.turn(inputs)
   carries.follow(before, following)
-  carries.before_counter = before
   return loop.run(working, counted, goes_on)
 end
 
@@ -201,7 +200,9 @@ return function(cx, loop, entry, leave)
   notes.forms, notes.homes = notes.forms or {}, notes.homes or {}
   cx.loop_depth, cx.loop_count = cx.loop_depth + 1, cx.loop_count + 1
   if cx.loop_depth > DEEPEST then cx:refuse("loops that are nested more than %d deep", DEEPEST) end
-  local go_back = cx:checkpoint()
+  local go_back, outer_turns = cx:checkpoint(), cx.known_turns
+  cx.known_turns = outer_turns * (loop.counter and loop.counter.known_turns or 1)
+  cx.goes_far = cx.goes_far or cx.known_turns >= scalars.FAR and cx.known_turns < math.huge
   repeat
     go_back()
     local initial = { going = paths.condition(entry.path) }
@@ -218,6 +219,7 @@ return function(cx, loop, entry, leave)
   ---@cast body -nil
   cx.loop_depth, cx.frame.pc = cx.loop_depth - 1, #exits == 0 and pc or cx.frame.pc
   if #exits == 0 then cx:refuse("a loop that can never end") end
+  cx.known_turns = outer_turns
   local most_turns = loop.counter and loop.counter.most_turns
   local turns = most_turns and values.operand(most_turns)
   local results =
@@ -231,9 +233,7 @@ return function(cx, loop, entry, leave)
     local has_left = exit.finish(results)
     exit.state.path = i > 1 and paths.narrow(rest, has_left, false) or rest
     if is_at_end then assertions.check_count(cx, exit.state, is_at_end) end
-    if has_run_out and exit.target == loop.last_exit then
-      assertions.check_count(cx, exit.state, has_run_out { results[carries.before_counter + 1] })
-    end
+    if has_run_out and exit.target == loop.last_exit then assertions.check_count(cx, exit.state, has_run_out()) end
     leave(exit.target, exit.state)
     rest = paths.narrow(rest, has_left, true)
   end

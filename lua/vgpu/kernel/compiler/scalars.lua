@@ -28,8 +28,9 @@ local scalars = {}
 
 local LOWEST, HIGHEST = -2 ^ 31, 2 ^ 31 - 1
 local VAST, EXACT_IN_FLOAT32, WORDS = 2 ^ 200, 2 ^ 24, 2 ^ 32
-local MOST_COUNTED, FAR_FROM_THE_END = HIGHEST - 1, 2 ^ 30
+local MOST_COUNTED, FAR = HIGHEST - 1, 2 ^ 30
 scalars.LOWEST, scalars.HIGHEST, scalars.VAST, scalars.MOST_COUNTED = LOWEST, HIGHEST, VAST, MOST_COUNTED
+scalars.FAR = FAR
 
 ---@param value any
 ---@param name? string what the source calls it
@@ -157,10 +158,14 @@ function scalars.sides(x)
   return x, nil
 end
 
+---Whether it is a count, or is small enough to start one.
+---@param x vgpu.Scalar
+---@return boolean?
 local function can_count(x)
   local low, high = scalars.range(x)
-  return x.counts or low and math.max(-low, high) <= FAR_FROM_THE_END
+  return x.counts or low and math.max(-low, high) <= FAR
 end
+scalars.can_count = can_count
 
 local function join_numbers(a, b)
   local form = { kind = scalars.range(a) and scalars.range(b) and "int" or "float" }
@@ -170,7 +175,8 @@ local function join_numbers(a, b)
     form.low, form.high = math.min(a_low, b_low), math.max(a_high, b_high)
   end
   local is_wide = form.kind == "float" and (scalars.is_wide(a) or scalars.is_wide(b))
-  local are_precise = (is_precise(a) or a.exact) and (is_precise(b) or b.exact)
+  local are_precise = (is_precise(a) or a.exact or is_wide and a.kind == "static")
+    and (is_precise(b) or b.exact or is_wide and b.kind == "static")
   form.double = (is_wide or a.exact or b.exact) and are_precise and true or nil
   form.bits = is_wide and (form.low or not form.double) and true or nil
   form.counts = (a.counts or b.counts) and can_count(a) and can_count(b) or nil

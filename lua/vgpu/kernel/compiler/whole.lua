@@ -7,7 +7,8 @@
 --   single  the number as a float32, for when it meets a fraction
 --   bits    its low 32 bits, which is all that bit.* looks at
 --   clamped for a Lua number, the nearest int32, which is enough to compare it with a count
---   counts  marks an int that a loop moves by ones. It stays an int, and stops at int32's end, which the loop reports
+--   counts  marks an int that a loop moves by ones. It stays an int, and stops at int32's end, which the loop reports.
+--           That is not done in a kernel that `goes_far`: one whose own numbers show that a count may get there
 --
 -- A quotient of small whole numbers is most often a coordinate, so it is a float32. It has the `exact` float64 too, for
 -- when it is rounded, or shares a variable with whole numbers.
@@ -82,6 +83,23 @@ function whole.from_number(cx, node)
   return x
 end
 
+---Values that are about to be merged. If float32 would round one, the known fractions among them become float64 too.
+---@param cx vgpu.Compilation
+---@param items vgpu.Scalar[] which it changes
+---@return vgpu.Scalar[]
+function whole.kept_exact(cx, items)
+  local has_wide = false
+  for _, x in ipairs(cx.dtype == "float32" and items or {}) do
+    has_wide = has_wide or scalars.is_wide(x)
+  end
+  for i, x in ipairs(has_wide and items or {}) do
+    if scalars.is_static(x, "number") and not is_precise(x) then
+      items[i] = whole.double(cx, node_as(x, "float64"), false)
+    end
+  end
+  return items
+end
+
 -- `exact` where the operands turn out to be whole, and `otherwise` elsewhere.
 local function if_whole(cx, operands, exact, otherwise)
   for _, x in ipairs(operands) do
@@ -114,7 +132,8 @@ function whole.combine(cx, op, a, b)
     a, b = b, a
   end
   if op == "multiply" and b.kind == "static" and b.value == 1 and not (a.untyped or a.position) then return a end
-  if a.counts and cx.dtype == "float32" and op ~= "multiply" and b.kind == "static" and math.abs(b.value) == 1 then
+  local may_count = cx.dtype == "float32" and not cx.goes_far
+  if a.counts and may_count and op ~= "multiply" and b.kind == "static" and math.abs(b.value) == 1 then
     return count_on(cx, a, op == "add" and b.value or -b.value)
   end
   local a_low, a_high = whole_range(a)
@@ -270,6 +289,10 @@ local function as_int_beside(x, other)
   return low and low > LOWEST and high < HIGHEST and x.clamped or nil
 end
 
+local function is_far_bound(x, count)
+  return count.counts and x.kind == "static" and math.abs(x.value) >= MOST_COUNTED and math.abs(x.value) < math.huge
+end
+
 ---Two numbers as nodes of a dtype in which they compare as in Lua.
 ---@param cx vgpu.Compilation
 ---@param a vgpu.Scalar
@@ -277,6 +300,7 @@ end
 ---@return vgpu.Tensor
 ---@return vgpu.Tensor
 function whole.to_compare(cx, a, b)
+  cx.goes_far = cx.goes_far or is_far_bound(a, b) or is_far_bound(b, a)
   local x, y = as_int_beside(a, b), as_int_beside(b, a)
   if x and y then return x, y end
   local is_double = is_precise(a) and is_precise(b) and (scalars.is_wide(a) or scalars.is_wide(b))

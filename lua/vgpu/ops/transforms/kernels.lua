@@ -18,13 +18,19 @@ local function always()
   return true
 end
 
-local function run(made, ...)
+local function run(made, goes_far, ...)
   local args = { ... }
   local dtype, device = made:dtype(args), made:gpu_of(args)
   local slots = made:slots(dtype, args, always)
-  local inputs, program = kernel.convert(slots, args, device), made:compile(dtype, slots)
+  local inputs, program = kernel.convert(slots, args, device), made:compile(dtype, slots, goes_far)
   inputs = kernel.supplied(program, inputs, kernel.points_of(slots, inputs, device), device)
   return unpack(kernel.map_each(program, true, inputs))
+end
+
+local function jitted_run(made, goes_far)
+  return compile(function(...)
+    return run(made, goes_far, ...)
+  end, {}, nil, made.fastmath)
 end
 
 local function as_items(...)
@@ -44,8 +50,9 @@ local function call(self, ...)
     is_plain = is_plain and type(args[i]) ~= "cdata" and type(args[i]) ~= "table"
     args[i] = kernel.operand(args[i], "argument " .. i)
   end
-  if is_plain then return as_items(made.run(unpack(args))) end
-  return made.run(unpack(args))
+  local jitted = kernel.has_far_number(args, made.arity) and made.run_far or made.run
+  if is_plain then return as_items(jitted(unpack(args))) end
+  return jitted(unpack(args))
 end
 
 local Vectorized = {
@@ -66,9 +73,7 @@ define(
   "Compiles a plain Lua function of numbers into an op that broadcasts.",
   function(f, fastmath)
     local made = kernel.define(f, 0, arguments.flag(fastmath, "fastmath"))
-    made.run = compile(function(...)
-      return run(made, ...)
-    end, {}, nil, made.fastmath)
+    made.run, made.run_far = jitted_run(made, false), jitted_run(made, true)
     local self = setmetatable({ fn = f }, Vectorized)
     interpreter.kernels[self] = { kernel = made, defaults = {} }
     return self
