@@ -251,11 +251,33 @@ static product mirrored(const product *p) {
   return q;
 }
 
+// Replaces a float16 operand by a copy in float32.
+static bool record_widening(batch *b, product *p, int side) {
+  shape own = p->space;
+  for (int d = 0; d < own.ndim; d++) own.dims[d] = p->sides[side].layout.strides[d] ? own.dims[d] : 1;
+  operand wide = {batch_temporary(b, shape_size(&own) * 4), .layout = layout_row_major(&own)};
+  for (int d = 0; d < own.ndim; d++) wide.layout.strides[d] *= own.dims[d] > 1;
+  const instruction code[] = {{K_LOAD, .dtype = VG_FLOAT16, .slot = 0},
+                              {K_CAST, .dtype = VG_FLOAT32, .args = {0}},
+                              {K_STORE, .dtype = VG_FLOAT32, .slot = 1, .args = {1}}};
+  kernel k = kernel_describe(code, sizeof code / sizeof *code);
+  launch l = {.kernel = &k, .space = own, .operands = (operand[]){p->sides[side], wide}};
+  launch_normalise(&l, 0);
+  p->sides[side] = wide;
+  p->dtypes[side] = VG_FLOAT32;
+  return wide.buffer && launch_record(b, &l, BEST_LAYOUT);
+}
+
 bool matmul_record(batch *b, const array *out, const array *left, const array *right) {
   product p = {0};
   if (!describe(&p, (const array *[]){left, right, out})) return false;
   sizes s = sizes_of(&p.space);
   if (4 * count_results(s) <= count_totals(BLOCK, s)) return record_fold(b, p);
+  // Blocks widen an element each time that they read it, and float16 takes a software renderer a dozen instructions.
+  for (int side = LEFT; side < OUT && !b->can->wide; side++) {
+    bool read_often = (side == LEFT ? s.n : s.m) >= 128;
+    if (p.dtypes[side] == VG_FLOAT16 && read_often && !record_widening(b, &p, side)) return false;
+  }
   // The large operand of a thin product is read once if the few lines are a tile's rows, or the columns of blocks.
   if (smaller(s.m, s.n) <= FEW_ROWS && (b->can->wide ? s.n < s.m : s.m < s.n)) p = mirrored(&p);
   tiling boxes = boxes_for(b, &p);

@@ -146,6 +146,8 @@ end)
 case("products of a few rows by narrow weights",
   { floats(12, 72), whole("bfloat16", { 70, 72 }), whole("int8", { 72, 501 }) },
   function(x, w, q) return x:matmul(w.T), q.T:matmul(x[{ { 1, 3 } }].T), w:matmul(x[1]) end)
+case("a product by the smallest halves", { whole("uint16", { 70, 70 }, 0, 1100), floats(130, 70) },
+  function(bits, x) return x[{ { 1, 3 } }]:matmul(bits:view "float16"), bits:view("float16").T:matmul(x.T) end)
 case("sorts of long rows", { floats(2, 5003) }, function(x) return x:argsort(), x[1]:sort { descending = true } end)
 case("integer updates, which wrap and carry",
   { whole("int64", { 20000 }, -2 ^ 40, 2 ^ 40), positions(9000, 40), whole("int64", { 9000 }, -2 ^ 40, 2 ^ 40) },
