@@ -3,6 +3,7 @@
 // Points are numbered in row-major order and taken four at a time, in "quads" that start at multiples of 4, so that
 // contiguous data is read as vectors whatever a row's length. A row is cut into parts, and a part's quads are dealt
 // to its lanes. A work group holds as many parts as it has room for, of adjacent rows. A map is one long row.
+// The sections "patches" and "points" are the other ways of `kernel_walk`, in engine/gl/program.h.
 
 //: frame
 // The uniforms that every kernel has: `header` in engine/gl/interface.h.

@@ -16,7 +16,7 @@ local WORKS = {
   { "transpose", "x.T + 1" },
   { "gather", "v[at]" },
   { "sum", "x:sum()" },
-  { "softmax", "x:softmax()" },
+  { "softmax", "x:softmax()" }, -- its loops over the 4 vectors that it holds are unrolled, so each counts 4 times
   { "cumsum", "x:cumsum()" },
   { "matmul 128", "ones({ 2048, 1024 }, x.dtype):matmul(x)" }, -- by the width of its tiles
   { "matmul 64", "x:matmul(x.T)" },
