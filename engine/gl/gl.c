@@ -139,6 +139,7 @@ static outcome run_routine(int device, const routine_work *work, const array *re
     int arity;
     routine_recorder *record;
   } known[] = {{"fft", 1, fft_record},
+               {"fit", 2, fit_record},
                {"linalg.lu", 1, lu_record},
                {"linalg.solve", 3, solve_record},
                {"linalg.cholesky", 1, cholesky_record}};

@@ -75,8 +75,10 @@ static int64_t work_allowed(gpu *g, const loop_measure *m, int64_t points, int64
   return smaller(smaller(share, invocation_budget(g, m->dtype)), turns * TURN_WORK);
 }
 
+// Groups are dispatched apart to keep to the budget, so a few rounds' worth of work needs no waiting either.
 bool loops_end_at_once(gpu *g, const loop_measure *m, int64_t points) {
-  return !m->count || m->most_work <= (double)work_allowed(g, m, points, abilities_of(g)->loops);
+  enum { ROUNDS = 16 };
+  return !m->count || m->most_work <= (double)work_allowed(g, m, divide_up(points, ROUNDS), abilities_of(g)->loops);
 }
 
 // Neighbouring invocations go round together. Given two loops, each may spend its fuel while all the others wait.

@@ -12,7 +12,7 @@ bool search_record(batch *b, const array *out, const array *sorted, const array 
 
 // Those that take a routine's operands as they are. Empty operands have no copy on the device.
 typedef bool routine_recorder(batch *b, const routine_work *work, const array *result, const array *args);
-routine_recorder fft_record, lu_record, solve_record, cholesky_record;
+routine_recorder fft_record, lu_record, solve_record, cholesky_record, fit_record;
 
 // Sorts `count` pairs of words by the first, which is under 2^bits, stably. The pairs must fit one block.
 typedef struct {

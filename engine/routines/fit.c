@@ -2,76 +2,36 @@
 #include "routines/fit.h"
 
 #include "base/memory.h"
+#include "base/notice.h"
 #include "base/pool.h"
+#include "base/stats.h"
 #include "routines/fit_model.h"
 
 #include <string.h>
 
-enum { LARGE_BATCH = 256, ITERATIONS_BETWEEN_CHECKS = 32 };
-enum { VECTORS = 6, SUMS_IN_A_TASK = 64, POINTS_IN_A_TASK = 1024 };
-
-static size_t state_bytes(int parameters) {
-  return sizeof(progress) + (size_t)(VECTORS * parameters) * sizeof(double) + evaluation_bytes(parameters);
-}
+enum { LARGE_BATCH = 256, SUMS_IN_A_TASK = 64, POINTS_IN_A_TASK = 1024 };
 
 INLINED model model_in(const vg_fit *fit, int slot) {
-  progress *at = (progress *)((char *)fit->state + fit->places[slot] * state_bytes(fit->count));
-  int64_t n = fit->count;
-  double *v = at->numbers;
-  evaluation *now = (evaluation *)(v + VECTORS * n);
-  return (model){fit,
-                 at,
-                 fit->count,
-                 v,
-                 v + n,
-                 v + 2 * n,
-                 v + 3 * n,
-                 v + 4 * n,
-                 v + 5 * n,
-                 now,
-                 now->numbers,
-                 now->numbers + n,
-                 now->numbers + 2 * n};
-}
-
-static inline void store(bool is_float32, void *numbers, int64_t i, double value) {
-  if (is_float32) ((float *)numbers)[i] = (float)value;
-  if (!is_float32) ((double *)numbers)[i] = value;
+  return model_at(fit, (progress *)((char *)fit->state + fit->places[slot] * state_bytes(fit->count)));
 }
 
 // ---- Results ----
 
-// The first pass's sums lose digits with the square of the condition number, and lose small numbers altogether.
-static bool sums_were_sound(const model *m, const double *inverse) {
-  bool is_float32 = m->fit->dtype == VG_FLOAT32;
-  double shortest = is_float32 ? 1e-14 : 1e-140, most_inflation = is_float32 ? 1e4 : 1e8, epsilon = fit_epsilon(m->fit);
-  for (int i = 0; i < m->n; i++) {
-    if (!(m->lengths[i] > shortest && inverse[i * m->n + i] < most_inflation)) return false;
-  }
-  return larger(m->now->squares, epsilon * epsilon * m->now->power) > shortest * shortest;
-}
-
-// `inverse` is NULL if the data cannot tell the parameters apart.
-static void write_results(const model *m, const double *inverse, vg_fit_status status) {
+static void write_results(const model *m, bool is_regular, fit_square inverted) {
   const vg_fit *fit = m->fit;
-  const evaluation *now = m->now;
-  bool is_float32 = fit->dtype == VG_FLOAT32;
+  bool is_float32 = gives_float32(m);
   int64_t which = m->at->model, n = m->n;
-  double spread = !fit->scale_errors ? 1 : freedom(m) > 0 ? sqrt(now->squares / freedom(m)) * now->unit : INFINITY;
-  double unknown = now->fault ? NAN : INFINITY;
-  bool is_known = inverse && isfinite(spread);
+  fit_vector errors;
+  find_errors(m, is_regular, fit->covariances, inverted, errors);
   for (int i = 0; i < n; i++) {
-    double own = spread / m->lengths[i];
-    store(is_float32, fit->values, i * fit->models + which, m->values[i]);
-    store(is_float32, fit->errors, i * fit->models + which, is_known ? sqrt(inverse[i * n + i]) * own : unknown);
-    for (int k = 0; fit->covariances && k < n; k++) {
-      double entry = is_known ? inverse[i * n + k] * (own * (spread / m->lengths[k])) : unknown;
-      store(is_float32, fit->covariances, (which * n + i) * n + k, entry);
-    }
+    store_real(is_float32, fit->values, i * fit->models + which, m->values[i]);
+    store_real(is_float32, fit->errors, i * fit->models + which, errors[i]);
   }
-  store(is_float32, fit->costs, which, now->fault ? NAN : now->cost * now->unit * now->unit);
+  for (int i = 0; fit->covariances && i < n * n; i++)
+    store_real(is_float32, fit->covariances, which * n * n + i, inverted[i]);
+  store_real(is_float32, fit->costs, which, final_cost(m));
   fit->iterations[which] = m->at->iterations;
-  fit->statuses[which] = (int32_t)status;
+  fit->statuses[which] = (int32_t)m->at->status;
 }
 
 // A minimum that is higher than where another attempt got to is not the answer, whether or not it converged.
@@ -83,23 +43,11 @@ static bool improves_on_earlier_attempts(const model *m, vg_fit_status status) {
 }
 
 // Returns whether the model is done with.
-static bool conclude_attempt(vg_fit *fit, const model *m) {
-  double inverse[FIT_MOST_PARAMETERS * FIT_MOST_PARAMETERS];
+static bool conclude_attempt(vg_fit *fit, const model *m, bool is_regular, fit_square inverted) {
   vg_fit_status status = m->at->status;
-  bool is_regular = !m->now->fault && triangle_invert(m->n, m->triangle, inverse);
-  // A loss that is level all around also leaves no residuals, but then it has a cost.
-  bool is_perfect = status == VG_FIT_CONVERGED && m->now->squares == 0 && (fit->has_floor || m->now->cost == 0);
-  if (!is_regular && !is_perfect && (status == VG_FIT_CONVERGED || status == VG_FIT_STALLED)) status = VG_FIT_SINGULAR;
-  for (int i = 0; fit->dtype == VG_FLOAT32 && status == VG_FIT_CONVERGED && i < m->n; i++) {
-    if (fabs(m->values[i]) > FLT_MAX) status = VG_FIT_NOT_FINITE;
-  }
-  if (!fit->is_second_pass && status != VG_FIT_NO_POINTS) {
-    bool is_final = status == VG_FIT_CONVERGED || status == VG_FIT_OUT_OF_ITERATIONS;
-    if (!(is_final && is_regular && sums_were_sound(m, inverse))) status = VG_FIT_IN_DOUBT;
-    if (status == VG_FIT_IN_DOUBT) __atomic_add_fetch(&fit->doubted, 1, __ATOMIC_RELAXED);
-  }
+  if (status == VG_FIT_IN_DOUBT) __atomic_add_fetch(&fit->doubted, 1, __ATOMIC_RELAXED);
   if (improves_on_earlier_attempts(m, status)) {
-    write_results(m, is_regular ? inverse : NULL, status);
+    write_results(m, is_regular, inverted);
     m->at->best_cost = m->now->cost, m->at->best_unit = m->now->unit;
   }
   bool is_converged = fit->statuses[m->at->model] == VG_FIT_CONVERGED;
@@ -109,13 +57,6 @@ static bool conclude_attempt(vg_fit *fit, const model *m) {
 }
 
 // ---- Starts ----
-
-// The nearest float32 on the side of `inwards`, if the results are to be in that.
-static double representable(const vg_fit *fit, double bound, float inwards) {
-  if (fit->dtype != VG_FLOAT32 || isinf(bound)) return bound;
-  float near = (float)bound;
-  return (inwards > 0 ? near < bound : near > bound) ? nextafterf(near, inwards) : near;
-}
 
 // On a bound a model is often flat or undefined.
 static double off_bounds(const model *m, int i, double x) {
@@ -136,9 +77,9 @@ static void start_attempt(const model *m, attempt which) {
     int64_t place = i * fit->models + at->model;
     double x = of_model(p->start, at->model);
     if (resumes) x = fit->dtype == VG_FLOAT32 ? ((float *)fit->values)[place] : ((double *)fit->values)[place];
-    if (works_in_float32(fit)) x = (float)x;
-    m->low[i] = representable(fit, of_model(p->low, at->model), INFINITY);
-    m->high[i] = representable(fit, of_model(p->high, at->model), -INFINITY);
+    x = rounded(m, x);
+    m->low[i] = of_model(p->low, at->model);
+    m->high[i] = of_model(p->high, at->model);
     bool is_twin = false; // equal starts can make two terms of a model one, and no step would part them
     for (int k = 0; which == ATTEMPT_CAUTIOUS && k < i; k++)
       is_twin |= of_model(fit->parameters[k].start, at->model) == x;
@@ -165,24 +106,39 @@ static bool start_next_model(vg_fit *fit, const model *m) {
 static void publish(const vg_fit *fit, int slot, const model *m) {
   for (int64_t lane = (int64_t)slot * fit->chunks; lane < (int64_t)(slot + 1) * fit->chunks; lane++) {
     fit->trial_models[lane] = m ? m->at->model : -1;
-    for (int i = 0; m && i < m->n; i++) store(works_in_float32(fit), fit->trials, i * fit->lanes + lane, m->trial[i]);
+    for (int i = 0; m && i < m->n; i++)
+      store_real(works_in_float32(m), fit->trials, i * fit->lanes + lane, m->trial[i]);
+  }
+}
+
+// Adds up what the slot's lanes found.
+INLINED void gather_sums(int n, fit_sums totals, const vg_fit *fit, const void *sums, int slot) {
+  int64_t count = sum_count(n), first = (int64_t)slot * fit->chunks * count;
+  const float *singles = (const float *)sums + first;
+  const double *doubles = (const double *)sums + first;
+  bool is_float32 = fit->dtype == VG_FLOAT32;
+  for (int k = 0; is_float32 && k < count; k++) totals[k] = singles[k];
+  for (int k = 0; !is_float32 && k < count; k++) totals[k] = doubles[k];
+  for (int64_t at = count; at < fit->chunks * count; at += count) {
+    for (int k = 0; k < count; k++) totals[k] += is_float32 ? singles[at + k] : doubles[at + k];
   }
 }
 
 // Returns whether the model goes on.
 static bool advance_model(vg_fit *fit, const model *m, const void *evaluated, int slot) {
   any_evaluation found;
-  if (fit->is_second_pass) evaluate_rows(&found.e, fit, evaluated, slot);
-  if (!fit->is_second_pass) evaluate_sums(&found.e, fit, evaluated, slot);
-  judge_trial(m, &found.e);
-  if (!m->at->finished && !fit->is_second_pass && m->at->iterations % ITERATIONS_BETWEEN_CHECKS == 0 &&
-      m->at->iterations > 0) {
-    double inverse[FIT_MOST_PARAMETERS * FIT_MOST_PARAMETERS]; // it may be slow only because of the sums' rounding
-    m->at->finished = !triangle_invert(m->n, m->triangle, inverse) || !sums_were_sound(m, inverse);
-    m->at->status = VG_FIT_STALLED;
+  fit_square inverted;
+  if (fit->is_second_pass) {
+    evaluate_rows(&found.e, fit, evaluated, slot);
+  } else {
+    fit_sums totals;
+    FOR_SIZE(m->n, gather_sums(N, totals, fit, evaluated, slot));
+    evaluate_sums(m, &found.e, totals);
   }
+  judge_trial(m, &found.e);
+  bool is_regular = review_attempt(m, inverted);
   if (!m->at->finished) return true;
-  if (conclude_attempt(fit, m)) return false;
+  if (conclude_attempt(fit, m, is_regular, inverted)) return false;
   start_attempt(m, m->at->attempt + 1);
   return true;
 }
@@ -219,6 +175,10 @@ void fit_advance(vg_fit *fit, const void *evaluated) {
 }
 
 bool fit_begin_pass(vg_fit *fit) {
+  if (fit->is_fallback) {
+    stat_add(fallbacks, 1);
+    log_event("fallback: the second pass of a fit runs on the CPU, for %lld models", (long long)fit->doubted);
+  }
   size_t slots = (size_t)fit->slots, lanes = (size_t)fit->lanes;
   size_t states = slots * state_bytes(fit->count), trials = lanes * (size_t)fit->count * sizeof(double);
   fit->bytes = states + trials + lanes * sizeof *fit->trial_models + slots * sizeof *fit->places;

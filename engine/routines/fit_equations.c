@@ -1,128 +1,97 @@
+// This file is GLSL too: see tools/c_to_glsl.lua.
 #include "routines/fit_equations.h"
 
-#include <string.h>
-
-static const double NEGLIGIBLE = 1e-280; // a weight whose reciprocal could overflow a product
-
-void triangle_add_row(int n, double *t, double *row, double weight, int first) {
-  for (int i = first; i < n && weight > 0; i++) {
-    double *own = t + row_start(n, i), x = row[i], total = own[i] + weight * x * x;
-    if (x == 0 || total < NEGLIGIBLE) continue;
-    double inverse = 1 / total, kept = own[i] * inverse, taken = weight * x * inverse;
-    own[i] = total;
+void triangle_add_row(int n, fit_triangle t, fit_vector row, double weight, int first) {
+  for (int i = first; i < n; i++) {
+    int own = row_start(n, i);
+    double x = row[i], total = t[own + i] + weight * x * x;
+    if (!(weight > 0.0) || x == 0.0 || total < NEGLIGIBLE_WEIGHT) continue;
+    double share = 1.0 / total, kept = t[own + i] * share, taken = weight * x * share;
+    t[own + i] = total;
     weight *= kept;
     for (int k = i + 1; k <= n; k++) {
       double entry = row[k];
-      row[k] = entry - x * own[k];
-      own[k] = kept * own[k] + taken * entry;
+      row[k] = entry - x * t[own + k];
+      t[own + k] = kept * t[own + k] + taken * entry;
     }
   }
 }
 
-static double block_product(const double *a, const double *b) {
-  enum { LANES = 8 };
-  double sums[LANES] = {0};
-  for (int at = 0; at < ROWS_IN_A_BLOCK; at += LANES) {
-    for (int l = 0; l < LANES; l++) sums[l] += a[at + l] * b[at + l];
-  }
-  return ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
-}
-
-// Modified Gram-Schmidt brings the block down to n rows.
-void triangle_add_block(int n, double *t, double (*columns)[ROWS_IN_A_BLOCK]) {
-  for (int i = 0; i < n; i++) {
-    double row[FIT_MOST_PARAMETERS + 1], weight = block_product(columns[i], columns[i]);
-    if (weight < NEGLIGIBLE) continue;
-    row[i] = 1;
-    for (int k = i + 1; k <= n; k++) {
-      double factor = row[k] = block_product(columns[i], columns[k]) / weight;
-      for (int at = 0; at < ROWS_IN_A_BLOCK; at++) columns[k][at] -= factor * columns[i][at];
-    }
-    triangle_add_row(n, t, row, weight, i);
-  }
-}
-
-void triangle_drop_dependent(int n, double *t, double least) {
-  for (int i = 0; i < n; i++) {
-    double *own = t + row_start(n, i);
-    if (own[i] > least) continue;
-    triangle_add_row(n, t, own, own[i], i + 1);
-    memset(own, 0, (size_t)(n + 1) * sizeof *own);
-  }
-}
-
-void triangle_restrict(int n, double *out, const double *t, parameter_set held, const double *x) {
-  memset(out, 0, (size_t)triangle_size(n) * sizeof *out);
+void triangle_restrict(int n, fit_triangle rest, const fit_triangle t, parameter_set held, const fit_vector x) {
+  for (int i = 0; i < triangle_size(n); i++) rest[i] = 0.0;
   for (int i = n - 1; i >= 0; i--) {
-    const double *own = t + row_start(n, i);
-    double row[FIT_MOST_PARAMETERS + 1];
-    row[n] = own[n];
+    int own = row_start(n, i);
+    fit_vector row;
+    row[n] = t[own + n];
     for (int k = i; k < n; k++) {
-      row[k] = k == i ? 1 : own[k];
-      if (is_among(held, k)) row[n] -= row[k] * x[k], row[k] = 0;
+      row[k] = k == i ? 1.0 : t[own + k];
+      if (is_among(held, k)) row[n] -= row[k] * x[k], row[k] = 0.0;
     }
-    triangle_add_row(n, out, row, own[i], i);
+    triangle_add_row(n, rest, row, t[own + i], i);
   }
 }
 
-INLINED void solve(int n, const double *restrict t, parameter_set held, double *restrict x) {
+INLINED void solve(int n, const fit_triangle t, parameter_set held, fit_vector x) {
   UNROLLED for (int i = n - 1; i >= 0; i--) {
-    const double *own = t + row_start(n, i);
-    double rest = own[n];
-    UNROLLED for (int k = n - 1; k > i; k--) rest -= own[k] * x[k];
+    int own = row_start(n, i);
+    double rest = t[own + n];
+    UNROLLED for (int k = n - 1; k > i; k--) rest -= t[own + k] * x[k];
     if (!is_among(held, i)) x[i] = rest;
   }
 }
 
-void triangle_solve(int n, const double *t, parameter_set held, double *x){FOR_SIZE(n, solve(N, t, held, x))}
+void triangle_solve(int n, const fit_triangle t, parameter_set held, fit_vector x) {
+  FOR_SIZE(n, solve(N, t, held, x));
+}
 
-INLINED double fall_with(int n, const double *t, const double *x, double curvature) {
-  double fall = 0;
+INLINED double fall_with(int n, const fit_triangle t, const fit_vector x, double curvature) {
+  double fall = 0.0;
   UNROLLED for (int i = 0; i < n; i++) {
-    const double *own = t + row_start(n, i);
+    int own = row_start(n, i);
     double reached = x[i];
-    UNROLLED for (int k = i + 1; k < n; k++) reached += own[k] * x[k];
-    fall += own[i] * reached * (2 * own[n] - curvature * reached);
+    UNROLLED for (int k = i + 1; k < n; k++) reached += t[own + k] * x[k];
+    fall += t[own + i] * reached * (2.0 * t[own + n] - curvature * reached);
   }
   return fall;
 }
 
-double triangle_fall(int n, const double *t, const double *x) { FOR_SIZE(n, return fall_with(N, t, x, 1)) }
+double triangle_fall(int n, const fit_triangle t, const fit_vector x) { FOR_SIZE(n, return fall_with(N, t, x, 1.0)); }
 
-double triangle_linear_fall(int n, const double *t, const double *x) { return fall_with(n, t, x, 0); }
+double triangle_linear_fall(int n, const fit_triangle t, const fit_vector x) { return fall_with(n, t, x, 0.0); }
 
-void triangle_gradient(int n, const double *t, double *gradient) {
+void triangle_gradient(int n, const fit_triangle t, fit_vector gradient) {
   for (int i = n - 1; i >= 0; i--) {
-    const double *own = t + row_start(n, i);
-    gradient[i] = own[i] * own[n];
-    for (int k = i + 1; k < n; k++) gradient[k] += own[k] * gradient[i];
+    int own = row_start(n, i);
+    gradient[i] = t[own + i] * t[own + n];
+    for (int k = i + 1; k < n; k++) gradient[k] += t[own + k] * gradient[i];
   }
 }
 
-double triangle_inverse_form(int n, const double *t, double *q) {
-  double form = 0;
+double triangle_inverse_form(int n, const fit_triangle t, fit_vector q) {
+  double form = 0.0;
   for (int i = 0; i < n; i++) {
-    const double *own = t + row_start(n, i);
-    if (own[i] > 0) form += q[i] * q[i] / own[i];
-    for (int k = i + 1; k < n; k++) q[k] -= own[k] * q[i];
+    int own = row_start(n, i);
+    if (t[own + i] > 0.0) form += q[i] * q[i] / t[own + i];
+    for (int k = i + 1; k < n; k++) q[k] -= t[own + k] * q[i];
   }
   return form;
 }
 
-INLINED bool invert(int n, const double *t, double *inverse) {
+INLINED bool invert(int n, const fit_triangle t, fit_square inverted) {
+  bool is_regular = true;
   UNROLLED for (int i = n - 1; i >= 0; i--) {
-    const double *own = t + row_start(n, i);
-    if (!(own[i] > 0)) return false;
-    double diagonal = 1 / own[i];
+    int own = row_start(n, i);
+    is_regular = is_regular && t[own + i] > 0.0;
+    double diagonal = 1.0 / t[own + i];
     UNROLLED for (int j = i + 1; j < n; j++) {
-      double sum = 0;
-      UNROLLED for (int k = i + 1; k < n; k++) sum -= own[k] * inverse[j * n + k];
-      inverse[i * n + j] = inverse[j * n + i] = sum;
-      diagonal -= own[j] * sum;
+      double sum = 0.0;
+      UNROLLED for (int k = i + 1; k < n; k++) sum -= t[own + k] * inverted[j * n + k];
+      inverted[i * n + j] = inverted[j * n + i] = sum;
+      diagonal -= t[own + j] * sum;
     }
-    inverse[i * n + i] = diagonal;
+    inverted[i * n + i] = diagonal;
   }
-  return true;
+  return is_regular;
 }
 
-bool triangle_invert(int n, const double *t, double *inverse) { FOR_SIZE(n, return invert(N, t, inverse)) }
+bool triangle_invert(int n, const fit_triangle t, fit_square inverted) { FOR_SIZE(n, return invert(N, t, inverted)); }

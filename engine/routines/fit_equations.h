@@ -7,7 +7,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { ROWS_IN_A_BLOCK = 64 };
 enum { FIT_MOST_PARAMETERS = 48, LARGEST_TRIANGLE = FIT_MOST_PARAMETERS * (FIT_MOST_PARAMETERS + 1) };
 
 // Runs a statement, in a copy for each usual value of n that has n as the constant N. With their loops unrolled, the
@@ -30,7 +29,16 @@ enum { FIT_MOST_PARAMETERS = 48, LARGEST_TRIANGLE = FIT_MOST_PARAMETERS * (FIT_M
     }                                                                                                                  \
   }
 
+// For the files that are GLSL too: see tools/c_to_glsl.lua.
+#define WIDE true
+#define REAL(x) ((double)(x))
+#define WHOLE(x) ((int)(x))
+
+typedef double fit_vector[FIT_MOST_PARAMETERS + 1], fit_triangle[LARGEST_TRIANGLE];
+typedef double fit_square[FIT_MOST_PARAMETERS * FIT_MOST_PARAMETERS];
 typedef uint64_t parameter_set;
+
+static const parameter_set NO_PARAMETERS = 0;
 
 static inline bool is_among(parameter_set set, int i) { return set >> i & 1; }
 static inline parameter_set only(int i) { return (parameter_set)1 << i; }
@@ -38,22 +46,21 @@ static inline int triangle_size(int n) { return n * (n + 1); }
 static inline int row_start(int n, int row) { return row * (n + 1); }
 static inline int product_at(int row, int column) { return row * (row + 1) / 2 + column; }
 
+// A weight whose reciprocal could overflow a product.
+static const double NEGLIGIBLE_WEIGHT = 1e-280;
+
 // Takes in the equation row[0] x[0] + ... = row[n], whose numbers before `first` are 0. The row is used up.
-void triangle_add_row(int n, double *t, double *row, double weight, int first);
-// The same for ROWS_IN_A_BLOCK rows of weight 1, given by columns. It is several times quicker for each.
-void triangle_add_block(int n, double *t, double (*columns)[ROWS_IN_A_BLOCK]);
-// Drops each unknown whose weight is not above `least`.
-void triangle_drop_dependent(int n, double *t, double least);
+void triangle_add_row(int n, fit_triangle t, fit_vector row, double weight, int first);
 // The problem for the other unknowns, when those that are `held` have the values in x.
-void triangle_restrict(int n, double *out, const double *t, parameter_set held, const double *x);
+void triangle_restrict(int n, fit_triangle rest, const fit_triangle t, parameter_set held, const fit_vector x);
 // Leaves alone the unknowns that are held, which the problem must not depend on.
-void triangle_solve(int n, const double *t, parameter_set held, double *x);
+void triangle_solve(int n, const fit_triangle t, parameter_set held, fit_vector x);
 // By how much x lowers the sum of squares, and the part of that which is linear in x.
-double triangle_fall(int n, const double *t, const double *x);
-double triangle_linear_fall(int n, const double *t, const double *x);
+double triangle_fall(int n, const fit_triangle t, const fit_vector x);
+double triangle_linear_fall(int n, const fit_triangle t, const fit_vector x);
 // Half the slope of that fall by each unknown, at 0.
-void triangle_gradient(int n, const double *t, double *gradient);
+void triangle_gradient(int n, const fit_triangle t, fit_vector gradient);
 // q' inverse(A) q, for the matrix A of the normal equations. q is used up.
-double triangle_inverse_form(int n, const double *t, double *q);
+double triangle_inverse_form(int n, const fit_triangle t, fit_vector q);
 // Writes inverse(A), n x n; or returns false if there is none.
-bool triangle_invert(int n, const double *t, double *inverse);
+bool triangle_invert(int n, const fit_triangle t, fit_square inverted);

@@ -1,10 +1,14 @@
-// One model of a fit, on its way to a minimum.
+// One model of a fit, on its way to a minimum. shaders/fit.glsl declares the same things for a GPU.
 #pragma once
 #include "routines/fit_equations.h"
 #include "routines/fit_types.h"
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
+
+// What the first pass's kernel says of a trial: see fit.h.
+typedef double fit_sums[(FIT_MOST_PARAMETERS + 1) * (FIT_MOST_PARAMETERS + 2) / 2 + 2];
 
 // What is known of one place in the parameters' space. Its numbers are free of the data's scale: sums of squares are
 // in units of `unit` squared, and an unknown of the triangle is a parameter's step over its span.
@@ -14,6 +18,10 @@ typedef struct {
   double squares, power; // of the residuals, and of the model's values
   double numbers[];      // the length of each column of slopes; each span, `unit` over that or 0; the triangle
 } evaluation;
+
+#define LENGTHS(e) ((e)->numbers)
+#define SPANS(e, n) ((e)->numbers + (n))
+#define TRIANGLE(e, n) ((e)->numbers + (n) + (n))
 
 typedef union {
   evaluation e;
@@ -50,20 +58,50 @@ typedef struct {
   double *newton;  // the undamped step, as unknowns of the triangle
   evaluation *now; // of `values`
   double *lengths, *spans, *triangle;
+  double *record; // where the state lies between steps, if it is in one
 } model;
 
 static inline double larger(double a, double b) { return a > b ? a : b; }
 static inline double smaller(double a, double b) { return a < b ? a : b; }
-static inline bool works_in_float32(const vg_fit *fit) { return fit->dtype == VG_FLOAT32 && !fit->is_second_pass; }
-static inline double fit_epsilon(const vg_fit *fit) { return works_in_float32(fit) ? FLT_EPSILON : DBL_EPSILON; }
+static inline bool gives_float32(const model *m) { return m->fit->dtype == VG_FLOAT32; }
+static inline bool works_in_float32(const model *m) { return gives_float32(m) && !m->fit->is_second_pass; }
+static inline double fit_epsilon(const model *m) { return works_in_float32(m) ? FLT_EPSILON : DBL_EPSILON; }
+static inline double rounded(const model *m, double x) { return works_in_float32(m) ? (float)x : x; }
+// A power of two near x, whose reciprocal is finite.
+static inline double unit_for(double x) { return x > 0 ? ldexp(1, (int)smaller(larger(ilogb(x), -1020), 1020)) : 1; }
+static inline int sum_count(int n) { return product_at(n + 1, 0) + 2; }
 static inline size_t evaluation_bytes(int n) {
   return sizeof(evaluation) + (size_t)(2 * n + triangle_size(n)) * sizeof(double);
 }
 static inline double of_model(vg_fit_column column, int64_t which) { return column.numbers[which * column.stride]; }
 static inline double freedom(const model *m) { return of_model(m->fit->weighted, m->at->model) - m->n; }
+static inline void take_evaluation(const model *m, const evaluation *e) { memcpy(m->now, e, evaluation_bytes(m->n)); }
+static inline double record_get(const model *m, int at) { return m->record[at]; }
+static inline void record_put(const model *m, int at, double x) { m->record[at] = x; }
 
-// Of what the kernel wrote for a slot (fit_evaluation.c).
-void evaluate_sums(evaluation *e, const vg_fit *fit, const void *sums, int slot);
+static inline void store_real(bool is_float32, void *numbers, int64_t i, double value) {
+  if (is_float32) ((float *)numbers)[i] = (float)value;
+  if (!is_float32) ((double *)numbers)[i] = value;
+}
+
+enum { STATE_VECTORS = 6 };
+static inline size_t state_bytes(int n) {
+  return sizeof(progress) + (size_t)(STATE_VECTORS * n) * sizeof(double) + evaluation_bytes(n);
+}
+
+// The model whose state lies in that many bytes from `at`.
+INLINED model model_at(const vg_fit *fit, progress *at) {
+  int64_t n = fit->count;
+  double *v = at->numbers;
+  evaluation *now = (evaluation *)(v + STATE_VECTORS * n);
+  model m = {fit, at, fit->count, v, v + n, v + 2 * n, v + 3 * n, v + 4 * n, v + 5 * n, .now = now};
+  m.lengths = LENGTHS(now), m.spans = SPANS(now, n), m.triangle = TRIANGLE(now, n);
+  return m;
+}
+
+// Of what the kernel wrote (fit_sums.c and fit_rows.c). The sums are used up.
+vg_fit_status fault_of(double cost, bool is_finite);
+void evaluate_sums(const model *m, evaluation *e, fit_sums sums);
 void evaluate_rows(evaluation *e, const vg_fit *fit, const double *rows, int slot);
 
 // Finds `held`, `newton` and `promise` (fit_step.c).
@@ -73,3 +111,13 @@ void propose_step(const model *m);
 
 // Takes in what was found at the trial, and either sets another or finishes (fit_judge.c).
 void judge_trial(const model *m, const evaluation *found);
+
+// Follows each verdict. If the attempt is at an end, it settles the status, and returns whether the data can tell the
+// parameters apart; then `inverted` is the inverse of the triangle's matrix (fit_results.c).
+bool review_attempt(const model *m, fit_square inverted);
+// Turns `inverted` into the covariances, if there is a place for them, and gives the standard errors.
+void find_errors(const model *m, bool is_regular, bool with_covariances, fit_square inverted, fit_vector errors);
+double final_cost(const model *m);
+
+// One step of the first pass, for an unfinished model that is in a record (fit_record.c).
+void advance_record(const model *m, evaluation *found, fit_sums sums);

@@ -1,2 +1,11 @@
 # The loops over a few parameters are only unrolled at this level.
-$(BUILD)/objects/routines/fit_equations.o $(BUILD)/objects/routines/fit_evaluation.o: override CFLAGS += $(FASTEST)
+$(addprefix $(BUILD)/objects/routines/fit_,equations.o rows.o sums.o): override CFLAGS += $(FASTEST)
+
+# The solver, for the GL back end's shader. A function must come before its callers.
+GENERATED += $(BUILD)/generated/fit_solver.h
+FIT_SOLVER = $(addprefix engine/routines/fit_,types.h model.h equations.c sums.c step.c judge.c results.c record.c)
+
+$(BUILD)/generated/fit_solver.h: $(FIT_SOLVER) tools/c_to_glsl.lua tools/embed.lua
+	@mkdir -p $(@D)
+	$(LUAJIT) tools/c_to_glsl.lua $(@D)/fit_solver.glsl $(FIT_SOLVER)
+	$(LUAJIT) tools/embed.lua $@ $(@D)/fit_solver.glsl

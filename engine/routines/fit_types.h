@@ -14,6 +14,51 @@ typedef enum {
   VG_FIT_IN_DOUBT, // between the two passes only
 } vg_fit_status;
 
+// On a GPU each model's state is a record: a row of numbers in the results' dtype. It starts as zeros, but for those
+// marked as given. Once it has finished, it has the results in the places that are named for them.
+enum {
+  VG_FIT_FINISHED_AT,
+  VG_FIT_STATUS_AT,
+  VG_FIT_ITERATIONS_AT,
+  VG_FIT_COST_AT,
+  VG_FIT_WEIGHTED_AT,  // given
+  VG_FIT_TOLERANCE_AT, // given
+  VG_FIT_TRIAL_KIND_AT,
+  VG_FIT_OBSTACLE_AT,
+  VG_FIT_PROMISE_AT,
+  VG_FIT_RADIUS_AT,
+  VG_FIT_DAMPING_AT,
+  VG_FIT_STEP_LENGTH_AT,
+  VG_FIT_FALL_AT,
+  VG_FIT_MISFIT_AT,
+  VG_FIT_UNIT_AT,
+  VG_FIT_SQUARES_AT,
+  VG_FIT_POWER_AT,
+  VG_FIT_VECTORS_AT,
+};
+// The vectors, which have a number for each of the n parameters.
+enum {
+  VG_FIT_VALUES,
+  VG_FIT_ERRORS,
+  VG_FIT_TRIAL, // given
+  VG_FIT_LOW,   // given
+  VG_FIT_HIGH,  // given
+  VG_FIT_SCALES,
+  VG_FIT_LENGTHS,
+  VG_FIT_SPANS,
+  VG_FIT_HELD,
+  VG_FIT_COVARIANCES, // n + 1 of them, which hold the triangle until then
+};
+// The settings of the routine that steps records.
+enum {
+  VG_FIT_COUNT,
+  VG_FIT_POINTS,
+  VG_FIT_MAX_ITERATIONS,
+  VG_FIT_IS_LEAST_SQUARES,
+  VG_FIT_HAS_FLOOR,
+  VG_FIT_SCALE_ERRORS
+};
+
 // A number for each model. With a stride of 0 they share one.
 typedef struct {
   const double *numbers;
@@ -21,7 +66,7 @@ typedef struct {
 } vg_fit_column;
 
 typedef struct {
-  vg_fit_column start, low, high;
+  vg_fit_column start, low, high; // the bounds are numbers of the results' dtype
 } vg_fit_parameter;
 
 // A fit under way. Each slot holds one model at a time, and the caller owns the problem and the results.
@@ -47,9 +92,11 @@ typedef struct {
 
   // The pass. The first works from sums in `dtype`, and the second from rows in float64.
   bool is_second_pass;
-  int slots, busy; // the busy slots come first
-  int chunks;      // lanes of the kernel for each slot
-  int64_t lanes;   // in all, of which some may belong to no slot
+  bool is_fallback;   // the first was on a GPU
+  bool is_in_records; // which may be float32, and so need an evaluation's unit to keep squares in range
+  int slots, busy;    // the busy slots come first
+  int chunks;         // lanes of the kernel for each slot
+  int64_t lanes;      // in all, of which some may belong to no slot
   size_t bytes;
   int64_t started, finished;
   void *state;           // of each slot; it starts the pass's one block

@@ -11,6 +11,7 @@ for _, dtype in ipairs { "float32", "float64" } do
     end)
     it("small matrices are solved, inverted and factored", function() routines.linalg(dtype, { 1, 2, 5, 32 }) end)
     it("bad matrices are refused", function() routines.refusals(dtype) end)
+    it("fits agree with the CPU's, and seldom read", function() routines.fit(dtype) end)
   end)
 end
 
@@ -22,7 +23,8 @@ describe("on gl, routines", function()
     local bad, good = vg.linalg.cholesky(a), vg.linalg.cholesky(a + 3 * vg.eye(2, { dtype = "float32" }))
     assert.equal(2, good[{ 1, 1 }])
     support.raises(function() return bad:tolist() end, "linalg.cholesky: the matrix is not positive definite")
-    support.raises(function() return vg.jit(function(m) return vg.linalg.inv(m) * 2 end)(a):tolist() end, "linalg.inv: ")
+    local doubled = vg.jit(function(m) return vg.linalg.inv(m) * 2 end)
+    support.raises(function() return doubled(a):tolist() end, "linalg.inv: the matrix is singular")
   end)
 
   it("fall back for a larger matrix", function()
@@ -31,11 +33,40 @@ describe("on gl, routines", function()
     assert.same({ 2, "gl", 16.5 }, { counts.fallbacks, x.device, x:sum():item() })
   end)
 
+  it("fit with weights, a likelihood, many points or a fixed parameter", function() routines.fit_options "float32" end)
+  it("leave a fit's doubtful models to the CPU", routines.fit_doubts)
+
+  it("fit more models than a batch holds", function()
+    local level = vg.ufunc { function(t, a) return a * t end, variables = { "t" }, parameters = { { "a", 1 } } }
+    local t, slopes = vg.array({ 1, 2 }, "float32", "gl"), vg.arange(2 ^ 17 + 5, { dtype = "float32", device = "gl" })
+    local counts, r = support.stats_delta(function()
+      return vg.fit(level, { t }, vg.outer(slopes + 1, t), { initial = { a = slopes } })
+    end)
+    assert.equal(0, counts.fallbacks)
+    vg.testing.assert_allclose(r.parameters.a, slopes + 1, { rtol = 1e-6 })
+  end)
+
+  it("take a fit's steps on the CPU where there is no shader for them", function()
+    local script = [[
+      local vg = require "vgpu"
+      local x = vg.linspace(0, 2, 9)
+      local y = vg.outer({ 2, 3 }, vg.exp(-x)) + 1 + 0.01 * vg.cos(40 * x)
+      for _, dtype in ipairs { "float32", "float64" } do
+        local fit_alike = require("spec.support.gl_routines").fit_alike
+        local r, fallbacks = fit_alike(vg.models.exponential(1), x:astype(dtype), y:astype(dtype), {})
+        assert(r.converged:all() and fallbacks > 8)
+      end
+    ]]
+    support.succeeds(support.run_lua(script, { env = { VGPU_GL = "fail_compile" } }))
+  end)
+
   local SAMPLE = [[
     local routines = require "spec.support.gl_routines"
     routines.fft("float32", { 60, 77, 67 })
     routines.linalg("float32", { 4 })
     routines.refusals "float32"
+    routines.fit "float32"
+    routines.fit_doubts()
   ]]
   local FLOOR = "bindings=4,block=65536,groups=3,invocations=128,loops=2048"
   for title, env in pairs {
@@ -45,7 +76,7 @@ describe("on gl, routines", function()
     it("run in valid shaders on " .. title, function()
       env.VGPU_GL_DUMP = support.scratch()
       support.succeeds(support.run_lua(SAMPLE, { env = env, timeout = 300 }))
-      support.succeeds(support.run("glslangValidator fft-* linalg-*", { cwd = env.VGPU_GL_DUMP }))
+      support.succeeds(support.run("glslangValidator fft-* linalg-* fit-*", { cwd = env.VGPU_GL_DUMP }))
     end)
   end
 end)

@@ -30,18 +30,18 @@ tensors.on_each_device("fit", function(device)
     close(r.cost, cost, { rtol = 1e-10 })
     close(r.stderr.a, (cost / 299 / spread):sqrt(), { rtol = 1e-10 })
   end)
-
-  it("fits many models, and one that meets NaN harms no other", function()
-    local x, rates = vg.linspace(0, 2, 20, { dtype = "float32" }), vg.linspace(0.2, 4, 70, { dtype = "float32" })
-    local r = vg.fit(decay, { x }, decay(x, 5, rates):at { 33, 4 }:set(vg.nan), { initial = { height = 2 } })
-    assert.same({ 33 }, r.converged:logical_not():flatnonzero():tolist())
-    close(r.parameters.rate, rates:at(33):set(1), { rtol = 1e-4 })
-    assert.equal("float32", r.stderr.rate.dtype)
-  end)
 end)
 
 describe("fit", function()
   local x = vg.linspace(0, 2, 20)
+
+  it("fits many models, and one that meets NaN harms no other", function()
+    local t, rates = x:astype "float32", vg.linspace(0.2, 4, 70, { dtype = "float32" })
+    local r = vg.fit(decay, { t }, decay(t, 5, rates):at { 33, 4 }:set(vg.nan), { initial = { height = 2 } })
+    assert.same({ 33 }, r.converged:logical_not():flatnonzero():tolist())
+    close(r.parameters.rate, rates:at(33):set(1), { rtol = 1e-4 })
+    assert.equal("float32", r.stderr.rate.dtype)
+  end)
 
   it("goes through more models than a batch holds, each at its own pace", function()
     local rates = vg.linspace(0.1, 6, 10000)
@@ -309,7 +309,9 @@ describe("fit", function()
     local folder = support.scratch()
     local env = { VGPU_GL = "es,as_hardware,bindings=4", MESA_GLES_VERSION_OVERRIDE = "3.1", VGPU_GL_DUMP = folder }
     assert.equal("0\n", support.succeeds(support.run_lua(script, { env = env })))
-    support.succeeds(support.run("grep -q OWN_NUMBER *.comp && glslangValidator *.comp", { cwd = folder }))
+    -- Its kernel's loop ends in one dispatch, so the host need not wait for it.
+    support.succeeds(support.run("grep -q '// points:' *.comp && ! grep -q '// resuming:' *.comp", { cwd = folder }))
+    support.succeeds(support.run("glslangValidator *.comp", { cwd = folder }))
   end)
 
   it("shows progress at a terminal only, and wipes it", function()

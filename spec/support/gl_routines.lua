@@ -1,5 +1,5 @@
--- Fourier transforms, elimination and fits on GL, against the CPU. Each function takes a real dtype, and asserts that
--- nothing fell back. They run in processes of their own too, under each configuration of the driver.
+-- Fourier transforms, elimination and fits on GL, against the CPU. The checks assert that nothing fell back.
+-- They run in processes of their own too, under each configuration of the driver.
 
 local vg = require "vgpu"
 
@@ -56,6 +56,8 @@ function routines.fft(dtype, lengths)
     noise({ 2, 12, 700 }, COMPLEX[dtype]))
 end
 
+local TRIANGLES = { { lower = true }, { trans = "C" }, { lower = true, trans = "C", unit_diagonal = true } }
+
 local function adjoint(a) return vg.conj(a:swapaxes(-2, -1)) end
 
 function routines.linalg(real, sides)
@@ -68,7 +70,7 @@ function routines.linalg(real, sides)
       agrees("solve " .. what, tolerance, linalg.solve, a, b)
       agrees("inv " .. what, tolerance, linalg.inv, a)
       agrees("cholesky " .. what, tolerance, linalg.cholesky, a:matmul(adjoint(a)))
-      for _, options in ipairs { { lower = true }, { trans = "C" }, { lower = true, trans = "C", unit_diagonal = true } } do
+      for _, options in ipairs(TRIANGLES) do
         agrees("solve_triangular " .. what, tolerance, function(t, x) return linalg.solve_triangular(t, x, options) end,
           eye + noise({ n, n }, dtype) / (4 * n), b)
       end
@@ -114,6 +116,85 @@ function routines.refusals(dtype)
   refuses("overflow its dtype", linalg.inv, cpu { { huge, huge }, { -huge, huge } })
   refuses("overflow its dtype", linalg.solve, eye / 4, cpu { huge, 1 })
   agrees("an upper triangle that is not read", 0, linalg.cholesky, cpu { { 4, 0 / 0 }, { 2, 10 } }:astype(dtype))
+end
+
+local decay = vg.ufunc {
+  function(x, height, rate) return height * math.exp(-rate * x) end,
+  variables = { "x" },
+  parameters = { { "height", 1 }, { "rate", 1 } },
+}
+local line =
+  vg.ufunc { function(x, a, b) return a * x + b end, variables = { "x" }, parameters = { { "a", 1 }, { "b", 0 } } }
+
+--- Fits on both devices, and compares all the results. Returns those of GL, and its counts of fallbacks and downloads.
+function routines.fit_alike(model, x, y, options)
+  options.covariance = true
+  local want, there_x, there_y = vg.fit(model, { x }, y, options), x:to "gl", y:to "gl"
+  local before = vg.stats()
+  local got = vg.fit(model, { there_x }, there_y, options)
+  local after = vg.stats()
+  local function near(a, b, slack)
+    assert(a.device == "gl" and a.dtype == b.dtype)
+    assert(vg.all(vg.logical_or(vg.le((widened(a) - b):abs(), slack), vg.isclose(a:to "cpu", b, { equal_nan = true }))))
+  end
+  vg.testing.assert_allclose(got.status:to "cpu", want.status)
+  for name, value in pairs(want.parameters) do
+    near(got.parameters[name], value, want.stderr[name] / 20)
+    near(got.stderr[name], want.stderr[name], want.stderr[name] / 50)
+  end
+  near(got.cost, want.cost, want.cost / 1000)
+  near(got.covariance, want.covariance, want.covariance:abs():max { axis = { -2, -1 }, keepdims = true } / 20)
+  return got, after.fallbacks - before.fallbacks, after.downloads - before.downloads
+end
+
+local function decays(dtype, models, points)
+  local x = vg.linspace(0, 2, points, { dtype = dtype, device = "cpu" })
+  local rates = vg.linspace(0.2, 4, models, { dtype = dtype, device = "cpu" })
+  return x, decay(x, 3, rates) + 0.02 * noise({ models, points }, dtype)
+end
+
+function routines.fit(dtype)
+  local function stays(x, y, options)
+    local r, fallbacks, downloads = routines.fit_alike(decay, x, y, options)
+    assert(fallbacks == 0 and downloads <= 3 + r.iterations:max():item() / 8 + (options.weights and 1 or 0))
+    return r
+  end
+  local x, y = decays(dtype, 300, 12)
+  assert(stays(x, y, {}).converged:all())
+  local bounded = stays(x, y, { bounds = { rate = { 1.1, 3.3 }, height = { 1, 2.99 } } }) -- it starts on both
+  assert(bounded.converged:all() and bounded.parameters.rate:min():item() >= 1.1)
+  assert(bounded.parameters.height:max():item() <= 2.99)
+  assert(stays(x, y, { max_iterations = 1 }).status:max():item() == 1)
+  for _, size in ipairs { 1e-9, 1e17 } do
+    assert(stays(x, y * size, { initial = { height = size } }).converged:all())
+  end
+  local late = stays(x, y, { initial = { rate = vg.ones(300, dtype, "cpu"):at({ { 1, -1, 50 } }):set(-5) } })
+  assert(late.converged:all() and late.iterations:max():item() > 8)
+end
+
+function routines.fit_options(dtype)
+  local x, y = decays(dtype, 3, 700)
+  local weights = vg.ones(y.shape, dtype, "cpu"):at(2):set(0)
+  local r, fallbacks = routines.fit_alike(decay, x, (y * 20):abs():rint(), { estimator = "poisson", weights = weights })
+  assert(fallbacks == 0 and table.concat(r.status:tolist()) == "060")
+  local options = { fixed = { "height" }, initial = { height = 3 }, absolute_sigma = true }
+  r, fallbacks = routines.fit_alike(decay, x, y, options)
+  assert(fallbacks == 0 and r.converged:all())
+end
+
+--- What float32 sums cannot settle goes to the CPU, as one fallback, and comes out as it does there.
+function routines.fit_doubts()
+  local function leaves(model, x, y, options)
+    local r, fallbacks = routines.fit_alike(model, x, y, options)
+    assert(fallbacks == 1)
+    return r
+  end
+  local x, y = decays("float32", 5, 12)
+  for _, size in ipairs { 1e-23, 1e21 } do
+    assert(leaves(decay, x, y * size, { initial = { height = size } }).converged:all())
+  end
+  assert(table.concat(leaves(decay, x, y:at({ 2, 4 }):set(0 / 0), {}).status:tolist()) == "04000")
+  assert(leaves(line, x * 11 + 1e6, y, {}).converged:all())
 end
 
 return routines

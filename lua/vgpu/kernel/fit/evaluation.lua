@@ -7,6 +7,8 @@ local compile = require "vgpu.trace.jit"
 local engine = require "vgpu.core.engine"
 local kernel = require "vgpu.kernel"
 local library = require("vgpu.names.registry").library
+local operand = require("vgpu.core.values").operand
+local records = require "vgpu.kernel.fit.records"
 local scalars = require "vgpu.kernel.compiler.scalars"
 local tracing = require "vgpu.trace.tracing"
 
@@ -29,6 +31,7 @@ local SUMS_IN_A_KERNEL, MOST_KEPT = 64, 32
 ---@field chunks integer
 ---@field offsets string an integer dtype that can address any of the tables
 ---@field is_second boolean
+---@field in_records boolean as the first pass is on a GPU
 
 -- The model, and then its slope by each free parameter.
 local function programs_of(pass)
@@ -99,7 +102,7 @@ local function point_terms(row)
 end
 
 local function sum_terms(pass, programs, lane, first, last)
-  local carries = { lane.active, scalars.constant(0, pass.offsets) }
+  local carries, turns = { lane.active, scalars.constant(0, pass.offsets) }, math.ceil(pass.points / pass.chunks)
   for k = first, last do
     carries[k - first + 3] = scalars.constant(0, pass.dtype)
   end
@@ -114,14 +117,15 @@ local function sum_terms(pass, programs, lane, first, last)
     local values = read_sources(pass, lane.inputs, lane.model, point)
     local terms = point_terms(point_row(pass, programs, going, values, is_real))
     carried[2] = add(turn, 1)
-    carried[1] = library.logical_and(going, library.less(carried[2], math.ceil(pass.points / pass.chunks)))
+    carried[1] = library.logical_and(going, library.less(carried[2], turns))
     for k = first, last do
       carried[k - first + 3] = add(carried[k - first + 3], terms[k])
     end
     return carried
   end)
   ---@cast body -nil
-  local results = tracing.make_all(#carries, engine.C.vg_loop, nil, tracing.pointers(carries), body.handle, false)
+  local bound = pass.in_records and operand(turns) or nil -- without one, the host waits for a GPU
+  local results = tracing.make_all(#carries, engine.C.vg_loop, bound, tracing.pointers(carries), body.handle, false)
   engine.keep(body)
   return { unpack(results, 3) }
 end
@@ -133,10 +137,7 @@ local function map_lanes(pass, models, places, args, f)
     local is_table = source.role ~= "free" and source.role ~= "scalar"
     slots[i] = { dtype = args[i].dtype, shape = is_table and args[i].shape or nil }
   end
-  slots[count + 1], slots[count + 2] = { dtype = "int64" }, { dtype = pass.offsets }
-  if pass.offsets ~= "int64" and models.device ~= "cpu" then -- not every GPU has int64
-    models, slots[count + 1].dtype = library.astype(models, pass.offsets), pass.offsets
-  end
+  slots[count + 1], slots[count + 2] = { dtype = models.dtype }, { dtype = pass.offsets }
   local program = kernel.trace_scalar(slots, function(_, inputs)
     local model = library.astype(inputs[count + 1], pass.offsets)
     local active = library.greater_equal(model, 0)
@@ -173,21 +174,40 @@ local function evaluate(pass, models, trials, given)
   return #parts == 1 and parts[1] or library.concatenate(parts, 2)
 end
 
+local function evaluate_records(pass, models, batch, given)
+  local count = 0
+  for _, source in ipairs(pass.sources) do
+    count = count + (source.role == "free" and 1 or 0)
+  end
+  local finished, trials = records.trials(batch, count)
+  models = where(finished, -1, models)
+  if pass.chunks == 1 then
+    return evaluate(pass, models, trials, given)
+  end
+  local function for_each_lane(x)
+    return library["repeat"](x, pass.chunks, -1)
+  end
+  local sums = evaluate(pass, for_each_lane(models), for_each_lane(trials), given)
+  return library.sum(library.reshape(sums, { #batch, pass.chunks, -1 }), 2)
+end
+
 ---The pass's jitted kernel. It is kept with the model, unless it has a user's loss, whose upvalues may change.
 ---It takes whose trial each lane has, from 0 or -1 for none; the trials; and the other sources, with tables flat.
+---In records, it takes each record's model and the records, and gives one row of sums for each.
 ---@param pass vgpu.Pass
 ---@return fun(models: vgpu.Tensor, trials: vgpu.Tensor, given: vgpu.Tensor[]): vgpu.Tensor
 return function(pass)
   local made = pass.kernel
   local function jitted()
     return compile(function(models, trials, given)
-      return evaluate(pass, models, trials, given)
+      return (pass.in_records and evaluate_records or evaluate)(pass, models, trials, given)
     end, {}, nil, made.fastmath and not pass.is_second)
   end
   if not pass.estimator.name then
     return jitted()
   end
   local key = { pass.dtype, pass.estimator.name, pass.points, pass.chunks, pass.offsets, tostring(pass.is_second) }
+  key[#key + 1] = tostring(pass.in_records)
   for _, source in ipairs(pass.sources) do
     key[#key + 1] = source.role .. source.slot.dtype .. table.concat(source.slot.shape or {}, ",")
   end

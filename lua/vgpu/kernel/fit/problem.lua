@@ -3,6 +3,7 @@
 local arguments = require "vgpu.core.arguments"
 local errors = require "vgpu.core.errors"
 local estimators = require "vgpu.kernel.fit.estimators"
+local ffi = require "ffi"
 local kernel = require "vgpu.kernel"
 local library = require("vgpu.names.registry").library
 local pairs = require "vgpu.core.pairs"
@@ -12,7 +13,7 @@ local starts = require "vgpu.kernel.fit.starts"
 local ufunc = require "vgpu.kernel.ufunc"
 local values = require "vgpu.core.values"
 
-local show = arguments.show_shape
+local on_host, show = starts.on_host, arguments.show_shape
 
 ---@alias vgpu.PerModel vgpu.Tensor|number
 
@@ -130,6 +131,17 @@ local function read_fixed(problem, given)
   return by_name(problem, flags, "fixed")
 end
 
+-- The nearest number of the fit's dtype that is not outside the bound. `inwards` is an infinity.
+local function representable(problem, bound, inwards)
+  if problem.dtype ~= "float32" or (type(bound) == "number" and ffi.new("float[1]", bound)[0] == bound) then
+    return bound
+  end
+  bound = on_host(bound)
+  local near = library.astype(bound, "float32")
+  local is_outside = (inwards > 0 and library.less or library.greater)(library.astype(near, "float64"), bound)
+  return library.where(is_outside, library.nextafter(near, library.array(inwards, "float32", "cpu")), near)
+end
+
 local function read_bounds(problem, given, name)
   local what, ends = ("the bounds of '%s'"):format(name), { -math.huge, math.huge }
   ---@cast ends any
@@ -142,7 +154,7 @@ local function read_bounds(problem, given, name)
     end
     ends[side] = read_per_model(problem, value, what)
   end
-  local is_ordered = library.less(library.astype(ends[1], "float64"), library.astype(ends[2], "float64"))
+  local is_ordered = library.less(on_host(ends[1]), on_host(ends[2]))
   if not values.item(library.all(is_ordered)) then
     errors.raise("%s must be {low, high}, with low below high", what)
   end
@@ -174,7 +186,8 @@ local function read_parameters(problem, options, observed)
     end
     problem.args[argument], problem.axes.by_model[argument] =
       read_start(problem, parameter, initial[name], is_free and observed)
-    problem.unknowns[k] = { name = name, argument = argument, is_free = is_free, low = ends[1], high = ends[2] }
+    local low, high = representable(problem, ends[1], math.huge), representable(problem, ends[2], -math.huge)
+    problem.unknowns[k] = { name = name, argument = argument, is_free = is_free, low = low, high = high }
     problem.free[#problem.free + 1] = is_free and problem.unknowns[k] or nil
   end
   if #problem.free == 0 then

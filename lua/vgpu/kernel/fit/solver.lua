@@ -1,5 +1,6 @@
 -- Drives a fit: a kernel evaluates the trials of a batch of models, and the engine takes each one's next step. A model
--- that finishes gives its place in the batch to one that has not begun. See engine/routines/fit.h for the two passes.
+-- that finishes gives its place in the batch to one that has not begun. See engine/routines/fit.h for the two passes,
+-- and records.lua for the first on a GPU.
 
 local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
@@ -8,15 +9,19 @@ local ffi = require "ffi"
 local kernel = require "vgpu.kernel"
 local library = require("vgpu.names.registry").library
 local pairs = require "vgpu.core.pairs"
+local records = require "vgpu.kernel.fit.records"
 local screen = require "vgpu.core.screen"
+local starts = require "vgpu.kernel.fit.starts"
 local values = require "vgpu.core.values"
 
 local C = engine.C
 
 -- Chunks keep float32 sums accurate, and give a single model several lanes.
 local LONGEST_WALK, CHUNK = 512, 128
+-- On a GPU they are short enough for the kernel to need only one dispatch.
+local GPU_CHUNK = 32
 -- With fewer lanes than a vector's worth, the generated code would depend on how many there are.
-local FEWEST_LANES, MOST_LANES = 32, { cpu = 2 ^ 11, gpu = 2 ^ 15 }
+local FEWEST_LANES, MOST_LANES = 32, 2 ^ 11
 local POINTS_IN_A_SECOND_BATCH = 2 ^ 13
 
 ---@class vgpu.Search
@@ -68,47 +73,52 @@ local function list_sources(problem, dtype, device)
   return sources, given
 end
 
--- A pinned Ref is memory that the engine accounts for and that may be written.
-local function writable(shape, dtype)
-  local ref = library.ref(library.zeros(shape, dtype, "cpu"), true)
-  return ref, ref:data()
+local function upload(data, dtype, shape)
+  return engine.make(C.vg_from_host, data, dtypes.get(dtype).id, #shape, ffi.new("int64_t[2]", shape), "cpu")
 end
 
-local function upload(data, dtype, shape, device)
-  return engine.make(C.vg_from_host, data, dtypes.get(dtype).id, #shape, ffi.new("int64_t[2]", shape), device)
-end
-
--- Sets the fit's slots and chunks, and returns the number of lanes.
-local function plan_lanes(fit, points, device)
-  if fit.is_second_pass then
-    fit.chunks, fit.slots = 1, math.max(math.floor(POINTS_IN_A_SECOND_BATCH / points), 1)
-    return fit.slots
-  end
-  fit.chunks = points > LONGEST_WALK and math.ceil(points / CHUNK) or 1
-  local most = math.floor(MOST_LANES[device == "cpu" and "cpu" or "gpu"] / fit.chunks)
-  fit.slots = math.max(math.min(tonumber(fit.models) or 0, most), 1)
-  return math.ceil(fit.slots * fit.chunks / FEWEST_LANES) * FEWEST_LANES
-end
-
-local function run_pass(fit, problem, device, report)
-  local dtype, lanes = fit.is_second_pass and "float64" or problem.dtype, plan_lanes(fit, problem.points, device)
+-- Sets the fit's chunks. Returns the pass's kernel, the sources that it takes, and the dtype of its offsets.
+local function prepare_pass(fit, problem, device)
+  local dtype, points = fit.is_second_pass and "float64" or problem.dtype, problem.points
   local sources, given = list_sources(problem, dtype, device)
+  fit.chunks = not fit.is_second_pass and points > LONGEST_WALK and math.ceil(points / CHUNK) or 1
+  if device ~= "cpu" then
+    fit.chunks = math.ceil(points / GPU_CHUNK)
+  end
+  local offsets = (fit.models + 1) * (points + fit.chunks) < 2 ^ 31 and "int32" or "int64"
   local evaluate = evaluation {
     kernel = problem.declaration.kernel,
     estimator = problem.estimator,
     dtype = dtype,
     sources = sources,
-    points = problem.points,
+    points = points,
     chunks = fit.chunks,
-    offsets = (fit.models + 1) * (problem.points + fit.chunks) < 2 ^ 31 and "int32" or "int64",
+    offsets = offsets,
     is_second = fit.is_second_pass,
+    in_records = device ~= "cpu",
   }
+  return evaluate, given, offsets
+end
+
+-- Sets the fit's slots, and returns the number of lanes.
+local function plan_lanes(fit, points)
+  if fit.is_second_pass then
+    fit.slots = math.max(math.floor(POINTS_IN_A_SECOND_BATCH / points), 1)
+    return fit.slots
+  end
+  fit.slots = math.max(math.min(tonumber(fit.models) or 0, math.floor(MOST_LANES / fit.chunks)), 1)
+  return math.ceil(fit.slots * fit.chunks / FEWEST_LANES) * FEWEST_LANES
+end
+
+local function run_pass(fit, problem, report)
+  local evaluate, given = prepare_pass(fit, problem, "cpu")
+  local dtype, lanes = fit.is_second_pass and "float64" or problem.dtype, plan_lanes(fit, problem.points)
   local shape = { fit.count, lanes }
   fit.lanes = lanes
   engine.call(C.vg_fit_begin_pass, fit)
   while fit.busy > 0 do
-    local models = upload(fit.trial_models, "int64", { lanes }, device)
-    local trials = upload(fit.trials, dtype, shape, device)
+    local models = upload(fit.trial_models, "int64", { lanes })
+    local trials = upload(fit.trials, dtype, shape)
     local evaluated, address = evaluate(models, trials, given), ffi.new("const void *[1]")
     local keeper = engine.make(C.vg_host_data, address, evaluated, false)
     C.vg_fit_advance(fit, address[0])
@@ -120,11 +130,28 @@ local function run_pass(fit, problem, device, report)
   C.vg_fit_end_pass(fit)
 end
 
+local function run_pass_on_gpu(fit, problem, search, report)
+  local evaluate, given, offsets = prepare_pass(fit, problem, search.device)
+  local results = records.run_pass(fit, problem, search, function(batch, models)
+    return evaluate(models, batch, given)
+  end, offsets, report)
+  fit.doubted = values.item(library.count_nonzero(library.equal(results.statuses, C.VG_FIT_IN_DOUBT)))
+  return results
+end
+
 local function describe(fit, problem, search)
+  fit.models, fit.points, fit.count = problem.axes.models or 1, problem.points, #problem.free
+  fit.max_iterations, fit.tolerance, fit.dtype = search.max_iterations, search.tolerance, dtypes.get(problem.dtype).id
+  fit.is_least_squares, fit.has_floor = problem.estimator.name == "lse", problem.estimator.name ~= nil
+  fit.scale_errors = not (search.absolute_sigma or problem.estimator.knows_variance)
+end
+
+-- Returns what must be kept for as long as the fit points to it.
+local function point_at_parameters(fit, problem)
   local parameters = ffi.new("vg_fit_parameter[?]", #problem.free) --[[@as any]]
   local kept = { parameters }
   local function point_at(column, x)
-    x = type(x) == "number" and library.array(x, "float64", "cpu") or library.astype(library.to(x, "cpu"), "float64")
+    x = starts.on_host(x)
     kept[#kept + 1] = values.host_data(x, false)
     column.numbers, column.stride = kept[#kept], x.size > 1 and 1 or 0
   end
@@ -134,40 +161,57 @@ local function describe(fit, problem, search)
     point_at(parameters[k - 1].high, unknown.high)
   end
   point_at(fit.weighted, problem.weighted)
-  fit.models, fit.points, fit.count, fit.parameters =
-    problem.axes.models or 1, problem.points, #problem.free, parameters
-  fit.max_iterations, fit.tolerance, fit.dtype = search.max_iterations, search.tolerance, dtypes.get(problem.dtype).id
-  fit.is_least_squares, fit.has_floor = problem.estimator.name == "lse", problem.estimator.name ~= nil
-  fit.scale_errors = not (search.absolute_sigma or problem.estimator.knows_variance)
+  fit.parameters = parameters
   return kept
 end
 
----@param problem vgpu.Problem
----@param search vgpu.Search
----@return table<string, vgpu.Tensor> results on the CPU, with the names and shapes that vg_fit has
-return function(problem, search)
-  ---@type any
-  local fit = ffi.gc(ffi.new("vg_fit"), C.vg_fit_end_pass) -- in case a pass is cut short
-  local kept, results = describe(fit, problem, search), {}
+local function empty_results(problem, search)
   local models, count, dtype = problem.axes.models or 1, #problem.free, problem.dtype
-  results.values, fit.values = writable({ count, models }, dtype)
-  results.errors, fit.errors = writable({ count, models }, dtype)
-  results.costs, fit.costs = writable({ models }, dtype)
-  results.iterations, fit.iterations = writable({ models }, "int64")
-  results.statuses, fit.statuses = writable({ models }, "int32")
-  if search.covariance then
-    results.covariances, fit.covariances = writable({ models, count, count }, dtype)
+  return {
+    values = library.zeros({ count, models }, dtype, "cpu"),
+    errors = library.zeros({ count, models }, dtype, "cpu"),
+    costs = library.zeros({ models }, dtype, "cpu"),
+    iterations = library.zeros({ models }, "int64", "cpu"),
+    statuses = library.zeros({ models }, "int32", "cpu"),
+    covariances = search.covariance and library.zeros({ models, count, count }, dtype, "cpu") or nil,
+  }
+end
+
+-- Runs the passes that are left, starting from the results so far.
+local function run_on_cpu(fit, problem, results, report)
+  local kept = point_at_parameters(fit, problem)
+  for name, x in pairs(results) do
+    results[name] = library.ref(library.to(x, "cpu"), true) -- pinned: the engine accounts for it, and it may be written
+    fit[name] = results[name]:data()
   end
-  screen.show_progress("fit", models, search.progress, function(report)
-    run_pass(fit, problem, search.device, report)
-    fit.is_second_pass = true
-    if fit.doubted > 0 then
-      run_pass(fit, problem, "cpu", report)
-    end
-  end)
+  if not fit.is_fallback then
+    run_pass(fit, problem, report)
+  end
+  fit.is_second_pass = true
+  if fit.doubted > 0 then
+    run_pass(fit, problem, report)
+  end
   engine.keep(kept)
   for name, ref in pairs(results) do
     results[name] = library.freeze(ref)
   end
+end
+
+---@param problem vgpu.Problem
+---@param search vgpu.Search
+---@return table<string, vgpu.Tensor> results on any device, with the names and shapes that vg_fit has
+return function(problem, search)
+  ---@type any
+  local fit = ffi.gc(ffi.new("vg_fit"), C.vg_fit_end_pass) -- in case a pass is cut short
+  local models, results = problem.axes.models or 1, nil
+  describe(fit, problem, search)
+  screen.show_progress("fit", models, search.progress, function(report)
+    local on_gpu = search.device ~= "cpu" and models > 0
+    results = on_gpu and run_pass_on_gpu(fit, problem, search, report) or empty_results(problem, search)
+    fit.is_fallback = on_gpu and fit.doubted > 0
+    if fit.is_fallback or not on_gpu then
+      run_on_cpu(fit, problem, results, report)
+    end
+  end)
   return results
 end

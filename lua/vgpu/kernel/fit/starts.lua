@@ -22,6 +22,13 @@ function starts.part_of(joint, name)
   return estimate
 end
 
+---A start, a bound or the like, as the solver on the CPU takes it.
+---@param x vgpu.PerModel
+---@return vgpu.Tensor
+function starts.on_host(x)
+  return type(x) == "number" and library.array(x, "float64", "cpu") or library.astype(library.to(x, "cpu"), "float64")
+end
+
 local function without_weightless(observed, weights)
   if not weights or values.item(library.all(weights)) then return observed end
   return library.where(library.equal(weights, 0), 0 / 0, observed)
