@@ -5,7 +5,11 @@
 
 enum { MOST_ENTRIES = 1 << 20 };
 
-// An array or, in a .safetensors file, a string of metadata.
+// A note named TREE_NOTE and then an array's name tells Lua how that array stood in a tree. It is metadata in a
+// .safetensors file. In a .npz file it must follow its array, and is that entry's comment, which NumPy passes over.
+#define TREE_NOTE "vgpu.tree:"
+
+// An array, such a note or, in a .safetensors file, any string of metadata.
 typedef struct {
   char *name, *note;
   array array;

@@ -20,6 +20,7 @@ static optional_library library = {
     ".npz files", "libzip4", {"libzip.so.5", "libzip.so.4"}, .symbols = &lib, .names = NAMES};
 
 static const char SUFFIX[] = ".npy";
+enum { MARK_SIZE = sizeof TREE_NOTE - 1 };
 enum { SUFFIX_SIZE = sizeof SUFFIX - 1, LONGEST_NAME = UINT16_MAX - SUFFIX_SIZE, LARGEST_STEP = 1 << 30 };
 
 // ---- Loading ----
@@ -94,6 +95,15 @@ static bool check_end(const npy_source *source) {
   return !got || damaged(source->label, got < 0 ? lib.zip_file_strerror(source->context) : "the entry is too long");
 }
 
+static void read_note(archive *out, const reader *r) {
+  const char *comment = lib.zip_file_get_comment(r->zip, r->about.index, NULL, 0);
+  if (!comment || strncmp(comment, TREE_NOTE, MARK_SIZE) != 0) return;
+  text name = {0};
+  text_format(&name, TREE_NOTE "%s", r->name.chars);
+  if (!failed()) archive_add(out, name.chars, comment + MARK_SIZE, NULL);
+  text_free(&name);
+}
+
 static void read_entry(archive *out, const reader *r) {
   char label[256];
   snprintf(label, sizeof label, "%.140s, entry '%s'", r->in->path, show_name(r->about.name).chars);
@@ -104,7 +114,7 @@ static void read_entry(archive *out, const reader *r) {
   }
   npy_source source = {label, (int64_t)r->about.size, 0, read_from_entry, file};
   array a = {0};
-  if (npy_read(&a, &source) && check_end(&source)) archive_add(out, r->name.chars, NULL, &a);
+  if (npy_read(&a, &source) && check_end(&source) && archive_add(out, r->name.chars, NULL, &a)) read_note(out, r);
   array_release(&a);
   lib.zip_fclose(file);
 }
@@ -159,9 +169,22 @@ static int64_t serve(void *context, void *data, uint64_t count, int command) {
   }
 }
 
+// It is about the entry that was added last.
+static bool add_note(zip *z, const archive_entry *e, const archive_entry *before) {
+  if (!before || strncmp(e->name, TREE_NOTE, MARK_SIZE) != 0 || strcmp(e->name + MARK_SIZE, before->name) != 0) {
+    return refuse("only .safetensors files have metadata");
+  }
+  text comment = {0};
+  text_format(&comment, TREE_NOTE "%s", e->note);
+  uint64_t last = (uint64_t)lib.zip_get_num_entries(z, 0) - 1;
+  bool added = !failed() && comment.length <= UINT16_MAX &&
+               !lib.zip_file_set_comment(z, last, comment.chars, (uint16_t)comment.length, ZIP_UTF8);
+  text_free(&comment);
+  return added || refuse("cannot add the note on '%s'", show_name(before->name).chars);
+}
+
 static bool add_entry(zip *z, const archive_entry *e, npy_preamble *preamble, bool compress) {
   enum { USUAL_LEVEL = 6, JANUARY_1980 = 33 }; // one date for all, so that equal arrays make equal files
-  if (e->note) return refuse("only .safetensors files have metadata");
   if (strlen(e->name) > LONGEST_NAME) return refuse("a name in a .npz file may take at most %d bytes", LONGEST_NAME);
   if (!npy_describe(preamble, &e->array)) return false;
   zip_fragment parts[] = {{preamble->bytes, preamble->count}, {array_host(&e->array), array_bytes(&e->array)}};
@@ -186,7 +209,10 @@ static void write_entries(output *o, const archive *a, npy_preamble *preambles, 
     bad_file(o->path, "libzip cannot start an archive");
     return;
   }
-  for (int i = 0; i < a->count && !failed(); i++) add_entry(z, &a->entries[i], &preambles[i], compress);
+  for (int i = 0; i < a->count && !failed(); i++) {
+    const archive_entry *e = &a->entries[i];
+    e->note ? add_note(z, e, i ? e - 1 : NULL) : add_entry(z, e, &preambles[i], compress);
+  }
   if (!failed() && !lib.zip_close(z)) return;
   bad_file(o->path, "cannot write the zip archive: %s", lib.zip_strerror(z));
   lib.zip_discard(z);

@@ -66,5 +66,7 @@ typedef int64_t zip_callback(void *context, void *data, uint64_t count, int comm
   X(zip_source *, zip_source_buffer_fragment, zip *, const zip_fragment *, uint64_t count, int owned)                  \
   X(void, zip_source_free, zip_source *)                                                                               \
   X(int64_t, zip_file_add, zip *, const char *name, zip_source *, uint32_t flags)                                      \
+  X(const char *, zip_file_get_comment, zip *, uint64_t index, uint32_t *length, uint32_t flags)                       \
+  X(int, zip_file_set_comment, zip *, uint64_t index, const char *comment, uint16_t length, uint32_t flags)            \
   X(int, zip_set_file_compression, zip *, uint64_t index, int32_t method, uint32_t level)                              \
   X(int, zip_file_set_dostime, zip *, uint64_t index, uint16_t time, uint16_t date, uint32_t flags)

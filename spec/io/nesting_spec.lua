@@ -47,14 +47,40 @@ for _, extension in ipairs { "npz", "safetensors" } do
       local flat = vg.load(path)
       assert.is_true(flat["layers.1.w"] == x and flat["layers.3.2"] == y and flat["long.12"] == 11)
       assert.same(described { x, { w = y } }, back { x, { w = y } })
-      assert.same(described { a = { vg.array { { 1, 2 } }, n = vg.array(7) } }, back { a = { { { 1, 2 } }, n = 7 } })
+    end)
+
+    it("comes back with its Lua numbers and lists of tensors, whether or not it was saved flat", function()
+      local stamp, half = vg.array({ 2 ^ 53 + 1LL, 1, 2 }), x:astype("float16")
+      for _, dtype in ipairs { "float32", "float64" } do
+        vg.config { dtype = dtype }
+        for _, value in ipairs {
+          2 ^ 24 + 1, 0.1, -math.huge, false, {}, { {}, {} }, { 0.9, 0.999 }, { { 1, 2 }, { 3 } }, { true, 2 },
+          vg.arange(1001):tolist(), { x }, { x, x }, { half, y }, { { y, half }, { x, { 0.1, 2, 3 } } },
+          { y:sum(), 0.1, true }, { y:gt(0), x:astype("complex64") }, { stamp, x }, { vg.zeros(0), {} },
+          vg.random.split(vg.random.key(1)),
+        } do
+          assert.same(described { a = value }, back { a = value })
+          assert.same(described { a = { b = value } }, back { a = { b = value } })
+        end
+      end
+      vg.save(path, { a = { 0.1, vg.nan } })
+      assert.equal("nan", tostring(vg.load(path, { nested = true }).a[2]))
+    end)
+
+    it("keeps keys that are empty or hold dots, as a published model's do", function()
+      local tree = { params = { ["h.0.w"] = x, ["h.0"] = { 1 }, h = { [""] = y } }, ["lr.max"] = 0.5 }
+      assert.same(described(tree), back(tree))
+      assert.is_true(vg.load(path)["params.h.0.w"] == x)
+      assert.same(described { params = { ["h.0.w"] = x } }, described(vg.load(path, { "params.h.0.w" }, { nested = true })))
     end)
 
     it("stays flat if it can, with any names and with lists stacked, unless nested is asked for", function()
       local flat = { ["a.b"] = x, ["1"] = y, rows = { x, x } }
       vg.save(path, flat)
       assert.same(described { ["a.b"] = x, ["1"] = y, rows = vg.stack { x, x } }, described(vg.load(path)))
-      assert.same(described { rows = { x, x } }, back({ rows = { x, x } }, { nested = true }))
+      assert.same({}, select(2, vg.load(path, { metadata = true })))
+      assert.same(described(flat.rows), back({ rows = flat.rows }, { nested = true }).rows)
+      assert.is_true(vg.load(path)["rows.2"] == x)
       assert.same(described { rows = { x, vg.ones(2) } }, back { rows = { x, vg.ones(2) } })
     end)
 
@@ -63,12 +89,11 @@ for _, extension in ipairs { "npz", "safetensors" } do
     end)
 
     it("cannot have keys that would come back as others, and the old file stays", function()
-      vg.save(path, { a = x, ["a.b"] = y })
+      vg.save(path, { a = { 1 }, ["a.b"] = y })
       local circle = {}
       circle.again = circle
       for words, branch in pairs {
-        ["hold a dot"] = { ["b.c"] = x },
-        ["cannot be empty"] = { [""] = x },
+        ["saved as 'a.b.c'"] = { ["b.c"] = x, b = { c = y } },
         ["written the same way"] = { x, ["1"] = y },
         ["pass for a position"] = { ["1"] = x },
         ["with no gap"] = { x, [3] = y },
@@ -89,3 +114,21 @@ for _, extension in ipairs { "npz", "safetensors" } do
     end)
   end)
 end
+
+describe("a note on a tree", function()
+  it("that does not fit its array is an error, for a nested load alone", function()
+    local function file(note, shape, size)
+      local header = ('{"__metadata__":{"vgpu.tree:a":"%s"},"a":{"dtype":"U8","shape":[%s],"data_offsets":[0,%d]}}')
+        :format(note, shape, size)
+      local bytes = vg.array(#header, "uint64"):tobytes() .. header .. ("\1"):rep(size)
+      return support.write_file(folder .. "/noted.safetensors", bytes)
+    end
+    assert.same({ a = { 1, 5 } }, vg.load(file("list lua 5;", "2", 2), { nested = true }))
+    for _, note in ipairs { "", "lua", "5;", "list lua;", "list lua lua lua;", "each each lua;", "int7;", "lua;x" } do
+      raises(function() vg.load(file(note, "2", 2), { nested = true }) end, "note on 'a'", "without nested")
+      assert.equal(2, vg.load(file(note, "2", 2)).a.size)
+    end
+    raises(function() vg.load(file("lua;", "1000000,1000000,0", 0), { nested = true }) end, "note on 'a'")
+    raises(function() vg.save(folder .. "/x.safetensors", {}, { metadata = { ["vgpu.tree:a"] = "" } }) end, "kept for")
+  end)
+end)

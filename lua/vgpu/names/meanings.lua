@@ -238,7 +238,7 @@ nested = true | true makes nested tables and lists of dotted names, such as "lay
 [save]
 compress = true | true compresses a .npz file
 metadata = {step = "7"} | strings by name, to keep in a .safetensors file
-nested = true | true keeps the tensors of a list apart, even where the whole table could be saved flat
+nested = true | true names each tensor of a list, even where the whole table could be saved flat
 [loadtxt]
 delimiter = ";" | what separates the cells; by default it is detected
 skiprows = 2 | how many lines to pass over first

@@ -14,6 +14,14 @@ local values = require "vgpu.core.values"
 local C = engine.C
 local define = registry.definer("files", "cpu")
 
+local TREE_NOTE = "vgpu.tree:" -- see engine/io/archive.h
+
+---@param name string of a note
+---@return string? entry the one that it is about, unless it is the user's metadata
+local function noted_entry(name)
+  return name:sub(1, #TREE_NOTE) == TREE_NOTE and name:sub(#TREE_NOTE + 1) or nil
+end
+
 ---@param names any
 ---@return ffi.cdata*? strings
 ---@return integer count
@@ -32,22 +40,25 @@ end
 ---@param path string
 ---@return table<string, any> tensors
 ---@return table<string, string> metadata
+---@return table<string, string> notes for nesting
 local function unpack_archive(archive, path)
   ---@type any
   local strings = ffi.new("const char *[2]")
-  local tensors, metadata = {}, {}
+  local tensors, metadata, notes = {}, {}, {}
   for position = 1, C.vg_archive_count(archive) do
     local x = engine.make(C.vg_archive_entry, strings, strings + 1, archive, position)
     local name = ffi.string(strings[0])
     if strings[1] ~= nil then
-      metadata[name] = ffi.string(strings[1])
+      local entry = noted_entry(name)
+      local into = entry and notes or metadata
+      into[entry or name] = ffi.string(strings[1])
     else
       if not rawequal(tensors[name], nil) then errors.raise("%s: it holds two arrays named %q", path, name) end
       tensors[name] = values.present(x)
     end
   end
   C.vg_archive_release(ffi.gc(archive, nil))
-  return tensors, metadata
+  return tensors, metadata, notes
 end
 
 define(
@@ -59,16 +70,16 @@ define(
     local wanted, count = names_for_c(names)
     metadata, nested = arguments.flag(metadata, "metadata"), arguments.flag(nested, "nested")
     engine.call(C.vg_load_archive, archive, format, paths.check(path), wanted, count, paths.limit(max_bytes))
-    local result, notes = unpack_archive(ffi.gc(archive[0], C.vg_archive_release), path)
+    local result, strings, notes = unpack_archive(ffi.gc(archive[0], C.vg_archive_release), path)
     for _, name in ipairs(names or {}) do
       if rawequal(result[name], nil) then errors.raise("%s: it holds no array named '%s'", path, name) end
     end
     if format[0] == C.VG_NPY then
       result = result[""]
     elseif nested then
-      result = nesting.unflatten(result, path)
+      result = nesting.unflatten(result, notes, path)
     end
-    if metadata then return result, notes end
+    if metadata then return result, strings end
     return result
   end
 )
@@ -87,57 +98,37 @@ local function sorted_names(named, what)
   return names
 end
 
----@param name string
----@param value any
----@return vgpu.Tensor
-local function entry_value(name, value)
-  if type(value) == "string" or type(value) == "function" then
-    errors.raise("'%s' is %s, but a file holds only tensors and numbers", name, errors.show(value))
-  end
-  return values.tensor(value)
-end
-
----@param tensors table
----@return table<string, any>? flat nil unless every key is a name, and every table in it makes one tensor
-local function as_flat(tensors)
-  local flat = {}
-  for name, value in pairs(tensors) do
-    local fits = type(name) == "string"
-    if fits and type(value) == "table" then
-      fits, value = pcall(values.tensor, value)
-    end
-    if not fits then return nil end
-    flat[name] = value
-  end
-  return flat
-end
-
 ---@param path any
 ---@param format integer
----@param tensors any
+---@param tree any
 ---@param metadata? any
 ---@param nested? boolean whether it is a tree even if it could be flat
-local function save_archive(path, format, tensors, metadata, nested)
-  if type(tensors) == "table" then tensors = not nested and as_flat(tensors) or nesting.flatten(tensors) end
-  local names, keys, held = sorted_names(tensors, "tensors"), sorted_names(metadata or {}, "metadata strings"), {}
+local function save_archive(path, format, tree, metadata, nested)
+  if type(tree) ~= "table" then errors.expected("a table of tensors by name, such as {a = ...}", tree) end
+  local tensors, notes = nesting.flatten(tree, nested == true)
+  local listed = {}
+  for _, name in ipairs(arguments.sorted_keys(tensors)) do
+    listed[#listed + 1] = { name = name, value = tensors[name] }
+    listed[#listed + 1] = notes[name] and { name = TREE_NOTE .. name, note = notes[name] }
+  end
+  for _, key in ipairs(sorted_names(metadata or {}, "metadata strings")) do
+    if noted_entry(key) then errors.raise("metadata that starts with '%s' is kept for the library", TREE_NOTE) end
+    listed[#listed + 1] = { name = key, note = arguments.text(metadata[key], ("the metadata '%s'"):format(key)) }
+  end
   ---@type any
-  local entries = engine.anchor(ffi.new("vg_named[?]", #names + #keys), { names, metadata, held })
-  for i, name in ipairs(names) do
-    held[i] = entry_value(name, tensors[name])
-    entries[i - 1].name, entries[i - 1].value = name, held[i]
+  local entries = engine.anchor(ffi.new("vg_named[?]", #listed), listed)
+  for i, entry in ipairs(listed) do
+    entries[i - 1].name, entries[i - 1].value, entries[i - 1].note = entry.name, entry.value, entry.note
   end
-  for i, key in ipairs(keys) do
-    local entry = entries[#names + i - 1]
-    entry.name, entry.note = key, arguments.text(metadata[key], ("the metadata '%s'"):format(key))
-  end
-  engine.call(C.vg_save_archive, paths.check(path), format, entries, #names + #keys)
+  engine.call(C.vg_save_archive, paths.check(path), format, entries, #listed)
 end
 
 define(
   "save(path, x, compress?, metadata?, nested?)",
   "Writes a tensor to .npy, or a tree of them to .npz or .safetensors, all at once or not at all.",
   function(path, x, compress, metadata, nested)
-    local is_named = arguments.flag(nested, "nested") or (signature.is_keywords(x) and #sorted_names(x, "tensors") > 0)
+    nested = arguments.flag(nested, "nested")
+    local is_named = nested or (signature.is_keywords(x) and #sorted_names(x, "tensors") > 0)
     local extension = paths.extension(path) or (is_named and "npz" or "npy")
     if arguments.flag(compress, "compress") and extension ~= "npz" then errors.raise("only .npz is compressed") end
     if metadata and extension ~= "safetensors" then errors.raise("only .safetensors files have metadata") end
@@ -169,7 +160,7 @@ local function name_all(...)
   for i = 1, count do
     local name = "arr_" .. i - 1
     if not rawequal(named[name], nil) then errors.raise("'%s' was given twice", name) end
-    named[name] = entry_value(name, given[i])
+    named[name] = nesting.tensor(name, given[i])
   end
   return named
 end
