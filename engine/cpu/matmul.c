@@ -20,7 +20,7 @@ enum {
   TASK_WORK = 1 << 18,         // worth handing to another thread
   ELEMENT_WORK = 8,            // what moving one element costs
   CUT_MULTIPLE = 32,           // keeps the kernels' tiles whole
-  STREAMED_ELEMENTS = 1 << 12, // see suits_streaming
+  STREAMED_ELEMENTS = 1 << 12, // of a plain matrix, for the square of the rows that it multiplies
   SLICE_TERMS = 8192,
   MAX_PARTIAL_SUMS = 1 << 20,
 };
@@ -83,12 +83,13 @@ static product transposed(const product *p) {
                    p->k, p->b_column, p->b_row, p->a_column, p->a_row,   p->out_column, p->out_row};
 }
 
-// Streaming has a cost for each row and line, and gains by reading memory in order. So the more rows there are, the
-// longer the lines and the larger the matrix that it takes to beat the blocked kernel.
+// Streaming has a cost for each row and line, so more rows need longer lines. The blocked kernel has no trouble with
+// the rows of a plain matrix that is in the cache, and is then a little faster.
 static bool suits_streaming(const product *p) {
-  int64_t line = p->b_row == 1 ? p->k : p->b_column == 1 ? p->n : 0;
   if (!is_float(p->out_dtype) || p->m > MOST_STREAMED_ROWS || least(p->n, p->k) <= SHORT_SIDE) return false;
-  return line >= p->m * SHORTEST_STREAMED_LINE && p->k * p->n >= (p->m - 1) * p->m * STREAMED_ELEMENTS;
+  if (p->b_row == 1) return p->k >= p->m * SHORTEST_STREAMED_LINE;
+  bool repays = widens(p) || p->k * p->n >= p->m * p->m * STREAMED_ELEMENTS;
+  return p->b_column == 1 && p->n >= p->m * SHORTEST_STREAMED_LINE && repays;
 }
 
 // Whether the product is of a few rows and a large matrix. One with a few columns is turned into such a product.

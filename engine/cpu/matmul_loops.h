@@ -42,7 +42,10 @@ INLINE void NAME(copy_lines_of)(dtype t, ELEMENT *restrict to, int64_t pitch, NA
   for (int64_t line = 0; line < lines.count; line++, to += pitch) {
     const void *from = NAME(after)(t, lines.first, line * lines.pitch);
     int64_t i = 0;
-    for (; lines.step == 1 && i + LANES <= lines.length; i += LANES) *(VECTOR *)(to + i) = NAME(load)(t, from, i);
+    for (; lines.step == 1 && i + LANES <= lines.length; i += LANES) {
+      __builtin_prefetch(NAME(after)(t, from, LINES_AHEAD * lines.pitch + i), 0, 2);
+      *(VECTOR *)(to + i) = NAME(load)(t, from, i);
+    }
     for (; i < lines.length; i++) {
       const void *element = NAME(after)(t, from, i * lines.step);
       to[i] = IS_NARROW(t) ? (ELEMENT)widen_element(t, element) : *(const ELEMENT *)element;
