@@ -15,7 +15,7 @@ enum { TILE_ROWS = 8, DOT_ROWS = 6, LINES_AT_ONCE = 8 };
 enum { TILE_ROWS = 6, DOT_ROWS = 3, LINES_AT_ONCE = 4 };
 #endif
 
-enum { LINES_AHEAD = 16 }; // as an operand is packed: the hardware does not foresee short runs that lie far apart
+enum { LINES_AHEAD = 16 };     // as an operand is packed: the hardware does not foresee short runs that lie far apart
 enum { NARROW_TILE_ROWS = 8 }; // for a tile of one vector
 
 // Unrolled, so that the tile lives in registers.

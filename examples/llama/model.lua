@@ -45,10 +45,14 @@ function model.decoder(config, weights, capacity)
     local queries = rotated(heads "q_proj", cosines[here], sines[here])
     cache.keys[{ {}, here }] = rotated(heads "k_proj", cosines[here], sines[here])
     cache.values[{ {}, here }] = heads "v_proj"
-    local positions = vg.arange(1, capacity + 1, 1, "int32")
-    local is_seen = vg.less_equal(positions, positions[here]:reshape(-1, 1))
-    local mixed = vg.scaled_dot_product_attention(queries, cache.keys:get(), cache.values:get(),
-      { attn_mask = is_seen, enable_gqa = true })
+    -- scaled_dot_product_attention takes fixed sizes, so it would read the whole cache. This reads the filled part, and
+    -- just once for all the heads that share it.
+    local filled, positions = { 1, start + #x - 1 }, vg.arange(1, capacity + 1, 1, "int32")
+    local own = positions[here]:tile(config.heads / config.key_heads):reshape(-1, 1)
+    queries = queries:reshape(config.key_heads, -1, config.head_width) / math.sqrt(config.head_width)
+    local scores = queries:matmul(cache.keys[{ {}, filled }].mT)
+    local shares = vg.where(vg.less_equal(positions[{ filled }], own), scores, -math.huge):softmax(-1)
+    local mixed = shares:matmul(cache.values[{ {}, filled }]):reshape(config.heads, #x, -1)
     return linear(mixed:swapaxes(1, 2):reshape(#x, -1), layer .. "o_proj")
   end
 
