@@ -41,5 +41,8 @@ node *product_without_casts(node *operand, const node *source) {
   if (x->prim == PRIM_CAST) return narrow;
   node view = *x;
   view.type.dtype = source->type.dtype;
-  return node_like(&view, (node *[]){narrow, x->args[x->count - 1]});
+  program *inner = trace_switch(x->owner); // one that takes a copy must not move into a loop
+  narrow = node_like(&view, (node *[]){narrow, x->args[x->count - 1]});
+  trace_switch(inner);
+  return narrow;
 }

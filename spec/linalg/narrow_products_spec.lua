@@ -87,6 +87,20 @@ describe("a product of narrow weights", function()
     ]], { env = { VGPU_COMPILE = "wait" } }))
   end)
 
+  it("leaves outside a loop the copy that was made there", function()
+    local x, w = weights({ 2, 128 }, "float32"), weights({ 4, 128, 32 }, "bfloat16")
+    local function f(v, stack)
+      local matrix = stack:astype("float32"):swapaxes(1, 2):reshape(128, 128)
+      return vg.fori_loop(1, 3, function(_, h) return h:matmul(matrix) / 32 end, v)
+    end
+    local want = f(x, vg.eval(w:astype "float32"))
+    for _, g in ipairs { f, vg.jit(f), vg.jit(function(v) return f(v, w) end) } do
+      local counts, got = support.stats_delta(function() return vg.eval(g(x, w)) end)
+      assert.is_true(counts.bytes_copied < 1.5 * w.nbytes)
+      vg.testing.assert_allclose(got, want, { atol = 1e-3 })
+    end
+  end)
+
   it("stops at a run-time length", function()
     local x, w = weights({ 2, 100 }, "float32"), weights({ 100, 100 }, "bfloat16")
     local function f(n, v, m)
