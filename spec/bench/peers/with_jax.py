@@ -18,7 +18,16 @@ def version():
     return f"JAX {jax.__version__}"
 
 
+def stateful(work):
+    """Marks a work that is called once, and returns the call to time."""
+    work.is_stateful = True
+    return work
+
+
 def bind(work, inputs):
+    if hasattr(work, "is_stateful"):
+        made = work(*jax.device_put(inputs))
+        return made, np.asarray(made())
     compiled, arguments = jax.jit(work), jax.device_put(inputs)
 
     def call():
@@ -76,6 +85,50 @@ def attention(x, to_queries, to_keys, to_values, to_output):
 
 def causal_attention(*heads):
     return jax.nn.dot_product_attention(*(x.swapaxes(1, 2) for x in heads), is_causal=True).swapaxes(1, 2)
+
+
+def transformer_loss(parameters, tokens, following):
+    given = iter(parameters)
+
+    def linear(x):
+        return x @ next(given) + next(given)
+
+    def normalised(x):
+        return jax.nn.standardize(x, epsilon=1e-5) * next(given) + next(given)
+
+    x = (next(given)[tokens] + next(given)).reshape(tokens.size, -1)  # XLA is quicker with one axis of tokens
+    for _ in range(4):
+        q, k, v = linear(normalised(x)).reshape(*tokens.shape, 3, 4, -1).transpose(2, 0, 3, 1, 4)
+        scores = jnp.where(jnp.tri(tokens.shape[1], dtype=bool), q @ k.mT * q.shape[-1] ** -0.5, -jnp.inf)
+        x += linear((softmax(scores) @ v).swapaxes(1, 2).reshape(x.shape))
+        x += linear(jax.nn.gelu(linear(normalised(x))))
+    return -jnp.take_along_axis(jax.nn.log_softmax(linear(normalised(x))), following.reshape(-1, 1), 1).mean()
+
+
+@partial(jax.jit, donate_argnums=0)
+def adamw_step(state, tokens, following):
+    parameters, means, squares, count = state
+    loss, gradients = jax.value_and_grad(transformer_loss)(parameters, tokens, following)
+    count += 1
+    means = [0.9 * mean + 0.1 * g for mean, g in zip(means, gradients)]
+    squares = [0.999 * square + 0.001 * g * g for square, g in zip(squares, gradients)]
+    moves = [m / (1 - 0.9**count) / (jnp.sqrt(s / (1 - 0.999**count)) + 1e-8) for m, s in zip(means, squares)]
+    return loss, ([p - 1e-3 * (move + 0.01 * p) for p, move in zip(parameters, moves)], means, squares, count)
+
+
+@stateful
+def training(tokens, following, *parameters):
+    means, squares = ([jnp.zeros_like(p) for p in parameters] for _ in range(2))
+    state = [p.copy() for p in parameters], means, squares, jnp.float32(0)
+
+    def train():
+        nonlocal state
+        loss, state = jax.block_until_ready(adamw_step(state, tokens, following))
+        return loss
+
+    train()
+    train()
+    return train
 
 
 def loop_gradient(x):
