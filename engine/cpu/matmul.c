@@ -17,6 +17,7 @@ enum {
   TINY_WORK = 160,             // up to here, setting up costs more than vectors save
   BLAS_WORK = 1 << 24,         // from here, OpenBLAS repays its fixed costs
   SHORT_SIDE = 16,             // of the result: up to here, its copying of the large operand is wasted
+  SHORT_SIDE_AVX512 = 256,     // any side: up to here, the engine's broad tiles are up to a half faster
   TASK_WORK = 1 << 18,         // worth handing to another thread
   ELEMENT_WORK = 8,            // what moving one element costs
   CUT_MULTIPLE = 32,           // keeps the kernels' tiles whole
@@ -53,6 +54,7 @@ static void stack_rows(job *j) {
 static bool describe(job *j, const array *out, const array *a, const array *b) {
   int row = out->shape.ndim - 2, column = row + 1;
   product *p = &j->first;
+  *p = (product){0};
   if (!(p->a = array_host(a)) || !(p->b = array_host(b)) || !(p->out = array_host_to_write(out))) return false;
   p->m = out->shape.dims[row];
   p->n = p->out_row = out->shape.dims[column];
@@ -79,8 +81,8 @@ static bool widens(const product *p) { return p->a_dtype != p->out_dtype || p->b
 
 // The product of b's transpose and a's, which writes the same memory.
 static product transposed(const product *p) {
-  return (product){p->b, p->a,        p->out,   p->b_dtype,  p->a_dtype, p->out_dtype,  p->n,      p->m,
-                   p->k, p->b_column, p->b_row, p->a_column, p->a_row,   p->out_column, p->out_row};
+  return (product){p->b, p->a,        p->out,   p->b_dtype,  p->a_dtype, p->out_dtype,  p->n,       p->m,
+                   p->k, p->b_column, p->b_row, p->a_column, p->a_row,   p->out_column, p->out_row, .adds = false};
 }
 
 // Streaming has a cost for each row and line, so more rows need longer lines. The blocked kernel has no trouble with
@@ -200,7 +202,9 @@ static void choose_kernel(job *j, bool is_tiny) {
   j->kernel = own_kernels(p->out_dtype)->blocked;
   if (widens(p)) return;
   if (is_tiny || work <= TINY_WORK) j->kernel = tiny_products[p->out_dtype];
-  product_kernel library = work >= BLAS_WORK && least(p->m, p->n) > SHORT_SIDE ? blas_kernel(p) : NULL;
+  bool is_large = simd->level == 2 ? least(least(p->m, p->n), p->k) > SHORT_SIDE_AVX512
+                                   : work >= BLAS_WORK && least(p->m, p->n) > SHORT_SIDE;
+  product_kernel library = is_large ? blas_kernel(p) : NULL;
   if (!library) return;
   j->kernel = library;
   j->most_threads = BLAS_MAX_THREADS;

@@ -10,6 +10,10 @@ typedef struct {
   dtype a_dtype, b_dtype, out_dtype;
   int64_t m, n, k;
   int64_t a_row, a_column, b_row, b_column, out_row, out_column;
+  // For the blocked kernel alone: whether it adds to what `out` holds, and what it may fetch for the caller meanwhile.
+  bool adds;
+  int wanted_count;
+  struct wanted_lines *wanted_later;
 } product;
 
 static inline const void *element_at(const void *first, dtype t, int64_t position) {

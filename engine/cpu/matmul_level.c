@@ -1,5 +1,6 @@
 // The product kernels for one instruction set. This file is built once for each, with FMA where there is one.
 #include "cpu/loops.h"
+#include "cpu/matmul_ahead.h"
 #include "cpu/matmul_kernels.h"
 #include "cpu/matmul_widen.h"
 #include "cpu/transpose.h"
@@ -17,6 +18,8 @@ enum { TILE_ROWS = 6, DOT_ROWS = 3, LINES_AT_ONCE = 4 };
 
 enum { LINES_AHEAD = 16 };     // as an operand is packed: the hardware does not foresee short runs that lie far apart
 enum { NARROW_TILE_ROWS = 8 }; // for a tile of one vector
+// With 32 registers, floats also have broad tiles, which load less for each multiplication.
+enum { BROAD_TILE_ROWS = 6, BROAD_VECTORS = 4 };
 
 // Unrolled, so that the tile lives in registers.
 #define EACH_BELOW(i, count)                                                                                           \

@@ -4,11 +4,13 @@
 #define VECTOR NAME(vector)
 #define LANES ((int64_t)(VECTOR_BYTES / sizeof(ELEMENT)))
 #define TILE_COLUMNS (2 * LANES)
+#define HAS_BROAD_TILES (FETCHES_AHEAD && VECTOR_BYTES == 64)
 
 typedef ELEMENT VECTOR __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
 
 #ifdef FLOAT_DTYPE
 #define IS_NARROW(t) ((t) != FLOAT_DTYPE)
+#define FETCHES_AHEAD true
 // Calls an inline function with a dtype, its first argument, as a constant.
 #define WITH_DTYPE(t, function, ...)                                                                                   \
   ((t) == VG_BFLOAT16  ? function(VG_BFLOAT16, __VA_ARGS__)                                                            \
@@ -18,6 +20,7 @@ typedef ELEMENT VECTOR __attribute__((vector_size(VECTOR_BYTES), aligned(1), may
 #define WIDEN_VECTOR NAME(widen_vector)
 #else
 #define IS_NARROW(t) ((void)(t), false)
+#define FETCHES_AHEAD false
 #define WITH_DTYPE(t, function, ...) function(t, __VA_ARGS__)
 #define WIDEN_VECTOR(t, from)                                                                                          \
   { 0 }
@@ -86,21 +89,23 @@ static void NAME(pack_block)(product *p, ELEMENT *copy) {
   p->a_column = 1;
 }
 
-INLINE void NAME(pack_whole_rows)(dtype t, const product *p, VECTOR *restrict panel, const void *b) {
+INLINE void NAME(pack_whole_rows)(dtype t, const product *p, ELEMENT *restrict panel, int64_t pitch, const void *b) {
   for (int64_t at = 0; at < p->k; at++) {
-    EACH_BELOW(v, 2) panel[2 * at + v] = NAME(load)(t, b, at * p->b_row + v * LANES);
+    EACH_BELOW(v, 2)((VECTOR *)(panel + at * pitch))[v] = NAME(load)(t, b, at * p->b_row + v * LANES);
+    if (pitch == TILE_COLUMNS) continue;
+    EACH_BELOW(v, 2)((VECTOR *)(panel + at * pitch))[2 + v] = NAME(load)(t, b, at * p->b_row + (2 + v) * LANES);
   }
 }
 
-// Copies `width` columns of b, from column `first`, into rows of two vectors padded with zeros.
-static void NAME(pack_panel)(const product *p, VECTOR *panel, int64_t first, int64_t width) {
+// Copies `width` columns of b, from column `first`, into rows of two or four vectors padded with zeros.
+static void NAME(pack_panel)(const product *p, ELEMENT *panel, int64_t pitch, int64_t first, int64_t width) {
   const void *b = element_at(p->b, p->b_dtype, first * p->b_column);
-  if (width == TILE_COLUMNS && p->b_column == 1) {
-    WITH_DTYPE(p->b_dtype, NAME(pack_whole_rows), p, panel, b);
+  if (width == pitch && p->b_column == 1) {
+    WITH_DTYPE(p->b_dtype, NAME(pack_whole_rows), p, panel, pitch, b);
     return;
   }
-  if (width < TILE_COLUMNS) memset(panel, 0, 2 * p->k * sizeof *panel);
-  NAME(pack_rows)(p->b_dtype, (ELEMENT *)panel, TILE_COLUMNS, &(NAME(lines)){b, p->k, p->b_row, width, p->b_column});
+  if (width < pitch) memset(panel, 0, p->k * pitch * sizeof *panel);
+  NAME(pack_rows)(p->b_dtype, panel, pitch, &(NAME(lines)){b, p->k, p->b_row, width, p->b_column});
 }
 
 // Some columns of b, as rows of whole vectors that lie `pitch` elements apart, and where their results go.
@@ -122,21 +127,30 @@ INLINE void NAME(store_row)(ELEMENT *out, const VECTOR *row, int64_t width, bool
 }
 
 // The tile that starts at `row`. Rows past the end repeat the last. A whole tile goes straight to the result.
-INLINE void NAME(multiply_tile)(const product *p, const NAME(strip) * s, int64_t row, int rows, int vectors) {
+INLINE void NAME(multiply_tile)(const product *p, const NAME(strip) * s, int64_t row, runs ahead, int rows,
+                                int vectors) {
   const ELEMENT *a[NARROW_TILE_ROWS], *b = s->b;
-  VECTOR sums[NARROW_TILE_ROWS][2];
+  VECTOR sums[NARROW_TILE_ROWS][BROAD_VECTORS];
   EACH_BELOW(i, rows) {
     a[i] = (const ELEMENT *)p->a + least(row + i, p->m - 1) * p->a_row;
-    sums[i][0] = sums[i][1] = (VECTOR){0};
+    EACH_BELOW(v, vectors) sums[i][v] = (VECTOR){0};
   }
-  int64_t left = p->k, at = 0, out_row = p->out_row, rows_left = p->m - row;
+  int64_t out_row = p->out_row, rows_left = p->m - row;
   ELEMENT *out = s->out + row * out_row;
   EACH_BELOW(i, rows) { EACH_BELOW(v, vectors) __builtin_prefetch((VECTOR *)(out + i * out_row) + v, 1); }
-  do {
+  int64_t left = p->k, at = 0, a_column = p->a_column, pitch = s->pitch;
+  for (; FETCHES_AHEAD && left >= TERMS_PER_RUN; left -= TERMS_PER_RUN) {
+    fetch_run(&ahead);
+    EACH_BELOW(term, TERMS_PER_RUN) {
+      EACH_BELOW(i, rows) { EACH_BELOW(v, vectors) sums[i][v] += a[i][at] * ((const VECTOR *)b)[v]; }
+      at += a_column;
+      b += pitch;
+      __asm__("" : "+r"(at), "+r"(b)); // or the compiler keeps a pointer for each term and row, and spills them
+    }
+  }
+  for (; left > 0; left--, at += a_column, b += pitch) {
     EACH_BELOW(i, rows) { EACH_BELOW(v, vectors) sums[i][v] += a[i][at] * ((const VECTOR *)b)[v]; }
-    at += p->a_column;
-    b += s->pitch;
-  } while (--left > 0);
+  }
   if (s->width == vectors * LANES && rows_left >= rows) {
     if (s->add) EACH_BELOW(i, rows) {
         EACH_BELOW(v, vectors) sums[i][v] += ((VECTOR *)(out + i * out_row))[v];
@@ -144,48 +158,87 @@ INLINE void NAME(multiply_tile)(const product *p, const NAME(strip) * s, int64_t
     EACH_BELOW(i, rows) { EACH_BELOW(v, vectors)((VECTOR *)(out + i * out_row))[v] = sums[i][v]; }
     return;
   }
-  VECTOR tile[NARROW_TILE_ROWS][2];
+  VECTOR tile[NARROW_TILE_ROWS][BROAD_VECTORS];
   EACH_BELOW(i, rows) { EACH_BELOW(v, vectors) tile[i][v] = sums[i][v]; }
   for (int64_t i = 0; i < least(rows, rows_left); i++) NAME(store_row)(out + i * out_row, tile[i], s->width, s->add);
 }
 
-// These need every vector register, and compilers spill some when they are inlined.
-__attribute__((noinline)) static void NAME(wide_tile)(const product *p, const NAME(strip) * s, int64_t row) {
-  NAME(multiply_tile)(p, s, row, TILE_ROWS, 2);
+// These need every vector register, and compilers spill some when they are inlined. Each returns its rows.
+#define TILE(name, rows, vectors)                                                                                      \
+  __attribute__((noinline)) static int NAME(name)(const product *p, const NAME(strip) * s, int64_t row, runs ahead) {  \
+    NAME(multiply_tile)(p, s, row, ahead, rows, vectors);                                                              \
+    return rows;                                                                                                       \
+  }
+TILE(narrow_tile, NARROW_TILE_ROWS, 1)
+TILE(wide_tile, TILE_ROWS, 2)
+TILE(broad_tile, BROAD_TILE_ROWS, BROAD_VECTORS)
+TILE(low_tile, 2, BROAD_VECTORS)
+#undef TILE
+
+// How many of the columns that are left the next strip takes.
+static inline int64_t NAME(strip_width)(int64_t left) {
+  return least(left, HAS_BROAD_TILES && left > (BROAD_VECTORS - 1) * LANES ? BROAD_VECTORS * LANES : TILE_COLUMNS);
 }
 
-__attribute__((noinline)) static void NAME(narrow_tile)(const product *p, const NAME(strip) * s, int64_t row) {
-  NAME(multiply_tile)(p, s, row, NARROW_TILE_ROWS, 1);
+static void NAME(multiply_strip)(const product *p, const NAME(strip) * s, wanted_lines *wanted, int count) {
+  for (int64_t row = 0; row < p->m;) {
+    runs ahead = take_runs(wanted, count, p->k);
+    if (!ahead.step) ahead = take_runs(p->wanted_later, p->wanted_count, p->k);
+    if (HAS_BROAD_TILES && s->width > TILE_COLUMNS) {
+      row += (p->m - row >= BROAD_TILE_ROWS - 1 ? NAME(broad_tile) : NAME(low_tile))(p, s, row, ahead);
+    } else {
+      row += (s->width > LANES ? NAME(wide_tile) : NAME(narrow_tile))(p, s, row, ahead);
+    }
+  }
 }
 
 // A panel of b stays in the first cache while the block of `a` streams past it from the second. Neither is copied if
-// it lies well already, and a narrow one is widened as it is copied.
-static void NAME(block)(product *p, ELEMENT *scratch, bool add) {
-  enum { SAME_CACHE_SET = 2048 };
-  _Alignas(VECTOR_BYTES) VECTOR panel[2 * BLOCK_DEPTH];
-  bool rows_lie_well = p->a_column == 1 && p->a_row * (int64_t)sizeof(ELEMENT) % SAME_CACHE_SET != 0;
+// it lies well already, and a narrow one is widened as it is copied. `next` is the block after this, and may be empty.
+static void NAME(block)(product *p, ELEMENT *scratch, const product *next, bool b_is_new, bool next_b_is_new) {
+  enum { SAME_CACHE_SET = 2048, NEARBY = 256 };
+  enum { NEXT_PANEL, NEXT_RESULTS, NEXT_BLOCK, KINDS };
+  _Alignas(VECTOR_BYTES) ELEMENT panel[BLOCK_DEPTH * TILE_COLUMNS];
+  int64_t size = sizeof(ELEMENT);
+  bool lies_well = p->a_column == 1 ? p->a_row * size % SAME_CACHE_SET != 0 : llabs(p->a_column) * size <= NEARBY;
   bool repays_copy = p->n > (p->a_column == 1 ? 4 : 1) * TILE_COLUMNS;
-  if (IS_NARROW(p->a_dtype) || (repays_copy && !rows_lie_well)) NAME(pack_block)(p, scratch);
-  for (int64_t column = 0; column < p->n; column += TILE_COLUMNS) {
+  if (IS_NARROW(p->a_dtype) || (repays_copy && !lies_well)) NAME(pack_block)(p, scratch);
+  wanted_lines wanted[KINDS] = {0};
+  if (next->m) wanted[NEXT_BLOCK] = lines_of(next->a, next->a_dtype, next->m, next->a_row, next->k, next->a_column);
+  for (int64_t column = 0, width; column < p->n; column += width) {
+    width = NAME(strip_width)(p->n - column);
     NAME(strip)
-    s = {element_at(p->b, p->b_dtype, column * p->b_column), p->b_row, least(TILE_COLUMNS, p->n - column),
-         (ELEMENT *)p->out + column, add};
-    if (IS_NARROW(p->b_dtype) || p->b_column != 1 || s.width % LANES != 0 || llabs(p->b_row) > 2 * TILE_COLUMNS) {
-      NAME(pack_panel)(p, panel, column, s.width);
-      s.b = (const ELEMENT *)panel;
-      s.pitch = TILE_COLUMNS;
+    s = {element_at(p->b, p->b_dtype, column * p->b_column), p->b_row, width, (ELEMENT *)p->out + column, p->adds};
+    if (IS_NARROW(p->b_dtype) || p->b_column != 1 || width % LANES != 0 || llabs(p->b_row) > 2 * TILE_COLUMNS) {
+      s.b = panel;
+      s.pitch = width > TILE_COLUMNS ? BROAD_VECTORS * LANES : TILE_COLUMNS;
+      NAME(pack_panel)(p, panel, s.pitch, column, width);
     }
-    for (int64_t row = 0; s.width > LANES && row < p->m; row += TILE_ROWS) NAME(wide_tile)(p, &s, row);
-    for (int64_t row = 0; s.width <= LANES && row < p->m; row += NARROW_TILE_ROWS) NAME(narrow_tile)(p, &s, row);
+    bool is_last = column + width == p->n;
+    const product *later = is_last ? next : p;
+    int64_t first = is_last ? 0 : column + width, count = NAME(strip_width)(p->n - first);
+    wanted[NEXT_PANEL].length = wanted[NEXT_RESULTS].length = 0;
+    if (later->m && (is_last ? next_b_is_new : b_is_new)) {
+      wanted[NEXT_PANEL] = lines_of(element_at(later->b, p->b_dtype, first * p->b_column), p->b_dtype, later->k,
+                                    p->b_row, count, p->b_column);
+    }
+    if (later->m && !later->adds)
+      wanted[NEXT_RESULTS] = lines_of((ELEMENT *)later->out + first, p->out_dtype, later->m, p->out_row, count, 1);
+    NAME(multiply_strip)(p, &s, wanted, KINDS);
   }
 }
 
 static void NAME(blocked)(const product *p, void *scratch) {
-  for (int64_t row = 0; row < p->m; row += BLOCK_ROWS) {
-    for (int64_t t = 0; t < p->k; t += BLOCK_DEPTH) {
-      product part = product_part(p, (span){row, BLOCK_ROWS}, (span){0, p->n}, (span){t, BLOCK_DEPTH});
-      NAME(block)(&part, scratch, t > 0);
-    }
+  enum { STAYS_IN_CACHE = 512 << 10 };
+  int64_t depth = NAME(strip_width)(p->n) > TILE_COLUMNS ? BLOCK_DEPTH * 2 / BROAD_VECTORS : BLOCK_DEPTH;
+  bool b_is_large = p->k * p->n * dtype_size(p->b_dtype) > STAYS_IN_CACHE;
+  span rows = {0, BLOCK_ROWS}, columns = {0, p->n}, terms = {0, depth};
+  for (product part = product_part(p, rows, columns, terms), next; part.m; part = next) {
+    bool b_is_new = b_is_large || rows.start == 0;
+    terms.start = terms.start + depth < p->k ? terms.start + depth : 0;
+    rows.start += terms.start ? 0 : BLOCK_ROWS;
+    next = rows.start < p->m ? product_part(p, rows, columns, terms) : (product){0};
+    next.adds |= terms.start > 0;
+    NAME(block)(&part, scratch, &next, b_is_new, b_is_large || rows.start == 0);
   }
 }
 
@@ -209,3 +262,4 @@ static const product_kernels NAME(kernels) = {NAME(blocked), NULL, NAME(add_part
 #undef IS_NARROW
 #undef WITH_DTYPE
 #undef WIDEN_VECTOR
+#undef FETCHES_AHEAD

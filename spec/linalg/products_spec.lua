@@ -112,7 +112,7 @@ local LAYOUTS = {
 describe("matmul", function()
   for _, dtype in ipairs { "float32", "float64", "int8", "int16", "int32", "int64" } do
     it("is right for " .. dtype .. " of any shape and layout", function()
-      local lengths = { 1, 1, 2, 3, 4, 7, 8, 16, 17, 24, 33, 70, 200, 270 }
+      local lengths = { 1, 1, 2, 3, 4, 7, 8, 16, 17, 24, 33, 53, 70, 200, 270 }
       for _ = 1, 80 do
         local m, k, n = random.pick(lengths), random.pick(lengths), random.pick(lengths)
         check_product(random.pick(LAYOUTS)(m, k, dtype), random.pick(LAYOUTS)(k, n, dtype))
@@ -123,7 +123,7 @@ describe("matmul", function()
   it("is right for products large enough for BLAS, in every layout", function()
     for i, left in ipairs(LAYOUTS) do
       local dtype = i % 2 == 0 and "float32" or "float64"
-      for _, right in ipairs(LAYOUTS) do check_product(left(270, 250, dtype), right(250, 260, dtype)) end
+      for _, right in ipairs(LAYOUTS) do check_product(left(270, 258, dtype), right(258, 260, dtype)) end
     end
   end)
 
