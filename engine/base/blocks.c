@@ -37,8 +37,7 @@ static inline int size_class(size_t *bytes) {
   return top * STEPS + (int)((*bytes - 1) >> (top - 3) & (STEPS - 1));
 }
 
-static void *system_alloc(size_t bytes) {
-  if (bytes < MAPPED_FROM) return aligned_alloc(ALIGNMENT, bytes);
+static void *map_pages(size_t bytes) {
   size_t slack = bytes >= HUGE_PAGE ? HUGE_PAGE : 0;
   char *start = mmap(NULL, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return NULL;
@@ -50,11 +49,46 @@ static void *system_alloc(size_t bytes) {
   return start + before;
 }
 
+// A program that has held many blocks of a megabyte or so would wait on the translation of their addresses. So they are
+// cut one after another from a slab of huge pages. Each goes back to the system by itself.
+enum { SLAB = 16 << 20, SLABS_FROM = 16 << 20, LARGEST_PAGE = 64 << 10 };
+static struct {
+  char *next;
+  size_t left;
+} slab;
+
+static size_t in_pages(size_t bytes) { return (bytes + LARGEST_PAGE - 1) & -(size_t)LARGEST_PAGE; }
+
+static void drop_slab(void) {
+  if (slab.left) munmap(slab.next, slab.left);
+  slab.left = 0;
+}
+
+static void *cut_from_slab(size_t bytes) {
+  lock(LOCK_BLOCKS);
+  if (slab.left < bytes) {
+    drop_slab();
+    slab.next = map_pages(SLAB);
+    slab.left = slab.next ? SLAB : 0;
+  }
+  char *block = slab.next;
+  if (block) slab.next += bytes, slab.left -= bytes;
+  unlock(LOCK_BLOCKS);
+  return block;
+}
+
+static void *system_alloc(size_t bytes) {
+  if (bytes < MAPPED_FROM) return aligned_alloc(ALIGNMENT, bytes);
+  bool suits_slab = bytes < SLAB / 4 && gauge_read(&stats.peak_bytes) >= SLABS_FROM;
+  void *block = suits_slab ? cut_from_slab(in_pages(bytes)) : NULL;
+  return block ? block : map_pages(in_pages(bytes));
+}
+
 static void system_free(void *block, size_t bytes) {
   if (bytes < MAPPED_FROM) {
     free(block);
   } else {
-    munmap(block, bytes);
+    munmap(block, in_pages(bytes));
   }
 }
 
@@ -142,6 +176,7 @@ void block_trim(void) {
   empty_small_cache(own_cache());
   lock(LOCK_BLOCKS);
   shrink_cache(0);
+  drop_slab();
   unlock(LOCK_BLOCKS);
 }
 
