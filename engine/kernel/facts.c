@@ -68,15 +68,17 @@ static float density(const vertex *v) {
 }
 
 // `concatenate`, `stack`, `roll` and `pad` are chains of updates of a fresh value, each of which fills a box.
+// So is the gradient of some slices, which adds into its boxes.
 static int count_pieces(const vertex *v) {
   const node *n = v->node;
-  if (n->prim != PRIM_UPDATE || n->op != REDUCE_LAST || n->window.in_place) return 0;
+  if (n->prim != PRIM_UPDATE || (n->op != REDUCE_LAST && n->op != REDUCE_SUM) || n->window.in_place) return 0;
   const vertex *old = v->args[0];
   bool is_filled = old->node->prim == PRIM_CAST && density(old->args[0]) * (float)node_size(n) < 2;
   bool is_fresh = old->node->prim == PRIM_EMPTY || is_filled;
   if (old->users > 1 || !(is_fresh || old->pieces) || old->pieces == MOST_PIECES) return 0;
   value_box box;
   bool suits = is_worth_cutting(n) && !is_complex(n->type.dtype) && !n->args[1]->extents;
+  suits &= n->op == REDUCE_LAST || is_plain(n->type.dtype);
   return suits && window_as_box(&box, n) ? old->pieces + 1 : 0;
 }
 
@@ -127,5 +129,9 @@ static void note_facts(vertex *v) {
 
 void graph_note_facts(graph *g) {
   for (int i = 0; i < g->count; i++) count_uses(&g->vertices[i]);
-  for (int i = 0; i < g->count; i++) note_facts(&g->vertices[i]);
+  for (int i = 0, steps = 0; i < g->count; i++) {
+    const node *n = g->vertices[i].node;
+    g->vertices[i].steps_before = steps += n->prim == PRIM_MATMUL || n->prim == PRIM_ROUTINE || node_has_bodies(n);
+    note_facts(&g->vertices[i]);
+  }
 }

@@ -15,6 +15,7 @@
 
 #include "base/error.h"
 #include "base/settings.h"
+#include "ir/build.h"
 #include "kernel/kernel.h"
 
 #include <string.h>
@@ -22,6 +23,7 @@
 enum {
   NEIGHBOURS = 24,           // how far along a list of readings to look for a like one
   WORTH_ONE_PASS = 32 << 10, // the bytes of an input for which kernels merge, just to read it once
+  WORTH_FREEING = 1 << 16,   // the elements of an operand that a reduction should not keep waiting
   MOST_SERIAL_COST = 8,      // of work that moves into a scatter, and so onto one thread
 };
 
@@ -248,12 +250,23 @@ static bool follow_view(arena *memory, const vertex *v, reading *r) {
   return add_framed_reading(memory, v->args[0], g, &f);
 }
 
+// Such a reshape would have the formula stored, and then copied. It is better stored in the reshape's order.
+static bool reorders_a_formula(const vertex *v) {
+  const vertex *permuted = v->args[0], *base = v->base;
+  if (v->node->prim != PRIM_RESHAPE || permuted->node->prim != PRIM_PERMUTE || permuted->args[0] != base) return false;
+  if ((base->node->prim != PRIM_APPLY && !base->pieces) || base->users > 1 || base->needs_place) return false;
+  layout own = layout_row_major(&base->node->type.shape), turned, reshaped;
+  view_layout(permuted->node, &own, &turned);
+  return is_worth_cutting(v->node) && !base->lengths && !view_layout(v->node, &turned, &reshaped);
+}
+
 static bool fuse_view(arena *memory, vertex *v) {
   const node *n = v->node;
   if (n->prim == PRIM_LIMIT && !use_in_memory(memory, v, v->args[1])) return false;
   if (v->needs_place || !can_follow(v)) {
     v->needs_place = true;
     v->args[0]->escapes |= v->escapes;
+    v->args[0]->needs_order |= reorders_a_formula(v);
     return use_in_memory(memory, v, v->args[0]);
   }
   v->spreads = n->prim == PRIM_BROADCAST && can_spread(v);
@@ -278,12 +291,20 @@ static bool suits_scatter(const vertex *v, const group *g) {
   return v->cost <= MOST_SERIAL_COST && !(v->node->prim == PRIM_CHECK && g->last->node->window.in_place);
 }
 
+// A bias's gradient is used only by the optimiser. Summed there, every layer's cotangent would be kept to the end.
+static bool would_wait_long(const vertex *v, const group *g) {
+  const node *n = v->node;
+  return n->prim == PRIM_REDUCE && node_size(n->args[0]) >= WORTH_FREEING &&
+         g->last->steps_before > v->steps_before + 1;
+}
+
 // `copies` is how many times the kernel would compute it.
 static storage_reason reason_to_stay_out(const vertex *v, reading *r, int copies) {
   const node *n = v->node;
   const group *g = reader(r);
   if (g->device != n->type.device) return STORED_DEVICE;
   if (would_outlive_update(v, g)) return STORED_OVERWRITTEN;
+  if (would_wait_long(v, g)) return STORED_EARLY;
   if (r->frame && r->frame->repeats && !is_free(v)) return STORED_BROADCAST;
   if (g->is_serial && !suits_scatter(v, g)) return STORED_SERIAL;
   if (g->ops + copies > MOST_OPS || g->leaves + copies * (n->count + 1) > MOST_LEAVES) return STORED_FULL;
@@ -377,8 +398,8 @@ static bool start_group(arena *memory, vertex *v) {
   if (n->prim == PRIM_UPDATE) return use_in_update(memory, v);
   if (n->prim == PRIM_REDUCE) group_take_reduction(g, v, false);
   reading own = {.group = g};
-  if (n->prim == PRIM_LIMIT) return add_reading(memory, v->args[1], g, &IN_MEMORY) && follow_view(memory, v, &own);
-  return use_arguments(memory, v, &own);
+  if (n->prim == PRIM_LIMIT && !add_reading(memory, v->args[1], g, &IN_MEMORY)) return false;
+  return v == v->base ? use_arguments(memory, v, &own) : follow_view(memory, v, &own);
 }
 
 static bool store(arena *memory, vertex *v, storage_reason reason) {
@@ -415,7 +436,7 @@ static bool fuse_vertex(arena *memory, vertex *v) {
   const vertex *window = window_under(v);
   merge_readers(v);
   if (window) return fuse_window(memory, v, window);
-  if (v != v->base) return fuse_view(memory, v);
+  if (v != v->base) return v->needs_order ? store(memory, v, STORED_NEEDED) : fuse_view(memory, v);
   storage_reason reason = reason_to_store(memory, v);
   return reason ? store(memory, v, reason) : compute_in_readers(memory, v);
 }

@@ -38,6 +38,27 @@ static bool find_nodes(found_nodes *found, int count, node *const *roots) {
   return true;
 }
 
+// Fresh memory, such as the zeros that a gradient starts from, belongs to no program, and so is older than all the
+// nodes of one. It waits for its first user, or it would all be taken at the start.
+static bool can_wait(const node *n) {
+  return !n->owner && (n->prim == PRIM_EMPTY || (n->prim == PRIM_CAST && n->formula && n->args[0]->count == 0));
+}
+
+enum { WAITING = -1 };
+
+static void delay_fresh_memory(found_nodes *found, int root_count, node *const *roots) {
+  for (int i = 0; i < found->count; i++) found->items[i]->mark = can_wait(found->items[i]) ? WAITING : 0;
+  for (int i = 0; i < root_count; i++) roots[i]->mark = 0;
+  for (int i = 0, placed = 0; i < found->count; i++) {
+    node *n = found->items[i];
+    if (n->mark == WAITING) continue;
+    for (int k = 0; k < n->count; k++) {
+      if (n->args[k]->mark == WAITING) (found->items[placed++] = n->args[k])->mark = 0;
+    }
+    found->items[placed++] = n;
+  }
+}
+
 static vertex **vertices_of(const graph *g, arena *memory, int count, node *const *nodes) {
   vertex **list = arena_new(memory, vertex *, count);
   for (int i = 0; list && i < count; i++) list[i] = &g->vertices[nodes[i]->mark];
@@ -57,6 +78,7 @@ static bool find_lengths(const graph *g, arena *memory, vertex *v) {
 bool graph_collect(graph *g, arena *memory, int count, node *const *roots) {
   found_nodes found = {0};
   bool ok = stack_check() && find_nodes(&found, count, roots);
+  if (ok && found.count > 0 && found.items[found.count - 1]->owner) delay_fresh_memory(&found, count, roots);
   ok = ok && (g->vertices = arena_new(memory, vertex, found.count));
   g->count = found.count;
   for (int i = 0; ok && i < found.count; i++) {

@@ -24,6 +24,7 @@ typedef struct {
   X(BROADCAST, "it is broadcast, so each element would be computed many times")                                        \
   X(OVERWRITTEN, "what it reads is overwritten before its last use")                                                   \
   X(REDUCTION, "the kernel that uses it cannot also do this reduction")                                                \
+  X(EARLY, "its large operand would otherwise stay in memory until a much later step")                                 \
   X(DEVICE, "it is used on another device")                                                                            \
   X(SERIAL, "the scatter that uses it runs on one thread")                                                             \
   X(SEAMS, "the kernel that uses it cannot be cut where its pieces meet")                                              \
@@ -46,6 +47,7 @@ struct vertex {
 
   bool needs_place; // something wants it in memory
   bool escapes;     // and may keep it there for longer than the graph shows: it is a result, or a loop carries it
+  bool needs_order; // a PERMUTE that a reshape wants in memory, and could not be a view of
   bool reached;     // scratch for whoever chooses the results, and then for the planner
 
   // The verdict. What is not stored is a view, or is computed inside the kernels that use it.
@@ -57,6 +59,7 @@ struct vertex {
 
   // Facts that flow from arguments to users: see kernel/facts.c.
   int users, direct_users, shifted_users;
+  int steps_before;              // how many vertices up to this one are products, routines, branches or loops
   int pieces;                    // of a concatenation or the like that ends at this UPDATE
   float cost, reads;             // of computing one element again: in cheap ops, and in bytes for each of the value's
   bool is_dear;                  // too much so for the number of ways in which it is read

@@ -103,7 +103,10 @@ OWN_FRAME static int lower_piece(lowering *l, const vertex *v, const wanted *w) 
   }
   wanted inner = *w;
   map_into_box(&inner.map, &piece);
-  return lower_under(l, v->args[1], &inner);
+  int value = lower_under(l, v->args[1], &inner);
+  if (v->node->op == REDUCE_LAST) return value;
+  instruction sum = {K_APPLY, OP_add, v->node->type.dtype, w->per_row, .args = {lower(l, v->args[0], w), value}};
+  return l->met_seam || failed() ? 0 : builder_add_once(l->builder, sum);
 }
 
 // The CPU divides and shifts several times faster by a number that its compiler can see.

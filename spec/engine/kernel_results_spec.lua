@@ -138,6 +138,20 @@ describe("the memory of", function()
     ]]
   end)
 
+  it("a training step holds no cotangent for the optimiser to sum, and no zeros before they are wanted", function()
+    check [[
+      local x, w, biases = ramp(2048, 32), ramp(32, 32) / 100, vg.unstack(ramp(16, 32))
+      local function loss(list, v)
+        for _, bias in ipairs(list) do v = (v:matmul(w) + bias)[{ vg.arange(2048, 0, -1) }] end
+        return v:square():sum()
+      end
+      local cost = measure(function(list, v)
+        return vg.tree_map(function(bias, slope) return bias - slope end, list, vg.grad(loss)(list, v))
+      end, biases, x)
+      at_most(5 * x.nbytes, cost.extra, "bytes")
+    ]]
+  end)
+
   it("attention holds no copy of a layer of its cache, or of its first rows", function()
     check [[
       local cache, query = vg.ref(vg.zeros(4, 4096, 32)), ramp(2, 32)[2]
@@ -150,5 +164,25 @@ describe("the memory of", function()
       at_most(4096 * 32 * 8 / 4, math.max(first_rows.extra, whole.extra), "bytes")
       vg.testing.assert_allclose(got, attend(cache[{ 3, { 1, 10 } }], query))
     ]]
+  end)
+end)
+
+tensors.on_each_device("one pass makes", function()
+  it("a formula in the order of a reshape that follows its transpose", function()
+    local x = sample { 8, 64, 40 }
+    local delta, got = measure(function(v) return (v * 2 + 1):swapaxes(1, 2):reshape(64, -1) end, x)
+    assert.same({ 1, 0 }, { delta.dispatches, delta.bytes_copied })
+    assert.is_true(got[1] == vg.eval(x * 2 + 1):swapaxes(1, 2):reshape(64, -1))
+  end)
+
+  it("the gradient of slices that overlap and leave a gap, with no zeros to add into", function()
+    local x = sample { 200, 100 }
+    local function loss(v)
+      local scaled = v * 3
+      return scaled[{ { 1, 120 } }]:square():sum() + 2 * scaled[{ { 101, 180 } }]:square():sum()
+    end
+    local counts = vg.repeat_(vg.array({ 1, 3, 2, 0 }, "float32"), { 100, 20, 60, 20 }):reshape(-1, 1)
+    assert.not_matches("in place", vg.explain(vg.grad(loss), x))
+    assert.is_true(vg.grad(loss)(x) == 18 * x * counts)
   end)
 end)
