@@ -5,6 +5,8 @@
 // How the backward half comes by a node's value. An INNER_STACK is an inner loop's, and is carried as it is.
 enum { UNWANTED, WANTED, REMADE, KEPT, CAPTURED, TURN, INNER_STACK };
 
+enum { FEWEST_REMADE = 16 }; // elements: fewer are as quick to keep
+
 // A loop that is being recorded.
 struct stacker {
   loop_builder loop;
@@ -70,6 +72,15 @@ static bool is_free_view(const node *n) {
   return node_family(n) == FAMILY_VIEW && node_size(n) >= node_size(n->args[0]);
 }
 
+// A part of an array that lasts anyway, such as one layer of a scan's weights. An array that some body made would
+// have to be kept whole for each of that body's runs.
+static bool is_lasting_part(const node *n) {
+  if (n->prim != PRIM_GATHER || node_size(n) < FEWEST_REMADE || !node_offsets(n)) return false;
+  const node *source = node_captured_from(n->args[0]);
+  while (source->owner && node_family(source) == FAMILY_VIEW) source = node_captured_from(source->args[0]);
+  return node_offsets(n)->type.shape.ndim == 0 && (!source->owner || source->owner->kind != TRACE_BODY);
+}
+
 static bool *find_remakeable(const program *forward, const node *turn) {
   bool *remakeable = scratch(bool, forward->nodes.count);
   for (int i = forward->arity; remakeable && i < forward->inputs.count; i++)
@@ -78,6 +89,7 @@ static bool *find_remakeable(const program *forward, const node *turn) {
     const node *n = forward->nodes.items[i];
     bool is_quick =
         n->prim == PRIM_APPLY || n->prim == PRIM_CAST || n->prim == PRIM_CHECK || (n->count == 1 && is_free_view(n));
+    is_quick |= is_lasting_part(n);
     for (int k = 0; k < n->count; k++) is_quick &= !n->args[k]->owner || remakeable[n->args[k]->index];
     remakeable[i] |= is_quick || n == turn;
   }
@@ -120,6 +132,18 @@ static const origin *find_origins(const program *forward) {
   return origins;
 }
 
+// One cheap op on values that are wanted anyway, or that are broadcast from much smaller ones.
+static bool is_a_step_away(const recording *r, const bool *remakeable, const node *n) {
+  enum { MUCH_SMALLER = 8 };
+  bool is_near = n->prim == PRIM_APPLY && op_cost(n->op) <= 1 && node_size(n) >= FEWEST_REMADE;
+  for (int k = 0; is_near && k < n->count; k++) {
+    const node *x = n->args[k];
+    bool is_small = x->prim == PRIM_BROADCAST && node_size(x->args[0]) <= node_size(n) / MUCH_SMALLER;
+    is_near = !x->owner || is_small || remakeable[x->index] || r->source[x->index] == WANTED;
+  }
+  return is_near;
+}
+
 // Decides, while the recording's trace is still open, which of its nodes must be KEPT.
 static bool choose_kept(recording *r, const node *turn) {
   if (failed()) return false;
@@ -139,6 +163,7 @@ static bool choose_kept(recording *r, const node *turn) {
     if (r->source[i] == UNWANTED) continue;
     bool is_remade =
         n->prim != PRIM_INPUT && (remakeable[i] || origins[i].is_formula || (n->count == 1 && is_free_view(n)));
+    is_remade |= is_a_step_away(r, remakeable, n);
     r->source[i] = is_remade ? REMADE : n == turn ? TURN : remakeable[i] ? CAPTURED : KEPT;
     for (int k = 0; is_remade && k < n->count; k++) want_residual(&n->args[k], r);
   }

@@ -267,3 +267,44 @@ describe("the gradient of a loop of n updates", function()
     end)
   end)
 end)
+
+tensors.on_each_device("the gradient of a scan over stacked layers", function(device)
+  local LAYERS, ROWS, WIDTH = 6, 16, 64
+  local function layer(x, p) return x + vg.layer_norm(x, p.gain):matmul(p.weight.T):tanh() end
+  local function by_scan(stacked, x) return vg.scan(layer, x, stacked):square():sum() end
+  local function by_list(list, x)
+    for _, p in ipairs(list) do x = layer(x, p) end
+    return x:square():sum()
+  end
+  local function model()
+    local random, list = support.random(4), {}
+    local function sample(...) return derivatives.sample(random, { ... }, -0.2, 0.2) end
+    local stacked = { gain = sample(LAYERS, WIDTH), weight = sample(LAYERS, WIDTH, WIDTH) }
+    for i = 1, LAYERS do list[i] = { gain = stacked.gain[i], weight = stacked.weight[i] } end
+    return stacked, list, sample(ROWS, WIDTH)
+  end
+
+  it("is that of a list of them, and copies no more than the first carry", function()
+    local stacked, list, x = model()
+    local slope = vg.jit(vg.grad(by_scan))
+    local delta, got = support.stats_delta(function() return vg.eval(slope(stacked, x)) end)
+    assert.is_true(delta.bytes_copied <= x.nbytes, tostring(delta.bytes_copied))
+    for i, want in ipairs(vg.grad(by_list)(list, x)) do
+      vg.testing.assert_allclose(got.gain[i], want.gain, { atol = 1e-10 })
+      vg.testing.assert_allclose(got.weight[i], want.weight, { atol = 1e-10 })
+    end
+  end)
+
+  if device ~= "cpu" then return end
+  it("keeps no copy of the weights, and no more than a list does", function()
+    local stacked, list, x = model()
+    local function kept(f, layers)
+      local before = support.live_bytes()
+      local y, pullback = vg.vjp(f, layers, x)
+      vg.eval(y)
+      return support.live_bytes() - before, pullback
+    end
+    local scanned, listed = kept(by_scan, stacked), kept(by_list, list)
+    assert(scanned <= listed and scanned <= 3 * LAYERS * x.nbytes, scanned .. " against " .. listed)
+  end)
+end)
