@@ -17,4 +17,4 @@ $(BUILD)/objects/cpu/maths_level%: ENGINE_FLAGS += $(INTERLEAVE) $(SLEEF_FAMILY)
 $(BUILD)/objects/cpu/sums%: ENGINE_FLAGS += -ffp-contract=fast
 $(BUILD)/objects/cpu/matmul_level%: ENGINE_FLAGS += -ffp-contract=fast
 # A loop over 16 lanes must become vectors before it is unrolled.
-$(BUILD)/objects/cpu/reducers%: ENGINE_FLAGS += $(if $(INTERLEAVE),--param=max-completely-peel-times=8)
+$(BUILD)/objects/cpu/attention_level% $(BUILD)/objects/cpu/reducers%: ENGINE_FLAGS += $(if $(INTERLEAVE),--param=max-completely-peel-times=8)

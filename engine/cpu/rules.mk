@@ -1,7 +1,7 @@
 include engine/cpu/maths.mk
 
 # These sources are built once more for each instruction set; cpu/simd.c picks one at run time.
-LEVELLED = loops reducers sums positions transpose maths_level matmul_level
+LEVELLED = loops reducers sums positions transpose maths_level matmul_level attention_level
 VECTORISE = $(FASTEST) -fno-trapping-math
 FLAGS_avx2 = -mavx2 -mfma -mf16c
 FLAGS_avx512 = $(FLAGS_avx2) -mavx512f -mavx512dq -mavx512vl -mavx512bw -mprefer-vector-width=512

@@ -6,7 +6,7 @@
 #pragma once
 #include "ir/node.h"
 
-enum { ROUTINE_MOST_OPERANDS = 3 };
+enum { ROUTINE_MOST_OPERANDS = 5 };
 
 struct routine {
   const char *name;
@@ -27,6 +27,7 @@ struct routine {
   node *(*harmless)(const node *n, int which);
   // A way to batch `n` that repeats no shared operand for each lane. NULL with no error set if there is none.
   node *(*batch_sharing)(const node *n, node *const *args, const bool *batched);
+  bool takes_strides; // `run` takes its operands as they lie
 };
 
 // `given` has ROUTINE_SETTINGS numbers, or is NULL for zeros.

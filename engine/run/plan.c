@@ -164,7 +164,8 @@ static bool plan_print(plan *p, const vertex *v) {
 static const place *place_routine(plan *p, const vertex *v) {
   const node *n = v->node;
   const place *inputs[ROUTINE_MOST_OPERANDS];
-  for (int i = 0; i < n->count; i++) inputs[i] = in_order(p, v->args[i]);
+  for (int i = 0; i < n->count; i++)
+    inputs[i] = n->call.routine->takes_strides ? v->args[i]->place : in_order(p, v->args[i]);
   step model = {STEP_ROUTINE, .inputs = inputs, .input_count = n->count, .allocates = true, .call = &n->call};
   return plan_produce(p, model, &n->type);
 }

@@ -114,11 +114,25 @@ describe("attention", function()
     local peak = support.succeeds(support.run_lua([[
       local vg = require "vgpu"
       local x = vg.eval(vg.arange(4096 * 2):sin():float():reshape(4096, 2))
-      local function loss(q) return vg.scaled_dot_product_attention(q, q, q, { is_causal = true }):sum() end
-      vg.eval(loss(x), vg.grad(loss)(x))
+      for _, options in ipairs { { is_causal = true }, { attn_mask = x[{ {}, 1 }] } } do
+        local function loss(q) return vg.scaled_dot_product_attention(q, q, q, options):sum() end
+        vg.eval(loss(x), vg.grad(loss)(x))
+      end
       io.write(vg.stats().peak_bytes)
     ]], { env = { VGPU_CC = "none" } }))
     assert.is_true(tonumber(peak) < 4096 * 4096 * 4 / 8, peak)
+  end)
+
+  it("drops weights after the softmax, and the same ones in the gradient of a large table", function()
+    vg.random.seed(2)
+    local weights = attention(vg.zeros(50, 1), vg.zeros(20, 1), vg.stack { vg.eye(20), vg.eye(20) }, { dropout_p = 0.75 })
+    same(vg.unique(weights), { 0, 4 / 20 })
+    assert.near(0.25, weights:gt(0):mean():item(), 0.04)
+    assert.is_false(weights[1] == weights[2])
+    -- The result is linear in v, so it is the gradient's product with v only if both dropped the same weights.
+    local q, v = vg.zeros({ 2100, 1 }, "float32"), vg.randn(2100, 1, { dtype = "float32" })
+    local total, slope = vg.value_and_grad(function(x) return attention(q, q, x, { dropout_p = 0.5 }):sum() end)(v)
+    assert.near(total:item(), (slope * v):sum():item(), 1e-3)
   end)
 
   it("refuses operands that do not go together", function()
@@ -132,5 +146,71 @@ describe("attention", function()
     raises(function() attention(x, x, x, { attn_mask = vg.ones({ 3 }, "int32") }) end, "attn_mask", "int32")
     raises(function() attention(x, x, x, { scale = x }) end, "scale")
     raises(function() attention(x, x, x * 1i) end, "complex")
+  end)
+end)
+
+-- float64 takes the formula, which the specs above hold to the definition.
+describe("attention's routines", function()
+  local function close(got, want) vg.testing.assert_allclose(got, want, { rtol = 2e-4, atol = 2e-5 }) end
+  local function loss_with(options)
+    return function(x) return attention(x[1], x[2], x[3], options):sin():sum() end
+  end
+
+  it("agree with the formula, for any sizes, layouts and masks", function()
+    local random = support.random(11)
+    local function operand(shape)
+      if random.uniform() < 0.7 then return derivatives.sample(random, shape) end
+      return derivatives.sample(random, { shape[3], shape[1], shape[2] }):transpose { 2, 3, 1 }
+    end
+    for _ = 1, 30 do
+      local queries, keys = random.pick { 8, 31, 33, 64, 70 }, random.pick { 1, 5, 32, 70, 140 }
+      local width, value_width, groups = random.pick { 1, 3, 16, 20 }, random.pick { 1, 17, 50 }, random.pick { 1, 2, 4 }
+      local x = { operand { 4, queries, width }, operand { groups, keys, width }, operand { groups, keys, value_width } }
+      local mask = random.pick { false, { keys }, { 4, queries, 1 }, { queries, keys }, { 4, 1, 1 } }
+      local options = { is_causal = random.uniform() < 0.5, scale = random.pick { 0.3, -2 }, enable_gqa = true,
+        attn_mask = mask and derivatives.sample(random, mask):gt(-0.4) or nil }
+      local narrow, f = vg.tree_map(vg.float, x), vg.value_and_grad(loss_with(options))
+      close(attention(narrow[1], narrow[2], narrow[3], options), attention(x[1], x[2], x[3], options))
+      vg.tree_map(function(got, want) close(got / 10, want / 10) end, select(2, f(narrow)), (select(2, f(x))))
+      assert.matches("attention_gradient", vg.explain(f, narrow))
+    end
+  end)
+
+  it("leave forward mode and higher derivatives to the formula, in a function that is compiled already too", function()
+    local x, loss = samples { 3, 9, 4 }, vg.jit(loss_with { is_causal = true })
+    local ways = {
+      loss,
+      vg.grad(loss),
+      function(at) return (select(2, vg.jvp(loss, { at }, { at }))) end,
+      vg.grad(function(at) return vg.grad(loss)(at):square():sum() end),
+      function(at) return vg.vmap(vg.grad(loss))(vg.stack { at, at * 2 }) end,
+      vg.grad(function(at) return vg.vmap(vg.checkpoint(loss))(vg.stack { at, at * 2 }):sum() end),
+      vg.grad(function(at) return loss_with { scale = at:mean() }(at) end),
+    }
+    for _, way in ipairs(ways) do close(way(x:float()), way(x)) end
+  end)
+
+  it("pass on a NaN, unless its key is hidden, and take huge scores", function()
+    local q, k, v = unpack(vg.tree_map(vg.float, { samples({ 9, 2 }, { 9, 2 }, { 9, 2 }) }))
+    local spoiled = attention(q, k:at({ 6, 1 }):set(vg.nan), v, { is_causal = true })
+    assert.same(vg.arange(1, 10):ge(6):tolist(), spoiled[{ {}, 1 }]:isnan():tolist())
+    close(attention(q, k, v, { scale = 1e30 }), v[q:matmul(k.T):argmax(2)])
+  end)
+
+  it("give the same bits on any number of threads, and agree on every instruction set", function()
+    for _, level in ipairs(support.simd_levels()) do
+      support.succeeds(support.run_lua([[
+        local vg = require "vgpu"
+        local x = vg.arange(3 * 2 * 520 * 8):square():sin():reshape(3, 2, 520, 8)
+        local slope = vg.grad(function(a)
+          return vg.scaled_dot_product_attention(a[1], a[2], a[3], { is_causal = true }):square():sum()
+        end)
+        vg.config { threads = 1 }
+        local alone = vg.eval(slope(x:float()))
+        vg.config { threads = 3 }
+        assert(slope(x:float()) == alone)
+        vg.testing.assert_allclose(alone, slope(x), { rtol = 1e-4, atol = 1e-5 })
+      ]], { env = { VGPU_SIMD = level, VGPU_CC = "none" } }))
+    end
   end)
 end)

@@ -508,7 +508,7 @@
 ---@field savetxt fun(path: any, x: any, fmt?: any, delimiter?: any, newline?: any, header?: any, footer?: any, comments?: any, names?: any): (vgpu.Result, ...) # Writes a vector or a matrix as text, gzipped if the path ends in .gz.
 ---@field savez fun(path: any, ...: any): (vgpu.Result, ...) # Writes tensors, and then a table of named ones, to a .npz file.
 ---@field savez_compressed fun(path: any, ...: any): (vgpu.Result, ...) # Writes tensors to a .npz file as savez does, deflated.
----@field scaled_dot_product_attention fun(q: any, k: any, v: any, attn_mask?: any, is_causal?: any, scale?: any, enable_gqa?: any): (vgpu.Result, ...) # softmax(q k^T * scale) v over the last two axes, where each query sees the keys that the masks allow.
+---@field scaled_dot_product_attention fun(q: any, k: any, v: any, attn_mask?: any, dropout_p?: any, is_causal?: any, scale?: any, enable_gqa?: any): (vgpu.Result, ...) # softmax(q k^T * scale) v over the last two axes, where each query sees the keys that the masks allow.
 ---@field scan fun(f: any, init: any, xs: any, length?: any, reverse?: any): (vgpu.Result, ...) # The final carry and the stacked ys, where carry, y = f(carry, x) for each x of xs.
 ---@field scatter fun(x: any, y?: any, style?: any, label?: any, color?: any, grid?: any, xlim?: any, ylim?: any, xscale?: any, yscale?: any, title?: any, xlabel?: any, ylabel?: any, file?: any, width?: any, height?: any, yerr?: any, xerr?: any, c?: any, cmap?: any, vmin?: any, vmax?: any, norm?: any, colorbar?: any): (vgpu.Result, ...) # Draws a marker at each point (x, y).
 ---@field scope fun(f: any, ...: any): (vgpu.Result, ...) # Calls f, and then frees the tensors and Refs made inside, except its results and those given to keep.

@@ -195,6 +195,7 @@ approximate = false | false uses erf, in place of the tanh form
 [scaled_dot_product_attention]
 is_causal = true | true lets query i see only the keys 1 to i
 attn_mask = mask | bools that are true where a query may see a key, or floats to add to the scores
+dropout_p = 0.1 | the chance that each weight is dropped (0)
 scale = 1 | what the scores are multiplied by; by default 1 over the root of the size of q's last axis
 enable_gqa = true | true lets k and v have fewer heads than q, on axis -3; each serves a group of adjacent heads
 [hardtanh]

@@ -61,7 +61,9 @@ local function trace(f, static, ...)
   end
   local order = tracing.custom_calls ~= custom_calls and tracing.order or nil
   local is_flat = is_reusable and not order and trees.is_flat(structure) and trees.is_flat(results)
-  return { program = program, results = results, order = order, is_flat = is_flat, calls = 0 }, is_reusable
+  local entry = { program = program, results = results, is_flat = is_flat, calls = 0 }
+  entry.order, entry.forward = order, tracing.forward
+  return entry, is_reusable
 end
 
 ---What is known of one signature.
@@ -69,6 +71,7 @@ end
 ---@field program vgpu.Program
 ---@field results vgpu.Structure
 ---@field order? integer how deep its custom rules were traced, if it has any
+---@field forward boolean whether it was traced for forward mode
 ---@field is_flat boolean whether its arguments and results are all leaves
 ---@field calls integer
 ---@field shortcut? function see vgpu.trace.shortcut, which sets the next two as well
@@ -102,7 +105,7 @@ local function find(jitted, leaves, given, ...)
   local entry = place[ENTRY]
   if entry and not entry.order then return entry end
   tracing.custom_calls = tracing.custom_calls + (entry and 1 or 0)
-  if entry and entry.order >= tracing.order then return entry end
+  if entry and entry.order >= tracing.order and (entry.forward or not tracing.forward) then return entry end
   jitted.count = jitted.count + 1
   if jitted.count >= MOST_SIGNATURES then
     jitted.signatures, jitted.count = {}, 0

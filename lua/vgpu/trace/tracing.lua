@@ -21,7 +21,9 @@ tracing.MOST_VALUES = 7000
 tracing.depth = 0
 ---How many times over what is being traced may yet be differentiated: custom rules are traced that deep.
 tracing.order = 0
----Goes up whenever a custom rule is traced, since the program then depends on the order.
+---Whether forward mode is among those derivatives.
+tracing.forward = false
+---Goes up whenever a custom rule is traced, or anything else that makes the program depend on those two.
 tracing.custom_calls = 0
 ---What is behind each jitted function, which keeps that alive itself.
 ---@type table<function, vgpu.Jitted>
@@ -135,10 +137,10 @@ tracing.call_without_yielding = call_without_yielding
 -- Runs `work`, and then puts back what is known of the open traces, however it ends.
 local function with_traces_restored(work, restore_engine)
   local predicates, order, depth, outside = values.predicates, tracing.order, tracing.depth, host.outside_trace
-  local on_call = engine.on_call
+  local on_call, forward = engine.on_call, tracing.forward
   local ok, result = host.protect(work, function()
     restore_engine(depth)
-    engine.on_call = on_call
+    engine.on_call, tracing.forward = on_call, forward
     values.predicates, tracing.order, tracing.depth, host.outside_trace = predicates, order, depth, outside
   end)
   if ok then return result end
@@ -158,6 +160,7 @@ local function outside_trace(f, ...)
   local args, open = pack(...), C.vg_trace_current()
   local results = with_traces_restored(function()
     values.predicates, tracing.order, tracing.depth, host.outside_trace = nil, 0, 0, nil
+    tracing.forward = false
     C.vg_trace_switch(nil)
     return pack(f(unpack(args, 1, args.n)))
   end, function()
@@ -211,7 +214,7 @@ end
 ---@param f function
 ---@param structure vgpu.Structure from trees.flatten_all
 ---@param leaves any[]
----@param options? {order?: integer, real?: boolean[]}
+---@param options? {order?: integer, forward?: boolean, real?: boolean[]}
 ---@return vgpu.Program
 ---@return vgpu.Structure results
 ---@return any[] outputs which are of use for their types alone
@@ -219,6 +222,7 @@ function tracing.trace(f, structure, leaves, options)
   options = options or {}
   local results, outputs = nil, {}
   local program = tracing.record(false, function()
+    tracing.forward = tracing.forward or options.forward or false
     local args = trees.unflatten(structure, tracing.inputs(leaves, options.real), 0)
     results = trees.flatten_all(outputs, false, f(values.present_all(unpack(args, 1, #structure.keys))))
     return outputs

@@ -1,12 +1,16 @@
 -- Scaled dot-product attention. A large table of scores is never stored: the queries go a block at a time, and reverse
--- mode computes each block's scores again.
+-- mode computes each block's scores again. The commonest case goes to the CPU's routines (engine/routines/attention.c).
 
+local ffi = require "ffi"
 local arguments = require "vgpu.core.arguments"
 local dtypes = require "vgpu.core.dtypes"
 local errors = require "vgpu.core.errors"
 local index = require "vgpu.core.index"
+local layer = require "vgpu.ops.neural.layer"
 local operands = require "vgpu.compose.operands"
 local registry = require "vgpu.names.registry"
+local routine = require "vgpu.compose.routine"
+local tracing = require "vgpu.trace.tracing"
 local values = require "vgpu.core.values"
 
 local library, show_shape = registry.library, arguments.show_shape
@@ -14,16 +18,19 @@ local define = registry.definer("neural")
 
 -- Up to this many scores are kept for the gradient. More are cut into blocks: a cache's worth, or enough to fill a GPU.
 local MOST_SCORES, CPU_BLOCK = 2 ^ 22, 2 ^ 18
+-- The routines take queries as the lanes of vectors, and hold the scores of a few dozen of them at once.
+local FEWEST_FUSED_QUERIES, MOST_FUSED_KEYS = 8, 2 ^ 16
 
 ---The operands, which all have the same number of axes. An axis of size 1 is shared.
 ---@class vgpu.Attention
----@field q vgpu.Tensor scaled already
+---@field q vgpu.Tensor
 ---@field k vgpu.Tensor
 ---@field v vgpu.Tensor
 ---@field mask? vgpu.Tensor
 ---@field last_seen? vgpu.Tensor the last key that each query may see
+---@field dropout_p vgpu.Operand
 
----@param a vgpu.Attention
+---@param a vgpu.Attention whose queries are scaled already
 ---@return vgpu.Tensor
 local function attend(a)
   local scores = library.matmul(a.q, library.matrix_transpose(a.k))
@@ -39,6 +46,7 @@ local function attend(a)
   local top = library.stop_gradient(library.max(scores, -1, true))
   local weights = library.exp(library.subtract(scores, library.where(library.equal(top, -math.huge), 0, top)))
   local total = library.sum(weights, -1, nil, true)
+  if not rawequal(a.dropout_p, 0) then weights = library.dropout(weights, a.dropout_p) end
   -- Dividing last touches fewer elements. A query that sees no key has a total of 0, and gives zeros.
   return library.divide(library.matmul(weights, a.v), library.where(library.equal(total, 0), 1, total))
 end
@@ -71,6 +79,7 @@ local function attend_in_blocks(a, result, ranges, scores, most)
         v = part_of(a.v, ranges, queries - 1),
         mask = part_of(a.mask, ranges, queries),
         last_seen = part_of(a.last_seen, ranges, queries),
+        dropout_p = a.dropout_p,
       }
     end)
     operands.written(result, ranges, block())
@@ -157,13 +166,67 @@ local function read_mask(mask, shape)
   return with_ndim(mask, #shape)
 end
 
+---@param x vgpu.Tensor
+---@param shape integer[]
+---@param rows integer
+---@param columns integer
+---@return vgpu.Tensor # x, with that shape's leading axes
+local function spread(x, shape, rows, columns)
+  return library.broadcast_to(x, tracing.join({ unpack(shape, 1, #shape - 2) }, { rows, columns }))
+end
+
+---@param a vgpu.Attention
+---@param shape integer[] of the result
+---@param scale number
+---@return vgpu.Tensor
+local function attend_fused(a, shape, scale)
+  local last = #shape
+  local queries, keys, width = shape[last - 1], a.k.shape[last - 1], a.k.shape[last]
+  local bits = ffi.new("union { float real; uint32_t bits; }", { scale }) --[[@as any]].bits
+  local settings = { bits, a.last_seen and 1 or 0 }
+  local function forward(...) return routine("attention", { ... }, settings) end
+  local function backward(given, dy)
+    local packed, gradients, used = routine("attention_gradient", tracing.join(given, { dy }), settings), {}, 0
+    for i = 1, 3 do
+      local size = given[i].shape[last - 1] * given[i].shape[last]
+      gradients[i] = library.reshape(index.read(packed, { "...", { used + 1, used + size } }), given[i].shape)
+      used = used + size
+    end
+    return gradients[1], gradients[2], gradients[3], nil
+  end
+  return library.custom_vjp(forward, function(...) return forward(...), { ... } end, backward)(
+    spread(a.q, shape, queries, width),
+    spread(a.k, shape, keys, width),
+    spread(a.v, shape, keys, shape[last]),
+    spread(a.mask or library.array(true, "bool", "cpu"), shape, queries, keys)
+  )
+end
+
 ---@param a vgpu.Attention
 ---@param shape integer[] of the result
 ---@param device string
+---@return boolean
+local function can_fuse(a, shape, device)
+  if device ~= "cpu" or a.q.dtype ~= "float32" or (a.mask and a.mask.dtype ~= "bool") then return false end
+  if not rawequal(a.dropout_p, 0) then return false end
+  if shape[#shape - 1] < FEWEST_FUSED_QUERIES or a.k.shape[#shape - 1] > MOST_FUSED_KEYS then return false end
+  -- The routines have just one derivative, in reverse mode.
+  return a.q.size > 0 and a.v.size > 0 and tracing.order <= 1 and not tracing.forward
+end
+
+---@param a vgpu.Attention
+---@param shape integer[] of the result
+---@param scale vgpu.Operand
+---@param device string
 ---@return vgpu.Tensor
-local function compute(a, shape, device)
+local function compute(a, shape, scale, device)
   local scores = arguments.size { unpack(shape, 1, #shape - 1) } * a.k.shape[#shape - 1]
   if scores == 0 then return library.zeros(shape, a.q.dtype, device) end
+  local is_fused = can_fuse(a, shape, device)
+  if is_fused and type(scale) == "number" then return attend_fused(a, shape, scale) end
+  a.q = library.multiply(a.q, scale)
+  if is_fused then return attend_fused(a, shape, 1) end
+  if not rawequal(a.dropout_p, 0) then a.q = spread(a.q, shape, shape[#shape - 1], a.q.shape[#shape]) end -- each draws
   if scores <= MOST_SCORES then return attend(a) end
   local result = library.ref(library.zeros(shape, a.q.dtype, device))
   attend_in_blocks(a, result, {}, scores, device == "cpu" and CPU_BLOCK or MOST_SCORES)
@@ -174,9 +237,9 @@ local SHAPES = "q, k and v must have the shapes {..., L, E}, {..., S, E} and {..
   .. "(or give enable_gqa, for fewer heads of keys), but have %s, %s and %s"
 
 define(
-  "scaled_dot_product_attention(q, k, v, attn_mask?, is_causal?, scale?, enable_gqa?)",
+  "scaled_dot_product_attention(q, k, v, attn_mask?, dropout_p?, is_causal?, scale?, enable_gqa?)",
   "softmax(q k^T * scale) v over the last two axes, where each query sees the keys that the masks allow.",
-  function(queries, keys, items, mask, is_causal, scale, enable_gqa)
+  function(queries, keys, items, mask, dropout_p, is_causal, scale, enable_gqa)
     local given, ndim, device = { queries, keys, items }, 0, "cpu"
     for i = 1, 3 do
       given[i] = operands.real(operands.with_axes(given[i], 2))
@@ -194,8 +257,9 @@ define(
     else
       scale = arguments.number(scale, "scale")
     end
-    local a = { q = library.multiply(q, scale), k = k, v = v }
+    local a = { q = q, k = k, v = v, dropout_p = layer.setting(q.dtype, dropout_p, "dropout_p", 0, 1) }
     if not rawequal(mask, nil) then a.mask = read_mask(mask, shape) end
+    if device == "cpu" and a.mask then device = a.mask.device end
     if arguments.flag(is_causal, "is_causal") then
       a.last_seen = with_ndim(library.expand_dims(library.arange(1, shape[ndim - 1] + 1, 1, "int32", device), 2), ndim)
     end
@@ -208,6 +272,6 @@ define(
       split[ndim - 2] = groups
       table.insert(split, ndim - 1, shape[ndim - 2] / groups)
     end
-    return library.astype(library.reshape(compute(a, split, device), shape), dtype)
+    return library.astype(library.reshape(compute(a, split, scale, device), shape), dtype)
   end
 )

@@ -25,15 +25,16 @@ local define, transformed = registry.definer("transforms"), registry.transformed
 ---@field outputs any[] for their types
 
 ---@param f function
+---@param forward boolean whether that is to be in forward mode
 ---@param ... any
 ---@return vgpu.Subject
-local function trace_subject(f, ...)
+local function trace_subject(f, forward, ...)
   local s = { args = {}, chosen = {} }
   s.structure = trees.flatten_all(s.args, false, ...)
   for leaf in ipairs(s.args) do
     s.chosen[leaf] = true
   end
-  local options = { order = tracing.order + 1, real = s.chosen }
+  local options = { order = tracing.order + 1, forward = forward, real = s.chosen }
   s.program, s.results, s.outputs = tracing.trace(f, s.structure, s.args, options)
   s.pure = functional.discharge(s.program)
   tracing.add_captures(s.program, s.args)
@@ -55,11 +56,12 @@ end
 
 ---Traces f as a function of some arguments. The others reach it as they are, so they can be counts, axes or masks.
 ---@param f function
+---@param forward boolean
 ---@param argnums vgpu.Argnums
 ---@param ... any
 ---@return vgpu.Subject
 ---@return vgpu.Structure derivative that of a gradient
-local function trace_partial(f, argnums, ...)
+local function trace_partial(f, forward, argnums, ...)
   local args, count, picked, index_of = { ... }, select("#", ...), {}, {}
   for i, position in ipairs(argnums.positions) do
     local place = position < 0 and count + 1 + position or position
@@ -76,7 +78,7 @@ local function trace_partial(f, argnums, ...)
       if index_of[place] then args[place] = given[index_of[place]] end
     end
     return f(unpack(args, 1, count))
-  end, unpack(picked))
+  end, forward, unpack(picked))
   return s, argnums.is_list and s.structure or s.structure.children[1]
 end
 
@@ -151,7 +153,7 @@ local function jvp(f, primals, given)
   local arity = math.floor(table.maxn(primals))
   if arity > tracing.MOST_VALUES then errors.raise("Lua cannot pass more than %d primals", tracing.MOST_VALUES) end
   if table.maxn(given) ~= arity then errors.raise("got %d primals but %.0f tangents", arity, table.maxn(given)) end
-  local s = trace_subject(arguments.callable(f, "f"), unpack(primals, 1, arity))
+  local s = trace_subject(arguments.callable(f, "f"), true, unpack(primals, 1, arity))
   local directions, slot_of, count = {}, {}, s.program.outputs
   for leaf, direction in ipairs(tangents.leaves(s.structure, given, "a tangent")) do
     local is_ref = values.is_ref(s.args[leaf])
@@ -186,7 +188,7 @@ define(
 )
 
 define("vjp(f, ...)", "f's result, and a function from its cotangent to one for each argument.", function(f, ...)
-  local s = trace_subject(arguments.callable(f, "f"), ...)
+  local s = trace_subject(arguments.callable(f, "f"), false, ...)
   for leaf in ipairs(s.chosen) do
     s.chosen[leaf] = tangents.has_derivative(s.args[leaf])
   end
@@ -267,7 +269,7 @@ local function gradient(name, f, argnums, has_aux, holomorphic)
   argnums, has_aux = read_argnums(argnums), arguments.flag(has_aux, "has_aux")
   holomorphic = arguments.flag(holomorphic, "holomorphic")
   return transformed(name, function(...)
-    local s, derivative = trace_partial(f, argnums, ...)
+    local s, derivative = trace_partial(f, false, argnums, ...)
     check_loss(s, has_aux, holomorphic)
     local forward, backward = vjp_programs(s, 1)
     local shown = name == "grad" and 0 or 1 -- how many outputs come before the gradient
@@ -366,7 +368,7 @@ local function jacobian(name, blocks_of, f, argnums, holomorphic)
   arguments.callable(f, "f")
   argnums, holomorphic = read_argnums(argnums), arguments.flag(holomorphic, "holomorphic")
   return transformed(name, function(...)
-    local s, derivative = trace_partial(f, argnums, ...)
+    local s, derivative = trace_partial(f, blocks_of == forward_blocks, argnums, ...)
     check_complex(table.move(s.args, 1, #s.chosen, 1, {}), "an argument", holomorphic, blocks_of == forward_blocks)
     check_complex(s.outputs, "a result", holomorphic, blocks_of == reverse_blocks)
     local leaves = tracing.stage(s.args, function(inputs)
