@@ -182,7 +182,7 @@ tensors.on_each_device("one pass makes", function()
       return scaled[{ { 1, 120 } }]:square():sum() + 2 * scaled[{ { 101, 180 } }]:square():sum()
     end
     local counts = vg.repeat_(vg.array({ 1, 3, 2, 0 }, "float32"), { 100, 20, 60, 20 }):reshape(-1, 1)
-    assert.not_matches("in place", vg.explain(vg.grad(loss), x))
+    assert.not_matches("takes over", vg.explain(vg.grad(loss), x))
     assert.is_true(vg.grad(loss)(x) == 18 * x * counts)
   end)
 end)

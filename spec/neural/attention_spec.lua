@@ -125,7 +125,8 @@ describe("attention", function()
 
   it("drops weights after the softmax, and the same ones in the gradient of a large table", function()
     vg.random.seed(2)
-    local weights = attention(vg.zeros(50, 1), vg.zeros(20, 1), vg.stack { vg.eye(20), vg.eye(20) }, { dropout_p = 0.75 })
+    local units = vg.stack { vg.eye(20), vg.eye(20) }
+    local weights = attention(vg.zeros(50, 1), vg.zeros(20, 1), units, { dropout_p = 0.75 })
     same(vg.unique(weights), { 0, 4 / 20 })
     assert.near(0.25, weights:gt(0):mean():item(), 0.04)
     assert.is_false(weights[1] == weights[2])
@@ -164,8 +165,8 @@ describe("attention's routines", function()
     end
     for _ = 1, 30 do
       local queries, keys = random.pick { 8, 31, 33, 64, 70 }, random.pick { 1, 5, 32, 70, 140 }
-      local width, value_width, groups = random.pick { 1, 3, 16, 20 }, random.pick { 1, 17, 50 }, random.pick { 1, 2, 4 }
-      local x = { operand { 4, queries, width }, operand { groups, keys, width }, operand { groups, keys, value_width } }
+      local width, items, groups = random.pick { 1, 3, 16, 20 }, random.pick { 1, 17, 50 }, random.pick { 1, 2, 4 }
+      local x = { operand { 4, queries, width }, operand { groups, keys, width }, operand { groups, keys, items } }
       local mask = random.pick { false, { keys }, { 4, queries, 1 }, { queries, keys }, { 4, 1, 1 } }
       local options = { is_causal = random.uniform() < 0.5, scale = random.pick { 0.3, -2 }, enable_gqa = true,
         attn_mask = mask and derivatives.sample(random, mask):gt(-0.4) or nil }

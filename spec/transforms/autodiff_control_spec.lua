@@ -278,10 +278,10 @@ tensors.on_each_device("the gradient of a scan over stacked layers", function(de
   end
   local function model()
     local random, list = support.random(4), {}
-    local function sample(...) return derivatives.sample(random, { ... }, -0.2, 0.2) end
-    local stacked = { gain = sample(LAYERS, WIDTH), weight = sample(LAYERS, WIDTH, WIDTH) }
+    local function small(...) return sample(random, { ... }, -0.2, 0.2) end
+    local stacked = { gain = small(LAYERS, WIDTH), weight = small(LAYERS, WIDTH, WIDTH) }
     for i = 1, LAYERS do list[i] = { gain = stacked.gain[i], weight = stacked.weight[i] } end
-    return stacked, list, sample(ROWS, WIDTH)
+    return stacked, list, small(ROWS, WIDTH)
   end
 
   it("is that of a list of them, and copies no more than the first carry", function()
