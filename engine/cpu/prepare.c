@@ -13,6 +13,7 @@ enum {
   MOST_SOURCE = 1 << 20,
   COST_OF_INTERPRETING = 4000, // setting up a launch, in cheap operations
   LEAST_SHARE = 500,           // one part in this many of the program's work
+  MOST_EFFORT = 25, // in plain kernels: a twentieth of the work is always worth compiling
 };
 
 typedef struct {
@@ -33,10 +34,18 @@ static struct wanted_code *next_entry(batch *b) {
   return &b->list[b->count++];
 }
 
+// Each gather is a loop of its own, and takes the compiler as long as a plain kernel does.
+static double compiling_effort(const kernel *k) {
+  int gathers = 0;
+  for (const instruction *i = k->code; i < k->code + k->length; i++) gathers += i->code == K_GATHER;
+  return gathers < 1 ? 1 : gathers < MOST_EFFORT ? gathers : MOST_EFFORT;
+}
+
 static void add_kernel(batch *b, step *s, double runs) {
   launch *l = &s->kernel.fused->launch;
   double saving = COST_OF_INTERPRETING + (kernel_is_one_pass(l) ? 0 : step_work(s, LIKELY_TURNS));
-  if (l->prepared || s->device != DEVICE_CPU || (saving * runs < b->least_work && !l->kernel->loops)) return;
+  bool is_worth_it = l->kernel->loops || saving * runs >= b->least_work * compiling_effort(l->kernel);
+  if (l->prepared || s->device != DEVICE_CPU || !is_worth_it) return;
   struct wanted_code *entry = kernel_sums_columns(l) ? NULL : next_entry(b);
   if (!entry) return;
   l->prepared = entry->kernel = kernel_code_new(l, &entry->source);

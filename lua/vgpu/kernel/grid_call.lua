@@ -40,9 +40,8 @@ local function sizes_in(shape, args, count)
 end
 
 -- A plan says in words all that the trace depends on besides the arguments' types: the shape, whether counts may go
--- far, and a word for each argument.
--- A list of numbers becomes a tensor that has no say in the dtype. A number that is also one of the sizes
--- most likely bounds a loop or guards an edge, so it is compiled in.
+-- far, and a word for each argument. A list of numbers becomes a tensor that has no say in the dtype. A number that is
+-- also one of the sizes most likely bounds a loop or guards an edge, so it is compiled in.
 local function plan_for(shape, args, count)
   local words, sizes = { table.concat(shape, " "), kernel.has_far_number(args, count) and "far:" or ":" }, nil
   for i = 1, count do
