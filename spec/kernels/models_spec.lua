@@ -80,6 +80,10 @@ describe("a ready model", function()
     recovers(models.exponential(1), { t:flip() }, { amplitude = -2, rate = -0.3, offset = 9 }, 0.2)
     recovers(models.exponential(2), { t }, { amplitude1 = 9, rate1 = 3, amplitude2 = 2, rate2 = 0.3, offset = 1 }, 0.05)
     recovers(models.exponential(2), { t }, { amplitude1 = -5, rate1 = 2, amplitude2 = 5, rate2 = 0.3, offset = 1 }, 0.1)
+    for _, signs in ipairs { { -1, 1, 1 }, { 1, -1, 1 }, { -1, -1, 1 } } do
+      recovers(models.exponential(3), { vg.linspace(0, 10, 700) }, { amplitude1 = 3 * signs[1], rate1 = 6,
+        amplitude2 = 4 * signs[2], rate2 = 1.5, amplitude3 = 2 * signs[3], rate3 = 0.3, offset = 1 }, 0.01)
+    end
     recovers(models.polynomial(2), { t + 2000 }, { c0 = 4e6, c1 = -4e3, c2 = 1 }, 0.1)]]
   end)
 

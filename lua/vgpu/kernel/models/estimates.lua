@@ -12,9 +12,13 @@ local values = require "vgpu.core.values"
 local add, divide, multiply, subtract = library.add, library.divide, library.multiply, library.subtract
 local where = library.where
 
-local POINTS_IN_A_BATCH = 2 ^ 18
+local POINTS_IN_A_BATCH, MOST_IN_A_BATCH = 2 ^ 18, 2 ^ 12
 
 local estimates = {}
+
+-- Rates are for a variable that runs from -1 to 1.
+local SLOWEST_RATES, LADDER_RATIOS, WIDEST_LADDER = { 0.25, 0.4, 0.65, 1, 1.6, 2.5, 4, 8 }, { 2, 2.8, 4, 6 }, 400
+local LADDER_POINTS, RIDGE = 256, 1e-8
 
 local function mean(x)
   return library.mean(x, -1, nil, true)
@@ -61,7 +65,8 @@ function estimates.joint(measure)
     for i, x in ipairs(variables) do
       variables[i] = values.computed(library.ravel(library.broadcast_to(library.astype(x, dtype), shape)))
     end
-    local rows, step, found = library.reshape(observed, { -1, points }), math.ceil(POINTS_IN_A_BATCH / points), {}
+    local rows, found = library.reshape(observed, { -1, points }), {}
+    local step = math.min(math.ceil(POINTS_IN_A_BATCH / points), MOST_IN_A_BATCH)
     for first = 1, math.max(#rows, 1), step do
       for name, part in pairs(jitted(rows[{ { first, first + step - 1 } }], variables, dtype)) do
         found[name] = found[name] or {}
@@ -178,8 +183,64 @@ local function two_rates(levels, area, place, steps, about_mean)
   return { add(middle, gap), library.maximum(subtract(middle, gap), library.minimum(multiply(middle, 0.1), 0.2)) }
 end
 
+-- Tries several ladders of rates, for each of which the amplitudes are a linear least squares, and takes the best. Gives
+-- rates and amplitudes, the fastest first. Such terms are so alike that it needs float64, and so the CPU.
+local function best_ladder(levels, is_known, place, terms)
+  local count, taken = #place, {}
+  for i = 0, math.min(count, LADDER_POINTS) - 1 do -- closer together at the start, where the fast terms are
+    taken[i + 1] = 1 + i + math.floor(math.max(count - LADDER_POINTS, 0) * (i / (LADDER_POINTS - 1)) ^ 2)
+  end
+  local function precise(x)
+    return library.astype(library.take(library.to(x, "cpu"), library.array(taken, "int64", "cpu"), -1), "float64")
+  end
+  local ladders = {}
+  for _, ratio in ipairs(LADDER_RATIOS) do
+    for _, slowest in ipairs(SLOWEST_RATES) do
+      local rates = { [terms + 1] = 0 } -- the offset's
+      for k = 1, terms do
+        rates[k] = slowest * math.min(ratio, WIDEST_LADDER ^ (1 / (terms - 1))) ^ (terms - k)
+      end
+      ladders[#ladders + 1] = rates
+    end
+  end
+  local rates, n, known = library.array(ladders, "float64", "cpu"), terms + 1, precise(is_known)
+  local curves = library.exp(multiply(library.reshape(subtract(-1, precise(place)), { -1, 1, 1 }), rates))
+  local function summed(weights, x)
+    local sums = library.matmul(weights, library.reshape(x, { #x, -1 }))
+    return library.reshape(sums, { #weights, unpack(x.shape, 2) })
+  end
+  local y = multiply(precise(levels), known)
+  local matrix = summed(known, multiply(library.expand_dims(curves, -1), library.expand_dims(curves, -2)))
+  local along = summed(y, library.expand_dims(curves, -1))
+  local ridge = multiply(library.eye(n, n, 0, "float64", "cpu"), RIDGE * #taken)
+  local sizes = library["linalg.solve"](add(matrix, ridge), along)
+  local explained = library.sum(multiply(sizes, along), { 3, 4 })
+  local best = library.argmax(explained, 2, true)
+  local function chosen(x, k)
+    local picked = library.take_along_axis(x[{ {}, {}, k }], best, 2)
+    return library.to(library.astype(picked, levels.dtype), levels.device)
+  end
+  local found, amplitudes = {}, {}
+  sizes = library.reshape(sizes, { #y, #ladders, n })
+  for k = 1, terms do
+    found[k], amplitudes[k] = chosen(library.broadcast_to(rates, sizes.shape), k), chosen(sizes, k)
+  end
+  return found, amplitudes
+end
+
+-- The rates and amplitudes of terms that may differ in sign.
+local function free_terms(terms, levels, is_known, area, place, steps, about_mean)
+  if terms > 2 then return best_ladder(levels, is_known, place, terms) end
+  local rates, curves = two_rates(levels, area, place, steps, about_mean), {}
+  for k, rate in ipairs(rates) do
+    curves[k] = about_mean(library.exp(multiply(rate, subtract(-1, place))))
+  end
+  local a, b = regress(about_mean(levels), unpack(curves))
+  return rates, { a, b }
+end
+
 ---Starts for a sum of decays and an offset. Integrating y' = -rate (y - offset) makes one rate a linear regression; the
----terms' rates are spread around that one. Two terms get a rate each if opposite signs then fit much better.
+---terms' rates are spread around that one. They get rates of their own if opposite signs then fit much better.
 ---@param observed vgpu.Tensor
 ---@param x vgpu.Tensor
 ---@param terms integer
@@ -211,17 +272,20 @@ function estimates.decays(observed, x, terms)
   -- Counts need a model that is not negative, so the offset has a floor.
   local is_unsafe, floor = library.greater(size, 0), 1e-4
   curve = multiply(size, curve)
-  if terms == 2 then
-    local pair, elapsed = two_rates(levels, area, place, steps, about_mean), subtract(-1, place)
-    local fast, slow = library.exp(multiply(pair[1], elapsed)), library.exp(multiply(pair[2], elapsed))
-    local a, b, misfit = regress(about_mean(levels), about_mean(fast), about_mean(slow))
-    local is_better = library.less(misfit, multiply(mean(library.square(left)), 0.8))
-    local rises = library.logical_and(library.less(multiply(a, b), 0), is_better)
-    for k, own in ipairs { a, b } do
-      rates[k], starts[k] = where(rises, pair[k], rates[k]), where(rises, -1, starts[k])
+  if terms > 1 then
+    local own_rates, own_sizes = free_terms(terms, levels, is_known, area, place, steps, about_mean)
+    local is_mixed, own_curve = false, 0
+    for k, own in ipairs(own_sizes) do
+      is_mixed = library.logical_or(is_mixed, library.less(multiply(own, own_sizes[1]), 0))
+      own_curve = add(multiply(own, library.exp(multiply(own_rates[k], subtract(-1, place)))), own_curve)
+    end
+    local misfit = mean(library.square(about_mean(subtract(levels, own_curve))))
+    local rises = library.logical_and(is_mixed, library.less(misfit, multiply(mean(library.square(left)), 0.8)))
+    for k, own in ipairs(own_sizes) do
+      rates[k], starts[k] = where(rises, own_rates[k], rates[k]), where(rises, -1, starts[k])
       sizes[k] = where(rises, own, size)
     end
-    curve = where(rises, add(multiply(a, fast), multiply(b, slow)), curve)
+    curve = where(rises, own_curve, curve)
     is_unsafe = library.logical_or(is_unsafe, rises)
     floor = subtract(floor, where(rises, library.min(curve, -1, true), 0))
   end
