@@ -13,7 +13,7 @@ enum {
   MOST_SOURCE = 1 << 20,
   COST_OF_INTERPRETING = 4000, // setting up a launch, in cheap operations
   LEAST_SHARE = 500,           // one part in this many of the program's work
-  MOST_EFFORT = 25, // in plain kernels: a twentieth of the work is always worth compiling
+  MOST_EFFORT = 25,            // in plain kernels: a twentieth of the work is always worth compiling
 };
 
 typedef struct {

@@ -379,9 +379,23 @@ static bool use_alone(arena *memory, const vertex *v) {
   return true;
 }
 
+// Whether it stacks the columns of short rows. One kernel can write those in one pass, and its updates take one each.
+static bool stacks_columns(const vertex *v) {
+  const shape *whole = &v->node->type.shape;
+  if (v->pieces < 2 || v->node->type.device != DEVICE_CPU || whole->dims[whole->ndim - 1] != v->pieces) return false;
+  bool are_columns = !v->node->extents;
+  for (; v->pieces; v = v->args[0]) {
+    const node *piece = v->node->args[1];
+    are_columns &= piece->type.shape.dims[whole->ndim - 1] == 1 &&
+                   node_size(piece) * whole->dims[whole->ndim - 1] == node_size(v->node);
+  }
+  return are_columns;
+}
+
 static const vertex *points_of(const vertex *v) {
   const node *n = v->node;
   if (node_size(n) == 0) return NULL;
+  if (stacks_columns(v)) return v;
   if (n->prim == PRIM_UPDATE) return window_is_strided(n) || n->type.device == DEVICE_CPU ? v->args[1] : NULL;
   family kind = node_family(n);
   return kind == FAMILY_POINTWISE || kind == FAMILY_REDUCTION || kind == FAMILY_VIEW ? v : NULL;
@@ -395,9 +409,10 @@ static bool start_group(arena *memory, vertex *v) {
   if (!g) return false;
   if (node_size(n) == 0 && !node_has_bodies(n) && n->prim != PRIM_PRINT) return true; // no use for the arguments
   if (!model) return use_alone(memory, v);
-  if (n->prim == PRIM_UPDATE) return use_in_update(memory, v);
+  if (n->prim == PRIM_UPDATE && model != v) return use_in_update(memory, v);
   if (n->prim == PRIM_REDUCE) group_take_reduction(g, v, false);
   reading own = {.group = g};
+  if (n->prim == PRIM_UPDATE) make_room(memory, v, &own);
   if (n->prim == PRIM_LIMIT && !add_reading(memory, v->args[1], g, &IN_MEMORY)) return false;
   return v == v->base ? use_arguments(memory, v, &own) : follow_view(memory, v, &own);
 }

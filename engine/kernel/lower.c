@@ -1,6 +1,7 @@
 // Lowers each value under the index map by which it is read, so a formula that is read at two shifts comes out twice,
 // and views come out as the strides of loads. A concatenation is one of its pieces in any box that no seam crosses:
-// when lowering meets a seam, it cuts the box there and starts again on each part.
+// when lowering meets a seam, it cuts the box there and starts again on each part. But if the pieces are the
+// columns of short rows, each point takes a whole row, so that memory is passed over once.
 #include "kernel/lower.h"
 
 #include "base/error.h"
@@ -9,6 +10,8 @@
 #include "kernel/index_map.h"
 
 #include <string.h>
+
+enum { MOST_COLUMNS = 8 };
 
 typedef struct {
   index_map map;
@@ -210,19 +213,35 @@ OWN_FRAME static bool prepare_parts(lowering *l, arena *memory, pending_store *p
   return true;
 }
 
-static void lower_stores(lowering *l, arena *memory, int count, const kernel_store *stores) {
-  pending_store *pending = arena_new(&l->scratch, pending_store, 2 * count), *end = pending;
-  for (const kernel_store *s = stores; pending && s < stores + count; s++) {
+// Returns the new end of the list.
+static pending_store *prepare_stores(lowering *l, arena *memory, pending_store *end, int count,
+                                     const kernel_store *stores) {
+  for (const kernel_store *s = stores; s < stores + count; s++) {
     if (s->value->node->prim != PRIM_COMPLEX || s->value->place) {
       prepare_store(l, end++, s->value, s);
     } else if (prepare_parts(l, memory, end, s)) {
       end += 2;
     }
   }
+  for (; l->all_lowered; l->all_lowered = l->all_lowered->next_of_kernel) l->all_lowered->vertex->lowered = NULL;
+  return end;
+}
+
+// Lowers the box, and then `columns - 1` more like it, side by side. False if that meets a seam, or grows too long.
+static bool lower_stores(lowering *l, arena *memory, int count, const kernel_store *stores, int columns) {
+  enum { MOST_BEFORE_A_COLUMN = 160, MOST_OPERANDS_BEFORE = 40 };
+  pending_store *pending = arena_new(&l->scratch, pending_store, 2 * count * columns), *end = pending;
+  builder_reset(l->builder);
+  l->met_seam = false;
+  for (int column = 0; pending && column < columns && !l->met_seam; column++) {
+    if (l->builder->length > MOST_BEFORE_A_COLUMN || l->builder->operand_count > MOST_OPERANDS_BEFORE) return false;
+    if (column > 0) l->box.corner[l->box.shape.ndim - 1]++;
+    end = prepare_stores(l, memory, end, count, stores);
+  }
   for (; pending < end && !l->met_seam && !failed(); pending++) {
     builder_access(l->builder, pending->i, pending->bound, &pending->addresses);
   }
-  for (; l->all_lowered; l->all_lowered = l->all_lowered->next_of_kernel) l->all_lowered->vertex->lowered = NULL;
+  return !l->met_seam && (columns == 1 || l->builder->length <= KERNEL_MAX_LENGTH);
 }
 
 static fused *finish_box(const lowering *l, arena *memory) {
@@ -242,16 +261,34 @@ static fused *finish_box(const lowering *l, arena *memory) {
   return f;
 }
 
+// Whether the seam that was met parts the columns of a single result whose rows are short and lie in order.
+static bool parts_short_rows(const lowering *l, int count, const kernel_store *s) {
+  const group *g = l->group;
+  int last = g->space.ndim - 1;
+  if (g->device != DEVICE_CPU || g->row_axes || g->model->lengths || l->seam.axis != last) return false;
+  if (count > 1 || s->offsets || is_complex(s->target->dtype) || l->box.shape.dims[last] > MOST_COLUMNS) return false;
+  wanted w = lined_up(l, &s->value->node->type.shape);
+  return l->box.shape.dims[last] == g->space.dims[last] &&
+         addresses_of(l, &w, &s->layout, s->value->node).strides[last] == 1;
+}
+
+// One kernel for the box, with a point for each row. If there can be none, gives NULL and leaves a seam to cut at.
+static fused *lower_by_rows(lowering *l, arena *memory, const kernel_store *store) {
+  value_box whole = l->box;
+  seam first = l->seam;
+  l->box.shape.dims[first.axis] = 1;
+  fused *f = lower_stores(l, memory, 1, store, (int)whole.shape.dims[first.axis]) ? finish_box(l, memory) : NULL;
+  l->box = whole;
+  if (!l->met_seam) l->seam = first;
+  return f;
+}
+
 // Gives the kernels of the current box, followed by `rest`.
 static fused *lower_box(lowering *l, arena *memory, int count, const kernel_store *stores, fused *rest) {
-  builder_reset(l->builder);
-  l->met_seam = false;
-  lower_stores(l, memory, count, stores);
-  if (!l->met_seam) {
-    fused *f = finish_box(l, memory);
-    if (f) f->next = rest;
-    return f;
-  }
+  fused *f = lower_stores(l, memory, count, stores, 1) ? finish_box(l, memory) : NULL;
+  if (!f && !failed() && parts_short_rows(l, count, stores)) f = lower_by_rows(l, memory, stores);
+  if (f) f->next = rest;
+  if (f || failed()) return f;
   value_box before = l->box;
   before.shape.dims[l->seam.axis] = l->seam.position;
   l->box.corner[l->seam.axis] += l->seam.position;

@@ -32,6 +32,15 @@ static bool tracks_store(const fused *f, int i, int store, int64_t origin) {
          memcmp(f->launch.operands[i].layout.strides, f->launch.operands[store].layout.strides, strides) == 0;
 }
 
+// The same for any of the stores that go to one array with `store`, as the columns of short rows do.
+static bool tracks_a_column(const fused *f, int i, int store, int64_t origin) {
+  for (int k = store; k >= 0 && f->bindings[k].is_store; k--) {
+    bool is_column = f->bindings[k].source == f->bindings[store].source;
+    if (is_column && tracks_store(f, i, k, origin)) return true;
+  }
+  return false;
+}
+
 // Whether all of a kernel's reads of `old` would still be right if operand `store` wrote over `old` as it went.
 // `update` is the node that writes, if it is an UPDATE.
 static bool can_overwrite(const plan *p, const fused *f, int store, const place *old, const node *update) {
@@ -39,7 +48,7 @@ static bool can_overwrite(const plan *p, const fused *f, int store, const place 
   for (int i = 0; i < f->kernel.operand_count; i++) {
     const binding *b = &f->bindings[i];
     if (b->shift && b->shift->slot == old->slot) return false;
-    if (!reads_slot(b, old->slot) || tracks_store(f, i, store, old->layout.offset)) continue;
+    if (!reads_slot(b, old->slot) || tracks_a_column(f, i, store, old->layout.offset)) continue;
     if (!update || !b->window || b->window->args[0] != update->args[0]) return false;
     if (!is_one_point && !windows_are_disjoint(p->where, b->window, update)) return false;
   }
@@ -57,7 +66,7 @@ static bool can_update_in_place(const plan *p, const fused *f, const place *old,
 static bool reads_what_it_writes(const fused *f) {
   int store = f->kernel.operand_count - 1;
   for (int i = 0; i < store; i++) {
-    if (reads_slot(&f->bindings[i], f->bindings[store].source->slot) && tracks_store(f, i, store, 0)) return true;
+    if (reads_slot(&f->bindings[i], f->bindings[store].source->slot) && tracks_a_column(f, i, store, 0)) return true;
   }
   return false;
 }
@@ -213,7 +222,9 @@ static int find_spare(const plan *p, const step *s, int store) {
 bool plan_find_spares(plan *p, step *s) {
   fused *f = s->kernel.fused;
   int first_store = f->kernel.operand_count - s->result_count;
-  bool has_parts = first_store > 0 && f->bindings[first_store - 1].is_store;
+  bool has_parts = false;
+  for (int r = 0; r < s->result_count; r++) has_parts |= is_complex(s->results[r]->dtype);
+  has_parts &= first_store > 0 && f->bindings[first_store - 1].is_store;
   if (!s->allocates || s->device != DEVICE_CPU || f->kernel.form != FORM_MAP || f->kernel.loops) return true;
   if (has_parts || f->next) return true;
   if (!(s->kernel.spares = arena_new(&p->memory, int, s->result_count))) return false;

@@ -245,7 +245,9 @@ static const place *place_stored(plan *p, vertex *v) {
   switch (n->prim) {
   case PRIM_CONST: return place_constant(p, n);
   case PRIM_RESULT: return v->args[0]->results[n->position];
-  case PRIM_UPDATE: return plan_update(p, v);
+  case PRIM_UPDATE:
+    if (v->group->model == v) return plan_results(p, vertex_group(v)) ? v->place : NULL; // a stack of columns
+    return plan_update(p, v);
   case PRIM_MAP: return place_map(p, v);
   case PRIM_ROUTINE: return place_routine(p, v);
   case PRIM_MATMUL: return place_product(p, v);

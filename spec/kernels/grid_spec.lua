@@ -133,6 +133,45 @@ describe("vg.kernel", function()
     assert.equal("kernel(i, density, x)", tostring(vg.kernel(deposit)))
   end)
 
+  it("writes short rows in one pass", function()
+    local N = 8200
+    local function turn(i, p, v)
+      if i > 1 then p[i][1], p[i][2] = p[i][2], p[i][1] + v[i - 1][1] end
+    end
+    local function push(i, p, v)
+      for d = 1, #p[i] do p:addupdate(v[i][d] / 2, { i, d }) end
+    end
+    local function rotate(i, p, v) p[i] = { p[i][3], p[i][1] * v[i][1], p[i][2] } end
+    for _, f in ipairs { turn, push, rotate } do
+      agrees(f, { N }, vg.ref(numbers(N, 3)), numbers(N, 3) + 1)
+      local step, once, looped, v = vg.kernel(f), vg.ref(numbers(N, 3)), vg.ref(numbers(N, 3)), numbers(N, 3) % 2
+      for _ = 1, 19 do step({ N }, once, v:eval()) end -- by now it is compiled
+      assert.equal(1, support.stats_delta(function() step({ N }, once, v) end).dispatches)
+      vg.fori_loop(1, 20, function() step({ N }, looped, v) end)
+      local want = vg.ref(numbers(N, 3))
+      for _ = 1, 20 do -- too few points for rows
+        for _, part in ipairs { { 4100, N }, { 1, 4100 } } do
+          local piece = vg.ref(want:get { part })
+          step({ #piece }, piece, v[{ part }])
+          local skipped = part[1] > 1 and 1 or 0
+          want:set(piece:get()[{ { 1 + skipped, -1 } }], { { part[1] + skipped, part[2] } })
+        end
+      end
+      assert.is_true(vg.array_equal(once:get(), want:get()) and vg.array_equal(looped:get(), want:get()))
+    end
+    agrees(push, { N }, vg.ref(numbers(N, 10)), numbers(N, 10))
+    agrees(function(i, j, p, v)
+      p[i][j][2], p[i][j][3] = v[i][j], i
+      p:addupdate(j, { i, j, 2 })
+    end, { 82, 100 }, zeros({ 82, 100, 4 }, "int16"), numbers(82, 100))
+    local slopes = vg.grad(function(v)
+      local p = vg.ref(v)
+      vg.kernel(rotate)({ N }, p, v)
+      return (p:get() * vg.array { 1, 10, 100 }):sum()
+    end)(vg.full({ N, 3 }, 3))
+    assert.is_true(vg.array_equal(slopes, vg.array { 60, 100, 1 }:broadcast_to { N, 3 }))
+  end)
+
   it("runs inside compiled loops, in place", function()
     local step, a, b = vg.kernel(smooth), vg.ref(numbers(70, 70)), vg.ref(numbers(70, 70))
     local want, inner = numbers(70, 70), { { 2, -2 }, { 2, -2 } }

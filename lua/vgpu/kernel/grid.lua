@@ -249,10 +249,11 @@ local function is_one_element(target)
 end
 
 local function land(call, piece, target, must_be_apart)
-  local x = library.ravel(library.get(target.array.value))
+  local x = library.get(target.array.value)
   if must_be_apart or landing.are_apart(target, call.box) then
     return store(target, (target.sets and landing.in_windows or landing.adding_in_windows)(x, target, piece.box))
   end
+  x = library.ravel(x)
   store(target, (not target.sets and is_one_element(target) and landing.as_totals or landing.listed)(x, target))
 end
 

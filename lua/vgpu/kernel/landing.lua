@@ -1,7 +1,9 @@
 -- Makes ordinary updates of what the points of a vg.kernel write, as if they had run in row-major order.
--- Each function works on the flat contents of one Ref, and on its sites (see compiler/writes.lua).
+-- Each function works on the contents of one Ref, which are flat unless the sites are apart, and on its sites
+-- (see compiler/writes.lua).
 
 local affine = require "vgpu.kernel.compiler.affine"
+local arguments = require "vgpu.core.arguments"
 local engine = require "vgpu.core.engine"
 local library = require("vgpu.names.registry").library
 
@@ -10,6 +12,7 @@ local C = engine.C
 local landing = {}
 
 local KINDS = { set = C.VG_UPDATE_SET, add = C.VG_UPDATE_ADD }
+local FEWEST_TO_STACK, LONGEST_ROW = 2 ^ 13, 8
 
 local function update(x, window, offsets, values, how)
   values = library.astype(values, x.dtype)
@@ -63,26 +66,55 @@ local function to_add(site)
   return site.mask and library.where(site.mask, site.value, nothing_to_add(site.value)) or site.value
 end
 
----For sites that are apart. Those that follow one another to the same elements make one update.
----@param x vgpu.Tensor
+-- The sites by the element of a point's that they write, with neighbouring elements in rows. A row that is one update
+-- takes one pass over memory, where the engine fuses its stack.
+local function in_rows(x, sites, box)
+  local elements, rows = {}, {}
+  for _, site in ipairs(sites) do
+    elements[site.form[0]] = elements[site.form[0]] or {}
+    table.insert(elements[site.form[0]], site)
+  end
+  local is_large = x.device == "cpu" and arguments.size(affine.window(sites[1].form, box).dims) >= FEWEST_TO_STACK
+  for _, first in ipairs(arguments.sorted_keys(elements)) do
+    if not (is_large and elements[first - 1] and #rows[#rows] < LONGEST_ROW) then rows[#rows + 1] = {} end
+    table.insert(rows[#rows], elements[first])
+  end
+  return rows
+end
+
+local function update_rows(x, sites, box, how, value_of)
+  for _, row in ipairs(in_rows(x, sites, box)) do
+    local window, columns = affine.window(row[1][1].form, box), {}
+    for k, element in ipairs(row) do
+      columns[k] = value_of(x, element)
+    end
+    if #row > 1 then
+      window.ndim, window.dims[#box + 1], window.strides[#box + 1] = #box + 1, #row, 1
+    end
+    x = update(x, window, nil, #row > 1 and library.stack(columns, -1) or columns[1], how)
+  end
+  return x
+end
+
+---For sites that are apart.
+---@param contents vgpu.Tensor
 ---@param sites vgpu.Site[]
 ---@param box vgpu.Box
 ---@return vgpu.Tensor
-function landing.in_windows(x, sites, box)
-  local held
-  for k, site in ipairs(sites) do
-    local window, value = affine.window(site.form, box), library.astype(site.value, x.dtype)
-    if site.how == "add" or site.mask then
-      held = held or engine.make(C.vg_window_read, x, affine.for_engine(window))
-      if site.how == "add" then value = library.add(held, value) end
-      if site.mask then value = library.where(site.mask, value, held) end
+function landing.in_windows(contents, sites, box)
+  return update_rows(contents, sites, box, "set", function(x, element)
+    local held
+    for _, site in ipairs(element) do
+      local value = library.astype(site.value, x.dtype)
+      if site.how == "add" or site.mask then
+        held = held or engine.make(C.vg_window_read, x, affine.for_engine(affine.window(site.form, box)))
+        if site.how == "add" then value = library.add(held, value) end
+        if site.mask then value = library.where(site.mask, value, held) end
+      end
+      held = value
     end
-    held = value
-    if k == #sites or sites[k + 1].form[0] ~= site.form[0] then
-      x, held = update(x, window, nil, value, "set"), nil
-    end
-  end
-  return x
+    return held
+  end)
 end
 
 ---The same if they only add, which vmap lets its lanes do to a Ref that they share.
@@ -91,8 +123,16 @@ end
 ---@param box vgpu.Box
 ---@return vgpu.Tensor
 function landing.adding_in_windows(x, sites, box)
+  local rounds, counts = {}, {} -- each has at most one addition to an element, so that they round in order
   for _, site in ipairs(sites) do
-    x = update(x, affine.window(site.form, box), nil, to_add(site), "add")
+    local round = (counts[site.form[0]] or 0) + 1
+    counts[site.form[0]], rounds[round] = round, rounds[round] or {}
+    table.insert(rounds[round], site)
+  end
+  for _, round in ipairs(rounds) do
+    x = update_rows(x, round, box, "add", function(_, element)
+      return to_add(element[1])
+    end)
   end
   return x
 end

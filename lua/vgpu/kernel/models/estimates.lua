@@ -183,7 +183,7 @@ local function two_rates(levels, area, place, steps, about_mean)
   return { add(middle, gap), library.maximum(subtract(middle, gap), library.minimum(multiply(middle, 0.1), 0.2)) }
 end
 
--- Tries several ladders of rates, for each of which the amplitudes are a linear least squares, and takes the best. Gives
+-- Tries several ladders of rates, whose amplitudes are each a linear least squares, and takes the best. Gives its
 -- rates and amplitudes, the fastest first. Such terms are so alike that it needs float64, and so the CPU.
 local function best_ladder(levels, is_known, place, terms)
   local count, taken = #place, {}
