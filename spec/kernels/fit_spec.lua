@@ -33,6 +33,21 @@ tensors.on_each_device("fit", function(device)
 end)
 
 describe("fit", function()
+  it("keeps whole numbers exact in float32, as a call of the model does", function()
+    vg.config { dtype = "float32" }
+    finally(function() vg.config { dtype = "float64" } end)
+    local model = vg.ufunc {
+      function(time, a, start, t) return a * (time % 7 + (start + time) % 5 + t[time % 2 + 1] % 1000) end,
+      variables = { "time" },
+      parameters = { { "a", 1 }, { "start", 987654321, fit = false } },
+      constants = { "t" },
+    }:with { t = { 123456789, 0.5 } }
+    local times = vg.arange(1700000001, 1700000010, { dtype = "int32" })
+    local r = vg.fit(model, { times }, model(times, 2))
+    close(r.parameters.a:item(), 2, { rtol = 1e-6 })
+    assert.is_true(r.cost:item() < 1e-5)
+  end)
+
   local x = vg.linspace(0, 2, 20)
 
   it("fits many models, and one that meets NaN harms no other", function()

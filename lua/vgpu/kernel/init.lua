@@ -50,7 +50,7 @@ Kernel.__index = Kernel
 ---@alias vgpu.Slot {dtype: string, shape?: integer[], is_whole?: boolean, is_exact?: boolean}
 
 ---By argument: how it is marked if it was a Lua list, whose numbers have no say in the dtype.
----@alias vgpu.Lists table<integer, vgpu.ListMark>
+---@alias vgpu.Lists table<integer, vgpu.ListMark|boolean>
 
 ---@class vgpu.ScalarProgram: vgpu.Program
 ---@field suppliers? vgpu.Supplier[] of its last inputs

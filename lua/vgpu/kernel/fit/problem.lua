@@ -31,6 +31,7 @@ local on_host, show = starts.on_host, arguments.show_shape
 ---@field axes vgpu.ModelAxes
 ---@field model_shape? integer[] if the observations have several model axes
 ---@field rank integer of the observations, as they were given
+---@field weak vgpu.Lists
 ---@field unknowns vgpu.Unknown[]
 ---@field free vgpu.Unknown[]
 ---@field estimated table what joint estimates have given so far
@@ -223,6 +224,7 @@ return function(model, inputs, observed, options)
   local problem = {
     declaration = d,
     args = args,
+    weak = weak,
     unknowns = {},
     free = {},
     estimated = {},

@@ -53,7 +53,10 @@ end
 
 -- Large tables keep their dtype, and are converted as they are read.
 local function list_sources(problem, dtype, device)
-  local slots, sources, given = problem.declaration.kernel:slots(dtype, problem.args), {}, {}
+  local function keeps_whole(i) -- a Lua number would bring float64 into the kernel, so only if it must
+    return type(problem.args[i]) ~= "number" or math.abs(problem.args[i]) > 2 ^ 24
+  end
+  local slots, sources, given = problem.declaration.kernel:slots(dtype, problem.args, keeps_whole, problem.weak), {}, {}
   for i, x in ipairs(problem.args) do
     local role = role_of(problem, i, x)
     sources[i] = { role = role, slot = role ~= "free" and slots[i] or { dtype = dtype } }
