@@ -60,9 +60,11 @@ local function time_calls(contender)
 end
 
 local function take_turn(contender)
+  local compiles = vg.stats().compiles
   local seconds = time_calls(contender)
-  -- Quick calls warm up first, since they may be compiled late.
-  if #contender.samples == 0 and seconds < TURN_SECONDS then seconds = time_calls(contender) end
+  -- Quick calls warm up first, since they may be compiled late. So do those that only a compiler made slow.
+  local is_quick = seconds < TURN_SECONDS or vg.stats().compiles > compiles
+  if #contender.samples == 0 and is_quick then seconds = time_calls(contender) end
   settle(contender)
   table.insert(contender.samples, seconds)
   contender.seconds = median(contender.samples)
