@@ -145,7 +145,9 @@ T m_polygamma(T order, T x) {
   for (int k = 2; k < int(s); k++) factorial = m_keep(factorial * T(k));
   int first_exponent = 0, exponent;
   for (int part = 0; part < (x < 0.0 ? 3 : 1); part++) {
-    T size = m_zeta(s, part == 0 ? abs(rest) : m_keep(1.0 - (part == 1 ? abs(rest) : x)), exponent);
+    PAIR start = part == 0 ? PAIR(abs(rest), 0.0) : m_pair_plus(PAIR(1.0, 0.0), part == 1 ? -abs(rest) : -x);
+    T size = m_zeta(s, start.x, exponent);
+    if (part > 0) size = m_keep(size - size * (s * start.y / start.x)); // s magnifies the rounding of the start
     T direction = part == 2 ? -parity : m_signbit(rest) == (part == 0) ? parity : 1.0;
     first_exponent = part == 0 ? exponent : first_exponent;
     total = m_keep(total + direction * m_scale(size, clamp(exponent - first_exponent, -furthest, furthest)));

@@ -178,6 +178,12 @@ describe("maths on GL", function()
     end)
   end
 
+  it("keeps polygamma of every order within the limit, on both sides of 0", function()
+    local i = vg.arange(6000)
+    local orders, xs = (i % 30 + 1):astype "float32", (i / 1999 - 2):astype "float32"
+    check_floats({ name = "polygamma", arity = 2, ulp = ULP_LIMIT }, orders, xs)
+  end)
+
   it("raises to small known powers by their formulas", function()
     for dtype, operands in pairs(floats) do
       local x = operands[1]
