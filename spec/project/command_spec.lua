@@ -86,10 +86,11 @@ describe("vgpu check", function()
     for _, line in ipairs {
       "renderer +software", "special values, float32 +agrees", "copy +[%d.]+ GB/s", "launch +[%d.]+ us",
       "softmax +[%d.]+ GB/s, %d+%% of copy", "matmul +[%d.]+ GFLOP/s", "limits +no float64", "fallbacks +0\n",
+      "float64 +not compared",
     } do
       assert.matches("\n  " .. line, report)
     end
-    assert.matches("VGPU_GL=es.*\n8 agreed, 0 failed", report)
+    assert.matches("VGPU_GL=es.*\n9 agreed, 0 failed.*\npassed on gl; no hardware GPU was checked\n$", report)
     assert.is_nil(report:find "cpu against")
   end)
 
@@ -97,12 +98,27 @@ describe("vgpu check", function()
     local result = check({ VGPU_GL = "es,skip_dispatch=1,fail_compile=10" }, "--device", "gl")
     fails(result, 1, "the check failed")
     assert.matches("special values, float32 +FAILED: [^\n]* differ; number", result.stdout)
-    assert.matches("a kernel, float32 +FAILED: it fell back", result.stdout)
+    assert.matches("a kernel, float32 +FAILED: it fell back.*\nFAILED\n$", result.stdout)
+  end)
+
+  it("does not pass when it has left steps out", function()
+    local result = support.run_lua [[
+      local screen, seconds = require "vgpu.core.screen", 0
+      function screen.now()
+        seconds = seconds + 10
+        return seconds
+      end
+      require("vgpu").config { device = "cpu" }
+      require "vgpu.cli.check"()
+    ]]
+    fails(result, 1, "ran out of time")
+    assert.matches("agrees.*left out, for lack of time.* 0 failed.*\nINCOMPLETE\n$", result.stdout)
   end)
 
   it("checks the CPU where there is no GPU", function()
     local report = support.succeeds(check { __EGL_VENDOR_LIBRARY_FILENAMES = "/nonexistent" })
     assert.matches("\ngl +not available.*cpu against plain Lua.*GFLOP/s.*\n8 agreed, 0 failed", report)
+    assert.matches("\npassed on cpu; no hardware GPU was checked\n$", report)
   end)
 end)
 

@@ -60,6 +60,13 @@ local function steps_to_one(n)
   return steps
 end
 
+---@param n number
+local function count_up(n)
+  local total = 0
+  for _ = 1, n do total = total + 1 end
+  return total
+end
+
 local FUNCTIONS = { "exp", "log", "sin", "tanh", "sqrt" }
 
 ---@type vgpu.cli.Case[]
@@ -109,6 +116,11 @@ return {
     run = function(put) return { softmax = put(noise(37, 1003) * 4):softmax() } end,
   },
   {
+    name = "transpose",
+    ulps = 0,
+    run = function(put) return { ["x.T + y"] = put(noise(301, 203)).T + put(noise(203, 301)) } end,
+  },
+  {
     name = "matmul",
     ulps = 256,
     floor = 16,
@@ -142,7 +154,10 @@ return {
   {
     name = "a kernel",
     ulps = 0,
-    run = function(put) return { steps = vg.vectorize(steps_to_one)(put(vg.arange(1, 1000))) } end,
+    run = function(put)
+      local lengths = put(scrambled(999, 20011)) -- long enough to pause, on any GPU
+      return { steps = vg.vectorize(steps_to_one)(put(vg.arange(1, 1000))), long = vg.vectorize(count_up)(lengths) }
+    end,
     in_lua = function() return { steps = list_of(999, steps_to_one) } end,
   },
 }

@@ -17,6 +17,8 @@ local VARIABLES = { "VGPU_GL", "VGPU_SIMD", "VGPU_BLAS", "VGPU_CC", "GALLIUM_DRI
 ---@field agreed integer
 ---@field failed integer
 ---@field left_out integer
+---@field devices string[] the names of those that were checked
+---@field has_gpu boolean whether one of them is a hardware GPU
 
 ---@param label string
 ---@param text string
@@ -129,7 +131,11 @@ local function check_device(tally, deadline, device)
   attempt(tally, deadline, "denormals", function() return describe_denormals(name) end)
   for _, timing in ipairs(timings_of(name)) do attempt(tally, deadline, timing.name, timing.run) end
   local limits = limits_of(name)
-  if name == "cpu" or limits:find "native float64" then compare_all(tally, deadline, name, "float64") end
+  if name == "cpu" or limits:find "native float64" then
+    compare_all(tally, deadline, name, "float64")
+  else
+    row("float64", "not compared: it runs on the CPU")
+  end
   for line in limits:gmatch "[^\n]+" do row("limits", line) end
   if name ~= "cpu" then row("fallbacks", tostring(vg.stats().fallbacks - fallbacks)) end
 end
@@ -145,17 +151,32 @@ end
 ---@param chosen string a device's name, or "auto" for all
 ---@return vgpu.cli.Tally
 local function check_devices(chosen)
-  local devices, tally, deadline = {}, { agreed = 0, failed = 0, left_out = 0 }, screen.now() + SECONDS
+  local devices, deadline = {}, screen.now() + SECONDS
+  local tally = { agreed = 0, failed = 0, left_out = 0, devices = {}, has_gpu = false }
   for _, device in ipairs(vg.devices()) do
     if chosen == "auto" or chosen == device.name then devices[#devices + 1] = device end
   end
   for i, device in ipairs(devices) do
     check_device(tally, screen.now() + (deadline - screen.now()) / (#devices - i + 1), device)
+    tally.devices[i], tally.has_gpu = device.name, tally.has_gpu or device.name ~= "cpu" and device.hardware
   end
   return tally
 end
 
---- Prints the report, and raises if anything failed.
+-- The report's last line, which must not need the rest to be understood.
+---@param tally vgpu.cli.Tally
+---@return string verdict
+---@return string? problem
+local function judge(tally)
+  if tally.failed > 0 then return "FAILED", "the check failed; please send this report to vgpu's authors" end
+  if tally.left_out > 0 then
+    return "INCOMPLETE", "the check ran out of time; run it again, as what it has compiled is kept"
+  end
+  local caveat = tally.has_gpu and "" or "; no hardware GPU was checked"
+  return "passed on " .. table.concat(tally.devices, ", ") .. caveat
+end
+
+--- Prints the report, and raises unless every step ran and succeeded.
 return function()
   local start, before = screen.now(), vg.config()
   print("system   " .. describe_system())
@@ -164,6 +185,8 @@ return function()
   vg.config { device = before.device, dtype = before.dtype, compile = before.compile }
   print(("\n%d agreed, %d failed, %d left out, in %.0f s"):format(
     tally.agreed, tally.failed, tally.left_out, screen.now() - start))
+  local verdict, problem = judge(tally)
+  print(verdict)
   io.stdout:flush()
-  if tally.failed > 0 then error("the check failed; please send this report to vgpu's authors", 0) end
+  if problem then error(problem, 0) end
 end
