@@ -378,7 +378,7 @@ static bool dispatch_in_rounds(job *j, header h) {
     memcpy(j->words + j->io.walk_words, &round, sizeof round);
     if (!interrupt_check() || !storage_write(g, copy_of(j->partials)->storage, &(int32_t){0}, sizeof left))
       return false;
-    if (!dispatch_points(j, h, left, j->point_work + round.fuel)) return false;
+    if (!dispatch_points(j, h, left, j->point_work + loops_work(&j->loops, round.fuel))) return false;
     if (!batch_read(j->batch, j->partials, sizeof left, &left)) return false;
     if (!left) return true;
     if (!confirm_checks(j, &h)) return false;

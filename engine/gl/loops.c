@@ -8,9 +8,10 @@
 #include <math.h>
 
 enum {
-  TURN_WORK = 64,       // each turn that the driver counts costs this, so that fuel bounds those as well
-  LEAST_FUEL = 1 << 15, // beside which pausing and resuming cost little
-  MOST_SIMD_LANES = 16,
+  TURN_WORK = 64,          // each turn that the driver counts costs this, so that fuel bounds those as well
+  LEAST_FUEL = 1 << 15,    // beside which pausing and resuming cost little
+  MOST_SIMD_LANES = 16,    // of llvmpipe
+  DIVERGENCE = 4,          // allowed for in a budget, whose own margin covers the rest of 64 lanes
   FEWEST_POINTS = 1 << 16, // worth a round of their own
 };
 
@@ -82,7 +83,12 @@ bool loops_end_at_once(gpu *g, const loop_measure *m, int64_t points) {
 }
 
 // Neighbouring invocations go round together. Given two loops, each may spend its fuel while all the others wait.
+static bool may_diverge(const loop_measure *m) { return m->count > 1; }
+
+int64_t loops_work(const loop_measure *m, int64_t fuel) { return fuel * (may_diverge(m) ? DIVERGENCE : 1); }
+
+// A loop of the kernel's that llvmpipe cuts short just pauses, but one inside a remainder would give a wrong value.
 int64_t loops_fuel(gpu *g, const loop_measure *m, int64_t points) {
-  int64_t turns = abilities_of(g)->loops / (m->count > 1 ? MOST_SIMD_LANES : 1) - m->turns_once;
-  return larger(work_allowed(g, m, points, turns), 1);
+  int64_t turns = abilities_of(g)->loops / (may_diverge(m) ? MOST_SIMD_LANES : 1) - m->turns_once;
+  return larger(work_allowed(g, m, loops_work(m, points), turns), 1);
 }

@@ -32,3 +32,5 @@ bool loops_end_at_once(gpu *g, const loop_measure *m, int64_t points);
 int64_t loops_most_points(gpu *g, const loop_measure *m);
 // For each of that many points in a round. It is at least 1, which is enough for one turn.
 int64_t loops_fuel(gpu *g, const loop_measure *m, int64_t points);
+// What that much fuel may cost the device, with the time that a point spends waiting for its neighbours.
+int64_t loops_work(const loop_measure *m, int64_t fuel);

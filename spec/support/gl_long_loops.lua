@@ -59,9 +59,22 @@ end
 function cases.remainders_which_are_loops_themselves(turns)
   check_function("remainder", function(n)
     local x = 0.5
-    for _ = 1, n do x = (x * 2 ^ 100) % 3 + 1.25 end
+    for _ = 1, n do x = math.fmod(x * 2 ^ 100, 3) + 1.25 end
     return x
   end, { 1, math.floor(turns / 10), 0 })
+end
+
+-- While one point is in the inner loop the others wait, and the driver counts those turns against them too.
+function cases.a_remainder_after_neighbours_have_diverged(turns)
+  local each = math.floor(turns / 4)
+  check_function("diverged", function(own)
+    local x, count = 0.5, 0
+    for outer = 1, 8 do
+      for _ = 1, outer == own and each or 0 do count = count + 1 end
+      x = math.fmod(x * 2 ^ 100, 7) + 1.25
+    end
+    return x + count
+  end, list(8, function(i) return i end))
 end
 
 function cases.a_kernel_that_writes_after_its_loop(turns)
