@@ -25,21 +25,13 @@ typedef struct {
   double share; // of a budget
 } copy_command;
 
-static void run_out_of_memory(void) {
-  unsigned name = 0;
-  gl.GenBuffers(1, &name);
-  gl.BindBuffer(GL_COPY_WRITE_BUFFER, name);
-  gl.BufferData(GL_COPY_WRITE_BUFFER, INTPTR_MAX, NULL, GL_DYNAMIC_COPY);
-  gl.DeleteBuffers(1, &name);
-}
-
 static void run_dispatch(queue *q, command *self) {
   static atomic_int dispatched;
   const dispatch_command *d = (const dispatch_command *)self;
   int64_t number = knobs.lose_context || knobs.late_memory || knobs.skip_dispatch ? ++dispatched : -1;
   if (number == knobs.skip_dispatch) return;
   if (number == knobs.late_memory) {
-    run_out_of_memory();
+    context_run_out_of_memory();
     return;
   }
   gl.UseProgram(number == knobs.lose_context ? 0 : d->program->name);
@@ -216,13 +208,14 @@ static void commit(batch *b, const use *uses, int count) {
   send(b);
 }
 
+// A copy on the host still has what the call started from. Of several uses of one buffer, only the first is fresh.
 static void abandon(batch *b, const use *uses, int count) {
   for (command *c; (c = b->commands); mem_free(c)) b->commands = c->next;
   for (const use *u = uses; u < uses + count; u++) {
-    bool is_half_done = b->has_sent && u->kind == USE_UPDATE && !u->fresh;
-    if (is_half_done && !failed()) fail(VG_DEVICE_ERROR, "gl:%d failed in the middle of a long loop", b->gpu->number);
-    if (is_half_done) buffer_drop_host(u->buffer);
-    if (u->fresh) buffer_drop_remote(u->buffer);
+    bool is_half_done = b->has_sent && u->kind != USE_READ;
+    if (u->fresh || (is_half_done && u->buffer->host)) buffer_drop_remote(u->buffer);
+    if (is_half_done && u->kind == USE_UPDATE && u->buffer->remote && !failed())
+      fail(VG_DEVICE_ERROR, "gl:%d failed in the middle of a long loop", b->gpu->number);
   }
 }
 

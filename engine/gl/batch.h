@@ -1,6 +1,6 @@
 // One back-end call. Its dispatches are recorded first, and sent only once every program and buffer that they need is
 // at hand, so a call that declines has written nothing. One that must see how its work went before it can record more
-// uses batch_read; if it then stops with an update half done, that is an error.
+// uses batch_read; if it then stops with the only copy of a buffer half updated, that is an error.
 //
 // Recording fails by returning false or NULL: with an error set if the host ran out of memory, and otherwise to
 // decline.

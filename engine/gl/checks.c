@@ -1,4 +1,4 @@
-// The table of failed checks, and the list of verdicts that wait on it. shaders/check.glsl writes the table.
+// The table of failed checks, and the list of verdicts that wait on it. shaders/kernel.glsl writes the table.
 #include "gl/checks.h"
 
 enum { MASK_WORDS = CHECK_SLOTS / 64 };

@@ -160,3 +160,11 @@ health context_health(const context *c) {
   if (error || (c->reset_status && c->reset_status())) return CONTEXT_LOST;
   return is_short ? CONTEXT_SHORT_OF_MEMORY : CONTEXT_SOUND;
 }
+
+void context_run_out_of_memory(void) {
+  unsigned name = 0;
+  gl.GenBuffers(1, &name);
+  gl.BindBuffer(GL_COPY_WRITE_BUFFER, name);
+  gl.BufferData(GL_COPY_WRITE_BUFFER, INTPTR_MAX, NULL, GL_DYNAMIC_COPY);
+  gl.DeleteBuffers(1, &name);
+}

@@ -41,3 +41,5 @@ void context_delete_buffer(const context *c, unsigned buffer);
 // What has happened since the last time of asking. A context is lost if it was reset, or a command failed otherwise.
 typedef enum { CONTEXT_SOUND, CONTEXT_SHORT_OF_MEMORY, CONTEXT_LOST } health;
 health context_health(const context *c);
+// For the settings that inject faults: leaves the driver with that error to report.
+void context_run_out_of_memory(void);

@@ -26,6 +26,7 @@ static const struct {
     {"fail_compile", &knobs.fail_compile, 1},
     {"lose_context", &knobs.lose_context, 1},
     {"late_memory", &knobs.late_memory, 1},
+    {"fail_staging", &knobs.fail_staging, 0},
     {"skip_dispatch", &knobs.skip_dispatch, 1},
     {"hang", &knobs.hang, 1},
     {"soft_float64", &knobs.soft_float64, 0},

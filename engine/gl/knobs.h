@@ -6,7 +6,7 @@
 typedef struct {
   int64_t es, twins, as_hardware, trace;
   int64_t groups, invocations, block, bindings, loops, memory, budget;
-  int64_t fail_compile, lose_context, late_memory, skip_dispatch, hang, soft_float64;
+  int64_t fail_compile, lose_context, late_memory, fail_staging, skip_dispatch, hang, soft_float64;
   int64_t speed;
 } gl_knobs;
 

@@ -168,21 +168,25 @@ static bool read_mapped(unsigned name, int64_t start, int64_t bytes, void *host)
   return gl.UnmapBuffer(GL_COPY_READ_BUFFER);
 }
 
+static void stage(queue *q, unsigned staging, unsigned name, int64_t start, int64_t bytes) {
+  trace_driver("stage: %" PRId64 " bytes", bytes);
+  if (knobs.fail_staging) {
+    context_run_out_of_memory();
+    return;
+  }
+  gl.BindBuffer(GL_COPY_READ_BUFFER, name);
+  gl.BindBuffer(GL_COPY_WRITE_BUFFER, staging);
+  gl.CopyBufferSubData(GL_COPY_READ_BUFFER, GL_COPY_WRITE_BUFFER, (intptr_t)start, 0, (intptr_t)bytes);
+  queue_flush(q);
+}
+
 // A driver may move a buffer that the host reads out of video memory for good, and the pool would then hand it to other
 // work. So the host reads only the staging buffers: one, while the GPU fills the other.
 static bool read_staged(queue *q, const transfer *t) {
   const context *c = &q->context;
   int64_t step = c->staging_bytes, pieces = divide_up(t->bytes, step);
   for (int64_t i = 0; i <= pieces; i++) {
-    if (i < pieces) {
-      int64_t bytes = smaller(step, t->bytes - i * step);
-      trace_driver("stage: %" PRId64 " bytes", bytes);
-      gl.BindBuffer(GL_COPY_READ_BUFFER, t->name);
-      gl.BindBuffer(GL_COPY_WRITE_BUFFER, c->staging[i % 2]);
-      gl.CopyBufferSubData(GL_COPY_READ_BUFFER, GL_COPY_WRITE_BUFFER, (intptr_t)(t->start + i * step), 0,
-                           (intptr_t)bytes);
-      queue_flush(q);
-    }
+    if (i < pieces) stage(q, c->staging[i % 2], t->name, t->start + i * step, smaller(step, t->bytes - i * step));
     int64_t done = (i - 1) * step;
     if (i && !read_mapped(c->staging[(i - 1) % 2], 0, smaller(step, t->bytes - done), (char *)t->host + done))
       return false;
@@ -190,10 +194,16 @@ static bool read_staged(queue *q, const transfer *t) {
   return true;
 }
 
+// If the driver ran out of memory, it may have been in the copy, and the staging buffer then holds an earlier result.
 static void call_read(queue *q, void *argument) {
   const transfer *t = argument;
   if (q->lost || !t->bytes) return;
-  if (!(q->context.staging[0] ? read_staged(q, t) : read_mapped(t->name, t->start, t->bytes, t->host))) q->lost = true;
+  if (q->context.staging[0]) {
+    int shortages = q->shortages;
+    bool is_read = read_staged(q, t);
+    if (!queue_check(q) || (is_read && q->shortages == shortages)) return;
+  }
+  if (!read_mapped(t->name, t->start, t->bytes, t->host)) q->lost = true;
   queue_check(q);
 }
 

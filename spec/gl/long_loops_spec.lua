@@ -104,6 +104,15 @@ describe("a loop that is too long for one dispatch", function()
     assert.equal("300000\t1\n", (run("lose_context=3", COUNTING .. [[
       print(count(vg.array({ 3e5 }, "int32"):to "gl")[1], vg.stats().fallbacks)
     ]])))
+    assert.equal("300000\t600000\t1\n", (run("lose_context=2", [[
+      local both = vg.vectorize(function(n)
+        local once, twice = 0, 0
+        for _ = 1, n do once, twice = once + 1, twice + 2 end
+        return once, twice
+      end)
+      local once, twice = vg.eval(both(vg.array({ 3e5, 1 }):to "gl"))
+      print(once[1], twice[1], vg.stats().fallbacks)
+    ]])))
     assert.equal("in the middle of a long loop\n", (run("lose_context=4", COUNTING .. [[
       local add = vg.jit(function(x)
         return vg.fori_loop(0, 3e5, function(i, totals) return totals:at(i % 100 + 1):add(1) end, x)

@@ -83,37 +83,39 @@ describe("reading a result", function()
       assert.same({ 1, 18, 1 }, { pieces(4), pieces(65536), pieces(20356) })
     end)
   end
+
+  it("does not take what a staging buffer held before, if the driver had no memory for the copy", function()
+    assert.equal("8\n", (traced("as_hardware,fail_staging", 'print(vg.eval(vg.array({ 7 }):to "gl" + 1)[1])')))
+  end)
 end)
 
 describe("a steady training step", function()
-  it("neither waits for the driver nor uploads anything", function()
+  it("does not wait for the driver, and uploads only its random key", function()
     local _, trace = traced("as_hardware", [[
       vg.config { dtype = "float32" }
       local function random(...) return vg.eval(vg.randn(...) * 0.05):to "gl" end
-      local x, targets = random(32, 784), vg.eval(random(32, 10):softmax())
-      local weights = { random(784, 128), random(128), random(128, 10), random(10) }
-      local function loss(w)
-        return -(((x:matmul(w[1]) + w[2]):relu():matmul(w[3]) + w[4]):log_softmax() * targets):sum(2):mean()
-      end
-      local step = vg.jit(function(w, rate)
-        return vg.tree_map(function(value, slope) return value - rate * slope end, w, vg.grad(loss)(w))
-      end)
+      local x, labels = random(32, 784), vg.eval(vg.arange(32) % 10 + 1):to "gl"
+      local weights, optimiser = { random(784, 128), random(128, 10) }, vg.optim.adamw { lr = 0.01 }
+      local state = optimiser.init(weights)
+      local function loss(w) return vg.cross_entropy(x:matmul(w[1]):relu():dropout(0.1):matmul(w[2]), labels) end
+      local step = vg.jit(function(w, s) return optimiser.step(w, vg.grad(loss)(w), s) end)
       local function train(steps)
-        for i = 1, steps do
-          weights = step(weights, 0.1 / i)
+        for _ = 1, steps do
+          weights, state = step(weights, state)
           collectgarbage()
         end
         vg.eval(weights[1])
         vg.stats()
       end
-      train(3)
+      train(5)
       io.stderr:write "steady\n"
       train(5)
       assert(vg.stats().fallbacks == 0)
     ]])
     local steady = trace:match "steady\n(.*)"
     assert.is_true(count(steady, "dispatch matmul") >= 5 * 3)
-    assert.same({ 0, 0 }, { count(steady, "gl: write"), count(steady:match "(.*)dispatch", "gl: wait") })
+    assert.same({ 5, 5 }, { count(steady, "gl: write"), count(steady, "gl: write: 8 bytes") })
+    assert.equal(0, count(steady:match "(.*)dispatch", "gl: wait"))
   end)
 
   it("finds all of its small buffers in the pool, however many were freed together", function()
