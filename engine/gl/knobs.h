@@ -1,4 +1,4 @@
-// The settings of VGPU_GL, which lower the driver's limits and inject faults. docs/guide/devices.md describes them.
+// The settings of VGPU_GL, which lower the driver's limits and inject faults. docs/internals/gl.md describes them.
 #pragma once
 #include "base/notice.h"
 
