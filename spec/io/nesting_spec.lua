@@ -71,7 +71,8 @@ for _, extension in ipairs { "npz", "safetensors" } do
       local tree = { params = { ["h.0.w"] = x, ["h.0"] = { 1 }, h = { [""] = y } }, ["lr.max"] = 0.5 }
       assert.same(described(tree), back(tree))
       assert.is_true(vg.load(path)["params.h.0.w"] == x)
-      assert.same(described { params = { ["h.0.w"] = x } }, described(vg.load(path, { "params.h.0.w" }, { nested = true })))
+      local part = vg.load(path, { names = { "params.h.0.w" }, nested = true })
+      assert.same(described { params = { ["h.0.w"] = x } }, described(part))
     end)
 
     it("stays flat if it can, with any names and with lists stacked, unless nested is asked for", function()

@@ -385,10 +385,10 @@ tensors.on_each_device("the list that split returns", function()
     end
   end)
 
-  it("takes a loop's counter as a position, but not 0", function()
+  it("takes a loop's counter or -1 as a position, but not 0", function()
     local keys = vg.random.split(vg.random.key(1), 3)
     local last = vg.fori_loop(1, 2, function(i) return draw(keys[i]) end, draw(keys[3]))
-    assert.is_true(last == draw(keys[2]) and keys[4] == nil)
+    assert.is_true(last == draw(keys[2]) and keys[4] == nil and keys[-1] == keys[3])
     raises(function() return keys[0] end, "start at 1")
   end)
 

@@ -60,14 +60,20 @@ local function nameable_keys(branch, prefix, depth)
   return keys
 end
 
----A list of numbers is one leaf, and so is an empty table.
+---@param value any
+---@return boolean # true for a list of numbers that makes one tensor, and for an empty table
+local function is_leaf(value)
+  if not trees.is_branch(value) then return true end
+  return stacking.is_plain(value) and (next(value) == nil or pcall(values.tensor, value))
+end
+
 local function add_leaves(leaves, branch, prefix, depth)
   for _, key in ipairs(nameable_keys(branch, prefix, depth)) do
     local name, value = prefix .. tostring(key):gsub("%.", "\0"), branch[key]
-    if trees.is_branch(value) and not (stacking.is_plain(value) and pcall(values.tensor, value)) then
-      add_leaves(leaves, value, name .. ".", depth + 1)
-    else
+    if is_leaf(value) then
       leaves[name] = value
+    else
+      add_leaves(leaves, value, name .. ".", depth + 1)
     end
   end
   return leaves

@@ -21,7 +21,7 @@ local LONGEST_FORM = 2 ^ 15 -- it must fit in a zip entry's comment
 local function is_plain(value, depth, seen)
   if type(value) ~= "table" then return type(value) == "number" or type(value) == "boolean" end
   if seen[value] then return true end -- a list that is held many times is walked once
-  if depth > MOST_AXES then return false end
+  if depth > MOST_AXES or (depth > 1 and #value == 0) then return false end
   for key, item in pairs(value) do
     if type(key) ~= "number" or not is_plain(item, depth + 1, seen) then return false end
   end
@@ -29,7 +29,7 @@ local function is_plain(value, depth, seen)
   return true
 end
 
----Whether it is a Lua number or boolean, or nested lists of nothing else.
+---Whether it is a Lua number or boolean, nested lists of nothing else, or an empty table.
 ---@param value any
 ---@return boolean
 function stacking.is_plain(value)

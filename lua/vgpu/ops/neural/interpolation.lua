@@ -11,6 +11,8 @@ local values = require "vgpu.core.values"
 local library, show_shape = registry.library, arguments.show_shape
 local define = registry.definer("neural")
 
+local LONGEST_RESULT = 2 ^ 26 -- the taps take tens of bytes for each output, before the result is allocated
+
 ---@class vgpu.Resize
 ---@field inputs integer
 ---@field outputs integer
@@ -185,6 +187,8 @@ define(
     local lengths, copies = { unpack(x.shape, 3) }, NEAREST_OFFSETS[mode] ~= nil
     sliding.per_axis(lengths, #lengths, "the length of a resized axis", 1)
     local outputs, factors = sizes_for(lengths, size, scale_factor)
+    local longest = math.max(unpack(outputs))
+    if longest > LONGEST_RESULT then errors.raise("an axis can be resized to at most 2^26 items, not %d", longest) end
     x = copies and x or operands.real(x)
     local y = copies and x or operands.widened(x)
     for d = #lengths, 1, -1 do

@@ -80,7 +80,10 @@ end
 ---@param what string
 ---@param channels integer
 local function check_updatable(running, what, channels)
-  if not values.is_ref(running) then errors.expected("a Ref for " .. what .. ", which training updates", running) end
+  if not values.is_ref(running) then
+    local message = "training updates the statistics, so it needs a Ref for %s: use vg.ref, or pass nil for both"
+    errors.raise(message, what)
+  end
   if running.ndim ~= 1 or running.size ~= channels or not dtypes.is_float(running.dtype) then
     errors.raise("%s must hold floats of {%d}, not %s %s", what, channels, running.dtype, show_shape(running.shape))
   end

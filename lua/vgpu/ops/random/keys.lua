@@ -84,12 +84,13 @@ local function stacked(list)
 end
 
 -- As any other tree, a list of keys would be mapped along the two words of each. And as any other table, it would give
--- nil at position 0 or at a loop's traced counter, so that a draw would take no key and use the global stream.
+-- nil at 0, -1 or a loop's traced counter, so that a draw would take no key and use the global stream.
 local List = {
   [trees.AS_ROWS] = stacked,
   __index = registry.transformed("random.split", function(list, position)
     if rawequal(position, 0) then errors.raise("there is no key 0: positions start at 1") end
-    local rows = values.is_tensor(position) and stacked(list)
+    local is_from_end = type(position) == "number" and position < 0
+    local rows = (is_from_end or values.is_tensor(position)) and stacked(list)
     return rows and index.read(rows, position) or nil
   end),
 }
