@@ -40,7 +40,7 @@ end
 ---@param words string[]
 ---@param at integer
 ---@return any value nil if the words do not fit x
----@return integer? after where the next form starts
+---@return any after the integer at which the next form starts
 local function unstacked(x, words, at)
   local word = words[at] or ""
   if word == "lua" then return library.tolist(x), at + 1 end
