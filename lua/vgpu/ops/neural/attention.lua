@@ -54,7 +54,7 @@ end
 ---@param x? vgpu.Tensor
 ---@param ranges any[] for the leading axes
 ---@param count integer how many of them apply
----@return vgpu.Tensor?
+---@return any part a tensor, unless x is nil
 local function part_of(x, ranges, count)
   local key = {}
   for axis = 1, x and math.min(count, #ranges) or 0 do
@@ -267,7 +267,7 @@ define(
     local split = { unpack(shape) }
     if groups and groups > 1 then
       for _, name in ipairs { "q", "k", "v", "mask", "last_seen" } do
-        a[name] = a[name] and grouped(a[name], groups)
+        a[name] = a[name] and grouped(a[name] --[[@as vgpu.Tensor]], groups)
       end
       split[ndim - 2] = groups
       table.insert(split, ndim - 1, shape[ndim - 2] / groups)

@@ -159,6 +159,7 @@ define("checkpoint(f)", "f, whose gradient keeps only its arguments, and compute
       return outputs
     end))
     local handles = engine.anchor(ffi.new("vg_program *[1]", body.handle), body)
-    return trees.results(results, tracing.make_all(#outputs, engine.C.vg_switch, values.operand(1), handles, 1))
+    local computed = tracing.make_all(#outputs, engine.C.vg_switch, values.operand(1), handles, 1)
+    return trees.results(assert(results), computed)
   end)
 end)
