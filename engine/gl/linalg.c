@@ -56,6 +56,13 @@ static bool record_slab(const slab *s, void *given) {
                                        sizeof u / 4, j->subject.dtype, u.count * work});
 }
 
+// Outside a trace nothing says which function asked.
+static const char *op_to_blame(const job *j, const routine_work *work) {
+  if (work->op) return work->op;
+  if (j->subject.method == CHOLESKY) return "linalg.cholesky";
+  return j->subject.method == SOLVE && j->words.option & TRIANGULAR ? "linalg.solve_triangular" : "linalg.solve or inv";
+}
+
 static bool record(batch *b, method how, const routine_work *work, const array *result, const array *args) {
   int parts = work->settings[SETTING_COMPLEX] ? 2 : 1;
   shape matrices = args->shape;
@@ -83,7 +90,7 @@ static bool record(batch *b, method how, const routine_work *work, const array *
   j.program = program_get(b->gpu, &(recipe){"linalg", write_linalg, &j.subject, .subject_bytes = sizeof j.subject});
   if (!j.program) return false;
   range_check check = matrix_check(&matrices);
-  check.op = work->op ? work->op : how == CHOLESKY ? "linalg.cholesky" : "linalg.solve", check.line = work->line;
+  check.op = op_to_blame(&j, work), check.line = work->line;
   j.words.check_slot = checks_reserve(b->gpu, &check, 1, &b->verdict);
   return j.words.check_slot >= 0 && slabs_record(b, &plan, record_slab, &j);
 }

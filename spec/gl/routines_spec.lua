@@ -23,8 +23,27 @@ describe("on gl, routines", function()
     local bad, good = vg.linalg.cholesky(a), vg.linalg.cholesky(a + 3 * vg.eye(2, { dtype = "float32" }))
     assert.equal(2, good[{ 1, 1 }])
     support.raises(function() return bad:tolist() end, "linalg.cholesky: the matrix is not positive definite")
+    support.raises(function() return vg.linalg.inv(a):tolist() end, "linalg.solve or inv: the matrix is singular")
+    support.raises(function() return vg.linalg.solve_triangular(a * 0, a):tolist() end, "linalg.solve_triangular: the")
     local doubled = vg.jit(function(m) return vg.linalg.inv(m) * 2 end)
     support.raises(function() return doubled(a):tolist() end, "linalg.inv: the matrix is singular")
+  end)
+
+  it("run where their help says that they do", function()
+    local a, tried = vg.array({ { 3, 1 }, { 1, 2 } }, "float32", "gl"), 0
+    for _, group in ipairs { "fft", "linalg" } do
+      for _, name in ipairs(vg.list_ops()[group]) do
+        local help, f = vg.help(name), name:find "%." and vg[group][name:match "%.(.*)"] or vg[name]
+        local counts, ran = support.stats_delta(function()
+          return (pcall(function() return vg.eval((f(a, help:find "^[^(]*%(a, b[,)]" and a or nil))) end))
+        end)
+        if ran then
+          assert.equal(counts.fallbacks == 0, help:find "Devices: .*gl" ~= nil, name)
+          tried = tried + 1
+        end
+      end
+    end
+    assert.is_true(tried >= 35, tried) -- the others take more than matrices
   end)
 
   it("fall back for a larger matrix", function()

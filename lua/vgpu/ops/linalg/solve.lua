@@ -9,7 +9,8 @@ local registry = require "vgpu.names.registry"
 
 local library, show_shape = registry.library, arguments.show_shape
 local adjoint, in_floats, product = lapack.adjoint, lapack.in_floats, lapack.product
-local define = registry.definer("linalg", "cpu")
+local define = registry.definer("linalg", "cpu, and gl up to 32 by 32")
+local define_on_cpu = registry.definer("linalg", "cpu")
 
 ---@param a vgpu.Tensor
 ---@param b vgpu.Tensor one vector, or matrices
@@ -123,7 +124,7 @@ end, function(a, da)
   return det(a), trace_of_product(adjugate(a), da)
 end)
 
-define("linalg.det(a)", "The determinant of each matrix; 0 for a singular one.", in_floats(1, det))
+define_on_cpu("linalg.det(a)", "The determinant of each matrix; 0 for a singular one.", in_floats(1, det))
 
 local slogdet
 slogdet = differentiable(function(a)
@@ -138,7 +139,7 @@ end, function(a, da)
   return y, { turn or library.zeros_like(growth), growth }
 end)
 
-define(
+define_on_cpu(
   "linalg.slogdet(a)",
   "The sign of the determinant, and the logarithm of its magnitude; 0 and -inf for a singular matrix.",
   in_floats(1, function(a)

@@ -10,7 +10,7 @@ local slices = require "vgpu.compose.slices"
 local values = require "vgpu.core.values"
 
 local floor, library = math.floor, registry.library
-local define, define_anywhere = registry.definer("fft", "cpu"), registry.definer("fft")
+local define = registry.definer("fft")
 
 local FORWARD, BACKWARD, OF_REALS, TO_REALS, WHOLE_OF_REALS = 0, 1, 2, 3, 4 -- as in engine/routines/fft.h
 -- An axis is transformed where it lies if it is this short, and enough sequences lie side by side to fill vectors.
@@ -139,12 +139,8 @@ local function frequencies(halved)
   end
 end
 
-define_anywhere(
-  "fft.fftfreq(n, d?, dtype?, device?)",
-  "The frequencies of fft's results, for a spacing d.",
-  frequencies(false)
-)
-define_anywhere("fft.rfftfreq(n, d?, dtype?, device?)", "The frequencies of rfft's results.", frequencies(true))
+define("fft.fftfreq(n, d?, dtype?, device?)", "The frequencies of fft's results, for a spacing d.", frequencies(false))
+define("fft.rfftfreq(n, d?, dtype?, device?)", "The frequencies of rfft's results.", frequencies(true))
 
 ---@param direction integer
 ---@return function
@@ -159,5 +155,5 @@ local function shift(direction)
   end
 end
 
-define_anywhere("fft.fftshift(x, axes?)", "Moves frequency 0 to the middle of some axes (all).", shift(1))
-define_anywhere("fft.ifftshift(x, axes?)", "The inverse of fftshift.", shift(-1))
+define("fft.fftshift(x, axes?)", "Moves frequency 0 to the middle of some axes (all).", shift(1))
+define("fft.ifftshift(x, axes?)", "The inverse of fftshift.", shift(-1))
