@@ -80,33 +80,6 @@ static outcome scatter(int device, const array *target, const array *offsets, co
 }
 
 typedef struct {
-  const array *out, *rows, *values;
-  sort_request request;
-  bool after_equals;
-} ordering;
-
-static bool record_sort(batch *b, const void *work) {
-  const ordering *o = work;
-  return sort_rows_record(b, o->out, o->rows, o->request);
-}
-
-static outcome sort(int device, const array *out, const array *x, sort_request request) {
-  use uses[] = {reading(x->buffer, x->dtype), writing(out->buffer, out->dtype, shape_size(&out->shape))};
-  return batch_run(device, uses, 2, record_sort, &(ordering){out, x, .request = request});
-}
-
-static bool record_search(batch *b, const void *work) {
-  const ordering *o = work;
-  return search_record(b, o->out, o->rows, o->values, o->after_equals);
-}
-
-static outcome search(int device, const array *out, const array *sorted, const array *values, bool after_equals) {
-  use uses[] = {reading(sorted->buffer, sorted->dtype), reading(values->buffer, values->dtype),
-                writing(out->buffer, out->dtype, shape_size(&out->shape))};
-  return batch_run(device, uses, 3, record_search, &(ordering){out, sorted, values, .after_equals = after_equals});
-}
-
-typedef struct {
   routine_recorder *record;
   const routine_work *work;
   const array *result, *args;
@@ -127,24 +100,21 @@ static outcome run_recorded(int device, routine_job j, int arity) {
   return batch_run(device, uses, count, record_routine, &j);
 }
 
-// Sorts and searches decline a row that does not fit a storage block at 8 bytes an element.
 static outcome run_routine(int device, const routine_work *work, const array *result, const array *args) {
-  const char *name = work->name;
-  if (strcmp(name, "sort") == 0) return sort(device, result, args, sort_request_of(work->settings, false));
-  if (strcmp(name, "argsort") == 0) return sort(device, result, args, sort_request_of(work->settings, true));
-  if (strcmp(name, "searchsorted") == 0)
-    return search(device, result, &args[0], &args[1], work->settings[SEARCH_AFTER_EQUALS]);
   static const struct {
     const char *name;
     int arity;
     routine_recorder *record;
-  } known[] = {{"fft", 1, fft_record},
+  } known[] = {{"sort", 1, sort_record},
+               {"argsort", 1, argsort_record},
+               {"searchsorted", 2, search_record},
+               {"fft", 1, fft_record},
                {"fit", 2, fit_record},
                {"linalg.lu", 1, lu_record},
                {"linalg.solve", 3, solve_record},
                {"linalg.cholesky", 1, cholesky_record}};
   for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
-    if (strcmp(name, known[i].name) == 0)
+    if (strcmp(work->name, known[i].name) == 0)
       return run_recorded(device, (routine_job){known[i].record, work, result, args}, known[i].arity);
   }
   return DECLINED;

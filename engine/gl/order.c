@@ -1,6 +1,9 @@
 // Sorts and searches along the last axis, as many rows at a time as fit a block (see shaders/order.glsl).
 #include "gl/glsl.h"
 #include "gl/routines.h"
+#include "gl/schedule.h"
+#include "gl/slabs.h"
+#include "ir/sorting.h"
 #include "shaders.h"
 
 enum { LIST_LOW_WORDS, LIST_HIGH_WORDS, LIST_ROWS, COLLECT, RANK, SEARCH };
@@ -38,13 +41,11 @@ static job job_for(batch *b, const array *out, const array *elements, int32_t fl
                                         : 0)};
 }
 
-// How many elements of any size a window holds, and the shader can number the words of.
-static int64_t room_for(const batch *b) { return smaller(window_room(b, b->can->block, PAIR_BYTES), 1 << 28); }
+// How many elements of any size a window holds.
+static int64_t room_for(const batch *b) { return window_room(b, b->can->block, PAIR_BYTES); }
 
 static void show(job *j, int binding, const array *a, int64_t start, int64_t count) {
-  int64_t origin, first = a->layout.offset + start;
-  j->windows[binding] = batch_window(j->batch, a->buffer, dtype_size(a->dtype), first, first + count - 1, &origin);
-  j->starts[binding] = (int32_t)(first - origin);
+  j->windows[binding] = slab_window(j->batch, a, start, count, &j->starts[binding]);
 }
 
 static bool record_step(job *j, int step, int64_t count, const buffer *pairs) {
@@ -67,22 +68,22 @@ static bool record_step(job *j, int step, int64_t count, const buffer *pairs) {
 // Each pass is stable, so the last, by row, leaves every row in the order of its keys.
 static bool record_long_rows(job *j, sorter *s, int64_t rows) {
   int64_t count = rows * j->length;
-  int bits[] = {[LIST_LOW_WORDS] = WORD_BITS, [LIST_HIGH_WORDS] = j->flags & LONG ? WORD_BITS : 0, [LIST_ROWS] = 0};
-  while ((int64_t)1 << bits[LIST_ROWS] < rows) bits[LIST_ROWS]++;
+  int high_bits = j->flags & LONG ? WORD_BITS : 0;
+  const int bits[] = {[LIST_LOW_WORDS] = WORD_BITS, [LIST_HIGH_WORDS] = high_bits, [LIST_ROWS] = bits_for(rows)};
   for (int step = LIST_LOW_WORDS; step <= LIST_ROWS; step++) {
     if (!bits[step]) continue;
-    if (!record_step(j, step, count, s->pairs) || !sort_record(j->batch, s, count, bits[step])) return false;
+    if (!record_step(j, step, count, s->pairs) || !sorter_record(j->batch, s, count, bits[step])) return false;
   }
   return record_step(j, COLLECT, rows * j->width, s->pairs);
 }
 
-bool sort_rows_record(batch *b, const array *out, const array *x, sort_request request) {
+static bool record_rows(batch *b, const array *out, const array *x, sort_request request) {
   job j = job_for(b, out, x,
                   (request.descending ? DESCENDING : 0) | (request.nan_first ? NAN_FIRST : 0) |
                       (request.positions ? POSITIONS : 0));
   j.first = request.first;
   int64_t rows = shape_size(&x->shape) / j.length, together = smaller(rows, room_for(b) / j.length);
-  if (!j.program || !sort_prepare(b) || together == 0) return false;
+  if (!j.program || !sorter_prepare(b) || together == 0) return false;
   bool is_short = j.length <= SHORT_ROW;
   sorter s = {.pairs = batch_temporary(b, (is_short ? 1 : together * j.length) * PAIR_BYTES)};
   if (!s.pairs || (!is_short && !sorter_equip(b, &s))) return false;
@@ -96,8 +97,17 @@ bool sort_rows_record(batch *b, const array *out, const array *x, sort_request r
   return true;
 }
 
-bool search_record(batch *b, const array *out, const array *sorted, const array *values, bool after_equals) {
-  job j = job_for(b, out, sorted, after_equals ? AFTER_EQUALS : 0);
+bool sort_record(batch *b, const routine_work *work, const array *result, const array *args) {
+  return record_rows(b, result, args, sort_request_of(work->settings, false));
+}
+
+bool argsort_record(batch *b, const routine_work *work, const array *result, const array *args) {
+  return record_rows(b, result, args, sort_request_of(work->settings, true));
+}
+
+bool search_record(batch *b, const routine_work *work, const array *out, const array *args) {
+  const array *sorted = &args[0], *values = &args[1];
+  job j = job_for(b, out, sorted, work->settings[SEARCH_AFTER_EQUALS] ? AFTER_EQUALS : 0);
   int64_t room = room_for(b), width = j.width, rows = shape_size(&out->shape) / width;
   const buffer *no_pairs = j.program && j.length <= room ? batch_temporary(b, PAIR_BYTES) : NULL;
   if (!no_pairs) return false;

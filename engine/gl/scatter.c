@@ -4,6 +4,7 @@
 #include "gl/glsl.h"
 #include "gl/launch.h"
 #include "gl/routines.h"
+#include "gl/schedule.h"
 #include "gl/tiling.h"
 #include "shaders.h"
 
@@ -102,7 +103,8 @@ static bool record_step(job *j, int step, int64_t count, int64_t start, int64_t 
       batch_window(b, j->target->buffer, dtype_size(j->target->dtype), start, start + size - 1, &origin),
       j->atomic ? (window){0} : batch_whole(b, j->runs)};
   const int32_t words[WORDS] = {(int32_t)count, j->run, step, (int32_t)origin, (int32_t)size};
-  int64_t work = count * (step == APPLY_FEW ? count : 4) * ACCESS_WORK;
+  // Atomics on one element of a buffer take turns, however large the GPU.
+  int64_t work = count * (step == APPLY_FEW ? count : step == APPLY_ATOMIC ? 16 : 4) * ACCESS_WORK;
   return !invocations || batch_dispatch(b, &(dispatch){j->program, divide_up(invocations, b->can->group), windows,
                                                        j->atomic ? 3 : 4, words, WORDS, j->target->dtype, work});
 }
@@ -120,9 +122,8 @@ static bool record_tile(job *j) {
   if (!record_listing(j, &tile)) return false;
   int step = applying_step(j, count);
   if (step == APPLY_SORTED) {
-    int bits = 0;
-    while ((int64_t)1 << bits < elements) bits++;
-    if (!sort_record(j->batch, &j->updates, count, bits) || !record_step(j, TOTAL_RUNS, count, 0, 1)) return false;
+    if (!sorter_record(j->batch, &j->updates, count, bits_for(elements))) return false;
+    if (!record_step(j, TOTAL_RUNS, count, 0, 1)) return false;
   }
   int64_t room = can->block / can->alignment * can->alignment / dtype_size(j->target->dtype);
   for (int64_t start = 0; start < elements; start += room) {
@@ -143,7 +144,7 @@ static bool equip_for_order(job *j) {
   for (j->run = 1024; j->run > b->can->loops / 8;) j->run /= 2;
   tiling_limit_points(&j->tiles, j->target->shape.ndim, (int64_t)j->run * b->can->loops / 4);
   int64_t most = shape_size(&j->tiles.size);
-  j->updates.pairs = sort_prepare(b) ? batch_temporary(b, most * PAIR_BYTES) : NULL;
+  j->updates.pairs = sorter_prepare(b) ? batch_temporary(b, most * PAIR_BYTES) : NULL;
   j->runs = j->updates.pairs ? batch_temporary(b, divide_up(most, j->run) * PAIR_BYTES) : NULL;
   return j->runs && (most <= FEW || sorter_equip(b, &j->updates));
 }

@@ -27,7 +27,7 @@ bool runs_along_rows(const launch *l) {
   return along;
 }
 
-static int bits_for(int64_t count) {
+int bits_for(int64_t count) {
   int bits = 0;
   while ((int64_t)1 << bits < count) bits++;
   return bits;

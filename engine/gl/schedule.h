@@ -11,6 +11,9 @@ typedef struct {
 // About how many invocations it takes to keep the device busy.
 static inline int64_t busy_invocations(const abilities *can) { return can->wide ? 1 << 18 : 1 << 11; }
 
+// How many bits can number that many things.
+int bits_for(int64_t count);
+
 // Whether a launch's memory runs along its rows, rather than across them.
 bool runs_along_rows(const launch *l);
 // For `rows` rows of `quads` steps, of which one invocation may take `allowed`. FORM_ROWS keeps each row whole.

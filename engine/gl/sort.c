@@ -35,7 +35,7 @@ static program *sort_program(batch *b) {
   return program_get(b->gpu, &(recipe){.title = "sort", .write = write_sort, .subject = ""});
 }
 
-bool sort_prepare(batch *b) { return sort_program(b); }
+bool sorter_prepare(batch *b) { return sort_program(b); }
 
 // A step of the pass on the key's bits from `shift` on, of which there are `bits` in all.
 static bool record_step(batch *b, const sorter *s, int64_t count, int shift, int bits, bool moving) {
@@ -68,7 +68,7 @@ bool sorter_equip(batch *b, sorter *s) {
   return s->counts && record_step(b, s, 0, 0, 0, false); // counting nothing clears the first pass's set
 }
 
-bool sort_record(batch *b, sorter *s, int64_t count, int bits) {
+bool sorter_record(batch *b, sorter *s, int64_t count, int bits) {
   for (int shift = 0; shift < bits; shift += DIGIT_BITS) {
     s->set = !s->set;
     if (!record_step(b, s, count, shift, bits, false) || !record_step(b, s, count, shift, bits, true)) return false;
