@@ -22,8 +22,9 @@ static struct {
   free_block *first;
   size_t size;
   uint64_t last_used;
+  size_t evicted; // blocks, less those that have been asked for again
 } classes[CLASSES];
-static size_t cached_bytes;
+static size_t cached_bytes, missed_bytes; // the second were evicted, and then asked for again
 static uint64_t clock_now;
 
 static inline int size_class(size_t *bytes) {
@@ -107,7 +108,8 @@ static void shrink_cache(size_t limit) {
     for (int c = 0; c < CLASSES; c++) {
       if (classes[c].first && (oldest < 0 || classes[c].last_used < classes[oldest].last_used)) oldest = c;
     }
-    while (classes[oldest].first && cached_bytes > limit) system_free(take_cached(oldest), classes[oldest].size);
+    for (; classes[oldest].first && cached_bytes > limit; classes[oldest].evicted++)
+      system_free(take_cached(oldest), classes[oldest].size);
   }
 }
 
@@ -168,6 +170,10 @@ static void *take_large(int class) {
   lock(LOCK_BLOCKS);
   classes[class].last_used = ++clock_now;
   void *block = take_cached(class);
+  if (!block && classes[class].evicted) {
+    classes[class].evicted--;
+    missed_bytes += classes[class].size;
+  }
   unlock(LOCK_BLOCKS);
   return block;
 }
@@ -177,6 +183,8 @@ void block_trim(void) {
   lock(LOCK_BLOCKS);
   shrink_cache(0);
   drop_slab();
+  missed_bytes = 0;
+  for (int c = 0; c < CLASSES; c++) classes[c].evicted = 0;
   unlock(LOCK_BLOCKS);
 }
 
@@ -228,15 +236,23 @@ void *block_alloc(size_t bytes) {
   return block;
 }
 
+static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+// A loop over large tensors needs a few of them cached, whatever their size. A training step frees all that it took,
+// and the next takes it again: so the cache grows by what it should have kept, up to the most that was ever in use.
+static size_t cache_limit(size_t freed) {
+  size_t learnt = smaller(CACHE_FLOOR + missed_bytes, (size_t)gauge_read(&stats.peak_bytes));
+  size_t limit = learnt > CACHE_FLOOR ? learnt : CACHE_FLOOR;
+  return smaller(freed * 4 > limit ? freed * 4 : limit, memory_limit() / 8);
+}
+
 static __attribute__((noinline)) void keep_large(void *block, int class, size_t bytes) {
-  // A loop over large tensors needs a few of them cached, whatever their size.
-  size_t limit = bytes * 4 > CACHE_FLOOR ? bytes * 4 : CACHE_FLOOR;
   lock(LOCK_BLOCKS);
   ((free_block *)block)->next = classes[class].first;
   classes[class].first = block;
   classes[class].size = bytes;
   cached_bytes += bytes;
-  if (cached_bytes > CACHE_FLOOR) shrink_cache(limit < memory_limit() / 8 ? limit : memory_limit() / 8);
+  if (cached_bytes > CACHE_FLOOR) shrink_cache(cache_limit(bytes));
   unlock(LOCK_BLOCKS);
 }
 

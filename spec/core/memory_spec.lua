@@ -28,6 +28,28 @@ describe("a loop that makes 16 MB temporaries", function()
   end
 end)
 
+describe("a call that takes hundreds of megabytes and frees them", function()
+  it("finds the same pages again, once that has happened twice", function()
+    if os.getenv("ASAN_OPTIONS") then return end -- which recycles nothing
+    local faults = support.succeeds(support.run_lua [[
+      local vg = require "vgpu"
+      local MINOR_FAULTS = "%) " .. ("%S+ "):rep(7) .. "(%d+)"
+      local function faults() return tonumber(io.open("/proc/self/stat"):read("*a"):match(MINOR_FAULTS)) end
+      local x, counts = vg.eval(vg.ones(2 ^ 17):copy()), {}
+      for i = 1, 4 do
+        local before = faults()
+        vg.scope(function()
+          local held = {}
+          for k = 1, 240 do held[k] = vg.eval(x + k) end
+        end)
+        counts[i] = faults() - before
+      end
+      io.write(counts[4] / counts[1])
+    ]])
+    assert.is_true(tonumber(faults) < 0.1, faults)
+  end)
+end)
+
 tensors.on_each_device("memory", function()
   it("is all given back once nothing refers to it", function()
     local function work()
