@@ -446,12 +446,30 @@ static bool fuse_window(arena *memory, vertex *v, const vertex *window) {
   return ok;
 }
 
+// A product whose only use is to be written to adjacent elements is computed there, when the update runs. Its operands
+// must be able to wait: one that is overwritten meanwhile would have to be copied.
+static bool is_written_directly(const vertex *v) {
+  const node *n = v->node;
+  if (n->prim != PRIM_MATMUL || v->needs_place || v->readings->next || v->readings->frame) return false;
+  const vertex *update = reader(v->readings)->last;
+  const node *write = update->node;
+  if (write->prim != PRIM_UPDATE || write->op != REDUCE_LAST || update->args[1]->base != v) return false;
+  if (write->type.dtype != n->type.dtype || write->window.in_place || !window_is_strided(write)) return false;
+  for (int i = 0; i < n->count; i++) {
+    vertex *base = v->args[i]->base;
+    if (v->args[i]->lengths || base->overwritten_at || (window_under(base) && overwriter(base, 0))) return false;
+  }
+  return n->type.device == DEVICE_CPU && write->type.device == DEVICE_CPU && is_worth_cutting(n) &&
+         !write->args[1]->extents && layout_is_row_major(&write->window.layout, &write->args[1]->type.shape);
+}
+
 static bool fuse_vertex(arena *memory, vertex *v) {
   if (node_size(v->node) == 0) return store(memory, v, STORED_ALONE);
   const vertex *window = window_under(v);
   merge_readers(v);
   if (window) return fuse_window(memory, v, window);
   if (v != v->base) return v->needs_order ? store(memory, v, STORED_NEEDED) : fuse_view(memory, v);
+  v->is_written = is_written_directly(v);
   storage_reason reason = reason_to_store(memory, v);
   return reason ? store(memory, v, reason) : compute_in_readers(memory, v);
 }

@@ -53,6 +53,7 @@ struct vertex {
   // The verdict. What is not stored is a view, or is computed inside the kernels that use it.
   storage_reason stored;
   bool spreads;        // a broadcast of a per-row value along the row, inside a kernel
+  bool is_written;     // a MATMUL that has no place, since the UPDATE that uses it has it fill its window
   bool is_window;      // a GATHER whose place is a view of its source
   group *group;        // of what is stored: see vertex_group
   vertex *next_result; // of the group

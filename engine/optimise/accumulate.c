@@ -23,7 +23,7 @@ static bool is_filled_with(const node *n, double *number) {
   return true;
 }
 
-static bool is_positive_zeros(const node *n) {
+bool is_positive_zeros(const node *n) {
   double number;
   return is_filled_with(n, &number) && number == 0 && !signbit(number);
 }

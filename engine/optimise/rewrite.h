@@ -18,6 +18,8 @@ program *compute_turns_in_blocks(const program *p);
 program *accumulate_in_place(const program *p);
 program *expand_products(const program *p);
 program *read_after_writes(const program *p);
+program *skip_zeros_of_filled_carries(const program *p);
+program *write_rows_before_products(const program *p);
 // Leaves marked loops alone. It may change how a matmul or a sum rounds.
 program *block_for_cache(const program *p);
 // Sets `control.independent` in `p` itself, which was just simplified and so shares no body with another program.
@@ -50,6 +52,9 @@ node **rewrite_loop(rewriter *inner, node **args);
 
 // Computes a form, as an int64, in the open trace.
 node *affine_value(const affine *form, node *(*atom_value)(const affine_term *term));
+
+// Whether it is known to be all +0.
+bool is_positive_zeros(const node *n);
 
 // Whether a pass may put one more branch or loop around each loop.
 static inline bool has_room_to_nest(const program *p) { return 2 * p->levels + 4 < MAX_TRACE_DEPTH; }

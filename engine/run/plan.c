@@ -74,15 +74,16 @@ static bool place_view(plan *p, vertex *v) {
   return (v->place = plan_copy_place(p, &view));
 }
 
-static bool place_window(plan *p, vertex *v) {
-  const node *n = v->node;
-  const place *inputs[] = {v->args[0]->in_order, n->count > 1 ? v->args[1]->place : NULL};
-  const place *start = inputs[0];
-  if (n->count > 1) start = plan_produce(p, (step){STEP_WINDOW, .inputs = inputs, .input_count = 2}, &n->type);
-  if (!start) return false;
-  place view = {start->slot, n->type.device, n->type.dtype, n->type.shape, .layout = n->window.layout};
+// The strided window of a GATHER or an UPDATE, in a row-major array.
+static place *place_window(plan *p, const place *whole, const vertex *v) {
+  const node *n = v->node, *offsets = node_offsets(n);
+  const value_type *type = n->prim == PRIM_GATHER ? &n->type : &n->args[1]->type;
+  const place *inputs[] = {whole, v->args[n->count - 1]->place};
+  const place *start = offsets ? plan_produce(p, (step){STEP_WINDOW, .inputs = inputs, .input_count = 2}, type) : whole;
+  if (!start) return NULL;
+  place view = {start->slot, n->type.device, n->type.dtype, type->shape, .layout = n->window.layout};
   view.layout.offset += start->layout.offset;
-  return (v->place = plan_copy_place(p, &view));
+  return plan_copy_place(p, &view);
 }
 
 static double sure_turns(const node *n) {
@@ -238,6 +239,23 @@ static const place *place_product(plan *p, const vertex *v) {
   return plan_produce(p, model, &v->node->type);
 }
 
+static const place *write_product(plan *p, const vertex *update) {
+  const node *n = update->node;
+  const vertex *product = update->args[1]->base;
+  const place *target = take_over(p, STEP_CLAIM, update->args[0]->place, &n->type);
+  place *window = place_window(p, target, update);
+  if (!window) return NULL;
+  window->shape = product->node->type.shape;
+  int64_t offset = window->layout.offset;
+  window->layout = layout_row_major(&window->shape);
+  window->layout.offset = offset;
+  const place *inputs[] = {product->args[0]->place, product->args[1]->place};
+  p->planning = product;
+  step model = {STEP_MATMUL, .inputs = inputs, .input_count = 2, .results = (const place *[]){window},
+                .result_count = 1};
+  return plan_add_step(p, model) ? target : NULL;
+}
+
 static const place *place_stored(plan *p, vertex *v) {
   const node *n = v->node;
   if (node_size(n) == 0 || n->prim == PRIM_EMPTY)
@@ -247,7 +265,7 @@ static const place *place_stored(plan *p, vertex *v) {
   case PRIM_RESULT: return v->args[0]->results[n->position];
   case PRIM_UPDATE:
     if (v->group->model == v) return plan_results(p, vertex_group(v)) ? v->place : NULL; // a stack of columns
-    return plan_update(p, v);
+    return v->args[1]->base->is_written ? write_product(p, v) : plan_update(p, v);
   case PRIM_MAP: return place_map(p, v);
   case PRIM_ROUTINE: return place_routine(p, v);
   case PRIM_MATMUL: return place_product(p, v);
@@ -270,7 +288,8 @@ static bool place_reader(plan *p, vertex *v) {
     vertex_group(base)->waiting = v;
     return true;
   }
-  if (is_gather) return in_order(p, v->args[0]) && (!v->is_window || place_window(p, v));
+  if (is_gather)
+    return in_order(p, v->args[0]) && (!v->is_window || (v->place = place_window(p, v->args[0]->in_order, v)));
   return !v->args[0]->place || place_view(p, v);
 }
 
@@ -290,7 +309,7 @@ static bool place_waiting(plan *p, group *g) {
 
 static bool plan_vertex(plan *p, vertex *v) {
   const node *n = v->node;
-  if (v->place) return true; // an input, or a sibling
+  if (v->place || v->base->is_written) return true; // an input, a sibling, or the work of a later update
   p->planning = v;
   if (node_has_bodies(n)) return plan_control(p, v);
   if (n->prim == PRIM_MAP && map_tables_written(n)) return plan_writing_map(p, v);

@@ -164,6 +164,25 @@ static void transpose_routine(const sweep *s, const node *n, node *ct) {
   add_cotangent(s, n->args[which], r->cotangent ? r->cotangent(n, others, which, ct) : refuse_nonlinear());
 }
 
+static bool transposes_matrices(const node *n) {
+  int ndim = n->type.shape.ndim;
+  bool does = n->prim == PRIM_PERMUTE;
+  for (int d = 0; does && d < ndim; d++) does = n->order[d] == (d < ndim - 2 ? d : 2 * ndim - 3 - d);
+  return does;
+}
+
+// In x:matmul(w.T), the gradient is made in w's own order, so that nothing has to transpose it.
+static void transpose_product(const sweep *s, const node *n, int i, node *ct) {
+  node *x = n->args[i], *other = known(s, n, 1 - i);
+  if (transposes_matrices(x)) {
+    ct = transposed_matrices(ct);
+    add_cotangent(s, x->args[0], i ? ir_matmul(ct, other) : ir_matmul(other, ct));
+  } else {
+    other = transposed_matrices(other);
+    add_cotangent(s, x, i ? ir_matmul(other, ct) : ir_matmul(ct, other));
+  }
+}
+
 static void transpose_node(const sweep *s, const node *n, node *ct) {
   if (n->prim == PRIM_UPDATE) {
     transpose_update(s, n, ct);
@@ -179,11 +198,8 @@ static void transpose_node(const sweep *s, const node *n, node *ct) {
   } else {
     for (int i = 0; i < n->count; i++) {
       if (!is_linear(s->tape, n->args[i])) continue;
-      node *other = n->prim == PRIM_MATMUL ? transposed_matrices(known(s, n, 1 - i)) : NULL;
-      node *part = n->prim == PRIM_APPLY ? apply_cotangent(s, n, i, ct)
-                   : i                   ? ir_matmul(other, ct)
-                                         : ir_matmul(ct, other);
-      add_cotangent(s, n->args[i], part);
+      if (n->prim == PRIM_APPLY) add_cotangent(s, n->args[i], apply_cotangent(s, n, i, ct));
+      if (n->prim == PRIM_MATMUL) transpose_product(s, n, i, ct);
     }
   }
 }
