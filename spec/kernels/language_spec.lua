@@ -122,6 +122,42 @@ describe("a kernel's own tables", function()
   end)
 end)
 
+tensors.on_each_device("a `for` that is too long to unroll", function(device)
+  it("keeps what each point had when it broke out, while its neighbours go on", function()
+    local list = {}
+    for i = 1, 40 do list[i] = i end
+    for _, f in ipairs {
+      function(x)
+        local steps = 0
+        for _ = 1, 100 do
+          if x > 40 then break end
+          x, steps = x * 2, steps + 1
+        end
+        return x + 1000 * steps
+      end,
+      function(x)
+        local total = 0
+        for i = 100, 1, -1 do
+          if i == 10 * x then goto done end
+          total = total + i
+        end
+        ::done::
+        return total
+      end,
+      function(x)
+        local total = 0
+        for _, term in ipairs(list) do
+          total = total + term
+          if total > 20 * x then break end
+        end
+        return total
+      end,
+    } do
+      assert.same({ f(1), f(2), f(3), f(4), f(5) }, vg.vectorize(f)(vg.array(XS):to(device)):tolist())
+    end
+  end)
+end)
+
 describe("assert and error in a kernel", function()
   local check = getfenv(0).assert -- Lua's own
 

@@ -179,12 +179,21 @@ local function turn_runner(cx, first, last, bind)
   end
 end
 
+-- Whether the body of the `for` at `pc` may jump to just where its last turn goes.
+local function has_break(code, pc)
+  for inner = pc + 1, code[pc].target - 1 do
+    if code[inner].op == "JMP" and code[inner].target == code[pc].target then return true end
+  end
+  return false
+end
+
 local function run_for(cx, i, state, jump, counter, variables, must_unroll)
   local pc, entering, skipping = cx.frame.pc, split(state, counter.enters)
   jump(i.target, skipping)
   if not entering then return end
   states.forget_all_but(entering, cx.frame.prototype.live[pc + 1])
   local loop = { notes = cx:notes("for"), counter = counter, variable = i.a + 3, last_exit = i.target }
+  loop.may_end_together = counter.is_fixed and not has_break(cx.frame.prototype.code, pc)
   loop.run = turn_runner(cx, pc + 1, i.target - 1, function(turn, counted)
     table.move(variables(counted), 1, i.variables, loop.variable, turn.slots)
   end)

@@ -26,6 +26,7 @@ local DEEPEST = 16
 ---@field counter? vgpu.Counter
 ---@field variable? integer the slot of a `for`'s first variable
 ---@field last_exit? integer where a `for` goes after its last turn
+---@field may_end_together? boolean whether all the points that go there have taken the same turns
 ---@field run fun(state: vgpu.State, counted?: vgpu.Scalar, goes_on?: vgpu.Scalar): vgpu.State?, table<any, vgpu.State>
 ---one turn: gives the state that goes round again, and those that leave, by where they go
 
@@ -172,7 +173,7 @@ local function attempt(cx, loop, entry, carries, initial, exits)
   carries.following[1] = again and paths.condition(again.path) or scalars.constant(false, "bool")
   if notes.writes then carries.follow(1, cx.writes.tables) end
   local targets = sorted_keys(leaving)
-  local together = loop.counter and loop.counter.is_fixed and #targets == 1 and targets[1] == loop.last_exit and {}
+  local together = loop.may_end_together and #targets == 1 and targets[1] == loop.last_exit and {}
   for _, place in ipairs(sorted_keys(places)) do
     local x = value_at(again or start, place)
     carries.follow(places[place], scalars.flatten({}, x, forms[place], cx.dtype))
