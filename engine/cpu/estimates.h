@@ -33,7 +33,7 @@ ESTIMATED_RSQRT(float, 64, __builtin_ia32_rsqrt14ps512_mask(x, zero, ALL),
 ESTIMATED_RSQRT(double, 64, __builtin_ia32_rsqrt14pd512_mask(x, zero, ALL),
                 __builtin_ia32_cmppd512_mask(r, small, NOT_LESS, ALL, USUAL_ROUNDING), (0.375 - 0.3125 * r) * r - 0.5)
 #elif defined(__AVX2__)
-ESTIMATED_RSQRT(float, 32, __builtin_ia32_rsqrtps256(x), __builtin_ia32_movmskps256((vector) ~(r < small)),
+ESTIMATED_RSQRT(float, 32, __builtin_ia32_rsqrtps256(x), __builtin_ia32_movmskps256((vector) ~(r *r < small)),
                 0.375F * r - 0.5F)
 #endif
 

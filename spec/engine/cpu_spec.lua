@@ -62,6 +62,15 @@ local function summarise(values, rows, columns, axis)
 end
 
 describe("CPU maps", function()
+  it("name the first bad position, whichever way the threads go through their shares", function()
+    local x = vg.eval(vg.arange(10))
+    local positions = vg.eval(vg.ones({ 1e6 }, "int32"):at(1000):set(77):at(400000):set(88):at(900000):set(99))
+    local function taken(p) return x:take(p) * 2 end
+    for _, f in ipairs { taken, vg.jit(taken) } do
+      for _ = 1, 3 do support.raises(function() return f(positions):eval() end, "77") end
+    end
+  end)
+
   it("give the interpreter's bits on rows that fill only part of a vector, and write nothing beside them", function()
     for _, columns in ipairs { 9, 15 } do
       local x, y = vg.rand({ 1, columns }, { dtype = "float32" }), vg.rand({ 30000, 1 }, { dtype = "float32" })

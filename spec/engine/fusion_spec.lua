@@ -80,6 +80,20 @@ tensors.on_each_device("fusion", function()
   end)
 end)
 
+describe("a stack of short rows on the CPU", function()
+  it("is one kernel, which may write over the columns that it reads", function()
+    local function turned(x) return vg.stack({ x[{ {}, 2 }], x[{ {}, 3 }], x[{ {}, 1 }] }, 2) end
+    for _, dtype in ipairs { "float32", "int8" } do
+      local x = vg.eval((vg.arange(18000) % 101):reshape(6000, 3):astype(dtype))
+      local want = x:take(vg.array { 2, 3, 1 }, 2):tobytes()
+      assert.equal(1, dispatches(function() return turned(x) end))
+      assert.equal(want, turned(x):tobytes())
+      assert.equal(want, vg.jit(turned, { donate = { 1 } })(vg.eval(x + 0)):tobytes())
+      assert.equal(want, vg.fori_loop(1, 31, function(_, rows) return turned(rows) end, x):tobytes())
+    end
+  end)
+end)
+
 describe("a small tensor on the CPU", function()
   it("is computed at once", function()
     local x = vg.eval(vg.ones(32, 32))

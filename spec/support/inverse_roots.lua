@@ -19,7 +19,7 @@ local worst = 0
 for dtype, about in pairs { float32 = { 2 ^ -23, 2 ^ -140 }, float64 = { 2 ^ -52, 2 ^ -1050 } } do
   local epsilon, denormal, numbers = about[1], about[2], {}
   for i = 1, 50003 do numbers[i] = i % 997 == 0 and SPECIAL[i % #SPECIAL + 1] or 2 ^ (i % 120.001 - 60) end
-  numbers[5] = denormal
+  numbers[5], numbers[105] = denormal, -denormal
   local x = vg.array(numbers, dtype)
   local kernel = vg.vectorize(all_forms, { fastmath = true })
   assert(vg.explain(vg.jit(function(v) return kernel(v) end, { fastmath = true }), x):find("rsqrt"))

@@ -70,8 +70,8 @@ end
 
 -- Each plan has a jitted function of its own, which then takes only tensors and numbers, and so is quick to call.
 local function add_plan(made, plan)
-  if made.runs.count == MOST_PLANS then made.runs = { count = 0 } end
-  made.runs.count = made.runs.count + 1
+  made.run_count = made.run_count % MOST_PLANS + 1
+  if made.run_count == 1 then made.runs = {} end
   made.runs[plan] = compile(function(...)
     return run(made, plan, ...)
   end, {}, nil, made.fastmath)
@@ -130,7 +130,7 @@ local GridKernel = {
 ---@param made vgpu.Kernel
 ---@return table
 return function(made)
-  made.runs = { count = 0 }
+  made.runs, made.run_count = {}, 0
   local self = setmetatable({ fn = made.f }, GridKernel)
   interpreter.kernels[self] = { kernel = made, defaults = {} }
   return self

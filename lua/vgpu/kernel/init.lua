@@ -37,7 +37,8 @@ local kernel = {}
 ---@field fastmath boolean
 ---@field run function its jitted call
 ---@field run_far function and for vg.vectorize, the one for arguments with a far number
----@field runs table a vg.kernel has one of those for each plan, and their `count`
+---@field runs table<string, function> a vg.kernel has one for each plan
+---@field run_count integer
 ---@field latest? {shape: integer[], jitted: function} its last call, if that had only tensors and Refs
 ---@field fits? table<string, any> the jitted sums of the fits that it has been the model of
 ---@field programs table<string, vgpu.ScalarProgram>
@@ -49,8 +50,8 @@ Kernel.__index = Kernel
 ---`is_whole` comes as a float64, and so does a list that `is_exact` (see vgpu.KernelArray).
 ---@alias vgpu.Slot {dtype: string, shape?: integer[], is_whole?: boolean, is_exact?: boolean}
 
----By argument: how it is marked if it was a Lua list, whose numbers have no say in the dtype.
----@alias vgpu.Lists table<integer, vgpu.ListMark|boolean>
+---By argument: set if it has no say in the dtype, to its vgpu.ListMark if it was a Lua list.
+---@alias vgpu.Lists table<integer, any>
 
 ---@class vgpu.ScalarProgram: vgpu.Program
 ---@field suppliers? vgpu.Supplier[] of its last inputs
