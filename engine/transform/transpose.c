@@ -243,15 +243,24 @@ static void transpose_cond(const sweep *s, const node *n, episode *e, node *cons
   }
 }
 
-// Whether it is the loop's index, but for constant factors and terms.
-static bool follows_turn(const program *body, const node *n) {
-  while (n != body->inputs.items[0]) {
-    bool is_affine = n->prim == PRIM_APPLY && (n->op == OP_add || n->op == OP_subtract || n->op == OP_multiply);
-    if (is_affine ? n->args[0]->owner && n->args[1]->owner : n->prim != PRIM_CAST && n->prim != PRIM_CHECK)
-      return false;
-    n = n->args[is_affine && !n->args[0]->owner];
+// The argument that `n` is a one-to-one function of, or NULL.
+static const node *sole_source(const node *n) {
+  if (n->prim == PRIM_CHECK) return n->args[0];
+  if (n->prim == PRIM_CAST) {
+    bool may_round = dtype_size(n->type.dtype) < 4 || (is_float(n->args[0]->type.dtype) && !is_float(n->type.dtype));
+    return may_round ? NULL : n->args[0];
   }
-  return true;
+  if (n->prim != PRIM_APPLY || (n->op != OP_add && n->op != OP_subtract && n->op != OP_multiply)) return NULL;
+  const node *varying = n->args[!n->args[0]->owner], *fixed = n->args[!!n->args[0]->owner];
+  scalar factor;
+  bool is_zero = node_is_uniform(fixed, &factor) && scalar_to_double(fixed->type.dtype, factor) == 0;
+  return fixed->owner || (n->op == OP_multiply && is_zero) ? NULL : varying;
+}
+
+// Whether it differs on every turn: it is the loop's index, but for constant factors and terms.
+static bool follows_turn(const program *body, const node *n) {
+  while (n && n != body->inputs.items[0]) n = sole_source(n);
+  return n;
 }
 
 // Whether several turns may add to one element of the cotangent of this argument. They do not where each turn reads
@@ -285,8 +294,15 @@ static void transpose_loop(const sweep *s, const node *n, episode *e, node *cons
   if (is_replayed(n)) turns = checkpoints_begin(&saved, s->tape, n, turns);
   node *going = e->selector ? ir_with_number(OP_greater, turns, 0) : ir_number(VG_BOOL, true);
   value_type *types = scratch(value_type, n->count);
+  node **initial = scratch(node *, n->count); // made out here, as a cast would otherwise join the body
+  for (int i = 1; i < n->count && !failed(); i++) {
+    if (!e->args[i]) continue;
+    types[i] = running_type(body->inputs.items[i], running[i]);
+    if (is_half(types[i].dtype) && turns_accumulate(n, i)) types[i].dtype = VG_FLOAT32;
+    initial[i] = cotangent_as(i <= carries ? results[i - 1] : running[i], &types[i]);
+  }
   loop_builder loop;
-  if (!loop_begin(&loop)) return;
+  if (failed() || !loop_begin(&loop)) return;
   going = loop_carry(&loop, going, NULL);
   node *done = ir_with_number(OP_add, loop.index, 1), *turn = ir_binary(OP_subtract, turns, done);
   loop_next(&loop, e->selector ? ir_binary(OP_less, done, turns) : going);
@@ -294,11 +310,7 @@ static void transpose_loop(const sweep *s, const node *n, episode *e, node *cons
   node **recalled = is_replayed(n) ? checkpoints_recall(&saved, &loop, turn) : NULL;
   int stacks = loop.next.count - 1;
   for (int i = 1; i < n->count; i++) {
-    if (!e->args[i]) continue;
-    types[i] = running_type(body->inputs.items[i], running[i]);
-    if (is_half(types[i].dtype) && turns_accumulate(n, i)) types[i].dtype = VG_FLOAT32;
-    node *initial = cotangent_as(i <= carries ? results[i - 1] : running[i], &types[i]);
-    *(i <= carries ? &outputs[i - 1] : &running[i]) = loop_carry(&loop, initial, &types[i]);
+    if (e->args[i]) *(i <= carries ? &outputs[i - 1] : &running[i]) = loop_carry(&loop, initial[i], &types[i]);
   }
   tape again = {0};
   if (is_replayed(n)) {

@@ -29,6 +29,17 @@ local SUMS = {
   ["a carry that is passed on"] = function(w)
     return times_turns(function(_, c) return { c[1], c[2] + c[1]:sum() } end, { w, w:sum() * 0 })[2]
   end,
+  ["positions that only seem to follow the turn"] = function(w)
+    local first = times_turns(function(i, total) return total + w[0 * i + 1] end, w:sum() * 0)
+    return times_turns(function(i, total) return total + w[(i * 2 ^ -12 + 2):astype "int32"] end, first)
+  end,
+  ["a value that is used after the loop too"] = function(w)
+    return times_turns(function(_, total) return total + w:sum() end, w:sum() * 0, TURNS - 8) + (8 * w:exp()):sum()
+  end,
+  ["a carry that is used after the loop too"] = function(w)
+    local last = times_turns(function(_, c) return { c[1], c[2] + c[1]:sum() } end, { w, w:sum() * 0 }, TURNS - 8)
+    return last[2] + (8 * last[1]:exp()):sum()
+  end,
   ["a value made before the loop"] = function(w)
     local flipped = -w:flip()
     return times_turns(function(_, total) return total - flipped:sum() end, w:sum() * 0)
