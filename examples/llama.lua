@@ -7,6 +7,13 @@
 
 package.path = arg[0]:gsub("[^/]*$", "?.lua;", 1) .. package.path
 
+local function fail(status, message)
+  io.stderr:write(message, "\n")
+  os.exit(status)
+end
+
+if not pcall(require, "dkjson") then fail(1, "llama.lua: this needs dkjson (Debian: lua-dkjson)") end
+
 local checkpoint = require "llama.checkpoint"
 local model = require "llama.model"
 
@@ -39,12 +46,8 @@ end
 local numbers = {}
 for i = 2, #arg do numbers[#numbers + 1] = tonumber(arg[i]:match("^%d+$")) end
 if #arg > 0 and (#arg < 3 or #numbers ~= #arg - 1) then
-  io.stderr:write("usage: llama.lua [FOLDER COUNT ID...], with whole numbers from 0\n")
-  os.exit(2)
+  fail(2, "usage: llama.lua [FOLDER COUNT ID...], with whole numbers from 0 and spaces between them")
 end
 
 local ok, problem = pcall(arg[1] and run or run_tiny_model, arg[1], table.remove(numbers, 1), numbers)
-if not ok then
-  io.stderr:write("llama.lua: ", problem, "\n")
-  os.exit(1)
-end
+if not ok then fail(1, "llama.lua: " .. problem) end

@@ -1,8 +1,7 @@
 -- Reads a Hugging Face checkpoint of the Llama family, and refuses one that model.lua would get wrong.
 
+local json = require "dkjson"
 local vg = require "vgpu"
-
-local has_json, json = pcall(require, "dkjson")
 
 local STORED_DTYPES = { bfloat16 = true, float16 = true, float32 = true }
 
@@ -10,13 +9,13 @@ local checkpoint = {}
 
 local function refuse(message, ...) error(message:format(...), 0) end
 
-local function need_json() return has_json and json or refuse("this needs dkjson (Debian: lua-dkjson)") end
+local function shown(value) return value == nil and "nothing" or json.encode(value) end
 
 -- The object in a JSON file, or nil if there is no such file.
 local function read_json(path)
   local file = io.open(path)
   if not file then return nil end
-  local value, _, problem = need_json().decode(file:read("*a") or "")
+  local value, _, problem = json.decode(file:read("*a") or "")
   file:close()
   return type(value) == "table" and value or refuse("%s holds no JSON object: %s", path, problem or tostring(value))
 end
@@ -24,7 +23,7 @@ end
 local function positive(settings, key, default)
   local value = settings[key] or default
   if type(value) == "number" and value > 0 then return value end
-  return refuse("config.json must give %s as a number above 0, not %s", key, tostring(value))
+  return refuse("config.json must give %s as a number above 0, but gives %s", key, shown(value))
 end
 
 local function count(settings, key, default)
@@ -36,7 +35,7 @@ local function only(key, value, ...)
   for _, allowed in ipairs { ... } do
     if value == allowed then return value end
   end
-  return refuse("the %s %s is not supported, only %s", key, tostring(value), table.concat({ ... }, ", "))
+  return refuse("the %s %s is not supported, only %s", key, shown(value), table.concat({ ... }, ", "))
 end
 
 -- Newer files have all of this in rope_parameters.
@@ -146,7 +145,7 @@ end
 
 --- Returns the model's sizes and settings, and its weights by name, in the dtype that they are stored in.
 function checkpoint.load(folder)
-  local given = read_json(folder .. "/config.json") or refuse("cannot read %s/config.json", folder)
+  local given = read_json(folder .. "/config.json") or refuse("cannot read config.json in the folder %s", folder)
   local config = read_config(given)
   local endings = (read_json(folder .. "/generation_config.json") or {}).eos_token_id or given.eos_token_id
   config.is_ending = {}
@@ -164,7 +163,7 @@ function checkpoint.make_up(folder, given)
     weights[name] = vg.eval((name:find("norm") and 1 + x or x):astype "bfloat16")
   end)
   local paths = { folder .. "/config.json", folder .. "/model.safetensors" }
-  local text, file = need_json().encode(given), assert(io.open(paths[1], "w"))
+  local text, file = json.encode(given), assert(io.open(paths[1], "w"))
   assert(file:write(text) and file:close())
   vg.save(paths[2], weights, { metadata = { format = "pt" } })
   return paths

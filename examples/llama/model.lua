@@ -81,15 +81,15 @@ end
 --- Iterates over the likeliest ids to follow a list of them: `count` of those, or up to one that ends the text.
 function model.generate(config, weights, prompt, count)
   if #prompt + count > config.longest_text then
-    error(("%d tokens are too many: this runs the model on up to %d"):format(#prompt + count, config.longest_text), 0)
+    error(("%.0f tokens are too many: this runs the model on up to %d"):format(#prompt + count, config.longest_text), 0)
   end
   for _, id in ipairs(prompt) do
-    if id >= config.vocabulary then error(("there is no id %d among %d tokens"):format(id, config.vocabulary), 0) end
+    if id >= config.vocabulary then error(("there is no id %.0f among %d tokens"):format(id, config.vocabulary), 0) end
   end
   local feed, ids, start = model.decoder(config, weights, #prompt + count), prompt, 1
   return function()
     if count == 0 then return nil end
-    local id = feed(ids, start):argmax():item() - 1
+    local id = vg.scope(function() return feed(ids, start):argmax():item() - 1 end) -- frees the logits at once
     ids, start, count = { id }, start + #ids, config.is_ending[id] and 0 or count - 1
     return id
   end

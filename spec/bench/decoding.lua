@@ -18,32 +18,31 @@ function decoding.inputs()
   return vg.array({ folder:byte(1, -1) }, "uint8"), vg.random.randint({ PROMPT }, 0, CONFIG.vocab_size, "int32")
 end
 
---- Returns a function that takes one step, from a token's id to the likeliest next, and gives its logits; and the bytes
---- of the weights. The text goes back to the end of the prompt whenever the cache is full.
+--- Returns a function that takes one step, from a token's id to the likeliest next, and gives its logits. The text
+--- goes back to the end of the prompt whenever the cache is full.
 function decoding.start(folder, prompt)
   local config, weights = checkpoint.load(folder:tobytes())
-  local feed, id, taken, bytes = model.decoder(config, weights, LONGEST), 0, 0, 0
-  for _, x in pairs(weights) do bytes = bytes + x.nbytes end
+  local feed, id, taken = model.decoder(config, weights, LONGEST), 0, 0
   feed(prompt:tolist(), 1)
   return function()
     local logits = feed({ id }, PROMPT + 1 + taken % (LONGEST - PROMPT))
     id, taken = logits:argmax():item() - 1, taken + 1
     return logits
-  end, bytes
+  end
 end
 
 local WHOLE_RUN = [[
-  package.path = "./?/init.lua;" .. package.path
-  local vg = require "vgpu"
-  local step, bytes = require("spec.bench.decoding").start(vg.array({ %s }, "uint8"), vg.array({ %s }, "int32"))
-  for _ = 1, %d do step() end
+  package.path = "./?.lua;" .. package.path
+  local config, weights = require("examples.llama.checkpoint").load(%q)
+  local bytes = 0
+  for _, x in pairs(weights) do bytes = bytes + x.nbytes end
+  for _ in require("examples.llama.model").generate(config, weights, { %s }, %d) do end
   print(bytes, 1024 * io.open("/proc/self/status"):read("*a"):match("VmHWM:%%s*(%%d+)"))
 ]]
 
---- The bytes of the weights, and the peak resident size of a new process that loads them and fills the cache.
+--- The bytes of the weights, and the peak resident size of a new process that loads them and generates a whole text.
 function decoding.footprint(folder, prompt)
-  local function listed(x) return table.concat(x:tolist(), ", ") end
-  local source = WHOLE_RUN:format(listed(folder), listed(prompt), LONGEST - PROMPT)
+  local source = WHOLE_RUN:format(folder:tobytes(), table.concat(prompt:tolist(), ", "), LONGEST - PROMPT)
   local weights, peak = support.succeeds(support.run_lua(source)):match("(%d+)%s+(%d+)")
   return { weights = tonumber(weights), peak = tonumber(peak) }
 end

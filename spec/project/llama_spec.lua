@@ -98,12 +98,12 @@ describe("the Llama example", function()
     local folder, weights = made_up(settings())
     local function load() return checkpoint.load(folder) end
     for words, changes in pairs {
-      ["model_type gemma is not supported"] = { model_type = "gemma" },
-      ["hidden_act gelu"] = { hidden_act = "gelu" },
-      ["rope_type yarn"] = { rope_scaling = { rope_type = "yarn", factor = 4 } },
+      ['model_type "gemma" is not supported'] = { model_type = "gemma" },
+      ['hidden_act "gelu"'] = { hidden_act = "gelu" },
+      ['rope_type "yarn"'] = { rope_scaling = { rope_type = "yarn", factor = 4 } },
       ["partial_rotary_factor"] = { partial_rotary_factor = 0.5 },
       ["quantised"] = { quantization_config = { bits = 4 } },
-      ["hidden_size as a number"] = { hidden_size = "wide" },
+      ['hidden_size as a number above 0, but gives "64"'] = { hidden_size = "64" },
       ["must divide"] = { num_key_value_heads = 3 },
       ["lacks model.layers.2."] = { num_hidden_layers = 3 },
       ["has model.layers.1."] = { num_hidden_layers = 1 },
@@ -120,6 +120,12 @@ describe("the Llama example", function()
     support.raises(load, "a file beside it")
     support.write_file(folder .. "/config.json", '{"model_type": ')
     support.raises(load, "holds no JSON object")
+  end)
+
+  it("names the package that it lacks", function()
+    local result = support.run { "luajit", "-e", "package.preload.dkjson = error", "examples/llama.lua" }
+    assert.is_true(result.status > 0)
+    assert.matches("lua-dkjson", result.stderr, 1, true)
   end)
 
   it("says what is wrong with its arguments", function()

@@ -5,7 +5,7 @@ local vg = require "vgpu"
 
 local works = {}
 
-function works.decoding(...) return (decoding.start(...)) end
+works.decoding = decoding.start
 
 function works.causal_attention(q, k, v) return vg.scaled_dot_product_attention(q, k, v, { is_causal = true }) end
 
