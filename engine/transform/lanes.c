@@ -101,10 +101,17 @@ static node *times_shared(node *matrices, node *shared, const lanes *l) {
   return guard_derivative(ir_reshape(product, &(shape){3, {l->size, rows, columns}}), true, l);
 }
 
+// A few rows by each lane's wide matrix. Laying those side by side would copy them all.
+static bool is_better_apart(const node *a, const node *b) {
+  enum { LONG_ROW = 32 };
+  int64_t rows = a->type.shape.dims[0], inner = b->type.shape.dims[0], columns = b->type.shape.dims[1];
+  return rows < inner && rows <= columns && columns >= LONG_ROW;
+}
+
 static node *batch_matmul(const node *n, bundle args, const lanes *l) {
   static const int transposed[] = {1, 0}, each_transposed[] = {0, 2, 1};
   node *a = args.values[0], *b = args.values[1];
-  if (n->type.shape.ndim > 2 || (args.batched[0] && args.batched[1])) {
+  if (n->type.shape.ndim > 2 || (args.batched[1] && (args.batched[0] || is_better_apart(n->args[0], n->args[1])))) {
     a = as_batched(args, 0, l);
     return ir_matmul(a, as_batched(args, 1, l));
   }

@@ -145,6 +145,8 @@ tensors.on_each_device("contractions", function()
     check(vg.einsum("ij,kj->ki", m, m), "float64", { 2, 2 }, { 14, 32, 32, 77 })
     check(vg.inner(m, m), "float64", { 2, 2 }, { 14, 32, 32, 77 })
     check(vg.tensordot(m, m), "float64", {}, { 91 })
+    local function scaled(number) return vg.tensordot(number, vg.ones({ 1 }, "float32"), 0) end
+    for _, f in ipairs { scaled, vg.jit(scaled) } do check(f(2), "float64", { 1 }, { 2 }) end
     check(vg.vdot(m, m:ravel()), "float64", {}, { 91 })
     check(vg.vecdot(m, m[1]), "float64", { 2 }, { 14, 32 })
     check(vg.matvec(m, m[1]), "float64", { 2 }, { 14, 32 })

@@ -7,8 +7,6 @@ local index = require "vgpu.core.index"
 local lengths = require "vgpu.compose.lengths"
 local operands = require "vgpu.compose.operands"
 local registry = require "vgpu.names.registry"
-local slices = require "vgpu.compose.slices"
-local tracing = require "vgpu.trace.tracing"
 local values = require "vgpu.core.values"
 
 local library, tensor, show_shape = registry.library, values.tensor, arguments.show_shape
@@ -99,19 +97,37 @@ local function paired_axes(axes, a, b)
   return left, right
 end
 
+---Without an output, einsum orders the letters that are not summed over by the alphabet, in which capitals come first.
+---@param a vgpu.Tensor
+---@param left integer[]
+---@param b vgpu.Tensor
+---@param right integer[]
+---@return string
+local function subscripts_of(a, left, b, right)
+  local first, second = {}, {}
+  for d = 1, a.ndim do
+    first[d] = string.char(("A"):byte() + d)
+  end
+  for d = 1, b.ndim do
+    second[d] = string.char(("a"):byte() + d)
+  end
+  for i, d in ipairs(right) do
+    second[d] = first[left[i]]
+  end
+  return table.concat(first) .. "," .. table.concat(second)
+end
+
 local tensordot = define(
   "tensordot(a, b, axes?)",
   "The sum of products over a's last axes (2) and as many first ones of b, or over {a's axes, b's axes}.",
   function(a, b, axes)
-    a, b = tensor(a), tensor(b)
+    a, b = library.asarray(a), library.asarray(b) -- einsum would take a traced number as weak
     local left, right = paired_axes(rawequal(axes, nil) and 2 or axes, a, b)
     if #left ~= #right then errors.raise("got %d axes for a, but %d for b", #left, #right) end
     for i, d in ipairs(left) do
       check_pair(a, d, b, right[i])
     end
-    local rows, first = slices.as_matrix(a, left)
-    local columns, second = slices.as_matrix(b, right)
-    return library.reshape(library.matmul(rows, library.swapaxes(columns, 1, 2)), tracing.join(first, second))
+    return library.einsum(subscripts_of(a, left, b, right), a, b)
   end
 )
 
