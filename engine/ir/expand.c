@@ -20,7 +20,7 @@ bool node_needs_expanding(const node *n, node *const *args) {
   if (node_is_power(n) && is_plain(n->type.dtype)) return power_has_formula(args[1]);
   switch (n->prim) {
   case PRIM_CAST: return !cast_is_native(args[0]->type.dtype, n->type.dtype);
-  case PRIM_GATHER: return is_complex(n->type.dtype);
+  case PRIM_GATHER: return is_complex(n->type.dtype) || gather_narrow_table(n, args[0]);
   case PRIM_APPLY:
   case PRIM_CHECK:
   case PRIM_REDUCE:
@@ -88,7 +88,14 @@ static node *product_operand(const node *product, node *x) {
   return source ? product_without_casts(x, source) : widened(x);
 }
 
+static node *expand_gather(const node *model, node *const *args) {
+  node narrow = *model, *table = gather_narrow_table(model, args[0]);
+  narrow.type.dtype = table->type.dtype;
+  return ir_cast(node_like(&narrow, (node *[]){table, args[model->count - 1]}), model->type.dtype);
+}
+
 static node *expand_half(const node *model, node *const *args) {
+  if (model->prim == PRIM_GATHER) return expand_gather(model, args);
   if (model->prim == PRIM_CAST) return expand_cast(model, args[0]);
   if (model->prim == PRIM_UPDATE) return expand_update(model, args);
   node wide = *model, *operands[3] = {0};

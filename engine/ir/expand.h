@@ -3,7 +3,7 @@
 //
 // Any other node of these dtypes is expanded into such work: at once if it stands free, and otherwise when its program
 // is about to run, so that derivatives and batching see the op itself. So is a power that has a formula
-// (ir/power.h), and a matrix product that can read the narrow value behind a cast (ir/product.h).
+// (ir/power.h), and a matrix product or a look-up that can read the narrow value behind a cast (ir/product.h).
 #pragma once
 #include "ir/build.h"
 
@@ -17,7 +17,7 @@ node *ir_expand(const node *model, node *const *args);
 static inline node *expand_if_free(node *n) {
   if (!n || n->owner || n->count == 0) return n;
   bool is_all_plain = is_plain(n->type.dtype) && is_plain(n->args[0]->type.dtype);
-  if (is_all_plain && !node_is_power(n) && n->prim != PRIM_MATMUL) return n;
+  if (is_all_plain && !node_is_power(n) && n->prim != PRIM_MATMUL && n->prim != PRIM_GATHER) return n;
   return node_needs_expanding(n, n->args) ? ir_expand(n, n->args) : n;
 }
 

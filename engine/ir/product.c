@@ -2,11 +2,11 @@
 
 #include "ir/program.h"
 
-enum { MOST_LINKS = 16 };
+enum { MOST_LINKS = 16, MOST_WIDENED = 4096 };
 
 // A small operand is better widened: its product can then fuse, or be inline in a compiled loop.
 static bool is_read_narrow(const node *product, const node *operand) {
-  enum { MOST_WIDENED = 4096, SMALLEST_MATRIX = 256 };
+  enum { SMALLEST_MATRIX = 256 };
   const shape *s = &operand->type.shape;
   if (!is_float(product->type.dtype) && !is_half(product->type.dtype)) return false;
   return shape_size(s) > MOST_WIDENED && s->dims[s->ndim - 2] * s->dims[s->ndim - 1] >= SMALLEST_MATRIX;
@@ -21,9 +21,9 @@ static bool only_selects(const node *n) {
 // A cast to its own dtype is a copy that somebody asked for.
 static bool converts(const node *n) { return n->prim == PRIM_CAST && n->args[0]->type.dtype != n->type.dtype; }
 
-node *product_narrow_source(const node *n, node *operand) {
-  node *source = NULL, *x = is_read_narrow(n, operand) ? operand : NULL;
-  for (int links = 0; x && links < MOST_LINKS; links++, x = x->args[0]) {
+static node *narrow_source(node *x) {
+  node *source = NULL;
+  for (int links = 0; links < MOST_LINKS; links++, x = x->args[0]) {
     x = node_captured_from(x);
     dtype t = x->type.dtype;
     if (t == VG_INT8) return x; // every float holds it exactly
@@ -32,6 +32,10 @@ node *product_narrow_source(const node *n, node *operand) {
     if (!only_selects(x) && !converts(x)) break;
   }
   return source;
+}
+
+node *product_narrow_source(const node *n, node *operand) {
+  return is_read_narrow(n, operand) ? narrow_source(operand) : NULL;
 }
 
 node *product_without_casts(node *operand, const node *source) {
@@ -45,4 +49,21 @@ node *product_without_casts(node *operand, const node *source) {
   narrow = node_like(&view, (node *[]){narrow, x->args[x->count - 1]});
   trace_switch(inner);
   return narrow;
+}
+
+// A table that has to be made, or put in order, would be so for each look-up.
+static bool lies_ready(const node *n) {
+  if (n->prim == PRIM_CONST) return layout_is_row_major(&n->data.layout, &n->type.shape);
+  return n->owner || (!n->formula && node_family(n) != FAMILY_VIEW);
+}
+
+node *gather_narrow_table(const node *n, node *table) {
+  if (!is_float(n->type.dtype) && !is_half(n->type.dtype)) return NULL;
+  if (node_size(table) <= MOST_WIDENED || node_size(table) <= node_size(n) || node_overhangs(n)) return NULL;
+  node *source = narrow_source(table);
+  if (!source || source->type.dtype == n->type.dtype || !lies_ready(source)) return NULL;
+  for (const node *x = node_captured_from(table); x != source; x = node_captured_from(x->args[0])) {
+    if (x->prim != PRIM_CAST && x->prim != PRIM_RESHAPE) return NULL;
+  }
+  return source;
 }

@@ -19,6 +19,9 @@ static inline bool product_widens(const node *n) {
 node *product_narrow_source(const node *n, node *operand);
 // The same views of that source as the operand has.
 node *product_without_casts(node *operand, const node *source);
+// The narrow value that the GATHER `n` should read, if its table is an exact cast of one. A model's embedding is often
+// the matrix of its last product, so a look-up must not have that cast computed.
+node *gather_narrow_table(const node *n, node *table);
 
 // ---- Products that the CPU does as a multiplication and a reduction, which can fuse with their neighbours ----
 

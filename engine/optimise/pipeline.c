@@ -10,7 +10,8 @@ static bool is_all_plain(const program *p) {
   bool plain = true;
   for (int i = 0; plain && i < p->nodes.count; i++) {
     const node *n = p->nodes.items[i];
-    plain = is_plain(n->type.dtype) && n->prim != PRIM_MAP && !(n->prim == PRIM_MATMUL && product_widens(n));
+    bool reads_narrow = n->prim == PRIM_MATMUL ? product_widens(n) : n->prim == PRIM_GATHER && is_narrow(n->type.dtype);
+    plain = is_plain(n->type.dtype) && n->prim != PRIM_MAP && !reads_narrow;
     for (int b = 0; node_has_bodies(n) && b < n->control.count; b++) plain &= is_all_plain(n->control.bodies[b]);
   }
   return plain;

@@ -27,6 +27,7 @@ static bool expand_product(rewriter *r, node *n) {
   int ndim = n->type.shape.ndim;
   node *a = with_new_axis(replayed(&r->replay, n->args[0]), ndim);
   node *terms = ir_binary(OP_multiply, a, with_new_axis(replayed(&r->replay, n->args[1]), ndim - 2));
+  if (terms_of(n) == 1) terms = ir_with_number(OP_add, terms, 0); // a sum starts from +0, and so is never -0
   node *sums = ir_reduce(terms, 1U << (ndim - 1), product_reducer(n->type.dtype, terms_of(n)));
   r->replay.values[n->index] = ir_reshape(sums, &n->type.shape);
   return true;

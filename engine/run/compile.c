@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "device/profile.h"
+#include "ir/product.h"
 #include "optimise/pipeline.h"
 #include "run/devices.h"
 #include "run/evaluate.h"
@@ -31,21 +32,55 @@ static void free_compiled(void *memory) {
   mem_free(c);
 }
 
-// Large formulas, such as zeros, are cheaper to fuse into their users than to keep.
-static bool note_foldable(node_list *found, int count, node *const *nodes) {
-  for (int i = 0; i < count; i++) {
-    node *n = nodes[i];
-    bool folds = !n->owner && n->prim != PRIM_CONST && n->prim != PRIM_EMPTY && (!n->formula || node_size(n) == 1);
-    if (folds && !node_list_add(found, n)) return false;
-  }
-  return true;
+static int64_t distinct_elements(const node *n) {
+  if (n->prim == PRIM_BROADCAST) return distinct_elements(n->args[0]);
+  int64_t count = 1;
+  for (int d = 0; d < n->type.shape.ndim; d++)
+    count *= n->prim != PRIM_CONST || n->data.layout.strides[d] ? n->type.shape.dims[d] : 1;
+  return count;
+}
+
+// What each element is cheaply made from, in bytes of narrow weights, or DEAR. A scale for each row counts as nothing.
+static int narrow_bytes_behind(const node *n, int links) {
+  enum { DEAR = 16, MUCH_SMALLER = 8 };
+  if (distinct_elements(n) <= node_size(n) / MUCH_SMALLER) return 0;
+  bool is_cheap = n->prim == PRIM_CAST || n->prim == PRIM_RESHAPE || n->prim == PRIM_PERMUTE ||
+                  (n->prim == PRIM_APPLY && op_cost(n->op) < COST_OF_A_FUNCTION);
+  int bytes = is_cheap && links > 0 ? 0 : DEAR, most = is_narrow(n->type.dtype) ? (int)dtype_size(n->type.dtype) : DEAR;
+  for (int k = 0; k < n->count && bytes < most; k++) bytes += narrow_bytes_behind(n->args[k], links - 1);
+  return bytes < most ? bytes : most;
+}
+
+// Whether it is a large model's weights, cast or scaled, which would take more room than they do as they are stored.
+static bool is_widened_weights(const node *n) {
+  enum { FEWEST_ELEMENTS = 1 << 16, MOST_LINKS = 12 };
+  while (n->prim == PRIM_BROADCAST) n = n->args[0];
+  int bytes = node_size(n) < FEWEST_ELEMENTS ? 0 : narrow_bytes_behind(n, MOST_LINKS);
+  return bytes > 0 && bytes < (int)dtype_size(n->type.dtype);
+}
+
+// Large formulas, such as zeros, are cheaper to fuse into their users than to keep. Widened weights are not kept
+// either, unless they are a table, of which a run may read very little.
+static bool note_foldable(node_list *found, node *n, bool is_table) {
+  if (n->owner || n->prim == PRIM_CONST || n->prim == PRIM_EMPTY || (n->formula && node_size(n) != 1)) return true;
+  if (is_table || !is_widened_weights(n)) return node_list_add(found, n);
+  bool ok = true;
+  for (int k = 0; ok && k < n->count; k++) ok = note_foldable(found, n->args[k], false);
+  return ok;
+}
+
+static bool looks_up_in(const node *n, int argument) {
+  if (!node_has_bodies(n)) return n->prim == PRIM_GATHER || n->prim == PRIM_MAP;
+  return argument > 0 && n->args[argument]->prim != PRIM_CONST && !n->args[argument]->owner &&
+         control_gathers_from(n, argument);
 }
 
 static bool find_foldable(node_list *found, const program *p) {
-  bool ok = note_foldable(found, p->outputs.count, p->outputs.items);
+  bool ok = true;
+  for (int i = 0; ok && i < p->outputs.count; i++) ok = note_foldable(found, p->outputs.items[i], false);
   for (int i = 0; ok && i < p->nodes.count; i++) {
     const node *n = p->nodes.items[i];
-    ok = note_foldable(found, n->count, n->args);
+    for (int k = 0; ok && k < n->count; k++) ok = note_foldable(found, n->args[k], looks_up_in(n, k));
     for (int b = 0; ok && node_has_bodies(n) && b < n->control.count; b++)
       ok = find_foldable(found, n->control.bodies[b]);
   }

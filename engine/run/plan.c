@@ -93,7 +93,7 @@ static double sure_turns(const node *n) {
   return runs_to_its_count && node_is_uniform(n->args[0], &count) && count.int64 > 0 ? (double)count.int64 : 1;
 }
 
-static bool gathers_from(const node *control, int argument) {
+bool control_gathers_from(const node *control, int argument) {
   for (int b = 0; b < control->control.count; b++) {
     const program *body = control->control.bodies[b];
     const node *input = body->inputs.items[argument - control_first_input(control)];
@@ -101,7 +101,7 @@ static bool gathers_from(const node *control, int argument) {
       const node *n = body->nodes.items[i];
       if (n->prim == PRIM_GATHER && n->args[0] == input) return true;
       for (int k = 1; node_has_bodies(n) && k < n->count; k++) {
-        if (n->args[k] == input && gathers_from(n, k)) return true;
+        if (n->args[k] == input && control_gathers_from(n, k)) return true;
       }
     }
   }
@@ -114,7 +114,7 @@ static const place *control_input(plan *p, const vertex *v, int argument) {
   const place *where = v->args[argument]->place;
   if (v->node->prim != PRIM_LOOP || layout_is_row_major(&where->layout, &where->shape)) return where;
   bool is_carry = argument <= control_results(v->node);
-  return is_carry || gathers_from(v->node, argument) ? in_order(p, v->args[argument]) : where;
+  return is_carry || control_gathers_from(v->node, argument) ? in_order(p, v->args[argument]) : where;
 }
 
 static plan *plan_within(const nest *where, const program *source, const place *inputs, int ordered_from,

@@ -9,6 +9,9 @@ plan *plan_graph(arena *memory, graph *g, int count, vertex *const *outputs);
 plan *plan_program(const program *source, const place *inputs, int ordered_from, bool fastmath);
 void plan_free(plan *p);
 
+// Whether a body of this loop or branch gathers from one of its arguments.
+bool control_gathers_from(const node *control, int argument);
+
 // Takes over the inputs' references, and gives one for each output. `inputs` and `outputs` may be the same array.
 // A plan serves one run at a time.
 bool plan_run(plan *p, slot *inputs, slot *outputs);

@@ -30,6 +30,13 @@ describe("a product of narrow weights", function()
         dot = function(x, w) return vg.dot(x[1], w.T) end,
         stack = function(x, w) return vg.dot(x, w:reshape(4, 1024, 256)) end,
         einsum = function(x, w) return vg.einsum("bi,oi->bo", x, w) end,
+        tensordot = function(x, w) return vg.tensordot(x, w:reshape(4, 1024, 256), { 2, 2 }) end,
+        vmap = function(x, w) return vg.vmap(function(m) return x:matmul(m) end)(w:reshape(4, 1024, 256)) end,
+        tied = function(x, w)
+          local wide = w:astype(x.dtype)
+          local function step(_, ids) return wide[ids]:matmul(wide.T):argmax(2) end
+          return wide[step(0, vg.fori_loop(1, 2, step, x:argmax(2)))]
+        end,
         inner = function(x, w) return vg.inner(x, w) end,
         batch = function(x, w) return x:reshape(-1, 4, 1, 256):matmul(w:astype(x.dtype):reshape(4, -1, 256).mT) end,
         loop = function(x, w)
@@ -55,6 +62,66 @@ describe("a product of narrow weights", function()
         end
       end
     ]])
+  end)
+
+  it("leaves no wide copy with a jitted function that captures and scales them", function()
+    local function live()
+      collectgarbage()
+      collectgarbage()
+      return vg.stats().live_bytes
+    end
+    local x, scales = weights({ 2, 512 }, "float32"), weights({ 512, 16, 1 }, "float32")
+    for _, dtype in ipairs { "int8", "float16" } do
+      local w = weights({ 512, 512 }, dtype)
+      local function by_rows() return w:astype "float32" * scales[{ {}, 1 }] / 64 end
+      local function by_groups() return ((w:reshape(512, 16, 32):astype "float32" - 1) * scales):reshape(512, 512) end
+      for name, f in pairs {
+        rows = function(v) return v:matmul(by_rows().T) end,
+        vector = function(v) return by_rows():matmul(v[1]) end,
+        batch = function(v) return v:reshape(2, 1, -1):matmul(by_rows()) end,
+        groups = function(v) return v:matmul(by_groups().T) end,
+        loop = function(v) return vg.fori_loop(1, 2, function(_, h) return h:matmul(by_rows()) end, v) end,
+        sum = function(v) return (w * v[1]):sum(2) end,
+      } do
+        local want, before, compiled = f(x):tobytes(), live(), vg.jit(f)
+        for _ = 1, 3 do assert.is_true(compiled(x):tobytes() == want, name) end
+        assert.is_true(live() - before < w.size / 4 and compiled ~= f, name .. " of " .. dtype)
+      end
+    end
+  end)
+
+  it("scales a captured table just once, if only some rows are read", function()
+    local w = weights({ 512, 512 }, "int8")
+    for _, read in ipairs {
+      function(rows, i) return rows[i]:sum() end,
+      function(rows, i) return vg.fori_loop(i, i + 1, function(j) return rows[j]:sum() end, vg.array(0, "float32")) end,
+    } do
+      local function f(i) return read(w:astype "float32" / 64, i) end
+      assert.not_matches("stores t%d+: float32{512, 512}", vg.explain(f, 3))
+      assert.is_true(vg.jit(f)(3) == vg.array(f(3), "float32"))
+    end
+  end)
+
+  it("looks up in a cast of a table what it would in the computed cast", function()
+    local ids = vg.array({ 90, 1, 90, 7 }, "int32")
+    for _, casts in ipairs {
+      { "int8", "bfloat16" }, { "float16", "float64" }, { "bfloat16", "float32" }, { "float16", "bfloat16" },
+    } do
+      local w = weights({ 90, 90 }, casts[1])
+      for _, laid in ipairs { w, w.T, w:flip(1) } do
+        local function f(rows, at) return rows:astype(casts[2])[{ at, { 3, -1, 2 } }] end
+        local want = f(vg.eval(laid:astype(casts[2])), ids)
+        for _, g in ipairs { f, vg.jit(f), vg.jit(function(_, at) return f(laid, at) end) } do
+          local got = g(laid, ids)
+          assert.is_true(got.dtype == casts[2] and got == want)
+        end
+      end
+    end
+  end)
+
+  it("gives a product of one term the same zero eagerly and under jit", function()
+    local a, b = vg.array({ { -1 } }, "float32"), vg.zeros({ 1, 17 }, "int8")
+    for _, f in ipairs { vg.matmul, vg.jit(vg.matmul) } do assert.is_false(f(a, b):signbit():any()) end
   end)
 
   it("keeps the rounding of a cast that loses digits", function()
