@@ -254,6 +254,15 @@ void *disk_cache_load(const char *key, size_t *bytes) {
   return contents;
 }
 
+bool disk_cache_read(const char *key, void *contents, size_t bytes) {
+  size_t found = 0;
+  void *entry = disk_cache_load(key, &found);
+  bool fits = entry && found == bytes;
+  if (fits) memcpy(contents, entry, bytes);
+  mem_free(entry);
+  return fits;
+}
+
 void disk_cache_store(const char *key, const void *contents, size_t bytes) {
   int64_t bound = bound_in_pages(), pages = pages_in((int64_t)(sizeof(header) + strlen(key) + bytes));
   if (pages > bound / 2 || pages > LARGEST_ENTRY / PAGE) return;

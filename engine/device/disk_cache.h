@@ -8,6 +8,8 @@
 
 // The entry's contents, to be freed with mem_free, or NULL.
 void *disk_cache_load(const char *key, size_t *bytes);
+// For an entry of a known size. False, with `contents` as it was, if there is none of that size.
+bool disk_cache_read(const char *key, void *contents, size_t bytes);
 void disk_cache_store(const char *key, const void *contents, size_t bytes);
 
 void disk_cache_usage(int64_t *entries, int64_t *bytes);

@@ -4,7 +4,6 @@
 #include "gl/probe.h"
 
 #include "base/clock.h"
-#include "base/memory.h"
 #include "device/disk_cache.h"
 #include "gl/glsl.h"
 #include "gl/knobs.h"
@@ -13,7 +12,6 @@
 #include "shaders.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { PRODUCTS_IN_A_TURN = 8, MOST_GROUPS = 1 << 14, MOST_TURNS = 1 << 10, TRIES = 3 };
 // Beside float32. GPUs that have float64 are up to 64 times slower in it.
@@ -122,10 +120,7 @@ static double find_out(gpu *g, finding *f, const char *what, dtype t, double (*m
   if (f->value > 0 || f->measured || (f->sought && !measure)) return f->value;
   text key = {0};
   text_format(&key, "%s of %s%s on %s", what, knobs.soft_float64 ? "soft " : "", dtype_name(t), g->info.description);
-  size_t bytes = 0;
-  void *entry = key.broken ? NULL : disk_cache_load(key.chars, &bytes);
-  if (entry && bytes == sizeof f->value) memcpy(&f->value, entry, bytes);
-  mem_free(entry);
+  if (!key.broken) disk_cache_read(key.chars, &f->value, sizeof f->value);
   f->sought = true;
   if (f->value <= 0 && measure) {
     f->measured = true;

@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/memory.h"
 #include "base/notice.h"
 #include "cpu/cpu.h"
 #include "device/disk_cache.h"
@@ -83,11 +82,7 @@ static text key_of(const speed_subject *subject) {
 
 bool speeds_load(const speed_subject *subject, speeds *found) {
   text key = key_of(subject);
-  size_t bytes = 0;
-  void *entry = key.broken ? NULL : disk_cache_load(key.chars, &bytes);
-  bool is_whole = entry && bytes == sizeof *found;
-  if (is_whole) memcpy(found, entry, sizeof *found);
-  mem_free(entry);
+  bool is_whole = !key.broken && disk_cache_read(key.chars, found, sizeof *found);
   text_free(&key);
   return is_whole;
 }

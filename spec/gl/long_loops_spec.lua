@@ -100,7 +100,7 @@ describe("a loop that is too long for one dispatch", function()
     assert.equal("position 40\nposition 13\nposition 77\n149999\t0\n", printed)
   end)
 
-  it("starts again on the CPU if the context is lost on the way, unless it has been adding in place", function()
+  it("starts again on the CPU if the context is lost on the way, unless it has been adding to the only copy", function()
     assert.equal("300000\t1\n", (run("lose_context=3", COUNTING .. [[
       print(count(vg.array({ 3e5 }, "int32"):to "gl")[1], vg.stats().fallbacks)
     ]])))
@@ -112,6 +112,11 @@ describe("a loop that is too long for one dispatch", function()
       end)
       local once, twice = vg.eval(both(vg.array({ 3e5, 1 }):to "gl"))
       print(once[1], twice[1], vg.stats().fallbacks)
+    ]])))
+    assert.equal("3001\t1\n", (run("lose_context=3", [[
+      local totals = vg.ref(vg.eval(vg.arange(100)):to "gl")
+      vg.jit(function(r) vg.fori_loop(0, 3e5, function(i) r:addupdate(1, i % 100 + 1) end) end)(totals)
+      print(totals[2], vg.stats().fallbacks)
     ]])))
     assert.equal("in the middle of a long loop\n", (run("lose_context=4", COUNTING .. [[
       local add = vg.jit(function(x)
