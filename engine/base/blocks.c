@@ -50,7 +50,7 @@ static void *map_pages(size_t bytes) {
   return start + before;
 }
 
-// A program that has held many blocks of a megabyte or so would wait on the translation of their addresses. So they are
+// A program that holds many blocks of a megabyte or so would wait on the translation of their addresses. So they are
 // cut one after another from a slab of huge pages. Each goes back to the system by itself.
 enum { SLAB = 16 << 20, SLABS_FROM = 16 << 20, LARGEST_PAGE = 64 << 10 };
 static struct {
@@ -80,7 +80,8 @@ static void *cut_from_slab(size_t bytes) {
 
 static void *system_alloc(size_t bytes) {
   if (bytes < MAPPED_FROM) return aligned_alloc(ALIGNMENT, bytes);
-  bool suits_slab = bytes < SLAB / 4 && gauge_read(&stats.peak_bytes) >= SLABS_FROM;
+  int64_t live = gauge_read(&stats.live_bytes) + gauge_read(&first_thread_stats.live_bytes);
+  bool suits_slab = bytes < SLAB / 4 && live >= SLABS_FROM;
   void *block = suits_slab ? cut_from_slab(in_pages(bytes)) : NULL;
   return block ? block : map_pages(in_pages(bytes));
 }
