@@ -109,6 +109,16 @@ def interpolations():
         layer("interpolate", F.interpolate, x, scale_factor=1.05, mode=filters[rank][0])
 
 
+def attentions():
+    for heads in 4, 2, 1:
+        x, given = randn(2, 4, 5, 3), {"key": randn(2, heads, 7, 3), "value": randn(2, heads, 7, 6)}
+        blind = torch.where(torch.arange(5)[:, None] == 2, -np.inf, randn(4, 5, 7))
+        masks = choices(attn_mask=[None, randn(1, 7), blind, randn(2, 1, 5, 7) > 0, randn(5, 1) > 0])
+        for mask in *masks, {"is_causal": True}:
+            for k in choices(scale=[None, 2.0], enable_gqa=[True] if heads == 2 else [None, True]):
+                layer("scaled_dot_product_attention", F.scaled_dot_product_attention, x, **given, **mask, **k)
+
+
 def optimiser(name, make, **keywords):
     start = {"a": randn(3, 2), "b": randn(())}
     params, steps = {key: x.clone() for key, x in start.items()}, {}
@@ -130,7 +140,7 @@ def optimisers():
         optimiser("adamw", torch.optim.AdamW, **k)
 
 
-for write_cases in normalisations, losses, transposed_convolutions, interpolations, optimisers:
+for write_cases in normalisations, losses, transposed_convolutions, interpolations, attentions, optimisers:
     write_cases()
 np.savez(f"{sys.argv[1]}/cases.npz", **arrays)
 with open(f"{sys.argv[1]}/calls.txt", "w") as file:

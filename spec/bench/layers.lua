@@ -10,6 +10,8 @@ local function agree(what, got, want)
   if not ok then error(what .. ": " .. message, 0) end
 end
 
+local OPERANDS = { conv_transpose2d = { "x", "weight" }, scaled_dot_product_attention = { "x", "key", "value" } }
+
 local function compare_layer(name, keywords, case)
   local refs, free = {}, {}
   for key in pairs(case.refs or {}) do refs[key] = vg.ref(case.given[key]) end
@@ -20,7 +22,7 @@ local function compare_layer(name, keywords, case)
       for key, value in pairs(source) do all[key] = value end
     end
     local args = {}
-    for _, key in ipairs { "x", name == "conv_transpose2d" and "weight" or "target" } do
+    for _, key in ipairs(OPERANDS[name] or { "x", "target" }) do
       args[#args + 1], all[key] = all[key], nil
     end
     args[#args + 1] = all
