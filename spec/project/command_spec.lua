@@ -90,7 +90,7 @@ describe("vgpu check", function()
     } do
       assert.matches("\n  " .. line, report)
     end
-    assert.matches("VGPU_GL=es.*\n9 agreed, 0 failed.*\npassed on gl; no hardware GPU was checked\n$", report)
+    assert.matches("VGPU_GL=es.*\n11 agreed, 0 failed.*\npassed on gl; no hardware GPU was checked\n$", report)
     assert.is_nil(report:find "cpu against")
   end)
 

@@ -152,6 +152,23 @@ return {
     run = function(put) return { argsort = put(noise(1, 20011)[1]):argsort() } end,
   },
   {
+    name = "fft",
+    ulps = 16,
+    floor = 32,
+    run = function(put) -- lengths with small factors, and with none
+      return { ["420"] = vg.fft.rfft(put(noise(3, 420))):real(), ["331"] = vg.fft.fft(put(noise(3, 331))):imag() }
+    end,
+  },
+  {
+    name = "solve",
+    ulps = 16,
+    floor = 1,
+    run = function(put) -- the rows must be exchanged
+      local a = noise(301, 25):reshape(301, 5, 5) + 8 * vg.eye(5, { dtype = "float64" }):flip(1)
+      return { solve = vg.linalg.solve(put(a), put(noise(5, 3))) }
+    end,
+  },
+  {
     name = "a kernel",
     ulps = 0,
     run = function(put)
