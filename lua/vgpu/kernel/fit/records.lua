@@ -79,7 +79,7 @@ local function finish_batch(step, batch, models, report)
     return batch
   end
   local rows = library.argsort(columns(batch, C.VG_FIT_FINISHED_AT))[{ { 1, few } }]
-  local rest = finish_batch(step, library.take(batch, rows, 1), library.take(models, rows), report)
+  local rest = finish_batch(step, library.take(batch, rows, 1), values.computed(library.take(models, rows)), report)
   return batch:at(rows):set(rest)
 end
 
@@ -114,8 +114,12 @@ function records.run_pass(fit, problem, search, evaluate, offsets, report)
   for _, flag in ipairs { fit.is_least_squares, fit.has_floor, fit.scale_errors } do
     settings[#settings + 1] = flag and 1 or 0
   end
-  local function step(batch, models)
-    return routine("fit", { batch, evaluate(batch, models) }, settings)
+  local function step(batch, models) -- it uses the batch up
+    local sums = evaluate(batch, models)
+    local stepped = routine("fit", { batch, sums }, settings)
+    C.vg_release(batch)
+    C.vg_release(sums)
+    return stepped
   end
   local width, results = vector_at(C.VG_FIT_COVARIANCES + count + 1, count), {}
   local most = math.ceil(math.min(NUMBERS_IN_A_BATCH / width, MOST_LANES / fit.chunks))
