@@ -91,7 +91,8 @@ static bool record_routine(batch *b, const void *work) {
 }
 
 static outcome run_recorded(int device, routine_job j, int arity) {
-  use uses[4];
+  enum { MOST_OPERANDS = 3 };
+  use uses[MOST_OPERANDS + 1];
   int count = 0;
   for (const array *a = j.args; a < j.args + arity; a++) {
     if (shape_size(&a->shape) > 0) uses[count++] = reading(a->buffer, a->dtype);

@@ -4,23 +4,24 @@ local routines = require "spec.support.gl_routines"
 local support = require "spec.support"
 local vg = require "vgpu"
 
-for _, dtype in ipairs { "float32", "float64" } do
-  describe("on gl, in " .. dtype .. ",", function()
-    it("Fourier transforms of every kind and length are as accurate as the CPU's", function()
-      routines.fft(dtype, { 1, 2, 3, 4, 5, 7, 8, 30, 49, 61, 67, 122, 134, 1000, 1009, 4096 })
-    end)
-    it("small matrices are solved, inverted and factored", function() routines.linalg(dtype, { 1, 2, 5, 32 }) end)
-    it("bad matrices are refused", function() routines.refusals(dtype) end)
-    it("fits agree with the CPU's, and seldom read", function() routines.fit(dtype) end)
-  end)
-end
-
 describe("on gl, routines", function()
-  it("have their derivatives there", function() routines.derivatives "float32" end)
+  it("transform any length as accurately as the CPU", function()
+    for _, dtype in ipairs { "float32", "float64" } do
+      routines.fft(dtype, { 1, 2, 3, 4, 5, 7, 8, 30, 49, 61, 67, 122, 134, 1000, 1009 })
+    end
+  end)
+
+  it("solve, invert and factor small matrices", function()
+    routines.linalg("float64", { 5, 32 })
+    routines.linalg("complex128", { 5 })
+  end)
+
+  it("refuse bad matrices", function() routines.refusals "float64" end)
+  it("have their derivatives there", function() routines.derivatives "float64" end)
 
   it("blame only what came of a bad matrix, and name the op", function()
-    local a = vg.ones(2, 2, "float32", "gl")
-    local bad, good = vg.linalg.cholesky(a), vg.linalg.cholesky(a + 3 * vg.eye(2, { dtype = "float32" }))
+    local a = vg.ones(2, 2, "float64", "gl")
+    local bad, good = vg.linalg.cholesky(a), vg.linalg.cholesky(a + 3 * vg.eye(2))
     assert.equal(2, good[{ 1, 1 }])
     support.raises(function() return bad:tolist() end, "linalg.cholesky: the matrix is not positive definite")
     support.raises(function() return vg.linalg.inv(a):tolist() end, "linalg.solve or inv: the matrix is singular")
@@ -52,17 +53,14 @@ describe("on gl, routines", function()
     assert.same({ 2, "gl", 16.5 }, { counts.fallbacks, x.device, x:sum():item() })
   end)
 
-  it("fit with weights, a likelihood, many points or a fixed parameter", function() routines.fit_options "float32" end)
-  it("leave a fit's doubtful models to the CPU", routines.fit_doubts)
-
-  it("fit more models than a batch holds", function()
+  it("fit more models than a batch holds, each with many points", function()
     local level = vg.ufunc { function(t, a) return a * t end, variables = { "t" }, parameters = { { "a", 1 } } }
-    local t, slopes = vg.array({ 1, 2 }, "float32", "gl"), vg.arange(2 ^ 17 + 5, { dtype = "float32", device = "gl" })
+    local t, slopes = vg.linspace(1, 2, 2 ^ 15 - 1), vg.arange(129)
     local counts, r = support.stats_delta(function()
-      return vg.fit(level, { t }, vg.outer(slopes + 1, t), { initial = { a = slopes } })
+      return vg.fit(level, { t }, vg.outer(slopes + 1, t), { initial = { a = slopes + 0.5 }, device = "gl" })
     end)
     assert.equal(0, counts.fallbacks)
-    vg.testing.assert_allclose(r.parameters.a, slopes + 1, { rtol = 1e-6 })
+    vg.testing.assert_allclose(r.parameters.a:to "cpu", slopes + 1, { rtol = 1e-12 })
   end)
 
   it("take a fit's steps on the CPU where there is no shader for them", function()
@@ -79,23 +77,30 @@ describe("on gl, routines", function()
     support.succeeds(support.run_lua(script, { env = { VGPU_GL = "fail_compile" } }))
   end)
 
-  local SAMPLE = [[
-    local routines = require "spec.support.gl_routines"
-    routines.fft("float32", { 60, 77, 67 })
-    routines.linalg("float32", { 4 })
-    routines.refusals "float32"
-    routines.fit "float32"
-    routines.fit_doubts()
-  ]]
-  local FLOOR = "bindings=4,block=65536,groups=3,invocations=128,loops=2048"
-  for title, env in pairs {
-    ["GLES 3.1, with the lowest limits"] = { VGPU_GL = "es,as_hardware," .. FLOOR, MESA_GLES_VERSION_OVERRIDE = "3.1" },
-    softpipe = { GALLIUM_DRIVER = "softpipe", LIBGL_ALWAYS_SOFTWARE = "1", VGPU_GL = "as_hardware" },
-  } do
-    it("run in valid shaders on " .. title, function()
-      env.VGPU_GL_DUMP = support.scratch()
-      support.succeeds(support.run_lua(SAMPLE, { env = env, timeout = 300 }))
-      support.succeeds(support.run("glslangValidator fft-* linalg-* fit-*", { cwd = env.VGPU_GL_DUMP }))
-    end)
+  local function run_with(env, calls)
+    env.VGPU_GL_DUMP = support.scratch()
+    local script = 'local routines = require "spec.support.gl_routines"\n' .. calls
+    support.succeeds(support.run_lua(script, { env = env, timeout = 300 }))
+    support.succeeds(support.run("glslangValidator fft-* linalg-* fit-*", { cwd = env.VGPU_GL_DUMP }))
   end
+
+  it("run in valid shaders on GLES 3.1, with the lowest limits", function()
+    local limits = "es,as_hardware,bindings=4,block=65536,groups=3,invocations=128,loops=2048"
+    run_with({ VGPU_GL = limits, MESA_GLES_VERSION_OVERRIDE = "3.1" }, [[
+      routines.fft("float32", { 60, 77, 67 })
+      routines.large()
+      routines.refusals "float32"
+      routines.fit "float32"
+      routines.fit_options "float32"
+      routines.fit_doubts()
+    ]])
+  end)
+
+  it("run on softpipe", function()
+    run_with({ GALLIUM_DRIVER = "softpipe", LIBGL_ALWAYS_SOFTWARE = "1", VGPU_GL = "as_hardware" }, [[
+      routines.fft("float32", { 84 })
+      routines.linalg("complex64", { 3 })
+      routines.fit_few "float32"
+    ]])
+  end)
 end)

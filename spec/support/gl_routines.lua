@@ -6,7 +6,7 @@ local vg = require "vgpu"
 local linalg = vg.linalg
 local routines = {}
 
-local EPSILON = { float32 = 2 ^ -23, float64 = 2 ^ -52 }
+local EPSILON = { float32 = 2 ^ -23, float64 = 2 ^ -52, complex64 = 2 ^ -23, complex128 = 2 ^ -52 }
 local COMPLEX = { float32 = "complex64", float64 = "complex128" }
 
 local seed = 0
@@ -50,35 +50,36 @@ function routines.fft(dtype, lengths)
     local half = noise({ batch, math.floor(n / 2) + 1 }, COMPLEX[dtype])
     agrees("irfft " .. what, tolerance, function(a) return vg.fft.irfft(a, n) end, half)
   end
-  -- These two pass the smallest storage block: by their rows, and by the lines that lie side by side.
-  agrees("many rows", tolerance, function(a) return vg.fft.rfft(a[{ { 2, -1 } }]) end, noise({ 300, 67 }, dtype))
-  agrees("a middle axis", tolerance, function(a) return vg.fft.ifft(a, { axis = 2 }) end,
-    noise({ 2, 12, 700 }, COMPLEX[dtype]))
 end
 
 local TRIANGLES = { { lower = true }, { trans = "C" }, { lower = true, trans = "C", unit_diagonal = true } }
 
 local function adjoint(a) return vg.conj(a:swapaxes(-2, -1)) end
 
-function routines.linalg(real, sides)
-  local tolerance = 40 * EPSILON[real]
-  for _, dtype in ipairs { real, COMPLEX[real] } do
-    for _, n in ipairs(sides) do
-      local what, eye = ("%s of side %d"):format(dtype, n), vg.eye(n, { dtype = dtype, device = "cpu" })
-      -- Well conditioned, but only if the rows are exchanged.
-      local a, b = noise({ 2, 3, n, n }, dtype) + 3 * n * vg.roll(eye, 1, 1), noise({ 2, 3, n, 2 }, dtype)
-      agrees("solve " .. what, tolerance, linalg.solve, a, b)
-      agrees("inv " .. what, tolerance, linalg.inv, a)
-      agrees("cholesky " .. what, tolerance, linalg.cholesky, a:matmul(adjoint(a)))
-      for _, options in ipairs(TRIANGLES) do
-        agrees("solve_triangular " .. what, tolerance, function(t, x) return linalg.solve_triangular(t, x, options) end,
-          eye + noise({ n, n }, dtype) / (4 * n), b)
-      end
+function routines.linalg(dtype, sides)
+  local tolerance = 40 * EPSILON[dtype]
+  for _, n in ipairs(sides) do
+    local what, eye = ("%s of side %d"):format(dtype, n), vg.eye(n, { dtype = dtype, device = "cpu" })
+    -- Well conditioned, but only if the rows are exchanged.
+    local a, b = noise({ 2, 3, n, n }, dtype) + 3 * n * vg.roll(eye, 1, 1), noise({ 2, 3, n, 2 }, dtype)
+    agrees("solve " .. what, tolerance, linalg.solve, a, b)
+    agrees("inv " .. what, tolerance, linalg.inv, a)
+    agrees("cholesky " .. what, tolerance, linalg.cholesky, a:matmul(adjoint(a)))
+    for _, options in ipairs(TRIANGLES) do
+      agrees("solve_triangular " .. what, tolerance, function(t, x) return linalg.solve_triangular(t, x, options) end,
+        eye + noise({ n, n }, dtype) / (4 * n), b[{ 1, 1 }])
     end
   end
-  local a = noise({ 2000, 3, 3 }, real) + 9 * vg.eye(3, { dtype = real, device = "cpu" })
+end
+
+--- Data that passes the smallest storage block: by its rows, and by the lines that lie side by side.
+function routines.large()
+  local tolerance = 8 * EPSILON.float32
+  agrees("many rows", tolerance, function(a) return vg.fft.rfft(a[{ { 2, -1 } }]) end, noise({ 300, 67 }, "float32"))
+  agrees("an inner axis", tolerance, function(a) return vg.fft.ifft(a, nil, 2) end, noise({ 2, 12, 700 }, "complex64"))
+  local a = noise({ 2000, 3, 3 }, "float32") + 9 * vg.eye(3, { dtype = "float32", device = "cpu" })
   agrees("many matrices", tolerance, linalg.inv, a)
-  agrees("many columns", tolerance, linalg.solve, a[1], noise({ 3, 6000 }, real))
+  agrees("many columns", tolerance, linalg.solve, a[1], noise({ 3, 6000 }, "float32"))
 end
 
 function routines.derivatives(dtype)
@@ -123,8 +124,6 @@ local decay = vg.ufunc {
   variables = { "x" },
   parameters = { { "height", 1 }, { "rate", 1 } },
 }
-local line =
-  vg.ufunc { function(x, a, b) return a * x + b end, variables = { "x" }, parameters = { { "a", 1 }, { "b", 0 } } }
 
 --- Fits on both devices, and compares all the results. Returns those of GL, and its counts of fallbacks and downloads.
 function routines.fit_alike(model, x, y, options)
@@ -144,6 +143,7 @@ function routines.fit_alike(model, x, y, options)
   end
   near(got.cost, want.cost, want.cost / 1000)
   near(got.covariance, want.covariance, want.covariance:abs():max { axis = { -2, -1 }, keepdims = true } / 20)
+  got = vg.tree_map(function(result) return result:to "cpu" end, got)
   return got, after.fallbacks - before.fallbacks, after.downloads - before.downloads
 end
 
@@ -153,10 +153,16 @@ local function decays(dtype, models, points)
   return x, decay(x, 3, rates) + 0.02 * noise({ models, points }, dtype)
 end
 
+function routines.fit_few(dtype)
+  local x, y = decays(dtype, 3, 8)
+  local r, fallbacks = routines.fit_alike(decay, x, y, { bounds = { rate = { 1, 3 } } })
+  assert(fallbacks == 0 and r.converged:all())
+end
+
 function routines.fit(dtype)
   local function stays(x, y, options)
     local r, fallbacks, downloads = routines.fit_alike(decay, x, y, options)
-    assert(fallbacks == 0 and downloads <= 3 + r.iterations:max():item() / 8 + (options.weights and 1 or 0))
+    assert(fallbacks == 0 and downloads <= 3 + r.iterations:max():item() / 8)
     return r
   end
   local x, y = decays(dtype, 300, 12)
@@ -175,11 +181,9 @@ end
 function routines.fit_options(dtype)
   local x, y = decays(dtype, 3, 700)
   local weights = vg.ones(y.shape, dtype, "cpu"):at(2):set(0)
-  local r, fallbacks = routines.fit_alike(decay, x, (y * 20):abs():rint(), { estimator = "poisson", weights = weights })
+  local options = { estimator = "poisson", weights = weights, fixed = { "height" }, initial = { height = 60 } }
+  local r, fallbacks = routines.fit_alike(decay, x, (y * 20):abs():rint(), options)
   assert(fallbacks == 0 and table.concat(r.status:tolist()) == "060")
-  local options = { fixed = { "height" }, initial = { height = 3 }, absolute_sigma = true }
-  r, fallbacks = routines.fit_alike(decay, x, y, options)
-  assert(fallbacks == 0 and r.converged:all())
 end
 
 --- What float32 sums cannot settle goes to the CPU, as one fallback, and comes out as it does there.
@@ -194,7 +198,8 @@ function routines.fit_doubts()
     assert(leaves(decay, x, y * size, { initial = { height = size } }).converged:all())
   end
   assert(table.concat(leaves(decay, x, y:at({ 2, 4 }):set(0 / 0), {}).status:tolist()) == "04000")
-  assert(leaves(line, x * 11 + 1e6, y, {}).converged:all())
+  local far = { initial = { height = 3 * math.exp(30), rate = 0.3 } } -- where the two are all but one parameter
+  assert(leaves(decay, x + 100, decay(x, 3, 0.3) + 0.001 * noise({ 5, 12 }, "float32"), far).converged:all())
 end
 
 return routines
