@@ -206,7 +206,7 @@ end
 return function(problem, search)
   ---@type any
   local fit = ffi.gc(ffi.new("vg_fit"), C.vg_fit_end_pass) -- in case a pass is cut short
-  local models, results = problem.axes.models or 1, nil
+  local models, results = problem.axes.models or 1, {}
   describe(fit, problem, search)
   screen.show_progress("fit", models, search.progress, function(report)
     local on_gpu = search.device ~= "cpu" and models > 0
