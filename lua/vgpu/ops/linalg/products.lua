@@ -12,8 +12,6 @@ local values = require "vgpu.core.values"
 local library, tensor, show_shape = registry.library, values.tensor, arguments.show_shape
 local define = registry.definer("products")
 
-local LONG_ROW = 32 -- enough to fill the vectors of a product
-
 local matmul = define("matmul(a, b)", "The matrix product, with leading axes broadcast.", function(a, b)
   return (engine.make(engine.C.vg_matmul, values.operand(a), values.operand(b)))
 end)
@@ -30,26 +28,14 @@ define("dot(a, b)", "The sum of products over the last axis of a and the last bu
     end
     return library.squeeze(matmul(library.expand_dims(a, added), b), -2)
   end
-  local shape, columns = a.shape, b.shape
-  local inner = table.remove(columns, #columns - 1)
-  if table.remove(shape) ~= inner then
+  if a.shape[a.ndim] ~= b.shape[b.ndim - 1] then
     errors.raise(
       "cannot multiply the shapes %s and %s: their inner sizes differ",
       show_shape(a.shape),
       show_shape(b.shape)
     )
   end
-  local rows = arguments.size(shape)
-  local product
-  if rows < inner and columns[#columns] >= LONG_ROW then -- the result is cheaper to put in order than b
-    product = library.moveaxis(matmul(library.reshape(a, { rows, inner }), b), -2, 1)
-  else
-    product = matmul(a, library.reshape(library.moveaxis(b, -2, 1), { inner, arguments.size(columns) }))
-  end
-  for _, size in ipairs(columns) do
-    shape[#shape + 1] = size
-  end
-  return library.reshape(product, shape)
+  return library.tensordot(a, b, { -1, -2 })
 end)
 
 define("outer(a, b)", "The matrix of every element of a times every element of b.", function(a, b)
