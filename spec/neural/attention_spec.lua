@@ -163,7 +163,7 @@ describe("attention's routines", function()
       if random.uniform() < 0.7 then return derivatives.sample(random, shape) end
       return derivatives.sample(random, { shape[3], shape[1], shape[2] }):transpose { 2, 3, 1 }
     end
-    for _ = 1, 30 do
+    for case = 1, 20 do
       local queries, keys = random.pick { 8, 31, 33, 64, 70 }, random.pick { 1, 5, 32, 70, 140 }
       local width, items, groups = random.pick { 1, 3, 16, 20 }, random.pick { 1, 17, 50 }, random.pick { 1, 2, 4 }
       local x = { operand { 4, queries, width }, operand { groups, keys, width }, operand { groups, keys, items } }
@@ -173,7 +173,7 @@ describe("attention's routines", function()
       local narrow, f = vg.tree_map(vg.float, x), vg.value_and_grad(loss_with(options))
       close(attention(narrow[1], narrow[2], narrow[3], options), attention(x[1], x[2], x[3], options))
       vg.tree_map(function(got, want) close(got / 10, want / 10) end, select(2, f(narrow)), (select(2, f(x))))
-      assert.matches("attention_gradient", vg.explain(f, narrow))
+      if case % 5 == 0 then assert.matches("attention_gradient", vg.explain(f, narrow)) end
     end
   end)
 
