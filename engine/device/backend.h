@@ -27,7 +27,6 @@ typedef struct {
   const char *name;
   const int64_t *settings;
   bool (*run_on_host)(const array *result, const array *args, const int64_t *settings);
-  const char *op, *line; // for an error that is found later, as in a range_check
 } routine_work;
 
 // `device` counts the back end's own devices from 1.

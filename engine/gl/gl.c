@@ -105,18 +105,20 @@ static outcome run_routine(int device, const routine_work *work, const array *re
   static const struct {
     const char *name;
     int arity;
+    bool may_refuse;
     routine_recorder *record;
-  } known[] = {{"sort", 1, sort_record},
-               {"argsort", 1, argsort_record},
-               {"searchsorted", 2, search_record},
-               {"fft", 1, fft_record},
-               {"fit", 2, fit_record},
-               {"linalg.lu", 1, lu_record},
-               {"linalg.solve", 3, solve_record},
-               {"linalg.cholesky", 1, cholesky_record}};
+  } known[] = {{"sort", 1, false, sort_record},
+               {"argsort", 1, false, argsort_record},
+               {"searchsorted", 2, false, search_record},
+               {"fft", 1, false, fft_record},
+               {"fit", 2, false, fit_record},
+               {"linalg.lu", 1, true, lu_record},
+               {"linalg.solve", 3, true, solve_record},
+               {"linalg.cholesky", 1, true, cholesky_record}};
   for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
-    if (strcmp(work->name, known[i].name) == 0)
-      return run_recorded(device, (routine_job){known[i].record, work, result, args}, known[i].arity);
+    if (strcmp(work->name, known[i].name) != 0) continue;
+    outcome done = run_recorded(device, (routine_job){known[i].record, work, result, args}, known[i].arity);
+    return done == RAN && known[i].may_refuse && !matrices_accepted(work, result, args) ? FAILED : done;
   }
   return DECLINED;
 }

@@ -1,5 +1,6 @@
 // LU and Cholesky factors of small matrices, and solutions from them (see shaders/linalg.glsl). A matrix that is
-// refused is noted in the table of checks, so nothing waits for the verdict.
+// refused is noted in the table of checks, as the complement of the least failure (see ir/matrices.h).
+#include "gl/copy.h"
 #include "gl/glsl.h"
 #include "gl/routines.h"
 #include "gl/slabs.h"
@@ -56,17 +57,15 @@ static bool record_slab(const slab *s, void *given) {
                                        sizeof u / 4, j->subject.dtype, u.count * work});
 }
 
-// Outside a trace nothing says which function asked.
-static const char *op_to_blame(const job *j, const routine_work *work) {
-  if (work->op) return work->op;
-  if (j->subject.method == CHOLESKY) return "linalg.cholesky";
-  return j->subject.method == SOLVE && j->words.option & TRIANGULAR ? "linalg.solve_triangular" : "linalg.solve or inv";
+static shape batch_of(const routine_work *work, const array *args) {
+  shape matrices = args->shape;
+  matrices.ndim -= work->settings[SETTING_COMPLEX] ? 3 : 2;
+  return matrices;
 }
 
 static bool record(batch *b, method how, const routine_work *work, const array *result, const array *args) {
   int parts = work->settings[SETTING_COMPLEX] ? 2 : 1;
-  shape matrices = args->shape;
-  matrices.ndim -= 1 + parts;
+  shape matrices = batch_of(work, args);
   int64_t n = matrices.dims[matrices.ndim], count = shape_size(&matrices);
   if (n > LARGEST_SIDE || count > MOST_MATRICES) return false;
 
@@ -89,9 +88,7 @@ static bool record(batch *b, method how, const routine_work *work, const array *
 
   j.program = program_get(b->gpu, &(recipe){"linalg", write_linalg, &j.subject, .subject_bytes = sizeof j.subject});
   if (!j.program) return false;
-  range_check check = matrix_check(&matrices);
-  check.op = op_to_blame(&j, work), check.line = work->line;
-  j.words.check_slot = checks_reserve(b->gpu, &check, 1, &b->verdict);
+  j.words.check_slot = checks_reserve(b->gpu, &(range_check){.purpose = CHECK_MATRIX}, 1, &b->verdict);
   return j.words.check_slot >= 0 && slabs_record(b, &plan, record_slab, &j);
 }
 
@@ -105,4 +102,15 @@ bool solve_record(batch *b, const routine_work *work, const array *result, const
 
 bool cholesky_record(batch *b, const routine_work *work, const array *result, const array *args) {
   return record(b, CHOLESKY, work, result, args);
+}
+
+bool matrices_accepted(const routine_work *work, const array *result, const array *args) {
+  copy *c = copy_of(result->buffer);
+  bool refused = false;
+  if (gpu_lock(c->gpu)) {
+    refused = verdict_settle(c->gpu, &c->verdict) && c->verdict.failed && c->verdict.check.purpose == CHECK_MATRIX;
+    gpu_unlock(c->gpu);
+  }
+  shape matrices = batch_of(work, args);
+  return refused ? matrix_fail(~(uint32_t)c->verdict.value, &matrices) : c->remote.calls->check(&c->remote);
 }

@@ -12,6 +12,9 @@ typedef bool routine_recorder(batch *b, const routine_work *work, const array *r
 // Sorts and searches decline a row that does not fit a storage block at 8 bytes an element.
 routine_recorder sort_record, argsort_record, search_record;
 routine_recorder fft_record, lu_record, solve_record, cholesky_record, fit_record;
+// Waits for the verdict on an LU, a solution or a Cholesky factor. Programs test a matrix by catching that call's
+// error, so it cannot be left until the result is read.
+bool matrices_accepted(const routine_work *work, const array *result, const array *args);
 
 // Sorts `count` pairs of words by the first, which is under 2^bits, stably. The pairs must fit one block.
 typedef struct {

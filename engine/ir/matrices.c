@@ -2,8 +2,6 @@
 
 #include "base/error.h"
 
-enum { MOST_KEPT_AXES = 4 };
-
 bool matrix_fail(int64_t failure, const shape *batch) {
   static const char *const complaints[VERDICT_COUNT] = {
       [NOT_FINITE] = "is not finite: it holds NaN, inf or a magnitude that overflows",
@@ -21,15 +19,4 @@ bool matrix_fail(int64_t failure, const shape *batch) {
     item /= batch->dims[d];
   }
   return refuse("%s %s of the batch %s", subject, show_shape(&place).chars, complaints[found]);
-}
-
-// The check has no bounds, so their room keeps the batch's shape. A batch of more axes is seen as flat.
-range_check matrix_check(const shape *batch) {
-  shape kept = batch->ndim <= MOST_KEPT_AXES ? *batch : (shape){1, {shape_size(batch)}};
-  return (range_check){kept.dims[0], kept.dims[1], kept.dims[2], kept.dims[3], CHECK_MATRIX, .axis = kept.ndim};
-}
-
-bool matrix_check_fail(const range_check *check, double value) {
-  return matrix_fail(~(uint32_t)value,
-                     &(shape){(int)check->axis, {check->wrap, check->low, check->high, check->origin}});
 }

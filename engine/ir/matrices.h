@@ -1,7 +1,6 @@
 // What the routines of linear algebra ask of a device, and how they refuse a matrix.
 #pragma once
 #include "base/shape.h"
-#include "ir/op.h"
 
 // The settings: whether the elements are complex, and then the method's own option.
 enum { SETTING_COMPLEX, SETTING_OPTION };
@@ -22,6 +21,3 @@ typedef enum {
 
 // A failure is the matrix's place in the batch, times VERDICT_COUNT, plus its verdict. This sets the error for one.
 bool matrix_fail(int64_t failure, const shape *batch);
-// The check of a device that finds failures later. Its value is the complement of the least, as a uint32.
-range_check matrix_check(const shape *batch);
-bool matrix_check_fail(const range_check *check, double value);

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "ir/matrices.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -34,7 +33,6 @@ static bool explain(const range_check *check, double value) {
   number_text shown = show_number(value);
   const char *x = shown.chars;
   int64_t axis = check->axis + 1, size = check->wrap - 1;
-  if (check->purpose == CHECK_MATRIX) return matrix_check_fail(check, value);
   if (check->purpose == CHECK_EXPONENT) return refuse("an integer cannot be raised to the negative power %s", x);
   if (check->purpose == CHECK_STEPS) return refuse("the loop was still going after max_steps steps");
   if (check->purpose == CHECK_PARAMETER)

@@ -76,7 +76,7 @@ typedef enum {
   CHECK_RANGE_END, // `axis` is 0 for its start, and 1 for its end
   CHECK_LENGTHS,
   CHECK_NOT_EMPTY, // `axis` is the reducer
-  CHECK_MATRIX,    // see ir/matrices.h
+  CHECK_MATRIX,    // a GPU's own: see gl/linalg.c
 } check_purpose;
 
 // Turns a run-time value x of any dtype into an integer that is known to be in range:

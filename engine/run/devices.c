@@ -165,7 +165,7 @@ bool device_routine(int device, const routine_call *call, const array *result, c
     gauge_add(device == DEVICE_CPU ? &stats.cpu_calls : &stats.gpu_calls, 1);
     return call->routine->run_in_parts(device, result, args, call->settings);
   }
-  const routine_work work = {call->routine->name, call->settings, call->routine->run, call->op, call->line};
+  const routine_work work = {call->routine->name, call->settings, call->routine->run};
   DISPATCH(run_routine, work.name, &work, result, args);
 }
 

@@ -91,16 +91,14 @@ function routines.derivatives(dtype)
   agrees("the gradient", 100 * EPSILON[dtype], vg.grad(loss), a)
 end
 
---- The errors are the CPU's, but they come when the result is read.
+--- The errors are the CPU's.
 function routines.refusals(dtype)
   local function refuses(words, f, ...)
     local operands = vg.tree_map(function(x) return x:astype(dtype) end, { ... })
     local _, want = pcall(function() return vg.eval(f(unpack(operands))) end)
     assert(tostring(want):find(words, 1, true), tostring(want))
     local before = vg.stats()
-    local _, got = pcall(function()
-      return (f(unpack(vg.tree_map(function(x) return x:to("gl") end, operands))) + 1):tolist()
-    end)
+    local _, got = pcall(f, unpack(vg.tree_map(function(x) return x:to("gl") end, operands)))
     assert(tostring(got):find(words, 1, true), tostring(got))
     assert(vg.stats().fallbacks == before.fallbacks)
   end
