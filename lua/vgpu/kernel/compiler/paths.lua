@@ -13,7 +13,8 @@ local paths = {}
 ---@field whole? vgpu.Tensor its condition from the root, once that has been made
 ---@field share number how much of its parent it is, were every test a coin toss: paths whose shares make 1 cover it
 
-local SMALLEST_SHARE = 2 ^ -40 -- below this, sums of shares are not exact
+-- Products of its multiples are exact. Any other share counts as unknown, since one just short of 1 might round to 1.
+local SMALLEST_SHARE = 2 ^ -26
 
 ---@param active vgpu.Tensor
 ---@return vgpu.Path
@@ -46,8 +47,9 @@ local function share_of(path, ancestor)
   local share = 1
   while path ~= ancestor do
     share, path = share * path.share, path.parent
+    if share % SMALLEST_SHARE ~= 0 then return 0 / 0 end
   end
-  return share >= SMALLEST_SHARE and share or 0 / 0
+  return share
 end
 
 ---@param a vgpu.Path
