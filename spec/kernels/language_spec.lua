@@ -158,6 +158,34 @@ tensors.on_each_device("a `for` that is too long to unroll", function(device)
   end)
 end)
 
+describe("a long chain of tests", function()
+  it("does not take along the points that pass them all", function()
+    for _, length in ipairs { 20, 27, 54, 64 } do
+      agrees(function(x) -- the first shift at which two lists match
+        local text = {}
+        for k = 1, length do text[k] = k + x end
+        for shift = 1, 2 * x do
+          for k = 1, length do
+            if text[k] ~= k + shift then goto continue end
+          end
+          do return shift end
+          ::continue::
+        end
+        return 0
+      end)
+    end
+  end)
+end)
+
+describe("a known whole number above 2^51", function()
+  it("keeps its low bits", function()
+    local function f(n) return (n > 2 and 2 ^ 53 - 1 or 2 ^ 52 + 1) % 8 + (2 ^ 52 + 1 + n) % 4 * 10 end
+    agrees(f)
+    in_float32()
+    agrees(f, XS, 0, "int32")
+  end)
+end)
+
 describe("assert and error in a kernel", function()
   local check = getfenv(0).assert -- Lua's own
 

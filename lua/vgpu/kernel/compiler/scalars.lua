@@ -125,7 +125,9 @@ end
 ---@param x vgpu.Scalar a number
 ---@return vgpu.Tensor
 function scalars.word(x)
-  if x.kind == "static" then return constant(bit.tobit(x.value), "int32") end
+  if x.kind == "static" then -- tobit itself ends at 2^51
+    return constant(bit.tobit(x.value % 1 == 0 and x.value % WORDS or x.value), "int32")
+  end
   return x.bits or x.kind == "int" and x.node or library.astype(library.rint(x.node), "int32")
 end
 
