@@ -25,6 +25,15 @@ local function blocks_of(text, language)
   return blocks
 end
 
+-- The set of names by which a link can reach the page's headings.
+local function anchors_of(text)
+  local anchors = {}
+  for heading in ("\n" .. text:gsub("```.-```", "")):gmatch("\n#+ ([^\n]*)") do
+    anchors[heading:lower():gsub("[^%w_ \128-\255-]", ""):gsub(" ", "-")] = true
+  end
+  return anchors
+end
+
 -- The blocks run in order as one script, whose line numbers are the page's. One that has "-->" comments must print
 -- exactly those; any other may print what it likes.
 local function check_script(page, blocks)
@@ -74,9 +83,12 @@ for page in listed("ls README.md; find docs -name '*.md' | sort") do
     if #script > 0 then it("has code that prints what it shows", function() check_script(page, script) end) end
     if #session > 0 then it("shows what the prompt answers", function() check_session(session) end) end
 
-    it("links only to files that exist", function()
-      for target in text:gsub("```.-```", ""):gsub("`[^`\n]*`", ""):gmatch("%]%(([^)#:%s]+)[)#]") do
-        assert(io.open(page:gsub("[^/]*$", "") .. target), ("%s links to %s"):format(page, target)):close()
+    it("links only to files and headings that exist", function()
+      for target, anchor in text:gsub("```.-```", ""):gsub("`[^`\n]*`", ""):gmatch("%]%(([^)#:%s]*)#?([^):%s]*)%)") do
+        local path = target == "" and page or page:gsub("[^/]*$", "") .. target
+        local message = ("%s links to %s#%s"):format(page, target, anchor)
+        assert(io.open(path), message):close()
+        assert(anchor == "" or anchors_of(support.read_file(path))[anchor], message)
       end
     end)
   end)
