@@ -6,8 +6,8 @@
 # make reference rewrites docs/reference.md and the editor definitions
 # make install   copies the module, the command and the C library under PREFIX; `make rock` packs the latest commit
 # make bundle    packs vgpu, LuaJIT and the libraries into one archive, for a machine that has only a GL driver
-# docs/guide/building.md has the rest: test-asan, test-tsan, test-luajit, fuzz, cross, musl and gl-stats.
-# Those, demo, test, bench and lint first install the Debian packages that they lack.
+# docs/guide/building.md has the rest: test-asan, test-tsan, test-luajit, bench-layers, fuzz, cross, musl and gl-stats.
+# All but gl-stats first install the Debian packages that they lack, as do demo, test, bench, lint and bundle.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
