@@ -161,12 +161,12 @@ end)
 describe("a long chain of tests", function()
   it("does not take along the points that pass them all", function()
     for _, length in ipairs { 20, 27, 54, 64 } do
-      agrees(function(x) -- the first shift at which two lists match
+      agrees(function(x) -- the first shift at which one list covers another
         local text = {}
         for k = 1, length do text[k] = k + x end
         for shift = 1, 2 * x do
           for k = 1, length do
-            if text[k] ~= k + shift then goto continue end
+            if text[k] > k + shift then goto continue end
           end
           do return shift end
           ::continue::
@@ -174,6 +174,21 @@ describe("a long chain of tests", function()
         return 0
       end)
     end
+  end)
+end)
+
+describe("a count that an inner function moves", function()
+  it("has not run out where no turn has set it", function()
+    in_float32()
+    agrees(function(x)
+      local count, n = 1, 0
+      local function bump() count = count + 1 end
+      repeat
+        n = n + 1
+        for _ = x % 4 - 1, 0, -0.5 do bump() end
+      until n >= 5 or x > 2
+      return count
+    end)
   end)
 end)
 

@@ -273,6 +273,11 @@ end
 
 local NODE_DTYPES = { int = "int32", array = "int32", bool = "bool", maybe = "bool" }
 
+-- As near to 0 as the form allows: a count at the end of its range would seem to have run out.
+local function placeholder(form)
+  return static(math.max(form.low or 0, math.min(form.high or 0, 0)))
+end
+
 ---Appends the nodes of x in a form. Where x has nothing to give, or is nil, they are valid placeholders.
 ---@param nodes vgpu.Tensor[]
 ---@param x vgpu.Scalar?
@@ -287,7 +292,7 @@ function scalars.flatten(nodes, x, form, dtype)
   end
   if form.kind ~= "maybe" then
     local own_dtype = NODE_DTYPES[form.kind] or form.double and "float64" or dtype
-    x = x and (x.node or scalars.is_number(x) or scalars.is_boolean(x)) and x or static(form.low or 0)
+    x = x and (x.node or scalars.is_number(x) or scalars.is_boolean(x)) and x or placeholder(form)
     nodes[#nodes + 1] = node_as(x, own_dtype)
     if form.double then nodes[#nodes + 1] = node_as(x, "float32") end
     if form.bits then nodes[#nodes + 1] = scalars.word(scalars.is_number(x) and x or static(0)) end
