@@ -120,6 +120,84 @@ describe("a kernel's own tables", function()
     end)
     raises(function() return write(vg.array { 1, 3 }):tolist() end, "nil", "line")
   end)
+
+  it("fail at a write past their end, though only what they lack is read", function()
+    for _, read in ipairs { function(t) return #t end, function(t) return t[3] or 0 end } do
+      local function f(k)
+        local t = { 1, 2 }
+        t[k] = 5
+        return read(t)
+      end
+      agrees(f, { 1, 2 })
+      raises(function() return vg.vectorize(f)(vg.array { 1, 3 }):tolist() end, "outside", "line")
+    end
+  end)
+
+  it("go to __index at just the points that lack the key", function()
+    local function tenfold(_, k) return 10 * k end
+    local captured = setmetatable({ 1, [3] = 2 }, { __index = tenfold })
+    agrees(function(x)
+      local options = setmetatable({}, { __index = { size = 7 } })
+      if x > 2 then options.size = x end
+      return options.size or -1
+    end)
+    agrees(function(x) return setmetatable({ 1, 2 }, { __index = tenfold })[x] or -1 end)
+    agrees(function(x) return captured[x] or -1 end)
+    agrees(function(x) return select(2, unpack(setmetatable({ x }, { __index = tenfold }), 1, 2)) or x end)
+    agrees(function(x)
+      local misses = 0
+      local function miss()
+        misses = misses + 1
+        return 1
+      end
+      local lazy, full = setmetatable({ 4 }, { __index = miss }), { size = 2 }
+      return (x > 2 and lazy or full).size + 10 * lazy[x] + 100 * misses
+    end)
+  end)
+
+  it("fail if ipairs or pairs would take other turns than were counted", function()
+    local function visits(iterate, change)
+      return function(x)
+        local t, count = { x, 2, 3 }, 0
+        for i in iterate(t) do
+          count = count + 1
+          if i == 1 then change(t, x) end
+        end
+        return count
+      end
+    end
+    local function append(t, x) if x > 2 then table.insert(t, x) end end
+    local function drop(t, x) if x > 2 then t[3] = nil end end
+    for _, f in ipairs { visits(ipairs, append), visits(ipairs, drop), visits(pairs, drop) } do
+      agrees(f, { 1, 2 })
+      raises(function() return vg.vectorize(f)(vg.array(XS)):tolist() end, "gained or lost", "line")
+    end
+    agrees(visits(ipairs, function(t) t[1], t.seen = nil, true end))
+    agrees(visits(pairs, function(t) t[1] = nil end))
+  end)
+
+  it("have no entry that ipairs, pairs or table.remove mistakes", function()
+    local gapped = { 1, 2, nil, 4 }
+    agrees(function(x)
+      for _ in ipairs(gapped) do x = x + 1 end
+      return x
+    end)
+    raises(function()
+      vg.vectorize(function(x)
+        for _, entry in pairs { [true] = 1 } do x = x + entry end
+        return x
+      end)
+    end, "boolean for a key")
+    local remove = vg.vectorize(function(x) return table.remove { [0] = 5, x > 2 and x or nil } or 0 end)
+    raises(function() return remove(vg.array(XS)):tolist() end, "entry at 0")
+  end)
+
+  it("give select all the values from a run-time position on", function()
+    agrees(function(x)
+      local first, second = select(x < 4 and x or 3 - x, 10, 20, 30)
+      return first + (second or 0.5)
+    end)
+  end)
 end)
 
 tensors.on_each_device("a `for` that is too long to unroll", function(device)

@@ -20,14 +20,20 @@ function assertions.begin(cx)
   objects.set(cx, cx.globals, RUN_OUT, scalars.static(false))
 end
 
+---Makes a check count even if nothing else reads it.
+---@param cx vgpu.Compilation
+---@param zero vgpu.Tensor what it gives
+function assertions.keep(cx, zero)
+  local sum = library.add(scalars.node_as(objects.get(cx.state, cx.globals, SUM), "int32"), zero)
+  objects.set(cx, cx.globals, SUM, scalars.int(sum))
+end
+
 local function fail_unless(cx, holds, message, otherwise)
   if holds.kind == "static" and holds.value then return end
   local words = message and scalars.is_static(message, "string") and message.value:sub(1, LONGEST_MESSAGE) or otherwise
   local fails = library.logical_and(paths.condition(cx.path), library.logical_not(scalars.node_as(holds, "bool")))
   local place = bytecode.place(cx.frame.prototype, cx.frame.pc)
-  local zero = engine.make(engine.C.vg_check_assertion, fails, ("%s, %s"):format(words, place))
-  local sum = library.add(scalars.node_as(objects.get(cx.state, cx.globals, SUM), "int32"), zero)
-  objects.set(cx, cx.globals, SUM, scalars.int(sum))
+  assertions.keep(cx, engine.make(engine.C.vg_check_assertion, fails, ("%s, %s"):format(words, place)))
 end
 
 ---@param cx vgpu.Compilation

@@ -19,6 +19,7 @@ local SHORT_END, SMALL_STEP = 2 ^ 31 - 128, 8
 ---@field turn fun(carried: vgpu.Tensor[]): vgpu.Scalar, vgpu.Tensor[], vgpu.Scalar gives the variable, the next
 ---carries, and whether there is another turn
 ---@field has_run_out? fun(): vgpu.Tensor after the last turn: whether int32's end cut the loop short
+---@field check_turn? fun(counted: vgpu.Scalar, goes_on: vgpu.Scalar) for the points that come to the end of a turn
 ---@field values? number[] all that it takes, if those are known and few
 ---@field most_turns? integer
 ---@field known_turns? number roughly, if its bounds are known

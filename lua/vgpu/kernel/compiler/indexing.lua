@@ -6,6 +6,7 @@
 local arguments = require "vgpu.core.arguments"
 local arithmetic = require "vgpu.kernel.compiler.arithmetic"
 local arrays = require "vgpu.kernel.compiler.arrays"
+local assertions = require "vgpu.kernel.compiler.assertions"
 local bit = require "bit"
 local library = require("vgpu.names.registry").library
 local objects = require "vgpu.kernel.compiler.objects"
@@ -39,6 +40,10 @@ end
 local function both(a, b)
   if a.kind == "static" then return a.value and b or a end
   return b.kind == "static" and both(b, a) or { kind = "bool", node = library.logical_and(a.node, b.node) }
+end
+
+local function may_be_nil(x)
+  return scalars.same(x, NIL) or x.kind == "maybe" and (not x.absent or scalars.same(x.absent, NIL))
 end
 
 local function is_object(x, object)
@@ -95,7 +100,7 @@ function indexing.metamethod(cx, x, event)
   local found = for_its_object(cx, x, function(object)
     local meta = object.outer and cx:admit(getmetatable(object.outer), nil, object.snapshot)
       or objects.get(cx.state, object, objects.METATABLE)
-    return meta.kind == "table" and indexing.get(cx, meta, static(event)) or NIL
+    return meta.kind == "table" and indexing.get(cx, meta, static(event), true) or NIL
   end)
   return not scalars.same(found, NIL) and found or nil
 end
@@ -105,10 +110,19 @@ local function get_known(cx, object, key)
   if not object.outer or x.kind ~= "static" or type(x.value) ~= "number" then
     cx.picking_turns = bit.bor(cx.picking_turns, key.turns or 0)
   end
-  local inherited = x == NIL and not object.outer and indexing.metamethod(cx, object.table, "__index")
-  if not inherited then return x end
-  if inherited.kind == "table" and inherited ~= object.table then return indexing.get(cx, inherited, key) end
-  return cx:call(inherited, { object.table, key })[1] or NIL
+  return x
+end
+
+-- x, or where that is nil, what __index gives.
+local function or_inherited(cx, object, key, x)
+  local index = may_be_nil(x) and indexing.metamethod(cx, object.table, "__index")
+  if not index then return x end
+  local is_nil, path = arithmetic.equal(cx, x, NIL), cx.path
+  cx.path = is_nil.node and paths.narrow(path, is_nil.node, false) or path
+  local inherited = index.kind == "table" and index ~= object.table and indexing.get(cx, index, key)
+    or cx:call(index, { object.table, key })[1]
+  cx.path = path
+  return choose(cx, is_nil, inherited or NIL, x.kind == "maybe" and x.value or x)
 end
 
 local function as_array(cx, object, numbers)
@@ -150,7 +164,7 @@ function indexing.unpack(cx, x, first, last)
     cx:refuse("a list of more than %d values", MOST_CHOICES)
   end
   for k = is_known and first.value or 1, is_known and last.value or 16 do
-    items[#items + 1] = is_known and indexing.get(cx, x, static(k)) or unknown(cx)
+    items[#items + 1] = is_known and indexing.get(cx, x, static(k), true) or unknown(cx)
   end
   return items
 end
@@ -179,17 +193,20 @@ end
 ---@param cx vgpu.Compilation
 ---@param x vgpu.Scalar
 ---@param key vgpu.Scalar
+---@param is_raw? boolean whether to leave __index out
 ---@return vgpu.Scalar
-function indexing.get(cx, x, key)
+function indexing.get(cx, x, key, is_raw)
   if x.kind == "maybe" and (x.value.kind == "table" or is_array(x.value)) then
-    return scalars.choose(x.node, indexing.get(cx, x.value, key), NIL, cx.dtype)
+    return scalars.choose(x.node, indexing.get(cx, x.value, key, is_raw), NIL, cx.dtype)
   end
   local name = scalars.is_static(key, "string") and key.value
   if is_array(x) then return name and array_field(cx, x, name) or arrays.read(cx, indexing.part(cx, x, key)) end
   if x.kind ~= "table" then cx:refuse(name and "the field '%s' of %s" or "%s %s", name or "indexing", describe(x)) end
   key = checked_key(cx, key)
   return for_its_object(cx, x, function(object)
-    return get_from(cx, object, key)
+    local own = get_from(cx, object, key)
+    local has_inherited = object.outer and key.kind == "static" -- the snapshot reads through __index
+    return (is_raw or has_inherited) and own or or_inherited(cx, object, key, own)
   end)
 end
 
@@ -213,17 +230,13 @@ function indexing.write(cx, part, how, x)
   end
 end
 
--- True. Whatever depends on it fails on this path where `is_missing`.
-local function unless_missing(cx, is_missing)
-  return { kind = "bool", node = library.equal(arithmetic.fail_where(cx, is_missing), 0) }
-end
-
 local function put(cx, object, key, x, condition)
   local old = objects.get(cx.state, object, key)
   if old == NIL and type(key) == "number" then
     cx.oldest_grown = math.min(cx.oldest_grown, object.made_at or 0)
     object.grows_by_turns = object.grows_by_turns or cx.loop_depth > object.loop_depth
   end
+  if may_be_nil(old) or may_be_nil(x) then object.resizes = (object.resizes or 0) + 1 end
   objects.set(cx, object, key, choose(cx, condition, x, old))
 end
 
@@ -249,7 +262,7 @@ local function set_at_run_time(cx, object, key, x, condition)
   end
   if not is_covered then
     local is_missing = library.logical_and(scalars.node_as(condition, "bool"), library.logical_not(found))
-    condition = both(condition, unless_missing(cx, is_missing))
+    assertions.keep(cx, arithmetic.fail_where(cx, is_missing))
   end
   for i, k in ipairs(keys) do
     put(cx, object, k, x, both(condition, hits[i]))
@@ -261,9 +274,9 @@ end
 ---@param key vgpu.Scalar
 ---@param value vgpu.Scalar
 function indexing.set(cx, x, key, value)
-  local is_there = scalars.TRUE
   if x.kind == "maybe" and x.value.kind == "table" then
-    x, is_there = x.value, unless_missing(cx, library.logical_not(x.node))
+    assertions.keep(cx, arithmetic.fail_where(cx, library.logical_not(x.node)))
+    x = x.value
   end
   if is_array(x) and not scalars.is_static(key, "string") then
     return indexing.write(cx, indexing.part(cx, x, key), "set", value)
@@ -276,7 +289,7 @@ function indexing.set(cx, x, key, value)
       cx:refuse("a write to %s from outside the kernel (write to a Ref in a vg.kernel)", describe(object.table))
     end
     if indexing.metamethod(cx, object.table, "__newindex") then cx:refuse("a write to a table that has __newindex") end
-    local condition = both(is_there, is_object(x, object))
+    local condition = is_object(x, object)
     if key.kind == "static" then put(cx, object, key.value, value, condition) end
     if key.kind ~= "static" and not object.is_vague then set_at_run_time(cx, object, key, value, condition) end
   end

@@ -13,6 +13,7 @@ local compile_loop = require "vgpu.kernel.compiler.loops"
 local make_counter = require "vgpu.kernel.compiler.counters"
 local opcodes = require "vgpu.kernel.compiler.opcodes"
 local pairs = require "vgpu.core.pairs"
+local paths = require "vgpu.kernel.compiler.paths"
 local scalars = require "vgpu.kernel.compiler.scalars"
 local states = require "vgpu.kernel.compiler.states"
 local unroll = require "vgpu.kernel.compiler.unrolling"
@@ -82,9 +83,14 @@ function interpreter.call(cx, callee, args)
     if results then return results end
     closure = closure_of(f, cx.frame.closure.snapshot)
   end
-  closures.save(cx, cx.state)
+  local state = cx.state
+  closures.save(cx, state)
+  local others = cx.path ~= state.path and states.fork(state, state.path) -- __index may run for only some points
   local results = inline(cx, closure, args, cx:notes("call"))
-  closures.restore(cx.state)
+  if others then
+    state.cells = states.merge_cells(paths.condition(cx.path, state.path), state.cells, others.cells, cx.dtype)
+  end
+  closures.restore(state)
   return results
 end
 
@@ -167,12 +173,16 @@ end
 local run
 
 -- `bind` sets the variables of a `for`.
-local function turn_runner(cx, first, last, bind)
+local function turn_runner(cx, first, last, bind, counter)
   local frame = cx.frame
   return function(state, counted, goes_on)
     cx.state, cx.path, frame.pc = state, state.path, first - 1
     if bind then bind(state, counted) end
-    local leaving, again = run(cx, first, last, state, goes_on), bind and NEXT_TURN or first
+    local function end_turn()
+      if counter.check_turn then counter.check_turn(counted, goes_on) end
+      return goes_on
+    end
+    local leaving, again = run(cx, first, last, state, bind and end_turn), bind and NEXT_TURN or first
     local going_round = leaving[again]
     leaving[again] = nil
     return going_round, leaving
@@ -196,7 +206,7 @@ local function run_for(cx, i, state, jump, counter, variables, must_unroll)
   loop.may_end_together = counter.is_fixed and not has_break(cx.frame.prototype.code, pc)
   loop.run = turn_runner(cx, pc + 1, i.target - 1, function(turn, counted)
     table.move(variables(counted), 1, i.variables, loop.variable, turn.slots)
-  end)
+  end, counter)
   if not unroll(cx, loop, entering, jump, must_unroll) then compile_loop(cx, loop, entering, jump) end
 end
 
@@ -210,14 +220,14 @@ function controls.FORIN(cx, i, state, jump)
   run_for(cx, i, state, jump, basics.iterate(cx, unpack(slots_between(state, i.a, i.a + 1))))
 end
 
-local function step(cx, i, state, jump, goes_on)
+local function step(cx, i, state, jump, end_turn)
   cx.steps, cx.work = cx.steps + 1, cx.work + 1
   if cx.steps > MOST_STEPS then
     cx:refuse("a function this long (the limit is %d steps, calls included)", MOST_STEPS)
   end
   if controls[i.op] then return controls[i.op](cx, i, state, jump) end
   if i.op == "FORL" then
-    local again, done = split(state, goes_on)
+    local again, done = split(state, end_turn())
     jump(NEXT_TURN, again)
     return done
   end
@@ -236,10 +246,10 @@ end
 ---@param first integer
 ---@param last integer
 ---@param entry vgpu.State
----@param goes_on? vgpu.Scalar for the body of a `for`, whether there is another turn
+---@param end_turn? fun(): vgpu.Scalar for the body of a `for`: gives whether there is another turn
 ---@param is_whole? boolean whether they are a whole function
 ---@return table<number, vgpu.State> leaving the states that go elsewhere, or back to the start
-function run(cx, first, last, entry, goes_on, is_whole)
+function run(cx, first, last, entry, end_turn, is_whole)
   local frame, waiting = cx.frame, { [first] = { entry } }
   local function jump(target, state)
     if not state then return end
@@ -252,7 +262,7 @@ function run(cx, first, last, entry, goes_on, is_whole)
   end
   for pc = first, last do
     local state = waiting[pc] and states.merge(waiting[pc], cx.dtype)
-    local loop_end = (pc > first or goes_on or is_whole) and frame.prototype.loop_ends[pc]
+    local loop_end = (pc > first or end_turn or is_whole) and frame.prototype.loop_ends[pc]
     waiting[pc], frame.pc = nil, pc
     for inner = pc + 1, loop_end or 0 do
       if waiting[inner] then cx:refuse("a goto into a loop") end
@@ -262,7 +272,7 @@ function run(cx, first, last, entry, goes_on, is_whole)
       if loop_end then
         compile_loop(cx, { notes = cx:notes("loop"), run = turn_runner(cx, pc, loop_end) }, state, jump)
       end
-      if not loop_end then jump(pc + 1, step(cx, frame.prototype.code[pc], state, jump, goes_on)) end
+      if not loop_end then jump(pc + 1, step(cx, frame.prototype.code[pc], state, jump, end_turn)) end
     end
   end
   local leaving = {}

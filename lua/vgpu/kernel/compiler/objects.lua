@@ -22,6 +22,7 @@ local objects = {}
 ---@field array? vgpu.KernelArray and what it is as a tensor
 ---@field name? string
 ---@field grows_by_turns? boolean whether a loop that stays one has given it a position
+---@field resizes? integer how many writes may have added an entry or removed one
 ---@field is_vague? boolean on trial: it was written at positions that the real arguments will decide
 
 local MOST_KEYS = 4096

@@ -54,8 +54,13 @@ function states.split(state, condition)
   return states.fork(state, yes), states.fork(state, no)
 end
 
--- A table that was made on one side alone cannot be reached on the other.
-local function merge_cells(choice, yes, no, dtype)
+---A table that was made on one side alone cannot be reached on the other.
+---@param choice vgpu.Tensor
+---@param yes table<integer, vgpu.Scalar>
+---@param no table<integer, vgpu.Scalar>
+---@param dtype string
+---@return table<integer, vgpu.Scalar>
+function states.merge_cells(choice, yes, no, dtype)
   local merged, differing = copy(yes), {}
   for cell, x in pairs(no) do
     if not yes[objects.owner(cell)] then merged[cell] = x end
@@ -79,7 +84,7 @@ function states.merge(list, dtype)
   for i = #list - 1, 1, -1 do
     local path, choice, is_first = paths.join(list[i].path, merged.path)
     local yes, no = is_first and list[i] or merged, is_first and merged or list[i]
-    local cells = merge_cells(choice, yes.cells, no.cells, dtype)
+    local cells = states.merge_cells(choice, yes.cells, no.cells, dtype)
     merged = { path = path, slots = {}, top = math.max(yes.top, no.top), cells = cells }
     merged.boxes, merged.last_result = yes.boxes or no.boxes, yes.last_result
     for slot, box in pairs(yes.boxes and no.boxes or {}) do
