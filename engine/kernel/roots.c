@@ -3,7 +3,7 @@
 #include <string.h>
 
 enum { MOST_ROOTS = 3 }; // each factor adds its error
-enum { LONGEST = 96, MOST_FOR_A_QUOTIENT = 4 };
+enum { LONGEST = 96, MOST_FOR_A_QUOTIENT = 5 };
 
 static bool is_op(const instruction *i, op_code op) { return i->code == K_APPLY && i->op == op; }
 
@@ -52,8 +52,12 @@ static int append_rewritten(listing *l, instruction i) {
   int roots = radicand < 0 ? 0 : count_roots(l->code, divisor, radicand, MOST_ROOTS - 1);
   if (roots != 1 && roots != MOST_ROOTS) return append(l, i);
   int inverse = append(l, applied(&i, OP_rsqrt, radicand, 0));
-  if (roots == MOST_ROOTS)
-    inverse = append(l, applied(&i, OP_multiply, append(l, applied(&i, OP_square, inverse, 0)), inverse));
+  if (roots == MOST_ROOTS) {
+    const uint16_t *factors = l->code[divisor].args;
+    bool loses_sign = factors[0] == radicand || factors[1] == radicand; // -0 times its root is 0
+    int third = loses_sign ? append(l, applied(&i, OP_absolute, inverse, 0)) : inverse;
+    inverse = append(l, applied(&i, OP_multiply, append(l, applied(&i, OP_square, inverse, 0)), third));
+  }
   return i.op == OP_divide ? append(l, applied(&i, OP_multiply, i.args[0], inverse)) : inverse;
 }
 

@@ -31,8 +31,7 @@ for dtype, about in pairs { float32 = { 2 ^ -23, 2 ^ -140 }, float64 = { 2 ^ -52
       if i == 5 and k > 1 then
         assert(got == math.huge)
       elseif want ~= want or want == 0 or math.abs(want) == math.huge then
-        local is_like = got == want or k == 2 and numbers[i] == 0 and got == -want -- -0 times its root is 0
-        assert(is_like or got ~= got and want ~= want, tostring(numbers[i]))
+        assert(got == want or got ~= got and want ~= want, tostring(numbers[i]))
       else
         assert(got == got)
         worst = math.max(worst, math.abs(got / want - 1) / epsilon)
