@@ -44,7 +44,7 @@ local RULES = {
   { "%f[%w_.](%d+)e", "%1.0e" },
 }
 local WORDS = {
-  double = "T", static = "", INLINED = "", UNROLLED = "", REAL = "T", WHOLE = "int", fabs = "abs",
+  double = "T", int64_t = "int", static = "", INLINED = "", UNROLLED = "", REAL = "T", WHOLE = "int", fabs = "abs",
   isfinite = "m_isfinite", isinf = "m_isinf", isnan = "m_isnan",
   fit_vector = "int", fit_triangle = "int", fit_square = "int", fit_sums = "int",
 }

@@ -245,5 +245,11 @@ vg_status vg_fit_begin_pass(vg_fit *fit) {
   return call_end(scope);
 }
 
+vg_status vg_device_runs_float64(bool *out, const char *device) {
+  int scope = call_begin(), number;
+  *out = device_by_name(device, &number) && device_runs_float64(number);
+  return call_end(scope);
+}
+
 void vg_fit_end_pass(vg_fit *fit) { fit_end_pass(fit); }
 void vg_fit_advance(vg_fit *fit, const void *evaluated) { fit_advance(fit, evaluated); }

@@ -48,3 +48,5 @@ VG_API vg_status vg_scalar_lenient(vg_program **out, const vg_program *program);
 VG_API vg_status vg_fit_begin_pass(vg_fit *fit);
 VG_API void vg_fit_end_pass(vg_fit *fit);
 VG_API void vg_fit_advance(vg_fit *fit, const void *evaluated);
+// Whether the second pass can stay on this device.
+VG_API vg_status vg_device_runs_float64(bool *out, const char *device);

@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-enum { LARGE_BATCH = 256, SUMS_IN_A_TASK = 64, POINTS_IN_A_TASK = 1024 };
+enum { SUMS_IN_A_TASK = 64, POINTS_IN_A_TASK = 1024 };
 
 INLINED model model_in(const vg_fit *fit, int slot) {
   return model_at(fit, (progress *)((char *)fit->state + fit->places[slot] * state_bytes(fit->count)));
@@ -34,59 +34,24 @@ static void write_results(const model *m, bool is_regular, fit_square inverted) 
   fit->statuses[which] = (int32_t)m->at->status;
 }
 
-// A minimum that is higher than where another attempt got to is not the answer, whether or not it converged.
-static bool improves_on_earlier_attempts(const model *m, vg_fit_status status) {
-  if (m->at->attempt == ATTEMPT_USUAL) return true;
-  double ratio = m->at->best_unit / m->now->unit, best = m->at->best_cost * ratio * ratio;
-  double margin = 1e-6 * m->now->squares + 1e-28 * m->now->power;
-  return !m->now->fault && !(m->now->cost >= best + (status == VG_FIT_CONVERGED ? margin : -margin));
-}
-
-// Returns whether the model is done with.
-static bool conclude_attempt(vg_fit *fit, const model *m, bool is_regular, fit_square inverted) {
-  vg_fit_status status = m->at->status;
-  if (status == VG_FIT_IN_DOUBT) __atomic_add_fetch(&fit->doubted, 1, __ATOMIC_RELAXED);
-  if (improves_on_earlier_attempts(m, status)) {
-    write_results(m, is_regular, inverted);
-    m->at->best_cost = m->now->cost, m->at->best_unit = m->now->unit;
-  }
-  bool is_converged = fit->statuses[m->at->model] == VG_FIT_CONVERGED;
-  // A large batch has models of mere noise, which use up any number of iterations.
-  bool gives_up = status == VG_FIT_OUT_OF_ITERATIONS && (fit->models > LARGE_BATCH || fit->max_iterations == 0);
-  return !fit->is_second_pass || is_converged || m->at->attempt + 1 == ATTEMPTS || gives_up;
-}
-
 // ---- Starts ----
 
-// On a bound a model is often flat or undefined.
-static double off_bounds(const model *m, int i, double x) {
-  if (x != m->low[i] && x != m->high[i]) return x;
-  double part = m->at->attempt == ATTEMPT_BOLD ? 1e-3 : 0.1;
-  double distance = part * smaller(m->high[i] - m->low[i], x != 0 ? fabs(x) : 1);
-  return x == m->low[i] ? x + distance : x - distance;
-}
-
-static void start_attempt(const model *m, attempt which) {
+static void begin_attempt(const model *m, attempt_kind which) {
   const vg_fit *fit = m->fit;
-  progress *at = m->at;
-  bool resumes = fit->is_second_pass && which == ATTEMPT_USUAL && fit->iterations[at->model] > 0;
-  *at = (progress){at->model, resumes ? fit->iterations[at->model] : 0, which, .best_cost = at->best_cost,
-                   .best_unit = at->best_unit};
+  int64_t own = m->at->model;
+  bool resumes = fit->is_second_pass && which == ATTEMPT_USUAL && fit->iterations[own] > 0;
+  fit_vector starts;
+  starts[0] = 0; // the compiler cannot see that there is a parameter
   for (int i = 0; i < m->n; i++) {
     const vg_fit_parameter *p = &fit->parameters[i];
-    int64_t place = i * fit->models + at->model;
-    double x = of_model(p->start, at->model);
-    if (resumes) x = fit->dtype == VG_FLOAT32 ? ((float *)fit->values)[place] : ((double *)fit->values)[place];
-    x = rounded(m, x);
-    m->low[i] = of_model(p->low, at->model);
-    m->high[i] = of_model(p->high, at->model);
-    bool is_twin = false; // equal starts can make two terms of a model one, and no step would part them
-    for (int k = 0; which == ATTEMPT_CAUTIOUS && k < i; k++)
-      is_twin |= of_model(fit->parameters[k].start, at->model) == x;
-    if (is_twin) x *= 1 + 0.25 * i;
-    x = x < m->low[i] ? m->low[i] : x > m->high[i] ? m->high[i] : x;
-    m->trial[i] = which == ATTEMPT_USUAL ? x : off_bounds(m, i, x);
+    int64_t place = i * fit->models + own;
+    starts[i] = of_model(p->start, own);
+    if (resumes) starts[i] = gives_float32(m) ? ((float *)fit->values)[place] : ((double *)fit->values)[place];
+    m->low[i] = of_model(p->low, own);
+    m->high[i] = of_model(p->high, own);
   }
+  start_attempt(m, which, starts);
+  if (resumes) m->at->iterations = fit->iterations[own];
 }
 
 // False if every model has begun. Which slot a model gets has no effect on its result.
@@ -95,8 +60,7 @@ static bool start_next_model(vg_fit *fit, const model *m) {
     m->at->model = __atomic_fetch_add(&fit->started, 1, __ATOMIC_RELAXED);
     if (m->at->model >= fit->models) return false;
   } while (fit->is_second_pass && fit->statuses[m->at->model] != VG_FIT_IN_DOUBT);
-  m->at->best_cost = m->at->best_unit = 0;
-  start_attempt(m, ATTEMPT_USUAL);
+  begin_attempt(m, ATTEMPT_USUAL);
   return true;
 }
 
@@ -125,11 +89,12 @@ INLINED void gather_sums(int n, fit_sums totals, const vg_fit *fit, const void *
 }
 
 // Returns whether the model goes on.
-static bool advance_model(vg_fit *fit, const model *m, const void *evaluated, int slot) {
+static bool advance_model(vg_fit *fit, model *m, const void *evaluated, int slot) {
   any_evaluation found;
   fit_square inverted;
   if (fit->is_second_pass) {
-    evaluate_rows(&found.e, fit, evaluated, slot);
+    m->rows = (const double *)evaluated + slot * fit->points * (m->n + 3);
+    evaluate_rows(m, &found.e);
   } else {
     fit_sums totals;
     FOR_SIZE(m->n, gather_sums(N, totals, fit, evaluated, slot));
@@ -138,8 +103,11 @@ static bool advance_model(vg_fit *fit, const model *m, const void *evaluated, in
   judge_trial(m, &found.e);
   bool is_regular = review_attempt(m, inverted);
   if (!m->at->finished) return true;
-  if (conclude_attempt(fit, m, is_regular, inverted)) return false;
-  start_attempt(m, m->at->attempt + 1);
+  if (m->at->status == VG_FIT_IN_DOUBT) __atomic_add_fetch(&fit->doubted, 1, __ATOMIC_RELAXED);
+  bool is_best = becomes_best_attempt(m);
+  if (is_best) write_results(m, is_regular, inverted);
+  if (!needs_another_attempt(m, is_best)) return false;
+  begin_attempt(m, m->at->attempt + 1);
   return true;
 }
 

@@ -7,7 +7,7 @@
 //   leaves in doubt each model whose result could have suffered from that.
 //   The second pass takes those models up again, and gets the numbers of each point as they are.
 //
-// On a GPU the first pass is the routine "fit" (fit_routine.c), which lua/vgpu/kernel/fit/records.lua drives.
+// On a GPU each pass is the routine "fit" (fit_routine.c), which lua/vgpu/kernel/fit/records.lua drives.
 #pragma once
 #include "routines/fit_types.h"
 

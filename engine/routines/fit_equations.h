@@ -34,7 +34,7 @@ enum { FIT_MOST_PARAMETERS = 48, LARGEST_TRIANGLE = FIT_MOST_PARAMETERS * (FIT_M
 #define REAL(x) ((double)(x))
 #define WHOLE(x) ((int)(x))
 
-typedef double fit_vector[FIT_MOST_PARAMETERS + 1], fit_triangle[LARGEST_TRIANGLE];
+typedef double fit_vector[FIT_MOST_PARAMETERS + 2], fit_triangle[LARGEST_TRIANGLE];
 typedef double fit_square[FIT_MOST_PARAMETERS * FIT_MOST_PARAMETERS];
 typedef uint64_t parameter_set;
 

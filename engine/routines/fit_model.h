@@ -29,12 +29,12 @@ typedef union {
 } any_evaluation;
 
 // The second pass goes on from where the first left off. If that fails, it starts afresh in each of the other ways.
-typedef enum { ATTEMPT_USUAL, ATTEMPT_BOLD, ATTEMPT_CAUTIOUS, ATTEMPTS } attempt;
+typedef enum { ATTEMPT_USUAL, ATTEMPT_BOLD, ATTEMPT_CAUTIOUS, ATTEMPTS } attempt_kind;
 typedef enum { TRIAL_START, TRIAL_STEP, TRIAL_PROBE } trial_kind;
 
 typedef struct {
   int64_t model, iterations;
-  attempt attempt;
+  attempt_kind attempt;
   trial_kind trial;
   bool finished;
   vg_fit_status status;        // once it has finished
@@ -58,7 +58,8 @@ typedef struct {
   double *newton;  // the undamped step, as unknowns of the triangle
   evaluation *now; // of `values`
   double *lengths, *spans, *triangle;
-  double *record; // where the state lies between steps, if it is in one
+  double *record;     // where the state lies between steps, if it is in one
+  const double *rows; // what the second pass's kernel says of the trial
 } model;
 
 static inline double larger(double a, double b) { return a > b ? a : b; }
@@ -76,6 +77,8 @@ static inline size_t evaluation_bytes(int n) {
 static inline double of_model(vg_fit_column column, int64_t which) { return column.numbers[which * column.stride]; }
 static inline double freedom(const model *m) { return of_model(m->fit->weighted, m->at->model) - m->n; }
 static inline void take_evaluation(const model *m, const evaluation *e) { memcpy(m->now, e, evaluation_bytes(m->n)); }
+static inline double row_number(const model *m, int64_t point, int i) { return m->rows[point * (m->n + 3) + i]; }
+static inline int record_width(int n) { return VG_FIT_VECTORS_AT + VG_FIT_COVARIANCES * n + triangle_size(n); }
 static inline double record_get(const model *m, int at) { return m->record[at]; }
 static inline void record_put(const model *m, int at, double x) { m->record[at] = x; }
 
@@ -102,7 +105,9 @@ INLINED model model_at(const vg_fit *fit, progress *at) {
 // Of what the kernel wrote (fit_sums.c and fit_rows.c). The sums are used up.
 vg_fit_status fault_of(double cost, bool is_finite);
 void evaluate_sums(const model *m, evaluation *e, fit_sums sums);
-void evaluate_rows(evaluation *e, const vg_fit *fit, const double *rows, int slot);
+void evaluate_rows(const model *m, evaluation *e);
+// Takes the rows into a triangle, with each column times its factor (fit_blocks.c).
+void add_rows(const model *m, fit_triangle t, const fit_vector factors);
 
 // Finds `held`, `newton` and `promise` (fit_step.c).
 void find_newton_step(const model *m);
@@ -119,5 +124,11 @@ bool review_attempt(const model *m, fit_square inverted);
 void find_errors(const model *m, bool is_regular, bool with_covariances, fit_square inverted, fit_vector errors);
 double final_cost(const model *m);
 
-// One step of the first pass, for an unfinished model that is in a record (fit_record.c).
-void advance_record(const model *m, evaluation *found, fit_sums sums);
+// Sets the first trial (fit_attempts.c).
+void start_attempt(const model *m, attempt_kind which, const fit_vector starts);
+// Of one that has finished: whether its results replace the earlier ones', and then whether another is to follow.
+bool becomes_best_attempt(const model *m);
+bool needs_another_attempt(const model *m, bool is_best);
+
+// One step, for an unfinished model that is in a record (fit_record.c).
+void advance_record(const model *m, const evaluation *found);

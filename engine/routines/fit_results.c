@@ -3,12 +3,14 @@
 
 enum { ITERATIONS_BETWEEN_CHECKS = 32 };
 
+// A GPU's compiler may take a comparison with NaN either way, so no verdict that rests on one is sound.
+static bool verdict_was_of_numbers(const model *m) { return isfinite(m->at->promise) && isfinite(m->now->cost); }
+
 // The first pass's sums lose digits with the square of the condition number, and lose small numbers altogether.
-// A GPU's compiler may take a comparison with NaN either way, so no verdict that rests on one is sound either.
 static bool sums_were_sound(const model *m, const fit_square inverted) {
   double shortest = gives_float32(m) ? 1e-14 : 1e-140, most_inflation = gives_float32(m) ? 1e4 : 1e8;
   double epsilon = fit_epsilon(m);
-  bool is_sound = isfinite(m->at->promise) && isfinite(m->now->cost);
+  bool is_sound = verdict_was_of_numbers(m);
   for (int i = 0; i < m->n; i++) {
     double inflation = inverted[i * m->n + i];
     is_sound = is_sound && m->lengths[i] > shortest && isfinite(inflation) && inflation < most_inflation;
@@ -34,8 +36,10 @@ bool review_attempt(const model *m, fit_square inverted) {
     if (status == VG_FIT_CONVERGED && gives_float32(m) && !fits) status = VG_FIT_NOT_FINITE;
   }
   bool is_final = is_sound && (status == VG_FIT_CONVERGED || status == VG_FIT_OUT_OF_ITERATIONS);
+  if (m->fit->is_second_pass)
+    is_final = !m->fit->is_in_records || status != VG_FIT_CONVERGED || verdict_was_of_numbers(m);
   m->at->finished = true;
-  m->at->status = m->fit->is_second_pass || is_final || status == VG_FIT_NO_POINTS ? status : VG_FIT_IN_DOUBT;
+  m->at->status = is_final || status == VG_FIT_NO_POINTS ? status : VG_FIT_IN_DOUBT;
   return is_regular;
 }
 

@@ -1,9 +1,10 @@
 # The loops over a few parameters are only unrolled at this level.
-$(addprefix $(BUILD)/objects/routines/fit_,equations.o rows.o sums.o): override CFLAGS += $(FASTEST)
+$(addprefix $(BUILD)/objects/routines/fit_,blocks.o equations.o rows.o sums.o): override CFLAGS += $(FASTEST)
 
 # The solver, for the GL back end's shader. A function must come before its callers.
 GENERATED += $(BUILD)/generated/fit_solver.h
-FIT_SOLVER = $(addprefix engine/routines/fit_,types.h model.h equations.c sums.c step.c judge.c results.c record.c)
+FIT_SOLVER = $(addprefix engine/routines/fit_,types.h model.h equations.c sums.c rows.c step.c judge.c results.c \
+  attempts.c record.c)
 
 $(BUILD)/generated/fit_solver.h: $(FIT_SOLVER) tools/c_to_glsl.lua tools/embed.lua
 	@mkdir -p $(@D)

@@ -16,10 +16,11 @@ typedef enum {
 
 // On a GPU each model's state is a record: a row of numbers in the results' dtype. It starts as zeros, but for those
 // marked as given. Once it has finished, it has the results in the places that are named for them.
+// In the second pass a row is two float64 records: the attempt that is under way, and then the best that has finished.
 enum {
   VG_FIT_FINISHED_AT,
   VG_FIT_STATUS_AT,
-  VG_FIT_ITERATIONS_AT,
+  VG_FIT_ITERATIONS_AT, // given, where the second pass goes on from the first
   VG_FIT_COST_AT,
   VG_FIT_WEIGHTED_AT,  // given
   VG_FIT_TOLERANCE_AT, // given
@@ -34,15 +35,19 @@ enum {
   VG_FIT_UNIT_AT,
   VG_FIT_SQUARES_AT,
   VG_FIT_POWER_AT,
+  VG_FIT_ATTEMPT_AT,
+  VG_FIT_BEST_COST_AT,
+  VG_FIT_BEST_UNIT_AT,
   VG_FIT_VECTORS_AT,
 };
 // The vectors, which have a number for each of the n parameters.
 enum {
   VG_FIT_VALUES,
   VG_FIT_ERRORS,
-  VG_FIT_TRIAL, // given
-  VG_FIT_LOW,   // given
-  VG_FIT_HIGH,  // given
+  VG_FIT_TRIAL,  // given
+  VG_FIT_LOW,    // given
+  VG_FIT_HIGH,   // given
+  VG_FIT_STARTS, // given, in the second pass
   VG_FIT_SCALES,
   VG_FIT_LENGTHS,
   VG_FIT_SPANS,
@@ -53,10 +58,13 @@ enum {
 enum {
   VG_FIT_COUNT,
   VG_FIT_POINTS,
+  VG_FIT_IS_SECOND_PASS,
   VG_FIT_MAX_ITERATIONS,
   VG_FIT_IS_LEAST_SQUARES,
   VG_FIT_HAS_FLOOR,
-  VG_FIT_SCALE_ERRORS
+  VG_FIT_SCALE_ERRORS,
+  VG_FIT_IS_LARGE_BATCH,
+  VG_FIT_GIVES_FLOAT32
 };
 
 // A number for each model. With a stride of 0 they share one.
@@ -80,6 +88,7 @@ typedef struct {
   bool is_least_squares; // the cost is the sum of the squared residuals
   bool has_floor;        // the cost is 0 for a perfect fit, and never less
   bool scale_errors;     // by the squared residuals for each degree of freedom
+  bool is_large_batch;   // which has models of mere noise, and those use up any number of iterations
 
   // The results.
   vg_dtype dtype;        // of those that have no type

@@ -41,6 +41,10 @@ static int own_number(int device) { return device - range_of(device)->first + 1;
 
 bool device_open(int device, device_info *info) { return backend_of(device)->open(own_number(device), info); }
 
+bool device_runs_float64(int device) {
+  return !backend_of(device)->pace || backend_of(device)->pace(own_number(device), VG_FLOAT64) > 0;
+}
+
 void device_describe_limits(int device, text *out) {
   if (backend_of(device)->describe_limits) backend_of(device)->describe_limits(own_number(device), out);
 }

@@ -17,6 +17,9 @@ int device_at(int position);
 // Starts the device if need be, and describes it.
 bool device_open(int device, device_info *info);
 
+// Of a device that is open: false if its float64 work would go to the CPU.
+bool device_runs_float64(int device);
+
 // Lines for people about the limits of a device that is open. The CPU has none.
 void device_describe_limits(int device, text *out);
 

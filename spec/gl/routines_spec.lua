@@ -1,5 +1,7 @@
 -- Fourier transforms, elimination and fits in shaders: see spec/support/gl_routines.lua.
 
+local C = require("vgpu.core.engine").C
+local routine = require "vgpu.compose.routine"
 local routines = require "spec.support.gl_routines"
 local support = require "spec.support"
 local vg = require "vgpu"
@@ -53,14 +55,57 @@ describe("on gl, routines", function()
     assert.same({ 2, "gl", 16.5 }, { counts.fallbacks, x.device, x:sum():item() })
   end)
 
-  it("fit more models than a batch holds, each with many points", function()
-    local level = vg.ufunc { function(t, a) return a * t end, variables = { "t" }, parameters = { { "a", 1 } } }
-    local t, slopes = vg.linspace(1, 2, 2 ^ 15 - 1), vg.arange(129)
-    local counts, r = support.stats_delta(function()
-      return vg.fit(level, { t }, vg.outer(slopes + 1, t), { initial = { a = slopes + 0.5 }, device = "gl" })
-    end)
-    assert.equal(0, counts.fallbacks)
-    vg.testing.assert_allclose(r.parameters.a:to "cpu", slopes + 1, { rtol = 1e-12 })
+  it("fit more models than a batch holds, and download only one in doubt that has too many points", function()
+    local script = [[
+      local vg = require "vgpu"
+      local level = vg.ufunc { function(t, a) return a * t end, variables = { "t" }, parameters = { { "a", 1 } } }
+      local t, slopes = vg.linspace(1, 2, 2 ^ 15 - 1):astype "float32", vg.arange(129):astype "float32"
+      local y = vg.outer(slopes + 1, t):at({ 7, 1 }):set(0 / 0):to "gl"
+      local r = vg.fit(level, { t }, y, { initial = { a = slopes + 0.5 } })
+      assert(r.status[7] == 4 and r.converged:sum():item() == 128 and vg.stats().fallbacks == 1)
+      vg.testing.assert_allclose(r.parameters.a:to "cpu", (slopes + 1):at(7):set(6.5), { rtol = 1e-6 })
+    ]]
+    local result, total = support.run_lua(script, { env = { VGPU_LOG = "1" } }), 0
+    support.succeeds(result)
+    for bytes in result.stderr:gmatch "download: (%d+) bytes" do total = total + tonumber(bytes) end
+    assert.equal(1, math.floor(total / (4 * 2 ^ 15) + 0.5))
+  end)
+
+  it("take a fit's second pass too", function() routines.fit_doubts(true) end)
+
+  it("leave a fit in doubt if llvmpipe cuts its step short", function()
+    -- A first step of 16 parameters, which is damped afresh as it meets each of their bounds.
+    local n, models = 16, 8
+    local first = C.VG_FIT_VECTORS_AT + C.VG_FIT_TRIAL * n
+    local trials = { {}, { first + 1, first + n } }
+    local records, sums = {}, {}
+    for model = 1, models do
+      local record, own = vg.zeros(C.VG_FIT_VECTORS_AT + (C.VG_FIT_COVARIANCES + n + 1) * n):tolist(), {}
+      record[C.VG_FIT_WEIGHTED_AT + 1] = 40
+      for i = 1, n do
+        record[C.VG_FIT_VECTORS_AT + C.VG_FIT_LOW * n + i] = -1e-6
+        record[C.VG_FIT_VECTORS_AT + C.VG_FIT_HIGH * n + i] = 1e-6
+        for k = 1, i do table.insert(own, k == i and 1 or 0.999) end
+      end
+      for i = 1, n + 3 do table.insert(own, i <= n and 0.5 * math.sin(i * model) or 9) end
+      records[model], sums[model] = record, own
+    end
+    local function step(device)
+      local operands = { vg.array(records, "float32", device), vg.array(sums, "float32", device) }
+      return routine("fit", operands, { n, 40, 0, 200, 1, 1, 1, 0, 1 }):to "cpu"
+    end
+    local want, got, cut = step "cpu", step "gl", 0
+    for model = 1, models do
+      local own = got[model]:tolist()
+      if own[C.VG_FIT_STATUS_AT + 1] == C.VG_FIT_IN_DOUBT then
+        assert.same({ 1, 0 }, { own[C.VG_FIT_FINISHED_AT + 1], own[C.VG_FIT_ITERATIONS_AT + 1] })
+        cut = cut + 1
+      else
+        vg.testing.assert_allclose(got[trials][model], want[trials][model], { atol = 1e-8 })
+      end
+    end
+    assert.equal(0, want[{ {}, C.VG_FIT_FINISHED_AT + 1 }]:sum():item())
+    assert.is_true(cut > 0 or not vg.devices()[2].description:find "llvmpipe")
   end)
 
   it("take a fit's steps on the CPU where there is no shader for them", function()
@@ -73,6 +118,8 @@ describe("on gl, routines", function()
         local r, fallbacks = fit_alike(vg.models.exponential(1), x:astype(dtype), y:astype(dtype), {})
         assert(r.converged:all() and fallbacks > 8)
       end
+      local r = require("spec.support.gl_routines").fit_alike(vg.models.exponential(1), x, y * 1e-200, {})
+      assert(r.converged:all()) -- in the second pass
     ]]
     support.succeeds(support.run_lua(script, { env = { VGPU_GL = "fail_compile" } }))
   end)

@@ -184,20 +184,24 @@ function routines.fit_options(dtype)
   assert(fallbacks == 0 and table.concat(r.status:tolist()) == "060")
 end
 
---- What float32 sums cannot settle goes to the CPU, as one fallback, and comes out as it does there.
-function routines.fit_doubts()
+--- What float32 sums cannot settle comes out as it does on the CPU. It goes there, as one fallback, without float64.
+function routines.fit_doubts(has_float64)
   local function leaves(model, x, y, options)
     local r, fallbacks = routines.fit_alike(model, x, y, options)
-    assert(fallbacks == 1)
+    assert(fallbacks == (has_float64 and 0 or 1))
     return r
   end
-  local x, y = decays("float32", 5, 12)
-  for _, size in ipairs { 1e-23, 1e21 } do
-    assert(leaves(decay, x, y * size, { initial = { height = size } }).converged:all())
-  end
-  assert(table.concat(leaves(decay, x, y:at({ 2, 4 }):set(0 / 0), {}).status:tolist()) == "04000")
+  local x, y = decays("float32", 6, 12)
+  local function each(list) return vg.array(list, "float32", "cpu") end
+  -- With their own starts and bounds: sound data, NaN, tiny and vast data, and starts where it is flat or nearly.
+  local sizes = each { 1, 1, 1e-23, 1e21, 1, 1 }
+  local mixed = leaves(decay, x, (y * sizes:reshape(6, 1)):at({ 2, 4 }):set(0 / 0), {
+    initial = { height = sizes, rate = each { 1, 1, 1, 1, 2e4, 300 } },
+    bounds = { height = { 0, sizes * 10 }, rate = { 0, each { 9, 9, 1, 9, 2e4, 300 } } },
+  })
+  assert(table.concat(mixed.status:tolist()) == "040030" and mixed.parameters.rate[3] == 1)
   local far = { initial = { height = 3 * math.exp(30), rate = 0.3 } } -- where the two are all but one parameter
-  assert(leaves(decay, x + 100, decay(x, 3, 0.3) + 0.001 * noise({ 5, 12 }, "float32"), far).converged:all())
+  assert(leaves(decay, x + 100, decay(x, 3, 0.3) + 0.001 * noise({ 6, 12 }, "float32"), far).converged:all())
 end
 
 return routines

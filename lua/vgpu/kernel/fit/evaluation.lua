@@ -31,7 +31,7 @@ local SUMS_IN_A_KERNEL, MOST_KEPT = 64, 32
 ---@field chunks integer
 ---@field offsets string an integer dtype that can address any of the tables
 ---@field is_second boolean
----@field in_records boolean as the first pass is on a GPU
+---@field in_records boolean as it is on a GPU
 
 -- The model, and then its slope by each free parameter.
 local function programs_of(pass)
@@ -154,7 +154,7 @@ local function evaluate(pass, models, trials, given)
     args[i] = trial and (pass.is_second and library.reshape(trial, { -1, 1 }) or trial) or given[i - free]
   end
   if pass.is_second then
-    local points = library.arange(0, pass.points, 1, pass.offsets, "cpu")
+    local points = library.arange(0, pass.points, 1, pass.offsets, models.device)
     return map_lanes(pass, library.reshape(models, { -1, 1 }), points, args, function(lane)
       return point_row(pass, programs, lane.active, read_sources(pass, lane.inputs, lane.model, lane.place))
     end)
@@ -182,7 +182,7 @@ local function evaluate_records(pass, models, batch, given)
   local finished, trials = records.trials(batch, count)
   models = where(finished, -1, models)
   if pass.chunks == 1 then
-    return evaluate(pass, models, trials, given)
+    return library.reshape(evaluate(pass, models, trials, given), { #batch, -1 })
   end
   local function for_each_lane(x)
     return library["repeat"](x, pass.chunks, -1)
@@ -193,7 +193,7 @@ end
 
 ---The pass's jitted kernel. It is kept with the model, unless it has a user's loss, whose upvalues may change.
 ---It takes whose trial each lane has, from 0 or -1 for none; the trials; and the other sources, with tables flat.
----In records, it takes each record's model and the records, and gives one row of sums for each.
+---In records, it takes each record's model and the records, and gives one row of numbers for each.
 ---@param pass vgpu.Pass
 ---@return fun(models: vgpu.Tensor, trials: vgpu.Tensor, given: vgpu.Tensor[]): vgpu.Tensor
 return function(pass)

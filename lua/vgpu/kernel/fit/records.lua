@@ -1,4 +1,4 @@
--- A fit's first pass on a GPU. Each model's state is a row of a tensor, its record (see engine/routines/fit_types.h). A
+-- A pass of a fit on a GPU. Each model's state is a row of a tensor, its record (see engine/routines/fit_types.h). A
 -- kernel evaluates the records' trials and a routine steps them, so the host only asks now and then how many are left.
 
 local engine = require "vgpu.core.engine"
@@ -39,20 +39,26 @@ function records.trials(batch, count)
 end
 
 -- The given numbers of the records, by their places: each is one for all the models, or one for each.
-local function list_given(problem, search)
+local function list_given(problem, search, dtype, earlier)
   local function converted(x)
-    x = type(x) == "number" and library.array(x, problem.dtype, "cpu") or library.astype(x, problem.dtype)
+    x = type(x) == "number" and library.array(x, dtype, "cpu") or library.astype(x, dtype)
     return library.to(library.ravel(x), search.device)
   end
   local count = #problem.free
   local given = {
     [C.VG_FIT_WEIGHTED_AT] = converted(problem.weighted),
     [C.VG_FIT_TOLERANCE_AT] = converted(search.tolerance),
+    [C.VG_FIT_ITERATIONS_AT] = earlier and converted(earlier.iterations),
   }
   for k, unknown in ipairs(problem.free) do
     local low, high = converted(unknown.low), converted(unknown.high)
     given[vector_at(C.VG_FIT_LOW, count) + k - 1], given[vector_at(C.VG_FIT_HIGH, count) + k - 1] = low, high
-    given[vector_at(C.VG_FIT_TRIAL, count) + k - 1] = library.clip(converted(problem.args[unknown.argument]), low, high)
+    local start = converted(problem.args[unknown.argument])
+    if earlier then
+      given[vector_at(C.VG_FIT_STARTS, count) + k - 1] = start
+      start = library.where(library.greater(earlier.iterations, 0), converted(earlier.values[{ k, {} }]), start)
+    end
+    given[vector_at(C.VG_FIT_TRIAL, count) + k - 1] = library.clip(start, low, high)
   end
   return given
 end
@@ -83,7 +89,8 @@ local function finish_batch(step, batch, models, report)
   return batch:at(rows):set(rest)
 end
 
-local function add_results(results, batch, count, with_covariances)
+local function add_results(results, batch, problem, with_covariances)
+  local count = #problem.free
   local found = {
     values = columns(batch, vector_at(C.VG_FIT_VALUES, count), count),
     errors = columns(batch, vector_at(C.VG_FIT_ERRORS, count), count),
@@ -97,40 +104,50 @@ local function add_results(results, batch, count, with_covariances)
   end
   for name, x in pairs(found) do
     results[name] = results[name] or {}
+    x = x.dtype == batch.dtype and library.astype(x, problem.dtype) or x
     table.insert(results[name], values.computed(library.copy(x))) -- a view would keep all of the batch
   end
+end
+
+local function list_settings(fit, problem, search)
+  local iterations = math.min(search.max_iterations, MOST_ITERATIONS)
+  local settings = { #problem.free, problem.points, fit.is_second_pass and 1 or 0, iterations }
+  local gives_float32 = problem.dtype == "float32"
+  for _, flag in ipairs { fit.is_least_squares, fit.has_floor, fit.scale_errors, fit.is_large_batch, gives_float32 } do
+    settings[#settings + 1] = flag and 1 or 0
+  end
+  return settings
 end
 
 ---@param fit any a vg_fit that describes the problem
 ---@param problem vgpu.Problem with at least one model
 ---@param search vgpu.Search
----@param evaluate fun(batch: vgpu.Tensor, models: vgpu.Tensor): vgpu.Tensor the sums of each record's trial
+---@param evaluate fun(batch: vgpu.Tensor, models: vgpu.Tensor): vgpu.Tensor a row for each record's trial
 ---@param offsets string the dtype of the models' numbers
 ---@param report fun(finished: integer)
+---@param earlier? table<string, vgpu.Tensor> the first pass's results, if this is the second
 ---@return table<string, vgpu.Tensor> results on the device, with the names and shapes that vg_fit has
-function records.run_pass(fit, problem, search, evaluate, offsets, report)
-  local total, count, given = problem.axes.models or 1, #problem.free, list_given(problem, search)
-  local settings = { count, problem.points, math.min(search.max_iterations, MOST_ITERATIONS) }
-  for _, flag in ipairs { fit.is_least_squares, fit.has_floor, fit.scale_errors } do
-    settings[#settings + 1] = flag and 1 or 0
-  end
+function records.run_pass(fit, problem, search, evaluate, offsets, report, earlier)
+  local total, count, dtype = problem.axes.models or 1, #problem.free, earlier and "float64" or problem.dtype
+  local given, settings = list_given(problem, search, dtype, earlier), list_settings(fit, problem, search)
   local function step(batch, models) -- it uses the batch up
-    local sums = evaluate(batch, models)
-    local stepped = routine("fit", { batch, sums }, settings)
+    local evaluated = evaluate(batch, models)
+    local stepped = routine("fit", { batch, evaluated }, settings)
     C.vg_release(batch)
-    C.vg_release(sums)
+    C.vg_release(evaluated)
     return stepped
   end
   local width, results = vector_at(C.VG_FIT_COVARIANCES + count + 1, count), {}
-  local most = math.ceil(math.min(NUMBERS_IN_A_BATCH / width, MOST_LANES / fit.chunks))
+  local results_at, in_rows = earlier and width or 0, earlier and problem.points * (count + 3) or 0
+  local most = math.ceil(math.min(NUMBERS_IN_A_BATCH / (results_at + width + in_rows), MOST_LANES / fit.chunks))
   for first = 0, total - 1, most do
     local last = math.min(first + most, total)
-    local batch = start_batch(given, first, { last - first, width }, problem.dtype, search.device)
+    local batch = start_batch(given, first, { last - first, results_at + width }, dtype, search.device)
     local models = values.computed(library.arange(first, last, 1, offsets, search.device))
     batch = finish_batch(step, batch, models, function(running)
       report(last - running)
     end)
-    add_results(results, batch, count, search.covariance)
+    add_results(results, columns(batch, results_at, width), problem, search.covariance)
   end
   for name, parts in pairs(results) do
     results[name] = library.concatenate(parts)

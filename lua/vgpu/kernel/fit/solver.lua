@@ -1,7 +1,8 @@
 -- Drives a fit: a kernel evaluates the trials of a batch of models, and the engine takes each one's next step. A model
 -- that finishes gives its place in the batch to one that has not begun. See engine/routines/fit.h for the two passes,
--- and records.lua for the first on a GPU.
+-- and records.lua for those on a GPU.
 
+local doubts = require "vgpu.kernel.fit.doubts"
 local dtypes = require "vgpu.core.dtypes"
 local engine = require "vgpu.core.engine"
 local evaluation = require "vgpu.kernel.fit.evaluation"
@@ -22,7 +23,9 @@ local LONGEST_WALK, CHUNK = 512, 128
 local GPU_CHUNK = 32
 -- With fewer lanes than a vector's worth, the generated code would depend on how many there are.
 local FEWEST_LANES, MOST_LANES = 32, 2 ^ 11
-local POINTS_IN_A_SECOND_BATCH = 2 ^ 13
+local POINTS_IN_A_SECOND_BATCH, LARGE_BATCH = 2 ^ 13, 256
+-- In a GPU's second pass one invocation factors all of a model's rows, in about points * (parameters + 4)^2 operations.
+local MOST_TO_FACTOR = 2 ^ 16
 
 ---@class vgpu.Search
 ---@field max_iterations integer
@@ -85,7 +88,7 @@ local function prepare_pass(fit, problem, device)
   local dtype, points = fit.is_second_pass and "float64" or problem.dtype, problem.points
   local sources, given = list_sources(problem, dtype, device)
   fit.chunks = not fit.is_second_pass and points > LONGEST_WALK and math.ceil(points / CHUNK) or 1
-  if device ~= "cpu" then
+  if device ~= "cpu" and not fit.is_second_pass then
     fit.chunks = math.ceil(points / GPU_CHUNK)
   end
   local offsets = (fit.models + 1) * (points + fit.chunks) < 2 ^ 31 and "int32" or "int64"
@@ -133,13 +136,11 @@ local function run_pass(fit, problem, report)
   C.vg_fit_end_pass(fit)
 end
 
-local function run_pass_on_gpu(fit, problem, search, report)
+local function run_pass_on_gpu(fit, problem, search, report, earlier)
   local evaluate, given, offsets = prepare_pass(fit, problem, search.device)
-  local results = records.run_pass(fit, problem, search, function(batch, models)
+  return records.run_pass(fit, problem, search, function(batch, models)
     return evaluate(models, batch, given)
-  end, offsets, report)
-  fit.doubted = values.item(library.count_nonzero(library.equal(results.statuses, C.VG_FIT_IN_DOUBT)))
-  return results
+  end, offsets, report, earlier)
 end
 
 local function describe(fit, problem, search)
@@ -147,6 +148,7 @@ local function describe(fit, problem, search)
   fit.max_iterations, fit.tolerance, fit.dtype = search.max_iterations, search.tolerance, dtypes.get(problem.dtype).id
   fit.is_least_squares, fit.has_floor = problem.estimator.name == "lse", problem.estimator.name ~= nil
   fit.scale_errors = not (search.absolute_sigma or problem.estimator.knows_variance)
+  fit.is_large_batch = fit.models > LARGE_BATCH
 end
 
 -- Returns what must be kept for as long as the fit points to it.
@@ -187,7 +189,7 @@ local function run_on_cpu(fit, problem, results, report)
     results[name] = library.ref(library.to(x, "cpu"), true) -- pinned: the engine accounts for it, and it may be written
     fit[name] = results[name]:data()
   end
-  if not fit.is_fallback then
+  if not fit.is_second_pass then
     run_pass(fit, problem, report)
   end
   fit.is_second_pass = true
@@ -198,6 +200,33 @@ local function run_on_cpu(fit, problem, results, report)
   for name, ref in pairs(results) do
     results[name] = library.freeze(ref)
   end
+  return results
+end
+
+local function can_factor_on_gpu(problem, device)
+  if problem.points * (#problem.free + 4) ^ 2 > MOST_TO_FACTOR then return false end
+  local runs = ffi.new("bool[1]")
+  engine.call(C.vg_device_runs_float64, runs, device)
+  return runs[0]
+end
+
+local function run_on_gpu(fit, problem, search, report)
+  local results = run_pass_on_gpu(fit, problem, search, report)
+  local doubted = doubts.find(results)
+  fit.is_second_pass = true
+  if doubted and can_factor_on_gpu(problem, search.device) then
+    doubts.take_up(problem, results, doubted, report, function(part, earlier, report_part)
+      return run_pass_on_gpu(fit, part, search, report_part, earlier)
+    end)
+    doubted = doubts.find(results)
+  end
+  if doubted then
+    fit.is_fallback, fit.models, fit.doubted = true, #doubted, #doubted
+    doubts.take_up(problem, results, doubted, report, function(...)
+      return run_on_cpu(fit, ...)
+    end)
+  end
+  return results
 end
 
 ---@param problem vgpu.Problem
@@ -209,12 +238,8 @@ return function(problem, search)
   local models, results = problem.axes.models or 1, {}
   describe(fit, problem, search)
   screen.show_progress("fit", models, search.progress, function(report)
-    local on_gpu = search.device ~= "cpu" and models > 0
-    results = on_gpu and run_pass_on_gpu(fit, problem, search, report) or empty_results(problem, search)
-    fit.is_fallback = on_gpu and fit.doubted > 0
-    if fit.is_fallback or not on_gpu then
-      run_on_cpu(fit, problem, results, report)
-    end
+    results = search.device ~= "cpu" and models > 0 and run_on_gpu(fit, problem, search, report)
+      or run_on_cpu(fit, problem, empty_results(problem, search), report)
   end)
   return results
 end
