@@ -22,9 +22,11 @@ static struct {
   free_block *first;
   size_t size;
   uint64_t last_used;
-  size_t evicted; // blocks, less those that have been asked for again
+  size_t count, idle; // of its blocks; and the fewest that there have been since the last review
+  size_t evicted;     // blocks, less those that have been asked for again
 } classes[CLASSES];
 static size_t cached_bytes, missed_bytes; // the second were evicted, and then asked for again
+static size_t taken_bytes;                // since the last review
 static uint64_t clock_now;
 
 static inline int size_class(size_t *bytes) {
@@ -94,12 +96,20 @@ static void system_free(void *block, size_t bytes) {
   }
 }
 
+static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
 static free_block *take_cached(int class) {
   free_block *block = classes[class].first;
   if (!block) return NULL;
   classes[class].first = block->next;
+  classes[class].idle = smaller(classes[class].idle, --classes[class].count);
   cached_bytes -= classes[class].size;
   return block;
+}
+
+static void evict(int class) {
+  system_free(take_cached(class), classes[class].size);
+  classes[class].evicted++;
 }
 
 // Evicts from the sizes that were asked for longest ago.
@@ -109,8 +119,29 @@ static void shrink_cache(size_t limit) {
     for (int c = 0; c < CLASSES; c++) {
       if (classes[c].first && (oldest < 0 || classes[c].last_used < classes[oldest].last_used)) oldest = c;
     }
-    for (; classes[oldest].first && cached_bytes > limit; classes[oldest].evicted++)
-      system_free(take_cached(oldest), classes[oldest].size);
+    while (classes[oldest].first && cached_bytes > limit) evict(oldest);
+  }
+}
+
+// A training step frees all that it took, and the next takes it again. So the cache grows by what it should have kept,
+// up to the most that was ever in use.
+static size_t learnt_limit(void) {
+  size_t learnt = smaller(CACHE_FLOOR + missed_bytes, (size_t)gauge_read(&stats.peak_bytes));
+  return learnt > CACHE_FLOOR ? learnt : CACHE_FLOOR;
+}
+
+// And it shrinks by what has lain idle while the program took several times as much.
+static void review_cache(size_t taken) {
+  enum { TURNOVERS = 8 };
+  if ((taken_bytes += taken) / TURNOVERS < learnt_limit()) return;
+  taken_bytes = 0;
+  missed_bytes = learnt_limit() - CACHE_FLOOR;
+  for (int c = 0; c < CLASSES; c++) {
+    for (size_t idle = classes[c].idle; idle > 0 && cached_bytes > CACHE_FLOOR; idle--) {
+      evict(c);
+      missed_bytes -= smaller(missed_bytes, classes[c].size);
+    }
+    classes[c].idle = classes[c].count;
   }
 }
 
@@ -167,14 +198,15 @@ static inline void keep_small(small_cache *cache, free_block *block, int class, 
   if (cache->bytes > SMALL_BYTES_KEPT) empty_small_cache(cache);
 }
 
-static void *take_large(int class) {
+static void *take_large(int class, size_t size) {
   lock(LOCK_BLOCKS);
   classes[class].last_used = ++clock_now;
   void *block = take_cached(class);
   if (!block && classes[class].evicted) {
     classes[class].evicted--;
-    missed_bytes += classes[class].size;
+    missed_bytes += size;
   }
+  review_cache(size);
   unlock(LOCK_BLOCKS);
   return block;
 }
@@ -210,7 +242,7 @@ static void exact_free(void *block, size_t bytes) {
 static void *cached_alloc(size_t bytes) {
   size_t size = bytes;
   int class = size_class(&size);
-  void *block = size > SMALL_UP_TO ? take_large(class) : NULL;
+  void *block = size > SMALL_UP_TO ? take_large(class, size) : NULL;
   if (!block) block = system_alloc(size);
   if (!block) {
     block_trim();
@@ -237,13 +269,9 @@ void *block_alloc(size_t bytes) {
   return block;
 }
 
-static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
-
-// A loop over large tensors needs a few of them cached, whatever their size. A training step frees all that it took,
-// and the next takes it again: so the cache grows by what it should have kept, up to the most that was ever in use.
+// A loop over large tensors needs a few of them cached, whatever their size.
 static size_t cache_limit(size_t freed) {
-  size_t learnt = smaller(CACHE_FLOOR + missed_bytes, (size_t)gauge_read(&stats.peak_bytes));
-  size_t limit = learnt > CACHE_FLOOR ? learnt : CACHE_FLOOR;
+  size_t limit = learnt_limit();
   return smaller(freed * 4 > limit ? freed * 4 : limit, memory_limit() / 8);
 }
 
@@ -252,6 +280,7 @@ static __attribute__((noinline)) void keep_large(void *block, int class, size_t 
   ((free_block *)block)->next = classes[class].first;
   classes[class].first = block;
   classes[class].size = bytes;
+  classes[class].count++;
   cached_bytes += bytes;
   if (cached_bytes > CACHE_FLOOR) shrink_cache(cache_limit(bytes));
   unlock(LOCK_BLOCKS);

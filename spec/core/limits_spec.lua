@@ -138,3 +138,25 @@ describe("a million small ops", function()
     assert.is_true(tonumber(growth) < 4096, growth .. " KB")
   end)
 end)
+
+describe("the cache of freed blocks", function()
+  it("grows to hold a step that repeats, and has memory flat at its usual size soon after that ends", function()
+    support.succeeds(support.run_lua [[
+      local vg = require "vgpu"
+      local x = vg.eval(vg.arange(2 ^ 17))
+      local function megabytes_after(steps, results)
+        for _ = 1, steps do
+          vg.scope(function()
+            local held = {}
+            for i = 1, results do held[i] = vg.eval(x + i) end
+          end)
+        end
+        return io.open("/proc/self/status"):read("*a"):match("VmRSS:%s*(%d+)") / 1024
+      end
+      local start = megabytes_after(1, 1)
+      assert(megabytes_after(1, 200) < start + 140)
+      assert(megabytes_after(18, 200) > start + 190)
+      assert(megabytes_after(3300, 1) < start + 140)
+    ]])
+  end)
+end)
