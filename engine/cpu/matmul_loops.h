@@ -229,7 +229,8 @@ static void NAME(block)(product *p, ELEMENT *scratch, const product *next, bool 
 
 static void NAME(blocked)(const product *p, void *scratch) {
   enum { STAYS_IN_CACHE = 512 << 10 };
-  int64_t depth = NAME(strip_width)(p->n) > TILE_COLUMNS ? BLOCK_DEPTH * 2 / BROAD_VECTORS : BLOCK_DEPTH;
+  // Narrow pieces take the same depth, or the order of a sum would depend on how its product was cut.
+  int64_t depth = HAS_BROAD_TILES ? BLOCK_DEPTH * 2 / BROAD_VECTORS : BLOCK_DEPTH;
   bool b_is_large = p->k * p->n * dtype_size(p->b_dtype) > STAYS_IN_CACHE;
   span rows = {0, BLOCK_ROWS}, columns = {0, p->n}, terms = {0, depth};
   for (product part = product_part(p, rows, columns, terms), next; part.m; part = next) {

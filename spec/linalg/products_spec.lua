@@ -194,6 +194,22 @@ describe("matmul", function()
       assert.is_true(results[1] == results[2] and results[1] == results[3])
     end
   end)
+
+  it("gives the same bits on one processor as on all, in the engine's own kernels", function()
+    local PRODUCT = [[
+      local vg = require "vgpu"
+      io.write(vg.arange(40 * 500):sin():reshape(40, 500):float():matmul(vg.ones({ 500, 96 }, "float32")):tobytes())
+    ]]
+    local STAY_HERE = [[
+      local ffi = require "ffi"
+      ffi.cdef "int sched_getcpu(void); int sched_setaffinity(int, size_t, const void *);"
+      local mask, here = ffi.new("uint8_t[128]"), ffi.C.sched_getcpu()
+      mask[math.floor(here / 8)] = 2 ^ (here % 8)
+      assert(ffi.C.sched_setaffinity(0, 128, mask) == 0)
+    ]]
+    local on_all = support.succeeds(support.run_lua(PRODUCT))
+    assert.is_true(support.succeeds(support.run_lua(STAY_HERE .. PRODUCT)) == on_all)
+  end)
 end)
 
 describe("the BLAS library", function()
