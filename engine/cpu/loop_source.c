@@ -508,7 +508,25 @@ static void write_root(loop_writer *w, const step *s) {
   mem_free(values);
 }
 
+// The work of the products that are sure to run, and whose sizes are known.
+static double product_work(const plan *p) {
+  double work = 0;
+  for (const step *s = p->steps; s < p->steps + p->step_count; s++) {
+    if (s->kind == STEP_MATMUL && s->input_count == 2) work += step_work(s, 1);
+    if (step_has_bodies(s) && s->control.count == 1) work += s->control.sure_turns * product_work(s->control.bodies[0]);
+  }
+  return work;
+}
+
+// A scan over a network's layers would gain no time, and would hold all its temporaries at once.
+static bool is_bound_by_products(const step *loop) {
+  enum { WORK_FOR_EACH_STEP = 1 << 18 };
+  const plan *body = loop->control.bodies[0];
+  return !loop->control.independent && product_work(body) > (double)WORK_FOR_EACH_STEP * body->step_count;
+}
+
 compiled_loop *loop_write(text *source, step *loop, loop_preparer *preparer) {
+  if (is_bound_by_products(loop)) return NULL;
   compiled_loop *c = mem_new(compiled_loop, 1);
   if (!c) return NULL;
   const plan *body = loop->control.bodies[0];

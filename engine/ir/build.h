@@ -73,6 +73,10 @@ node *ir_slice(node *x, const shape *to, const int64_t *start, const int64_t *st
 node *ir_bitcast(node *x, dtype t, const shape *to);
 // The layout of a view, given that of its argument. False when the argument must first be laid out in order.
 bool view_layout(const node *view, const layout *source, layout *result);
+// Whether it is a RESHAPE of a PERMUTE that no strides can express, so that its elements must be put in order.
+bool reshape_reorders(const node *n);
+// Whether it is `source`, under any number of views.
+bool node_is_view_of(const node *n, const node *source);
 
 node *ir_gather(node *x, const selection *part);
 // `values` has x's dtype and is broadcast. The result is on x's device.

@@ -32,6 +32,18 @@ bool view_layout(const node *view, const layout *source, layout *result) {
   return true;
 }
 
+bool node_is_view_of(const node *n, const node *source) {
+  while (n != source && node_family(n) == FAMILY_VIEW) n = n->args[0];
+  return n == source;
+}
+
+bool reshape_reorders(const node *n) {
+  if (n->prim != PRIM_RESHAPE || n->args[0]->prim != PRIM_PERMUTE) return false;
+  layout own = layout_row_major(&n->args[0]->args[0]->type.shape), turned, reshaped;
+  view_layout(n->args[0], &own, &turned);
+  return !view_layout(n, &turned, &reshaped);
+}
+
 // A view is drafted on the stack, since that of a constant is just another constant.
 static void draft(node *view, primitive prim, node *x, const shape *to) {
   view->prim = prim;

@@ -16,6 +16,7 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "ir/build.h"
+#include "ir/program.h"
 #include "kernel/kernel.h"
 
 #include <string.h>
@@ -252,12 +253,9 @@ static bool follow_view(arena *memory, const vertex *v, reading *r) {
 
 // Such a reshape would have the formula stored, and then copied. It is better stored in the reshape's order.
 static bool reorders_a_formula(const vertex *v) {
-  const vertex *permuted = v->args[0], *base = v->base;
-  if (v->node->prim != PRIM_RESHAPE || permuted->node->prim != PRIM_PERMUTE || permuted->args[0] != base) return false;
-  if ((base->node->prim != PRIM_APPLY && !base->pieces) || base->users > 1 || base->needs_place) return false;
-  layout own = layout_row_major(&base->node->type.shape), turned, reshaped;
-  view_layout(permuted->node, &own, &turned);
-  return is_worth_cutting(v->node) && !base->lengths && !view_layout(v->node, &turned, &reshaped);
+  const vertex *base = v->base;
+  if (!is_worth_cutting(v->node) || !reshape_reorders(v->node) || v->args[0]->args[0] != base) return false;
+  return (base->node->prim == PRIM_APPLY || base->pieces) && base->users == 1 && !base->needs_place && !base->lengths;
 }
 
 static bool fuse_view(arena *memory, vertex *v) {
@@ -370,10 +368,37 @@ static bool use_in_update(arena *memory, vertex *v) {
   return true;
 }
 
+// Whether a step may write to this argument, or hand it back.
+static bool may_keep(const node *n, int argument) {
+  if (n->prim != PRIM_COND) return may_overwrite(n, argument);
+  for (int b = 0; argument >= 1 && b < n->control.count; b++) {
+    const program *body = n->control.bodies[b];
+    const node *input = body->inputs.items[argument - 1];
+    for (int i = 0; i < body->outputs.count; i++) {
+      if (node_is_view_of(body->outputs.items[i], input)) return true;
+    }
+    for (int i = 0; i < body->nodes.count; i++) {
+      const node *user = body->nodes.items[i];
+      for (int k = 0; k < user->count; k++) {
+        if (node_is_view_of(user->args[k], input) && may_keep(user, k)) return true;
+      }
+    }
+  }
+  return false;
+}
+
+// A branch that only reads a large window, as a checkpoint reads its layer's weights, does so where it lies.
+static bool escapes_into(const vertex *v, int argument) {
+  const node *n = v->node;
+  vertex *base = v->args[argument]->base;
+  if (n->prim == PRIM_COND && !(window_under(base) && is_worth_cutting(base->node))) return true;
+  return node_has_bodies(n) && may_keep(n, argument);
+}
+
 static bool use_alone(arena *memory, const vertex *v) {
   const node *n = v->node;
   for (int i = 0; i < n->count; i++) {
-    v->args[i]->escapes |= n->prim == PRIM_COND || (n->prim == PRIM_LOOP && may_overwrite(n, i));
+    v->args[i]->escapes |= escapes_into(v, i);
     if (!add_reading(memory, v->args[i], v->group, &IN_MEMORY)) return false;
   }
   return true;

@@ -79,6 +79,6 @@ program *program_optimise(const program *traced) {
   p = tidily(p, compute_turns_in_blocks);
   p = tidily(p, read_after_writes);
   p = tidily(p, skip_zeros_of_filled_carries);
-  p = tidily(p, write_rows_before_products);
+  p = tidily(p, make_rows_in_place);
   return then(p, mark_independent_loops);
 }

@@ -16,7 +16,11 @@ node **rewrite_loop(rewriter *inner, node **args) {
   loop_builder loop;
   if (!loop_begin(&loop)) return NULL;
   args[0] = loop.index;
-  for (int i = 1; i < body->arity; i++) args[i] = loop_carry(&loop, args[i], &body->inputs.items[i]->type);
+  for (int i = 1; i < body->arity && !failed(); i++) {
+    value_type type = body->inputs.items[i]->type;
+    type.shape = args[i]->type.shape;
+    args[i] = loop_carry(&loop, args[i], &type);
+  }
   for (int i = 0; i < body->inputs.count; i++) inner->replay.values[body->inputs.items[i]->index] = args[i];
   node **outputs = rewrite_rest(inner);
   for (int i = 0; outputs && i < body->outputs.count; i++) loop_next(&loop, outputs[i]);

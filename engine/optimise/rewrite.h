@@ -19,7 +19,7 @@ program *accumulate_in_place(const program *p);
 program *expand_products(const program *p);
 program *read_after_writes(const program *p);
 program *skip_zeros_of_filled_carries(const program *p);
-program *write_rows_before_products(const program *p);
+program *make_rows_in_place(const program *p);
 // Leaves marked loops alone. It may change how a matmul or a sum rounds.
 program *block_for_cache(const program *p);
 // Sets `control.independent` in `p` itself, which was just simplified and so shares no body with another program.
@@ -48,6 +48,7 @@ program *rewrite_if_any_loop(const program *p, bool (*applies)(const node *loop)
 bool rewrite_enter(rewriter *inner, const rewriter *outer, const node *control, int body, node *const *inputs);
 node **rewrite_rest(rewriter *r);
 // Makes the loop that `inner` has entered, from `args`, whose count and carries it overwrites. Returns the results.
+// A carry takes the shape of its argument.
 node **rewrite_loop(rewriter *inner, node **args);
 
 // Computes a form, as an int64, in the open trace.

@@ -286,7 +286,7 @@ static bool print_how_it_runs(printer *p, step *s) {
     is_compiled = c;
     is_parallel = c && c->is_parallel;
     how = c ? "it becomes one C function once it is hot"
-            : "it runs turn by turn, since it prints, uses a GPU or is too long";
+            : "it runs turn by turn, since it prints, uses a GPU, is too long or is mostly large products";
     loop_free(c);
     text_free(&source);
   }

@@ -30,12 +30,6 @@ static const value_type *carry_type(const checkpoints *c, int i) {
   return &c->loop->control.bodies[0]->inputs.items[i]->type;
 }
 
-static node *stored(node *stack, node *slot, node *value) {
-  if (failed()) return NULL;
-  selection entry = stack_entry(stack, &value->type.shape, slot);
-  return ir_update(stack, &entry, value, REDUCE_LAST);
-}
-
 node *checkpoints_begin(checkpoints *c, const tape *t, const node *loop, node *turns) {
   *c = (checkpoints){.loop = loop, .linear = t->episodes[loop->index]->args};
   c->args = scratch(node *, loop->count);
@@ -53,7 +47,7 @@ node *checkpoints_begin(checkpoints *c, const tape *t, const node *loop, node *t
     const value_type *carry = carry_type(c, i);
     shape rows = {2, {count_slots(c->bits), shape_size(&carry->shape)}};
     value_type type = {carry->dtype, .device = carry->device, .shape = rows};
-    if (shape_valid(&rows)) c->stacks[i] = stored(ir_empty(&type), ir_integer(VG_INT32, 0), c->args[i]);
+    if (shape_valid(&rows)) c->stacks[i] = stack_write(ir_empty(&type), ir_integer(VG_INT32, 0), c->args[i]);
   }
   return ir_check(turns, VG_INT64, &(range_check){.purpose = CHECK_FITS, .high = (1 << TURN_BITS) - 1});
 }
@@ -86,7 +80,7 @@ static node **run_again(const checkpoints *c, node *const *stacks, node *from, n
   for (int i = 1; next && i <= carries; i++) {
     if (!stacks[i]) continue;
     loop_next(&loop, next[i - 1]);
-    loop_next(&loop, stored(carried[i], slot, next[i - 1]));
+    loop_next(&loop, stack_write(carried[i], slot, next[i - 1]));
   }
   return loop_end(&loop, ir_integer(VG_INT64, REPLAYED));
 }

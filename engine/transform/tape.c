@@ -3,9 +3,11 @@
 #include "transform/flow.h"
 
 // How the backward half comes by a node's value. An INNER_STACK is an inner loop's, and is carried as it is.
-enum { UNWANTED, WANTED, REMADE, KEPT, CAPTURED, TURN, INNER_STACK };
+// A carry's next value is HANDED_ON where the carry is kept too: it is the next row of that stack.
+enum { UNWANTED, WANTED, REMADE, KEPT, CAPTURED, TURN, INNER_STACK, HANDED_ON };
 
-enum { FEWEST_REMADE = 16 }; // elements: fewer are as quick to keep
+// In elements. Fewer than the first are as quick to keep. From the second, each pass over memory counts.
+enum { FEWEST_REMADE = 16, LARGE = 1 << 14 };
 
 // A loop that is being recorded.
 struct stacker {
@@ -14,6 +16,7 @@ struct stacker {
   int64_t places;         // in each stack
   bool leaves_gaps;       // it or an outer loop may stop early
   node_list inner_stacks; // as the loops in its body left them
+  const node **handed_on; // by the node of a carry: its next value, if that is HANDED_ON
 };
 
 void *refuse_nonlinear(void) {
@@ -96,7 +99,7 @@ static bool *find_remakeable(const program *forward, const node *turn) {
   return remakeable;
 }
 
-// The small values that a wide one is a formula of.
+// The one or two values that another is a formula of.
 typedef struct {
   const node *sources[2];
   bool is_formula;
@@ -132,20 +135,93 @@ static const origin *find_origins(const program *forward) {
   return origins;
 }
 
+static bool takes_no_room(const bool *remakeable, const node *n) {
+  enum { MUCH_SMALLER = 8 };
+  bool is_small = n->prim == PRIM_BROADCAST && node_size(n->args[0]) <= node_size(n) / MUCH_SMALLER;
+  return !n->owner || is_small || remakeable[n->index];
+}
+
 // One cheap op on values that are wanted anyway, or that are broadcast from much smaller ones.
 static bool is_a_step_away(const recording *r, const bool *remakeable, const node *n) {
-  enum { MUCH_SMALLER = 8 };
   bool is_near = n->prim == PRIM_APPLY && op_cost(n->op) <= 1 && node_size(n) >= FEWEST_REMADE;
-  for (int k = 0; is_near && k < n->count; k++) {
-    const node *x = n->args[k];
-    bool is_small = x->prim == PRIM_BROADCAST && node_size(x->args[0]) <= node_size(n) / MUCH_SMALLER;
-    is_near = !x->owner || is_small || remakeable[x->index] || r->source[x->index] == WANTED;
-  }
+  for (int k = 0; is_near && k < n->count; k++)
+    is_near = takes_no_room(remakeable, n->args[k]) || r->source[n->args[k]->index] == WANTED;
   return is_near;
 }
 
-// Decides, while the recording's trace is still open, which of its nodes must be KEPT.
-static bool choose_kept(recording *r, const node *turn) {
+// A product can be computed straight into a stack, where its sum with a bias would take another pass to get there.
+static bool is_biased_product(const bool *remakeable, const node *n) {
+  if (n->prim != PRIM_APPLY || n->op != OP_add || node_size(n) < LARGE) return false;
+  const node *product = n->args[0];
+  while (product->prim == PRIM_RESHAPE) product = product->args[0];
+  return product->prim == PRIM_MATMUL && takes_no_room(remakeable, n->args[1]);
+}
+
+// A view that took a copy to make, such as attention's heads side by side, would take another.
+static bool would_copy_again(const recording *r, const node *n) {
+  const node *source = node_size(n) >= LARGE && reshape_reorders(n) ? n->args[0]->args[0] : NULL;
+  return source && source->owner && r->source[source->index] == UNWANTED;
+}
+
+// The large formulas that a loop's turn has no use for itself, such as an activation's slope.
+static const origin *find_slopes(const program *forward, const bool *remakeable, const node_list *results) {
+  int count = forward->nodes.count;
+  origin *slopes = scratch(origin, count);
+  bool *is_used = scratch(bool, count);
+  if (failed() || !results) return slopes;
+  for (int i = 0; i < results->count; i++) {
+    if (results->items[i]->owner == forward) is_used[results->items[i]->index] = true;
+  }
+  for (int i = count - 1; i >= 0; i--) {
+    const node *n = forward->nodes.items[i];
+    for (int k = 0; is_used[i] && k < n->count; k++) {
+      if (n->args[k]->owner) is_used[n->args[k]->index] = true;
+    }
+  }
+  for (int i = 0; i < count; i++) {
+    const node *n = forward->nodes.items[i];
+    origin *o = &slopes[i];
+    o->is_formula = !is_used[i] && (n->prim == PRIM_APPLY || n->prim == PRIM_CAST) && node_size(n) >= LARGE;
+    for (int k = 0; o->is_formula && k < n->count; k++) {
+      if (takes_no_room(remakeable, n->args[k])) continue;
+      origin from = slopes[n->args[k]->index].is_formula ? slopes[n->args[k]->index] : (origin){{n->args[k]}, false};
+      o->is_formula = add_source(o, from.sources[0]) && add_source(o, from.sources[1]);
+    }
+  }
+  return slopes;
+}
+
+// A slope is left to the backward half, as it is outside a loop, if its sources take no more room than it does.
+static bool defer_slope(recording *r, const origin *slope, const node *n) {
+  int64_t room = node_size(n) * dtype_size(n->type.dtype);
+  for (int k = 0; slope->is_formula && k < 2; k++) {
+    const node *x = slope->sources[k];
+    if (x && r->source[x->index] != WANTED) room -= node_size(x) * dtype_size(x->type.dtype);
+  }
+  if (!slope->is_formula || room < 0) return false;
+  for (int k = 0; k < 2; k++) {
+    if (slope->sources[k]) r->source[slope->sources[k]->index] = WANTED;
+  }
+  return true;
+}
+
+static bool is_fixed_part(const node *n) {
+  return (n->prim == PRIM_SLICE || (n->prim == PRIM_GATHER && !node_offsets(n))) && n->args[0]->owner;
+}
+
+// Where a value's kept parts are as large as it is, as queries, keys and values are, one stack takes the place of
+// theirs.
+static void keep_whole(recording *r, const node *whole) {
+  r->source[whole->index] = WANTED;
+  for (int i = whole->index + 1; i < r->count; i++) {
+    const node *n = r->forward->nodes.items[i];
+    if (r->source[i] == KEPT && is_fixed_part(n) && n->args[0] == whole) r->source[i] = REMADE;
+  }
+}
+
+// Decides, while the recording's trace is still open, which of its nodes must be KEPT. `loop` is NULL outside one.
+static bool choose_kept(recording *r, const loop_builder *loop) {
+  const node *turn = loop ? loop->index : NULL;
   if (failed()) return false;
   program *forward = trace_current();
   r->forward = forward;
@@ -155,17 +231,22 @@ static bool choose_kept(recording *r, const node *turn) {
   r->outer = scratch(node *, count);
   const bool *remakeable = find_remakeable(forward, turn);
   const origin *origins = find_origins(forward);
+  const origin *slopes = find_slopes(forward, remakeable, loop ? &loop->next : NULL);
+  double *in_parts = scratch(double, count); // how many of its elements are kept
   if (failed()) return false;
   r->count = count;
   visit_residuals(&r->tape, want_residual, r);
   for (int i = count - 1; i >= 0; i--) {
     node *n = forward->nodes.items[i];
+    if (loop && node_size(n) >= LARGE && in_parts[i] >= (double)node_size(n)) keep_whole(r, n);
     if (r->source[i] == UNWANTED) continue;
-    bool is_remade =
-        n->prim != PRIM_INPUT && (remakeable[i] || origins[i].is_formula || (n->count == 1 && is_free_view(n)));
-    is_remade |= is_a_step_away(r, remakeable, n);
+    bool is_remade = n->prim != PRIM_INPUT && (remakeable[i] || origins[i].is_formula ||
+                                               (n->count == 1 && is_free_view(n) && !(loop && would_copy_again(r, n))));
+    is_remade = is_remade || is_a_step_away(r, remakeable, n) || (loop && is_biased_product(remakeable, n)) ||
+                defer_slope(r, &slopes[i], n);
     r->source[i] = is_remade ? REMADE : n == turn ? TURN : remakeable[i] ? CAPTURED : KEPT;
     for (int k = 0; is_remade && k < n->count; k++) want_residual(&n->args[k], r);
+    if (r->source[i] == KEPT && is_fixed_part(n)) in_parts[n->args[0]->index] += (double)node_size(n);
   }
   for (int i = 0; i < forward->captures.count; i++) {
     int index = forward->inputs.items[forward->arity + i]->index;
@@ -197,6 +278,12 @@ selection stack_entry(const node *stack, const shape *s, node *place) {
   return entry;
 }
 
+node *stack_write(node *stack, node *place, node *value) {
+  if (failed()) return NULL;
+  selection entry = stack_entry(stack, &value->type.shape, place);
+  return ir_update(stack, &entry, value, REDUCE_LAST);
+}
+
 static void replace_residual(node **residual, void *context) {
   const replay *again = context;
   if ((*residual)->owner == again->source) *residual = replayed(again, *residual);
@@ -209,8 +296,9 @@ static void restore(recording *r, node *turn) {
     const node *n = r->forward->nodes.items[i];
     again.values[i] = r->source[i] == TURN ? turn : r->outer[i];
     if (r->source[i] == REMADE) replay_unchanged(&again, n);
-    if (r->source[i] != KEPT || !turn) continue;
-    selection entry = stack_entry(r->outer[i], &n->type.shape, r->tape.place);
+    if ((r->source[i] != KEPT && r->source[i] != HANDED_ON) || !turn) continue;
+    node *place = r->source[i] == KEPT ? r->tape.place : ir_with_number(OP_add, r->tape.place, 1);
+    selection entry = stack_entry(r->outer[i], &n->type.shape, place);
     again.values[i] = ir_gather(r->outer[i], &entry);
   }
   visit_residuals(&r->tape, replace_residual, &again);
@@ -278,8 +366,31 @@ static node *carry_stack(stacker *s, node *blank) {
   return loop_carry(&s->loop, s->outer ? carry_stack(s->outer, blank) : blank, NULL);
 }
 
+// A layer's result is the next one's input, and the gradient may want both.
+static void hand_on(stacker *s, const recording *r) {
+  for (int i = 0; !s->outer && !s->leaves_gaps && i < s->loop.next.count; i++) {
+    const node *carry = r->forward->inputs.items[1 + i], *next = s->loop.next.items[i];
+    if (node_size(carry) < LARGE || next->owner != r->forward || next->prim == PRIM_INPUT) continue;
+    if (!kept_node(r, carry->index) || !kept_node(r, next->index) || next->type.device != carry->type.device) continue;
+    s->handed_on[carry->index] = next;
+    r->source[next->index] = HANDED_ON;
+  }
+}
+
+// The last turn's value goes into one more row of the stack.
+static void finish_handing_on(const stacker *s, recording *r, node *const *finals, int carries) {
+  for (int i = 0; i < carries && !failed(); i++) {
+    int carry = r->forward->inputs.items[1 + i]->index;
+    if (!s->handed_on[carry]) continue;
+    r->outer[carry] = stack_write(r->outer[carry], ir_integer(VG_INT64, s->places), finals[i]);
+    r->outer[s->handed_on[carry]->index] = r->outer[carry];
+  }
+}
+
 // Under vmap, a lane that has stopped reads the gaps in its stacks, which must then hold offsets that are in bounds.
 static void stack_residuals(stacker *s, const recording *r) {
+  if (!(s->handed_on = scratch(const node *, r->count))) return;
+  hand_on(s, r);
   for (int i = 0; i < s->inner_stacks.count; i++) {
     r->source[s->inner_stacks.items[i]->index] = INNER_STACK;
     loop_next(&s->loop, s->inner_stacks.items[i]);
@@ -287,11 +398,10 @@ static void stack_residuals(stacker *s, const recording *r) {
   for (int i = 0; i < r->count && !failed(); i++) {
     node *value = kept_node(r, i);
     if (!value) continue;
-    value_type type = {value->type.dtype, .device = value->type.device, .shape = {2, {s->places, node_size(value)}}};
+    shape rows = {2, {s->places + (s->handed_on[i] != NULL), node_size(value)}};
+    value_type type = {value->type.dtype, .device = value->type.device, .shape = rows};
     node *stack = shape_valid(&type.shape) ? carry_stack(s, s->leaves_gaps ? ir_zeros(&type) : ir_empty(&type)) : NULL;
-    if (!stack) return;
-    selection entry = stack_entry(stack, &value->type.shape, r->tape.place);
-    loop_next(&s->loop, ir_update(stack, &entry, value, REDUCE_LAST));
+    if (stack) loop_next(&s->loop, stack_write(stack, r->tape.place, value));
   }
 }
 
@@ -342,13 +452,15 @@ static void record_loop(const tape *outer, episode *e, const node *n, node **arg
   *inner = (tape){.stacker = &s, .place = place_of_turn(outer, e, s.loop.index)};
   add_known(&s.loop.next, record(inner, body, args, e->args), linear, count);
   inner->stacker = NULL;
-  if (choose_kept(e->bodies, s.loop.index)) stack_residuals(&s, e->bodies);
+  int carries = s.loop.next.count;
+  if (choose_kept(e->bodies, &s.loop)) stack_residuals(&s, e->bodies);
   if (stops_early && loop_carry(&s.loop, ir_integer(VG_INT64, 0), NULL)) {
     loop_next(&s.loop, ir_with_number(OP_add, s.loop.index, 1));
   }
   node **all = loop_end(&s.loop, limit);
-  if (all) all = take_stacks(&s, e->bodies, spread_known(results, all, linear, count));
-  if (all && stops_early) e->selector = *all;
+  node **rest = all ? take_stacks(&s, e->bodies, spread_known(results, all, linear, count)) : NULL;
+  if (rest) finish_handing_on(&s, e->bodies, all, carries);
+  if (rest && stops_early) e->selector = *rest;
   node_list_free(&s.inner_stacks);
 }
 

@@ -3,8 +3,9 @@
 //
 // Residuals made inside a body must get out of it. A branch returns them and a loop stacks them, one for each turn;
 // those that are quick to make again from what is outside are not kept at all, and a formula on halves is kept as
-// those halves. A gather's residual is its offsets and
-// a product's is the other factor, so a loop over a Ref stacks what it read, never the Ref's whole value.
+// those halves. A loop of large turns stacks what the same work would keep outside a loop: an activation's argument,
+// and not its slope. A gather's residual is its offsets and a product's is the other factor, so a loop over a Ref
+// stacks what it read, never the Ref's whole value.
 // A loop directly inside another has one stack for all the turns of both, so that no turn copies a stack.
 // A loop whose count is REPLAYED keeps only its arguments: see checkpoints.h.
 // So does a COND with one branch, which is what vg.checkpoint makes. Its backward half is such a COND too, which
@@ -51,6 +52,8 @@ void tape_restore_turn(const tape *outer, episode *loop, node *turn);
 node **tape_record_body(tape *t, const node *control, node *const *inputs, const bool *linear);
 // The row of a stack that holds a value of this shape.
 selection stack_entry(const node *stack, const shape *s, node *place);
+// The stack with `value` in that row.
+node *stack_write(node *stack, node *place, node *value);
 bool is_replayed(const node *n);
 static inline bool is_checkpoint(const node *n) { return n->prim == PRIM_COND && n->control.count == 1; }
 

@@ -89,3 +89,37 @@ describe("a row that a scan stacks and a product reads", function()
     derivatives.same(last, x)
   end)
 end)
+
+describe("a row that is made a cache block at a time", function()
+  it("goes straight to its stack, from several threads", function()
+    local weights = vg.arange(2 * 32 * 512):cos():reshape(2, 32, 512) / 8
+    local x = vg.arange(1024 * 32):sin():reshape(1024, 32)
+    local function layer(v, w)
+      local wide = v:matmul(w):tanh()
+      return wide:sin():matmul(w.T):roll(1, 1), wide
+    end
+    local function run(v, w) return vg.scan(layer, v, w, { reverse = true }) end
+    local plan = plan_of(run, x, weights)
+    assert.matches("threads can share them", plan)
+    assert.not_matches("{1024, 512}", plan)
+    local _, stacked = vg.jit(run)(x, weights)
+    for i = 2, 1, -1 do
+      local wide
+      x, wide = layer(x, weights[i])
+      vg.testing.assert_allclose(stacked[i], wide, { atol = 1e-10 })
+    end
+  end)
+end)
+
+describe("the products of a scan within a scan", function()
+  it("go to their own places in the outer stack", function()
+    local random = support.random(3)
+    local weights = (derivatives.sample(random, { 2, 3, SIDE, SIDE }) * 2):round()
+    local x = (vg.arange(256 * SIDE) % 5):reshape(256, SIDE)
+    for _, wrap in ipairs { function(f) return f end, vg.checkpoint } do
+      local step = wrap(function(v, w) return v, v:matmul(w) end)
+      local function run(v, all) return select(2, vg.scan(function(u, ws) return vg.scan(step, u, ws) end, v, all)) end
+      assert.is_true(vg.jit(run)(x, weights) == x:matmul(weights))
+    end
+  end)
+end)
