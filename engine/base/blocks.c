@@ -130,14 +130,14 @@ static size_t learnt_limit(void) {
   return learnt > CACHE_FLOOR ? learnt : CACHE_FLOOR;
 }
 
-// And it shrinks by what has lain idle while the program took several times as much.
+// It gives that growth back, as far as blocks have lain idle while the program took several times as much.
 static void review_cache(size_t taken) {
   enum { TURNOVERS = 8 };
   if ((taken_bytes += taken) / TURNOVERS < learnt_limit()) return;
   taken_bytes = 0;
   missed_bytes = learnt_limit() - CACHE_FLOOR;
   for (int c = 0; c < CLASSES; c++) {
-    for (size_t idle = classes[c].idle; idle > 0 && cached_bytes > CACHE_FLOOR; idle--) {
+    for (size_t idle = classes[c].idle; idle > 0 && missed_bytes > 0 && cached_bytes > CACHE_FLOOR; idle--) {
       evict(c);
       missed_bytes -= smaller(missed_bytes, classes[c].size);
     }
