@@ -60,7 +60,8 @@ array cell_contents(const node *cell) {
   return node_array(cell);
 }
 
-node *cell_value(const node *cell) {
+// The contents, not copied. Fails if they were spoiled.
+static node *cell_value(const node *cell) {
   if (!cell_check_intact(cell)) return NULL;
   array contents = cell_contents(cell);
   return ir_constant(&contents, cell->type.device);

@@ -7,8 +7,6 @@ node *cell_new(node *value, bool pin);
 bool cell_check_intact(const node *cell);
 // Borrowed. A spoiled cell's may have no buffer.
 array cell_contents(const node *cell);
-// The contents, not copied. Fails if they were spoiled.
-node *cell_value(const node *cell);
 node *cell_freeze(node *cell);
 // The offsets of `part` are computed, and known to be in range.
 node *cell_read(const node *cell, dtype t, const selection *part);

@@ -141,7 +141,8 @@ bool same_arguments(int count, node *const *a, node *const *b) {
   return true;
 }
 
-selection map_table_part(const value_type *table, node *offsets, const shape *space) {
+// The element of a table argument that each point of a space has the offset of.
+static selection map_table_part(const value_type *table, node *offsets, const shape *space) {
   selection part = {.shape = *space, .layout = layout_row_major(&table->shape), .repeats = true};
   for (int d = 0; d < space->ndim; d++) {
     if (table->shape.dims[d] == 1) part.layout.strides[d] = 0;

@@ -42,7 +42,5 @@ int map_tables_written(const node *map);
 shape map_space(const node *map);
 // An argument's shape without a table's own axis.
 shape map_argument_space(const node *map, int argument);
-// The element of a table argument that each point of a space has the offset of.
-selection map_table_part(const value_type *table, node *offsets, const shape *space);
 // What a scalar program's `gather` does, at every point of a space.
 node *ir_read_table(const node *gather, node *table, node *offsets, const shape *space);

@@ -4,7 +4,7 @@
 #include "ir/map.h"
 #include "ir/routine.h"
 
-bool add_lanes(shape *s, const lanes *l) {
+static bool add_lanes(shape *s, const lanes *l) {
   if (s->ndim == MAX_DIMS) return refuse("with the mapped axis a value would have more than %d dimensions", MAX_DIMS);
   for (int d = s->ndim++; d > 0; d--) s->dims[d] = s->dims[d - 1];
   s->dims[0] = l->size;
@@ -31,7 +31,8 @@ node *as_batched(bundle b, int i, const lanes *l) {
   return value->owner ? guard_derivative(repeated, true, l) : repeated; // before the lanes' derivatives are summed
 }
 
-node *lane_column(node *per_lane, int ndim) {
+// One value for each lane, shaped to broadcast against a batched value of `ndim` dimensions.
+static node *lane_column(node *per_lane, int ndim) {
   shape s = {.ndim = ndim};
   for (int d = 0; per_lane && d < ndim; d++) s.dims[d] = d ? 1 : per_lane->type.shape.dims[0];
   return ir_reshape(per_lane, &s);
@@ -48,7 +49,8 @@ node *over_lanes(node *x, reducer how) {
   return ir_reshape(ir_reduce(x, 1, how), &rest);
 }
 
-node *unless_idle(node *x, bool batched, node *instead, const lanes *l) {
+// x, with `instead` in the idle lanes; for a shared x, only when all of them are.
+static node *unless_idle(node *x, bool batched, node *instead, const lanes *l) {
   if (!x || !l->active) return x;
   if (batched) return by_lane(l->active, x, instead);
   return ir_apply(OP_where, ir_move(over_lanes(l->active, REDUCE_MAX), x->type.device), x, instead);

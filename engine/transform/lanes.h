@@ -19,17 +19,12 @@ typedef struct {
   bool *batched;
 } bundle;
 
-bool add_lanes(shape *s, const lanes *l);
 value_type batched_type(value_type type, const lanes *l);
 // Value i, repeated for each lane if they share it.
 node *as_batched(bundle b, int i, const lanes *l);
-// One value for each lane, shaped to broadcast against a batched value of `ndim` dimensions.
-node *lane_column(node *per_lane, int ndim);
 // The batched `yes` in the chosen lanes, and `no` in the rest.
 node *by_lane(node *chosen, node *yes, node *no);
 node *over_lanes(node *x, reducer how);
-// x, with `instead` in the idle lanes; for a shared x, only when all of them are.
-node *unless_idle(node *x, bool batched, node *instead, const lanes *l);
 // x, through which idle lanes pass back no derivative, not even 0 times NaN. It costs nothing until one is taken.
 node *guard_derivative(node *x, bool batched, const lanes *l);
 

@@ -28,7 +28,8 @@ bool is_replayed(const node *n) {
   return n->prim == PRIM_LOOP && node_is_uniform(n->args[0], &turns) && turns.int64 == REPLAYED;
 }
 
-bool transposing_needs(const tape *t, const node *n, int argument) {
+// Whether transposing a linear node needs the value of that argument.
+static bool transposing_needs(const tape *t, const node *n, int argument) {
   if (is_linear(t, n->args[argument])) return false;
   switch (n->prim) {
   case PRIM_APPLY: return n->op == OP_where ? argument == 0 : n->op == OP_multiply || n->op == OP_divide;

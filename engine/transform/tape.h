@@ -60,7 +60,5 @@ static inline bool is_checkpoint(const node *n) { return n->prim == PRIM_COND &&
 // A CUSTOM that a rule calls on tangents is transposed through its function, as a COND with that one branch.
 static inline int episode_bodies(const node *n) { return n->prim == PRIM_COND ? n->control.count : 1; }
 
-// Whether transposing a linear node needs the value of that argument.
-bool transposing_needs(const tape *t, const node *n, int argument);
 static inline bool is_linear(const tape *t, const node *n) { return n->owner && t->linear[n->index]; }
 void *refuse_nonlinear(void);
