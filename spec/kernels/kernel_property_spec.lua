@@ -8,43 +8,97 @@ local vg = require "vgpu"
 local SEEDS = tonumber(os.getenv "VGPU_SPEC_SEEDS" or 1)
 local TABLE = { 3, -1.5, 0, 8, 2 }
 
-local function check(seed, device, repeats)
-  local f, source = random_function(seed)
-  local random, want = support.random(seed), {}
-  local function quarter() return random.integer(-24, 24) / 4 end
-  local xs, ys = random.list(9, quarter), random.list(5, quarter)
-  for i, x in ipairs(xs) do
-    for k, y in ipairs(ys) do
-      want[(i - 1) * #ys + k] = f(x, y, TABLE)
-    end
-  end
-  local ok, problem = pcall(function()
-    local kernel = vg.ufunc { f, variables = { "x", "y" }, constants = { "t" } }
-    local x = vg.array(xs):reshape(-1, 1):broadcast_to { repeats, #xs, 1 }
-    if repeats > 1 then kernel(x, ys, { t = TABLE }) end
-    local grown, got = support.stats_delta(function() return kernel(x, ys, { t = TABLE, device = device }) end)
-    assert.same({ device, 0 }, { got.device, grown.fallbacks })
-    assert.same(want, got[repeats]:ravel():tolist())
-  end)
-  assert(ok, ("seed %d: %s\n%s"):format(seed, type(problem) == "table" and problem.message or problem, source))
+local INEXACT = {}
+
+-- Sums of some hundreds of such numbers are exact too, in any order.
+local function exact_in(dtype)
+  local largest, finest = dtype == "float32" and 2 ^ 10 or 2 ^ 20, dtype == "float32" and 2 ^ -6 or 2 ^ -22
+  return function(x) return math.abs(x) <= largest and x % finest == 0 and x or error(INEXACT) end
 end
 
--- Sums may be taken in another order, but numbers of so few bits add exactly.
-local function check_writes(seed, device)
-  local f, source = random_function(seed, true)
-  local random, on = support.random(seed), { device = device }
-  local function quarter() return random.integer(-24, 24) / 4 end
-  local function quarters(count) return vg.array(random.list(count, quarter), on) end
-  local list, grid = vg.ref(quarters(3)), vg.ref(quarters(12):reshape(4, 3))
-  local args = { quarters(4), quarters(3), vg.array(TABLE, on), list, grid }
-  local contents, results = reference(f, { 4, 3 }, unpack(args))
-  local ok, problem = pcall(function()
-    local grown, got = support.stats_delta(function() return vg.kernel(f)({ 4, 3 }, unpack(args)) end)
-    assert.same(results, got:ravel():tolist())
-    assert.same({ contents[4], contents[5] }, { list:get():tolist(), grid:get():tolist() })
-    assert.same({ device, 0 }, { got.device, grown.fallbacks })
-  end)
-  assert(ok, ("seed %d: %s\n%s"):format(seed, type(problem) == "table" and problem.message or problem, source))
+local function moderate(x) return math.abs(x) < 2 ^ 10 and x or error(INEXACT) end
+
+-- Checks so many functions. One whose numbers do not stay exact in Lua gives way to the next seed's.
+local function each_function(first, count, options, check)
+  local seed, left, dtype = first, count * SEEDS, options.dtype or "float64"
+  vg.config { dtype = dtype }
+  finally(function() vg.config { dtype = "float64" } end)
+  while left > 0 do
+    local made = random_function(seed, options.rounds and moderate or exact_in(dtype), options)
+    local ok, problem = pcall(check, made, support.random(seed), options)
+    if not ok and problem ~= INEXACT then
+      error(("seed %d: %s\n%s"):format(seed, type(problem) == "table" and problem.message or problem, made.source))
+    end
+    seed, left = seed + 1, left - (ok and 1 or 0)
+    assert(seed - first < 10 * count * SEEDS, "too few functions stay exact")
+  end
+end
+
+local function quarters(random, count)
+  return random.list(count, function() return random.integer(-24, 24) / 4 end)
+end
+
+local function check_results(made, random, options)
+  local xs, ys, want, repeats = quarters(random, 9), quarters(random, 5), { {}, {} }, options.repeats or 1
+  for i, x in ipairs(xs) do
+    for k, y in ipairs(ys) do
+      want[1][(i - 1) * #ys + k], want[2][(i - 1) * #ys + k] = made.checked(x, y, TABLE)
+    end
+  end
+  local kernel = vg.ufunc { made.f, variables = { "x", "y" }, constants = { "t" } }
+  local x, device = vg.array(xs):reshape(-1, 1):broadcast_to { repeats, #xs, 1 }, options.device or "cpu"
+  if repeats > 1 then kernel(x, ys, { t = TABLE }) end
+  local grown, got = support.stats_delta(function() return { kernel(x, ys, { t = TABLE, device = device }) } end)
+  assert.same({ device, 0 }, { got[1].device, grown.fallbacks })
+  assert.same(want, { got[1][repeats]:ravel():tolist(), got[2][repeats]:ravel():tolist() })
+end
+
+local function check_writes(made, random, options)
+  local on = { device = options.device or "cpu" }
+  local function tensor(count) return vg.array(quarters(random, count), on) end
+  local list, grid = vg.ref(tensor(3)), vg.ref(tensor(12):reshape(4, 3))
+  local args = { tensor(4), tensor(3), vg.array(TABLE, on), list, grid }
+  local contents, results = reference(made.checked, { 4, 3 }, unpack(args))
+  local grown, got = support.stats_delta(function() return vg.kernel(made.f)({ 4, 3 }, unpack(args)) end)
+  assert.same(results, got:ravel():tolist())
+  assert.same({ contents[4], contents[5] }, { list:get():tolist(), grid:get():tolist() })
+  assert.same({ on.device, 0 }, { got.device, grown.fallbacks })
+end
+
+local STEP = 2 ^ -22
+
+-- One number, from the first results and the Refs. `inputs` has xs, ys and t, one after another.
+local function loss(run, inputs)
+  local list, grid = vg.ref(inputs[{ { 1, 3 } }] * 2), vg.ref(vg.zeros(4, 3):to(inputs.device))
+  local xs, ys, t, total = inputs[{ { 1, 4 } }], inputs[{ { 5, 7 } }], inputs[{ { 8, #inputs } }], 0
+  for k, output in ipairs { run(xs, ys, t, list, grid) } do
+    total = total + (output:ravel() * vg.cos(vg.arange(output.size) + k):to(inputs.device)):sum()
+  end
+  return total
+end
+
+-- The functions are smooth in pieces. Where the differences on the two sides disagree, a piece ends.
+local function check_derivatives(made, random, options)
+  local function in_lua(...)
+    local contents, results = reference(made.checked, { 4, 3 }, ...)
+    return vg.array(results), vg.array(contents[4]), vg.array(contents[5])
+  end
+  local function draw() return random.integer(-2 ^ 20, 2 ^ 20) / 2 ^ 18 end
+  local count = 7 + random.pick { 5, 70 } -- a long table takes its loops outside the kernel
+  local inputs, direction = vg.array(random.list(count, draw)), vg.array(random.list(count, draw))
+  local here = loss(in_lua, inputs):item()
+  local ahead, behind = loss(in_lua, inputs + STEP * direction):item(), loss(in_lua, inputs - STEP * direction):item()
+  local want = (ahead - behind) / (2 * STEP)
+  local tolerance = 1e-4 * (1 + math.abs(want))
+  if math.abs(ahead + behind - 2 * here) / STEP > tolerance then error(INEXACT) end
+  local kernel = vg.kernel(made.f)
+  local function in_kernel(xs, ys, t, list, grid)
+    return kernel({ 4, 3 }, xs, ys, t, list, grid), list:get(), grid:get()
+  end
+  local function f(x) return loss(in_kernel, x) end
+  inputs, direction = inputs:to(options.device or "cpu"), direction:to(options.device or "cpu")
+  assert.near(want, select(2, vg.jvp(f, { inputs }, { direction })):item(), tolerance)
+  assert.near(want, (vg.grad(f)(inputs) * direction):sum():item(), tolerance)
 end
 
 local POSITIONS = {
@@ -55,30 +109,51 @@ local POSITIONS = {
   "N + 1 - P",
   "(P == N and 1 or P + 1)",
   "math.floor((P + 1) / 2)",
+  "(K - P) % N + 1",
+  "math.abs(P + K - 2) + 1",
+  "2 * P + K",
+  "i + j + K",
+  "K",
 }
-local GUARDS = { "i > K", "j <= 70 - K", "i ~= 64", "j + K >= 3", "i + j > 9", "u[i][j] > 3", "2 * i < 125" }
-local TARGETS =
-  { "out[i][j]", "out[65 - i][j]", "out[i][71 - j]", "out[math.max(i - 1, 1)][j]", "out[{ i, j % 70 + 1 }]" }
+local GUARDS = { "i > K", "j <= N - K", "i ~= 96", "j + K >= 3", "i + j > 9", "u[i][j] > 3", "2 * i < 189", "true" }
+-- The writes of a stencil are from one of these lists. Each position is a list, and a row of `out` has 2 * N elements.
+local TARGETS = {
+  { "i, j" },
+  { "97 - i, j" },
+  { "i, N + 1 - j", "i, N + j" },
+  { "i, 2 * j", "i, 2 * j - 1" },
+  { "i, j", "i, j + 1" },
+  { "math.max(i - 1, 1), j" },
+  { "i, j % N + 1" },
+  { "i, 3", "2, j", "5, 5" },
+}
+local WRITES = {
+  "out[{ T }] = total",
+  "out[{ T }] = total + 1",
+  "out:addupdate(total, { T })",
+  "for turn = 1, u[i][j] % 3 do out:addupdate(turn, { T }) end",
+}
 
--- Large enough for its edges to be cut off.
+-- Large enough for its edges to be cut off, and for its neighbouring writes to be stacked.
 local function check_stencil(seed, device)
-  local random = support.random(seed)
+  local random, rows, columns = support.random(seed), 96, 92
   local function fill(template, point, size)
-    return (template:gsub("%u", { P = point, N = size, K = random.integer(-2, 3) }):gsub("%- %-", "+ "))
+    template = template:gsub("T", { T = random.pick(TARGETS[seed % #TARGETS + 1]) })
+    return (template:gsub("%u", { P = point, N = size or columns, K = random.integer(-2, 3) }):gsub("%- %-", "+ "))
   end
   local lines = { "return function(i, j, out, u) local total = i" }
-  for k = 1, 3 do
-    local row, column = fill(random.pick(POSITIONS), "i", 64), fill(random.pick(POSITIONS), "j", 70)
+  for _ = 1, 3 do
+    local row, column = fill(random.pick(POSITIONS), "i", rows), fill(random.pick(POSITIONS), "j")
     lines[#lines + 1] = ("do local r, c = %s, %s"):format(row, column)
     lines[#lines + 1] = "if r >= 1 and r <= #u and c > 0 and c <= #u[1] then total = 2 * total + u[r][c] end end"
-    local target = TARGETS[seed % 6] or random.pick(TARGETS)
-    lines[#lines + 1] = k > 1 and ("if %s then %s = total end"):format(fill(random.pick(GUARDS)), target) or nil
+    local write = WRITES[random.integer(1, random.pick { 2, 3, 3, 4 })]
+    lines[#lines + 1] = ("if %s then %s end"):format(fill(random.pick(GUARDS)), fill(write))
   end
   local source = table.concat(lines, "\n") .. " return total end"
-  local f, u = assert(loadstring(source))(), (vg.arange(64 * 70) ^ 2 % 7):reshape(64, 70):to(device)
-  local out = vg.ref(-u)
-  local contents, results = reference(f, { 64, 70 }, out, u)
-  local got = vg.kernel(f)({ 64, 70 }, out, u)
+  local f, u = assert(loadstring(source))(), (vg.arange(rows * columns) ^ 2 % 7):reshape(rows, columns):to(device)
+  local out = vg.ref(vg.concatenate({ -u, u }, 2))
+  local contents, results = reference(f, u.shape, out, u)
+  local got = vg.kernel(f)(u.shape, out, u)
   local agrees = vg.array_equal(got:ravel():to "cpu", results) and vg.array_equal(out:get():to "cpu", contents[1])
   assert(agrees, ("seed %d:\n%s"):format(seed, source))
 end
@@ -105,30 +180,20 @@ local function check_whole(seed, dtype)
 end
 
 describe("random functions agree with Lua", function()
-  it("on the CPU, for a few points", function()
-    for seed = 1, 40 * SEEDS do
-      check(seed, "cpu", 1)
-    end
-  end)
+  it("on the CPU, for a few points", function() each_function(1, 24, {}, check_results) end)
+
+  it("in float32", function() each_function(501, 12, { dtype = "float32" }, check_results) end)
 
   it("on the CPU, for enough points to be compiled", function()
-    local grown = support.stats_delta(function()
-      for seed = 1001, 1000 + 6 * SEEDS do
-        check(seed, "cpu", 1000)
-      end
-    end)
+    local grown = support.stats_delta(function() each_function(1011, 6, { repeats = 1000 }, check_results) end)
     assert.is_true(grown.compiles + grown.disk_hits >= 3) -- some results do not depend on x
   end)
 
-  it("on GL", function()
-    for seed = 2001, 2000 + 8 * SEEDS do
-      check(seed, "gl", 1)
-    end
-  end)
+  it("on GL", function() each_function(2001, 4, { device = "gl" }, check_results) end)
 
   it("when they are stencils", function()
-    for seed = 1, 6 * SEEDS do
-      check_stencil(seed, seed % 6 == 1 and "gl" or "cpu")
+    for seed = 1, #TARGETS * SEEDS do
+      check_stencil(seed, seed % 7 == 1 and "gl" or "cpu")
     end
   end)
 
@@ -141,8 +206,11 @@ describe("random functions agree with Lua", function()
   end)
 
   it("when they write to Refs, on both devices", function()
-    for seed = 3001, 3000 + 16 * SEEDS do
-      check_writes(seed, seed <= 3000 + 4 * SEEDS and "gl" or "cpu")
-    end
+    each_function(3001, 10, { writes = true }, check_writes)
+    each_function(3501, 2, { writes = true, device = "gl" }, check_writes)
+  end)
+
+  it("in their derivatives, forwards and in reverse", function()
+    each_function(4001, 5, { writes = true, rounds = true }, check_derivatives)
   end)
 end)
