@@ -89,7 +89,7 @@ local function check_derivatives(made, random, options)
   local here = loss(in_lua, inputs):item()
   local ahead, behind = loss(in_lua, inputs + STEP * direction):item(), loss(in_lua, inputs - STEP * direction):item()
   local want = (ahead - behind) / (2 * STEP)
-  local tolerance = 1e-4 * (1 + math.abs(want))
+  local tolerance = 1e-4 * (1 + math.abs(want)) + 1e-12 * math.abs(here) / STEP -- the loss is rounded too
   if math.abs(ahead + behind - 2 * here) / STEP > tolerance then error(INEXACT) end
   local kernel = vg.kernel(made.f)
   local function in_kernel(xs, ys, t, list, grid)
