@@ -187,6 +187,10 @@ describe("attention's routines", function()
       function(at) return vg.vmap(vg.grad(loss))(vg.stack { at, at * 2 }) end,
       vg.grad(function(at) return vg.vmap(vg.checkpoint(loss))(vg.stack { at, at * 2 }):sum() end),
       vg.grad(function(at) return loss_with { scale = at:mean() }(at) end),
+      function(at)
+        local y, pullback = vg.vjp(loss, at)
+        return vg.grad(function(dy) return pullback(dy):square():sum() end)(y)
+      end,
     }
     for _, way in ipairs(ways) do close(way(x:float()), way(x)) end
   end)

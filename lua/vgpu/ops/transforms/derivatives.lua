@@ -25,7 +25,7 @@ local define, transformed = registry.definer("transforms"), registry.transformed
 ---@field outputs any[] for their types
 
 ---@param f function
----@param forward boolean whether that is to be in forward mode
+---@param forward boolean whether that may be in forward mode
 ---@param ... any
 ---@return vgpu.Subject
 local function trace_subject(f, forward, ...)
@@ -188,7 +188,7 @@ define(
 )
 
 define("vjp(f, ...)", "f's result, and a function from its cotangent to one for each argument.", function(f, ...)
-  local s = trace_subject(arguments.callable(f, "f"), false, ...)
+  local s = trace_subject(arguments.callable(f, "f"), true, ...) -- the pullback may be differentiated, in either mode
   for leaf in ipairs(s.chosen) do
     s.chosen[leaf] = tangents.has_derivative(s.args[leaf])
   end
