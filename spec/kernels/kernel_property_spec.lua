@@ -207,6 +207,7 @@ describe("random functions agree with Lua", function()
 
   it("when they write to Refs, on both devices", function()
     each_function(3001, 10, { writes = true }, check_writes)
+    each_function(212, 3, { writes = true, dtype = "float32" }, check_writes)
     each_function(3501, 2, { writes = true, device = "gl" }, check_writes)
   end)
 

@@ -255,6 +255,30 @@ describe("a long chain of tests", function()
   end)
 end)
 
+describe("nested loops with known bounds", function()
+  it("stay within the limit on steps, which they would pass if each level doubled the tracing", function()
+    local depth = 13
+    local loops = ("for i = 1, 20 do if i > x then break end "):rep(depth) .. "n = n + 1 " .. ("end "):rep(depth)
+    agrees(assert(loadstring("return function(x) local n = 0 " .. loops .. "return n end"))(), { 0, 1, 2 })
+  end)
+
+  it("are not unrolled into hundreds of copies of a loop that writes", function()
+    in_float32()
+    local counts = vg.ref(vg.zeros(3))
+    local record = spy.on(require "vgpu.trace.tracing", "record")
+    vg.kernel(function(point, out)
+      for _ = 1, 20 do
+        for _ = 1, 11 do
+          for k = 1, point do out:addupdate(1, k) end
+        end
+      end
+    end)({ 3 }, counts)
+    record:revert()
+    assert.same({ 660, 440, 220 }, counts:get():tolist())
+    assert.is_true(#record.calls < 220, #record.calls .. " tracings")
+  end)
+end)
+
 describe("a count that an inner function moves", function()
   it("has not run out where no turn has set it", function()
     in_float32()

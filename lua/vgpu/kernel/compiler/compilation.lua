@@ -45,10 +45,11 @@ local C = engine.C
 ---@field steps integer instructions run so far
 ---@field work integer those of them that have not been thrown away
 ---@field loop_depth integer of the loops that stay loops
----@field loop_count integer
+---@field loop_count integer of the loops that stay loops, apart from any that have been thrown away
 ---@field known_turns number of the open ones whose bounds are known, all together
 ---@field has_counted? boolean whether the loop that is being traced has moved a 32-bit count
 ---@field unrolled_depth integer
+---@field costly_refusals table<vgpu.Instruction, integer> by `for`, its number of turns: see unrolling.lua
 ---@field picking_turns integer a bit for each unrolled loop whose variable has picked an entry of a table
 ---@field oldest_grown number when the oldest table was made that has gained a position since
 ---@field clock integer
@@ -91,9 +92,9 @@ end
 
 ---@return function go_back forgets the work from now on
 function Compilation:checkpoint()
-  local work, unwrite = self.work, self.writes:checkpoint()
+  local work, loop_count, unwrite = self.work, self.loop_count, self.writes:checkpoint()
   return function()
-    self.work = work
+    self.work, self.loop_count = work, loop_count
     unwrite()
   end
 end
@@ -208,6 +209,7 @@ local function begin(kernel, dtype)
   cx.steps, cx.work, cx.clock, cx.object_count, cx.view_count, cx.oldest_grown = 0, 0, 0, 0, 0, math.huge
   cx.loop_depth, cx.loop_count, cx.unrolled_depth, cx.picking_turns, cx.known_turns = 0, 0, 0, 0, 1
   cx.suppliers, cx.outer, cx.arrays, cx.tensors, cx.writes = {}, {}, {}, {}, new_writes(kernel.may_write)
+  cx.costly_refusals = {}
   setmetatable(cx, Compilation)
   cx.active, cx.globals = cx:input { dtype = "bool" }, objects.new(cx)
   return cx
