@@ -13,7 +13,7 @@ describe("a product of narrow weights", function()
   end
 
   -- peak_bytes never falls, so this has a process of its own, and ballast brings what is live up to the peak.
-  it("makes no wide copy, eagerly or under jit, however it is written", function()
+  it("makes no wide copy, eagerly or under jit, however it is written #large", function()
     support.succeeds(support.run_lua [[
       local vg = require "vgpu"
       local function extra_bytes(f, ...)

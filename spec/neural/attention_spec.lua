@@ -110,7 +110,7 @@ describe("attention", function()
     end, (samples { 2, 3, 4 }))
   end)
 
-  it("never holds a large table of scores, forwards or backwards", function()
+  it("never holds a large table of scores, forwards or backwards #large", function()
     local peak = support.succeeds(support.run_lua([[
       local vg = require "vgpu"
       local x = vg.eval(vg.arange(4096 * 2):sin():float():reshape(4096, 2))

@@ -60,7 +60,7 @@ describe("the gradient of a scan over stacked layers", function()
     ]]
   end)
 
-  it("makes a transformer's activations in their stacks, and its slopes on the way back", function()
+  it("makes a transformer's activations in their stacks, and its slopes on the way back #large", function()
     check [[
       local plan = compare(block, blocks, 1024, 1)
       assert(count_copies(plan, 1024 * WIDTH) == 0, plan)
@@ -69,7 +69,7 @@ describe("the gradient of a scan over stacked layers", function()
     ]]
   end)
 
-  it("reads a checkpoint's weights, and writes their gradients, where they lie", function()
+  it("reads a checkpoint's weights, and writes their gradients, where they lie #large", function()
     check [[
       local plan = compare(vg.checkpoint(block), blocks, 1024, 4)
       assert(count_copies(plan, 1024 * WIDTH) == 1, plan) -- each layer's input, to its stack
