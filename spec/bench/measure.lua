@@ -52,7 +52,8 @@ local function time_calls(contender)
   local count, seconds
   repeat
     count = contender.count or 1
-    if count > 1 then contender.time(1) end -- wakes its threads
+    -- An untimed call wakes its threads. A virtual machine's host may give them one core between them at first.
+    if (contender.seconds or 0) < LONG_SECONDS then contender.time(1) end
     seconds = contender.time(count)
     contender.count = math.ceil(count * math.min(TURN_SECONDS / seconds, 100))
   until seconds > TURN_SECONDS / 2

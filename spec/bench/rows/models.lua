@@ -83,9 +83,10 @@ return {
     -- PyTorch rounds every step to bfloat16, where vgpu keeps float32.
     { name = "decoding, 124M parameters in bfloat16", work = "decoding", inputs = decoding.inputs, mode = "stateful",
       peers = { "torch" }, target = 1, streams = "read", share = 0.75, footprint = decoding.footprint,
-      counts = { 1, "tokens" }, tolerance = 0.05 },
+      counts = { 1, "tokens" }, tolerance = 0.05, headline = "Decoding a 124M-parameter model in bfloat16" },
     { name = "causal attention, 8 heads, 2048x64", work = "causal_attention", inputs = { HEADS, HEADS, HEADS } },
     { name = "transformer's training step, 4 layers", work = "training", inputs = transformer_inputs, mode = "stateful",
-      target = 1.5, counts = { SEQUENCES * LENGTH, "tokens" } },
+      target = 1.5, counts = { SEQUENCES * LENGTH, "tokens" },
+      headline = "A training step of a 4-layer transformer" },
   },
 }
