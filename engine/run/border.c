@@ -5,6 +5,7 @@
 #include <string.h>
 
 enum { SHORTEST_RUN = 64, LEAST_SHARE_OF_A_COPY = 16 }; // one thread copies the border
+enum { RUNS_AHEAD = 8 };
 
 bool leaves_only_border(const place *window, int64_t size) {
   int last = window->shape.ndim - 1;
@@ -33,8 +34,17 @@ static void copy_before_runs(border_copy *c, const place *window, int axis, int6
     c->done = start + window->shape.dims[axis];
     return;
   }
-  for (int64_t i = 0; i < window->shape.dims[axis]; i++)
-    copy_before_runs(c, window, axis + 1, start + i * window->layout.strides[axis]);
+  int64_t count = window->shape.dims[axis], stride = window->layout.strides[axis];
+  for (int64_t i = 0; i < count; i++) {
+    if (i + RUNS_AHEAD < count) { // the gaps lie too far apart for the CPU to foresee them
+      int64_t later = (start + (i + RUNS_AHEAD) * stride - 1) * c->size;
+      for (int64_t at = later; at >= later - c->size; at -= c->size) {
+        __builtin_prefetch(c->from + at);
+        __builtin_prefetch(c->to + at, 1);
+      }
+    }
+    copy_before_runs(c, window, axis + 1, start + i * stride);
+  }
 }
 
 bool duplicate_border(array *copy, const array *from, const place *window) {

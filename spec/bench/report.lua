@@ -12,7 +12,9 @@ local PAGE, CHART, HEADING = "docs/performance.md", "docs/performance.svg", "## 
 local README, FIGURES = "README.md", "(<!%-%- make bench writes from here %-%->\n).-(<!%-%- to here %-%->)"
 local LINE = "  %-41s %9s %9s %-12s %8s %-15s %6s %15s  %s"
 local LEAST_SHARE, MOST_FOOTPRINT = 0.85, 1.2
-local PEER_NAMES = { numpy = "NumPy", jax = "JAX", numba = "Numba", numba_serial = "serial Numba", scipy = "SciPy" }
+local PEER_NAMES = {
+  numpy = "NumPy", jax = "JAX", numba = "Numba", numba_serial = "serial Numba", scipy = "SciPy", torch = "PyTorch",
+}
 
 -- Each kind of row gets figures of its own. A topic that is not listed holds single ops; `false` is in no figure,
 -- since it is not timed against another library on the CPU.
